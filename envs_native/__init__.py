@@ -1,0 +1,7 @@
+"""Environments in jax.numpy, and the interface that every environment follows."""
+
+from envs_native.api import Box, Discrete, Env, EnvSpec, Graph, Observation, TimeStep
+from envs_native.check import check_env
+from envs_native.settings import InputError
+
+__all__ = ["Box", "Discrete", "Env", "EnvSpec", "Graph", "InputError", "Observation", "TimeStep", "check_env"]

@@ -1,0 +1,43 @@
+"""The figures of an episode. docs/airspace.md defines each."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.airspace import geometry as geo
+from envs_native.airspace.rules import ARRIVED, EXITED, AirspaceState
+
+LOWER_IS_BETTER = (
+    "conflicts",
+    "conflict_pairs",
+    "nmac",
+    "nmac_pairs",
+    "severity",
+    "exit_rate",
+    "route_deviation",
+    "route_deviation_original",
+    "truncated",
+    "spawn_failed",
+)
+
+
+def episode_metrics(state: AirspaceState, max_steps: int) -> dict[str, Array]:
+    tally = state.tally
+    arrived, unfinished = state.status == ARRIVED, state.flying.any()
+    direct = geo.length(state.goal - state.start)
+    least = jnp.sqrt(tally.closest.min())
+    return {
+        "return": tally.reward,
+        "conflicts": tally.conflicts,
+        "conflict_free": tally.conflicts == 0,
+        "conflict_pairs": (tally.closest <= geo.SEPARATION**2).sum() / 2,
+        "nmac": tally.nmac,
+        "nmac_pairs": (tally.closest <= geo.NMAC_DISTANCE**2).sum() / 2,
+        "min_separation": jnp.where(jnp.isfinite(least), least, jnp.nan),
+        "severity": tally.severity,
+        "arrival_rate": arrived.mean(),
+        "exit_rate": (state.status == EXITED).mean(),
+        "route_deviation": ((tally.flown + tally.last_hop) / direct - 1).mean(where=arrived),
+        "route_deviation_original": (tally.flown / direct - 1).mean(where=~tally.had_conflict & ~unfinished),
+        "truncated": unfinished & (state.step >= max_steps),
+        "spawn_failed": state.spawn_failed,
+    }

@@ -1,0 +1,96 @@
+"""What a policy is shown: the published raw row, or features in each aircraft's own frame."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.airspace import geometry as geo
+from envs_native.airspace.rules import ALERT, AirspaceState
+from envs_native.api import Graph, Observation
+
+RAW_FEATURES, LOCAL_FEATURES = 9, 6
+RANGE = 60.0  # NM: beyond it, an aircraft is a neighbour only if it is a threat
+THREAT_MINUTES = 4.6  # a conflict weight above 0.01
+
+
+def raw(state: AirspaceState, minutes: Array) -> Observation:
+    """The row [x, y, vx, vy, separation, goal x, goal y, speed, heading], and the whole conflict graph."""
+    ones = jnp.ones_like(state.heading)[:, None]
+    row = [state.seen, state.velocity, geo.SEPARATION * ones, state.goal, geo.SPEED * ones, state.heading[:, None]]
+    mask = (minutes < geo.FAR_MINUTES) & geo.pairs_of(state.flying)
+    return Observation(jnp.concatenate(row, -1), graph=Graph(mask, jnp.exp(-minutes)))
+
+
+def local(state: AirspaceState, minutes: Array, size: float, neighbours: int) -> Observation:
+    """Scaled features that no shift of the traffic and no number of aircraft changes; see docs/airspace.md."""
+    alert = state.status == ALERT
+    # An alerted aircraft turns from its heading, which the original rules let differ from its track.
+    ahead = jnp.where(alert[:, None], geo.direction(state.heading), state.velocity / geo.SPEED)
+    to_goal = state.goal - state.seen
+    goal_x, goal_y = _in_frame(ahead, geo.unit(to_goal))
+    runway = (size - jnp.sign(ahead) * state.seen) / jnp.maximum(jnp.abs(ahead), 1e-6)
+    own = [
+        goal_x,
+        goal_y,
+        jnp.clip(4 * goal_y, -1, 1),
+        jnp.minimum(geo.length(to_goal) / 50, 2),
+        jnp.clip(1 - runway.min(-1) / 30, 0, 1),
+        alert,
+    ]
+
+    index, mask = _most_relevant(state, minutes, neighbours)
+    x, y = offset = _in_frame(ahead[:, None], state.seen[index] - state.seen[:, None])
+    u, v = _in_frame(ahead[:, None], ahead[index])
+    edges = [
+        jnp.clip(x / 20, -4, 4),
+        jnp.clip(y / 20, -4, 4),
+        jnp.minimum(jnp.sqrt(x * x + y * y) / 20, 4),
+        u,
+        v,
+        *_encounter(offset, (u - 1, v)),
+        *_encounter(offset, (u - goal_x[:, None], v - goal_y[:, None])),
+    ]
+    graph = Graph(
+        mask=mask,
+        weight=jnp.where(mask, jnp.exp(-jnp.take_along_axis(minutes, index, 1)), 0.0),
+        neighbours=index,
+        edges=jnp.where(mask[..., None], jnp.stack(edges, -1), 0.0),
+    )
+    return Observation(jnp.where(state.flying[:, None], jnp.stack(own, -1), 0.0), graph=graph)
+
+
+def _in_frame(ahead: Array, vector: Array) -> geo.Pairs:
+    """The components of `vector` along the unit vector `ahead` and to its left."""
+    cos, sin = ahead[..., 0], ahead[..., 1]
+    return cos * vector[..., 0] + sin * vector[..., 1], cos * vector[..., 1] - sin * vector[..., 0]
+
+
+def _encounter(offset: geo.Pairs, drift: geo.Pairs) -> tuple[Array, Array]:
+    """Signed miss distance in separations, and time to the closest approach in threes of minutes; `drift` in speeds."""
+    (x, y), (u, v) = offset, drift
+    rate = jnp.maximum(u * u + v * v, 1e-6)
+    miss = (x * v - y * u) * jax.lax.rsqrt(rate)
+    minutes = -(x * u + y * v) / (geo.SPEED * rate)
+    return jnp.clip(miss / geo.SEPARATION, -3, 3), jnp.clip(minutes / 3, -1, 3)
+
+
+def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Array, Array]:
+    """Indices and mask [N, count]: threats, soonest first; then those who pass closest in the next four minutes."""
+    offset = x, y = geo.differences(state.seen, state.seen)
+    distance = jnp.sqrt(x * x + y * y)
+    miss = jnp.sqrt(geo.closest_approach(offset, geo.differences(state.velocity, state.velocity), 0.0, 4.0))
+    threat = minutes < THREAT_MINUTES
+    rank = jnp.where(threat, minutes + distance / 100, 2 * THREAT_MINUTES + miss + distance / 4)
+    listed = geo.pairs_of(state.flying) & (threat | (distance < RANGE))
+
+    # Positive floats order as their bits do. With the index in the low bits, a plain minimum finds each next
+    # neighbour, which is several times quicker on a CPU than `top_k`.
+    own = jnp.arange(len(rank), dtype=jnp.int32)
+    low, empty = (1 << len(rank).bit_length()) - 1, jnp.iinfo(jnp.int32).max
+    bits = jax.lax.bitcast_convert_type(rank.astype(jnp.float32), jnp.int32)
+    keys = jnp.where(listed, (bits & ~low) | own[None, :], empty)
+    found = [keys.min(1)]
+    for _ in range(count - 1):
+        found.append(jnp.where(keys > found[-1][:, None], keys, empty).min(1))
+    chosen = jnp.stack(found, -1)
+    return jnp.where(chosen < empty, chosen & low, own[:, None]), chosen < empty

@@ -1,0 +1,142 @@
+"""The Env interface. Everything here describes one copy of an environment; `jax.vmap` adds the rest."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+State = TypeVar("State")
+
+
+class Graph(NamedTuple):
+    """Whom each agent can hear: K slots per agent, none of them a link to itself.
+
+    With `neighbours=None` the graph is dense: K is the number of agents, and slot j is agent j.
+    """
+
+    mask: Array  # [agents, K] the slot holds a link
+    weight: Array  # [agents, K] strength of the link, 0 to 1
+    neighbours: Array | None = None  # [agents, K] the agent in each slot; an empty slot holds the agent itself
+    edges: Array | None = None  # [agents, K, E] features of the link, as seen from the agent
+
+
+class Observation(NamedTuple):
+    features: Array  # [agents, ...]
+    action_mask: Array | None = None  # [agents, actions] which discrete actions are available
+    state: Array | None = None  # [...] the global state, for centralised training
+    graph: Graph | None = None
+
+
+class TimeStep(NamedTuple):
+    obs: Observation
+    reward: Array  # [agents] for the step that led here; zero at reset
+    present: Array  # [agents] in the world now
+    acting: Array  # [agents] its next action matters: not a cruising aircraft, not the waiting team
+    terminated: Array  # [agents] no future value; stays set for the rest of the episode
+    truncated: Array  # [] out of time, so keep bootstrapping
+
+    @property
+    def done(self) -> Array:
+        """The episode is over: every agent has terminated, or time is up."""
+        return self.terminated.all(-1) | self.truncated
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Each agent picks an integer from 0 to n - 1."""
+
+    n: int
+
+
+@dataclass(frozen=True)
+class Box:
+    """Each agent picks `size` numbers from `low` to `high`."""
+
+    size: int
+    low: float = -1.0
+    high: float = 1.0
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """The static facts of an environment."""
+
+    num_agents: int
+    features: tuple[int, ...]
+    """Shape of one agent's features."""
+    action: Discrete | Box
+    max_steps: int
+    """No episode is longer."""
+    min_steps: int = 1
+    """Few episodes are shorter. A hint: rollouts prepare one fresh start per this many steps."""
+    teams: tuple[int, ...] | None = None
+    """Each agent's team, counted from 0. None is one team."""
+    pooling: Literal["sum", "mean"] = "sum"
+    """How agents' rewards pool into their team's: "mean" where each is handed the team's whole reward."""
+    score: str = "return"
+    """The metric that picks the best checkpoint."""
+    lower_is_better: tuple[str, ...] = ()
+    """The metrics that should fall; the score among them, if it should."""
+    headline: tuple[str, ...] = ("return",)
+    """The metrics worth a curve and a place in the progress line, most telling first."""
+    simulator: str = "native"
+
+    def team_reward(self, reward: Array, team: int = 0) -> Array:
+        """Pool `reward` [..., agents] over one team."""
+        members = [agent for agent in range(self.num_agents) if (self.teams[agent] if self.teams else 0) == team]
+        own = reward if len(members) == self.num_agents else reward[..., members]
+        return own.sum(-1) if self.pooling == "sum" else own.mean(-1)
+
+
+class Env(Protocol[State]):
+    """A pure environment. `step` never resets, and must stay finite when called after the episode's end."""
+
+    spec: EnvSpec
+
+    def reset(self, key: Array) -> tuple[State, TimeStep]: ...
+
+    def step(self, key: Array, state: State, action: Array) -> tuple[State, TimeStep]: ...
+
+    def metrics(self, state: State) -> dict[str, Array]:
+        """Scalars of the episode so far. NaN says that one is undefined for this episode."""
+
+
+Baseline = Callable[[Array, Any, TimeStep], Array]
+"""A scripted policy: (key, env state, timestep) to actions."""
+
+
+@runtime_checkable
+class HasBaselines(Protocol):
+    """Optional: scripted policies that every result is set beside."""
+
+    def baselines(self) -> Mapping[str, Baseline]: ...
+
+
+@runtime_checkable
+class Renders(Protocol):
+    """Optional: pictures of an episode."""
+
+    def render(self, states: Any, path: Path, title: str = "") -> None:
+        """Draw `states`, stacked over time from the reset to the last step, to a .png or .gif file."""
+
+
+@runtime_checkable
+class ResetsInPlace(Protocol):
+    """Optional, for simulators whose state lives outside JAX, where a start cannot be prepared and set aside."""
+
+    def step_or_reset(self, key: Array, state: Any, action: Array, reset: Array) -> tuple[Any, TimeStep]:
+        """Begin a new episode in this copy if `reset` [] is set, else step it."""
+
+
+def random_action(key: Array, spec: EnvSpec, obs: Observation) -> Array:
+    """A uniform action for each agent, among those available."""
+    if isinstance(spec.action, Box):
+        shape = (spec.num_agents, spec.action.size)
+        return jax.random.uniform(key, shape, minval=spec.action.low, maxval=spec.action.high)
+    if obs.action_mask is None:
+        return jax.random.randint(key, (spec.num_agents,), 0, spec.action.n)
+    return jax.random.categorical(key, jnp.where(obs.action_mask, 0.0, -1e9))

@@ -1,0 +1,47 @@
+"""What reads users' input: the base of every config, text files, and the one error that bad input raises."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+
+class InputError(ValueError):
+    """A setting or a file cannot be used. The message names the cause and is complete without a traceback."""
+
+
+class Settings(BaseModel):
+    """A frozen, hashable set of keys. The docstring under each field is its line in `--help`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_whole_number)]
+"""An integer that may be written as 1e6."""
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A user's text file: UTF-8, or UTF-16 with a byte-order mark as spreadsheets write it."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: the file is larger than the limit of {max_bytes / 1e6:g} MB.")
+        data = path.read_bytes()
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f'{path}: this is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").') from None
