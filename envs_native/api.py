@@ -73,6 +73,8 @@ class EnvSpec:
     """No episode is longer."""
     min_steps: int = 1
     """Few episodes are shorter. A hint: rollouts prepare one fresh start per this many steps."""
+    feature_scale: tuple[float, ...] | None = None
+    """Typical size of each entry on the features' last axis, for networks to divide by. None is about one."""
     teams: tuple[int, ...] | None = None
     """Each agent's team, counted from 0. None is one team."""
     pooling: Literal["sum", "mean"] = "sum"
@@ -137,6 +139,12 @@ def random_action(key: Array, spec: EnvSpec, obs: Observation) -> Array:
     if isinstance(spec.action, Box):
         shape = (spec.num_agents, spec.action.size)
         return jax.random.uniform(key, shape, minval=spec.action.low, maxval=spec.action.high)
-    if obs.action_mask is None:
-        return jax.random.randint(key, (spec.num_agents,), 0, spec.action.n)
-    return jax.random.categorical(key, jnp.where(obs.action_mask, 0.0, -1e9))
+    return pick_action(jax.random.uniform(key, (spec.num_agents,)), spec.action.n, obs.action_mask)
+
+
+def pick_action(quantile: Array, count: int, available: Array | None) -> Array:
+    """The action that lies `quantile` [...] (0 to 1) of the way through those `available` [..., count]; 0 if none is."""
+    if available is None:
+        return jnp.minimum(quantile * count, count - 1).astype(jnp.int32)
+    rank = jnp.minimum(quantile * available.sum(-1), available.sum(-1) - 1)
+    return jnp.argmax(jnp.cumsum(available, -1) > rank[..., None], -1).astype(jnp.int32)

@@ -26,6 +26,6 @@ def look_ahead(key: Array, state: AirspaceState, timestep: TimeStep) -> Array:
         drift = geo.differences(geo.SPEED * ahead, state.velocity)
         miss = jnp.sqrt(geo.closest_approach(offset, drift, geo.STEP_MINUTES, HORIZON_MINUTES))
         intrusion = jnp.where(geo.pairs_of(state.flying), jnp.maximum(2 * geo.SEPARATION - miss, 0.0), 0.0)
-        return 1 - (ahead * to_goal).sum(-1) + (intrusion**2).sum(1)
+        return 1 - (ahead * to_goal).sum(-1) + geo.total(intrusion**2)
 
     return jax.vmap(cost)(jnp.asarray(geo.TURNS)).argmin(0)

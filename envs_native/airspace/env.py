@@ -39,6 +39,7 @@ class Airspace:
             action=Discrete(len(geo.TURNS)),
             max_steps=config.max_steps,
             min_steps=min(config.max_steps, int(config.size / (geo.SPEED * geo.STEP_MINUTES))),
+            feature_scale=observe.raw_scale(config.size) if config.observation == "raw" else None,
             lower_is_better=metrics.LOWER_IS_BETTER,
             headline=("conflicts", "return", "conflict_free", "arrival_rate", "route_deviation"),
         )
@@ -75,18 +76,20 @@ class Airspace:
 
     def _begin(self, key: Array, start: Array, goal: Array, spawn_failed: Array) -> tuple[AirspaceState, TimeStep]:
         wind_key, noise_key = jax.random.split(key)
-        wind = self.config.wind / 60 * geo.direction(jax.random.uniform(wind_key, maxval=2 * math.pi))
+        angle = jax.random.uniform(wind_key, maxval=2 * math.pi) if self.config.wind else jnp.zeros(())
+        wind = self.config.wind / 60 * geo.direction(angle)
         return self._show(noise_key, *rules.begin(start, goal, wind, spawn_failed), jnp.zeros(len(start)))
 
-    def _show(self, key: Array, state: AirspaceState, minutes: Array, reward: Array) -> tuple[AirspaceState, TimeStep]:
+    def _show(self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array) -> tuple[AirspaceState, TimeStep]:
         config, flying, seen = self.config, state.flying, state.position
         if config.position_noise:
             seen += config.position_noise * jax.random.normal(key, seen.shape)
-            minutes = rules.threats(seen, state.velocity, flying)  # or the graph would give the truth away
+            # The graph is found anew, or it would give the true positions away.
+            threats = rules.find_threats(seen, state.velocity, flying, state.velocity)
         state = state._replace(seen=seen)
         if config.observation == "raw":
-            obs = observe.raw(state, minutes)
+            obs = observe.raw(state, threats)
         else:
-            obs = observe.local(state, minutes, config.size, config.neighbours)
+            obs = observe.local(state, threats, config.size, config.neighbours)
         truncated = flying.any() & (state.step >= config.max_steps)
         return state, TimeStep(obs, reward, flying, state.status == rules.ALERT, ~flying, truncated)

@@ -1,4 +1,8 @@
-"""The airspace's constants, and the geometry of pairs of aircraft."""
+"""The airspace's constants, and the geometry of pairs of aircraft.
+
+A *pair table* [N, W] holds at [j, i] a fact about aircraft j as seen from aircraft i. Its width W is N rounded up to
+whole vector registers, and sums run down its columns: a CPU then has no scalar remainder to work through.
+"""
 
 import math
 
@@ -13,6 +17,7 @@ NMAC_DISTANCE = 0.082
 TURNS = tuple(math.radians(degrees) for degrees in (10, 5, 0, -5, -10))
 NEAR_MINUTES = math.log(2)
 FAR_MINUTES = 103.972  # where the published simulator's float32 exp(-t) reaches zero
+LANES = 8
 
 Pairs = tuple[Array, Array]
 """The x and y of a vector per pair. A trailing axis of two would keep the CPU's vector units idle."""
@@ -35,14 +40,34 @@ def bearing(vector: Array) -> Array:
     return jnp.arctan2(vector[..., 1], vector[..., 0]) % (2 * math.pi)
 
 
+def widen(values: Array) -> Array:
+    """Pad `values` [..., N] with zeros to the width of a pair table."""
+    count = values.shape[-1]
+    # XLA computes a product once. It would redo a `pad`, and all that led to it, for every pair.
+    return jnp.matmul(values, jnp.eye(count, count + -count % LANES, dtype=values.dtype), precision="highest")
+
+
 def differences(own: Array, other: Array) -> Pairs:
-    """other[j] - own[i] at [i, j], from two arrays [N, 2]."""
-    return other[None, :, 0] - own[:, None, 0], other[None, :, 1] - own[:, None, 1]
+    """The pair tables of other[j] - own[i], from two arrays [N, 2]."""
+    x, y = widen(own.T)
+    return other[:, :1] - x, other[:, 1:] - y
 
 
 def pairs_of(selected: Array) -> Array:
-    """[N, N] both are selected, and they are not the same aircraft."""
-    return selected[:, None] & selected[None, :] & ~jnp.eye(len(selected), dtype=bool)
+    """The pair table of: both are selected, and they are not the same aircraft."""
+    wide = widen(selected.astype(float))  # floats fill the same lanes as the geometry; booleans would not
+    return wide[: len(selected), None] * wide > jnp.eye(len(selected), len(wide))
+
+
+def total(table: Array) -> Array:
+    """Each aircraft's sum over the others, [N]."""
+    return table.sum(0)[: len(table)]
+
+
+def counts(first: Array, second: Array) -> tuple[Array, Array]:
+    """The totals of two boolean pair tables, in one pass."""
+    packed = total(first.astype(jnp.int32) + (second.astype(jnp.int32) << 16))
+    return packed & 0xFFFF, packed >> 16
 
 
 def minutes_to_loss(offset: Pairs, drift: Pairs, counted: Array) -> Array:
@@ -55,8 +80,8 @@ def minutes_to_loss(offset: Pairs, drift: Pairs, counted: Array) -> Array:
     closing = -(x * u + y * v)
     discriminant = SEPARATION**2 * (u * u + v * v) - (x * v - y * u) ** 2
     converging = (closing > 0) & (discriminant >= 0)
-    minutes = gap / jnp.where(converging, closing + jnp.sqrt(jnp.maximum(discriminant, 0.0)), 1.0)
-    return jnp.where(counted & (converging | (gap <= 0)), jnp.where(gap <= 0, 0.0, minutes), jnp.inf)
+    ahead = jnp.where(counted & (converging | (gap <= 0)), jnp.maximum(gap, 0.0), jnp.inf)
+    return ahead / jnp.maximum(closing + jnp.sqrt(jnp.maximum(discriminant, 0.0)), 1e-20)
 
 
 def closest_approach(offset: Pairs, drift: Pairs, earliest: float, latest: float) -> Array:

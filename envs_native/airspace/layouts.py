@@ -1,6 +1,7 @@
 """Starts and goals that are drawn afresh for each episode."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ SPACING = 2 * geo.SEPARATION
 CIRCLE_MARGIN, CIRCLE_JITTER = 4.0, 2.0
 # Discs dropped at random jam once they cover 0.547 of the plane. At this cover about one try in 15 still fits.
 MAX_COVER = 0.35
-CANDIDATES, MAX_ROUNDS = 4, 500
+MAX_ROUNDS = 100
 
 
 def capacity(config: AirspaceConfig) -> int:
@@ -31,26 +32,29 @@ def spawn(key: Array, config: AirspaceConfig) -> tuple[Array, Array, Array]:
         start = (config.size - CIRCLE_MARGIN) * geo.direction(angle) + jitter
         return start, -start, jnp.zeros((), bool)
     side_key, place_key = jax.random.split(key)
-    side = jax.random.rademacher(side_key, (config.num_aircraft,), float)
-    points, failed = jax.vmap(_scatter, (0, 0, None))(jax.random.split(place_key), jnp.stack([side, -side]), config.size)
-    return points[0], points[1], failed.any()
+    side = jnp.where(jax.random.uniform(side_key, (config.num_aircraft,)) < 0.5, -1.0, 1.0)
+    points, placed = _scatter(place_key, jnp.stack([side, -side]), config.size)
+    return points[0], points[1], (placed < config.num_aircraft).any()
 
 
-def _scatter(key: Array, side: Array, size: float) -> tuple[Array, Array]:
-    """Place points in turn, each on its own half of the square, redrawing until it is clear of the earlier ones."""
-    count = len(side)
+def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
+    """Starts and goals [2, N, 2] on the halves `sides` [2, N], and how many of each were placed clear of the others."""
+    count = sides.shape[1]
 
-    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        points, placed, rounds, failed = carry
-        draw = jax.random.uniform(jax.random.fold_in(key, placed * MAX_ROUNDS + rounds), (CANDIDATES, 2))
-        candidates = size * jnp.stack([side[placed] * draw[:, 0], 2 * draw[:, 1] - 1], -1)
-        x, y = geo.differences(candidates, points)
-        clear = (x * x + y * y >= SPACING**2).all(1)
-        give_up = ~clear.any() & (rounds + 1 == MAX_ROUNDS)
-        settle = clear.any() | give_up
-        points = jnp.where((jnp.arange(count)[:, None] == placed) & settle, candidates[clear.argmax()], points)
-        return points, placed + settle, jnp.where(settle, 0, rounds + 1), failed | give_up
+    def attempt(points: Array, placed: Array, side: Array, draw: Array) -> tuple[Array, Array]:
+        """Try one place for the next point. A failed try stays there until a later one replaces it."""
+        index = jnp.arange(count)
+        x, y = size * side[jnp.minimum(placed, count - 1)] * draw[0], size * (2 * draw[1] - 1)
+        crowded = ((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2 < SPACING**2) & (index < placed)
+        return jnp.where((index >= placed)[:, None], jnp.stack([x, y]), points), placed + ~crowded.any()
 
-    start = jnp.full((count, 2), jnp.inf), jnp.int32(0), jnp.int32(0), jnp.zeros((), bool)
-    points, _, _, failed = jax.lax.while_loop(lambda carry: carry[1] < count, attempt, start)
-    return points, failed
+    def one_round(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+        progress, rounds = carry
+        draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
+        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(*now, sides, draw), None), progress, draws)[0], rounds + 1
+
+    def unfinished(carry: tuple[Any, Array]) -> Array:
+        (_, placed), rounds = carry
+        return (placed < count).any() & (rounds < MAX_ROUNDS)
+
+    return jax.lax.while_loop(unfinished, one_round, ((jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)), jnp.int32(0)))[0]

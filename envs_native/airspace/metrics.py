@@ -24,14 +24,15 @@ def episode_metrics(state: AirspaceState, max_steps: int) -> dict[str, Array]:
     tally = state.tally
     arrived, unfinished = state.status == ARRIVED, state.flying.any()
     direct = geo.length(state.goal - state.start)
-    least = jnp.sqrt(tally.closest.min())
+    closest = tally.closest[:, : len(direct)]
+    least = jnp.sqrt(closest.min())
     return {
         "return": tally.reward,
         "conflicts": tally.conflicts,
         "conflict_free": tally.conflicts == 0,
-        "conflict_pairs": (tally.closest <= geo.SEPARATION**2).sum() / 2,
+        "conflict_pairs": (closest <= geo.SEPARATION**2).sum() / 2,
         "nmac": tally.nmac,
-        "nmac_pairs": (tally.closest <= geo.NMAC_DISTANCE**2).sum() / 2,
+        "nmac_pairs": (closest <= geo.NMAC_DISTANCE**2).sum() / 2,
         "min_separation": jnp.where(jnp.isfinite(least), least, jnp.nan),
         "severity": tally.severity,
         "arrival_rate": arrived.mean(),

@@ -1,11 +1,13 @@
 """What a policy is shown: the published raw row, or features in each aircraft's own frame."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
-from envs_native.airspace.rules import ALERT, AirspaceState
+from envs_native.airspace.rules import ALERT, AirspaceState, Threats
 from envs_native.api import Graph, Observation
 
 RAW_FEATURES, LOCAL_FEATURES = 9, 6
@@ -13,15 +15,19 @@ RANGE = 60.0  # NM: beyond it, an aircraft is a neighbour only if it is a threat
 THREAT_MINUTES = 4.6  # a conflict weight above 0.01
 
 
-def raw(state: AirspaceState, minutes: Array) -> Observation:
+def raw(state: AirspaceState, threats: Threats) -> Observation:
     """The row [x, y, vx, vy, separation, goal x, goal y, speed, heading], and the whole conflict graph."""
     ones = jnp.ones_like(state.heading)[:, None]
     row = [state.seen, state.velocity, geo.SEPARATION * ones, state.goal, geo.SPEED * ones, state.heading[:, None]]
-    mask = (minutes < geo.FAR_MINUTES) & geo.pairs_of(state.flying)
-    return Observation(jnp.concatenate(row, -1), graph=Graph(mask, jnp.exp(-minutes)))
+    minutes, weight = (table[:, : len(table)] for table in (threats.minutes, threats.weight))  # both symmetric
+    return Observation(jnp.concatenate(row, -1), graph=Graph(minutes < geo.FAR_MINUTES, weight))
 
 
-def local(state: AirspaceState, minutes: Array, size: float, neighbours: int) -> Observation:
+def raw_scale(size: float) -> tuple[float, ...]:
+    return (size, size, geo.SPEED, geo.SPEED, geo.SEPARATION, size, size, geo.SPEED, math.pi)
+
+
+def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) -> Observation:
     """Scaled features that no shift of the traffic and no number of aircraft changes; see docs/airspace.md."""
     alert = state.status == ALERT
     # An alerted aircraft turns from its heading, which the original rules let differ from its track.
@@ -38,7 +44,7 @@ def local(state: AirspaceState, minutes: Array, size: float, neighbours: int) ->
         alert,
     ]
 
-    index, mask = _most_relevant(state, minutes, neighbours)
+    index, mask = _most_relevant(state, threats.minutes, neighbours)
     x, y = offset = _in_frame(ahead[:, None], state.seen[index] - state.seen[:, None])
     u, v = _in_frame(ahead[:, None], ahead[index])
     edges = [
@@ -52,7 +58,7 @@ def local(state: AirspaceState, minutes: Array, size: float, neighbours: int) ->
     ]
     graph = Graph(
         mask=mask,
-        weight=jnp.where(mask, jnp.exp(-jnp.take_along_axis(minutes, index, 1)), 0.0),
+        weight=jnp.where(mask, threats.weight[index, jnp.arange(len(index))[:, None]], 0.0),
         neighbours=index,
         edges=jnp.where(mask[..., None], jnp.stack(edges, -1), 0.0),
     )
@@ -88,9 +94,9 @@ def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Ar
     own = jnp.arange(len(rank), dtype=jnp.int32)
     low, empty = (1 << len(rank).bit_length()) - 1, jnp.iinfo(jnp.int32).max
     bits = jax.lax.bitcast_convert_type(rank.astype(jnp.float32), jnp.int32)
-    keys = jnp.where(listed, (bits & ~low) | own[None, :], empty)
-    found = [keys.min(1)]
+    keys = jnp.where(listed, (bits & ~low) | own[:, None], empty)
+    found = [keys.min(0)]
     for _ in range(count - 1):
-        found.append(jnp.where(keys > found[-1][:, None], keys, empty).min(1))
-    chosen = jnp.stack(found, -1)
+        found.append(jnp.where(keys > found[-1], keys, empty).min(0))
+    chosen = jnp.stack(found, -1)[: len(rank)]
     return jnp.where(chosen < empty, chosen & low, own[:, None]), chosen < empty

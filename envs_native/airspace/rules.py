@@ -1,8 +1,10 @@
 """How aircraft move, when they are in alert, and what they are paid. Nothing here is random."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -20,7 +22,7 @@ class Tally(NamedTuple):
     flown: Array  # [N] NM over the ground, with no final hop to the goal
     last_hop: Array  # [N] NM from where the aircraft was counted as arrived to its goal
     had_conflict: Array  # [N]
-    closest: Array  # [N, N] squared least distance so far, between samples too; inf on the diagonal
+    closest: Array  # pair table: squared least distance so far, between samples too; inf on the diagonal
     conflicts: Array  # [] pair-steps without separation
     nmac: Array  # [] pair-steps in a near mid-air collision
     severity: Array  # []
@@ -45,18 +47,35 @@ class AirspaceState(NamedTuple):
         return (self.status == CRUISE) | (self.status == ALERT)
 
 
-def begin(start: Array, goal: Array, wind: Array, spawn_failed: Array) -> tuple[AirspaceState, Array]:
-    """The first state of an episode, and its minutes to loss of separation [N, N]."""
+class Threats(NamedTuple):
+    """The conflict graph."""
+
+    minutes: Array  # pair table: time to loss of separation
+    weight: Array  # pair table: exp(-minutes)
+    load: Array  # [N] each aircraft's total weight
+
+
+class _Partners(NamedTuple):
+    """How many others each aircraft has in each class, [N]. A class includes those below it."""
+
+    far: Array
+    near: Array
+    lost: Array
+    colliding: Array
+
+
+def begin(start: Array, goal: Array, wind: Array, spawn_failed: Array) -> tuple[AirspaceState, Threats]:
+    """The first state of an episode."""
     count = len(start)
     velocity = geo.SPEED * geo.unit(goal - start)
-    minutes = threats(start, velocity, jnp.ones(count, bool))
+    threats = find_threats(start, velocity, jnp.ones(count, bool), velocity)
     zero, zeros = jnp.zeros((), start.dtype), jnp.zeros(count, start.dtype)
-    closest = jnp.full((count, count), jnp.inf, start.dtype)
+    closest = jnp.full_like(threats.minutes, jnp.inf)
     state = AirspaceState(
         position=start,
         velocity=velocity,
         heading=geo.bearing(velocity),
-        status=jnp.where(_alarming(minutes), ALERT, CRUISE).astype(jnp.int32),
+        status=jnp.where(threats.load > ALERT_THRESHOLD, ALERT, CRUISE).astype(jnp.int32),
         start=start,
         goal=goal,
         wind=wind,
@@ -65,44 +84,42 @@ def begin(start: Array, goal: Array, wind: Array, spawn_failed: Array) -> tuple[
         spawn_failed=spawn_failed,
         tally=Tally(zeros, zeros, jnp.zeros(count, bool), closest, zero, zero, zero, zero),
     )
-    return state, minutes
+    return state, threats
 
 
-def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tuple[AirspaceState, Array, Array]:
-    """One step: the new state, its minutes to loss of separation [N, N], and the reward [N]."""
+def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tuple[AirspaceState, Threats, Array]:
+    """One step: the new state, its conflict graph and the reward [N]."""
     moved = _fly(config, _steer(config, state, action))
     flying = moved.flying
     # The published simulator shows aircraft that left on an earlier step, frozen where they were.
     visible = flying | (state.status == EXITED) if config.rules == "original" else flying
-    minutes = threats(moved.position, moved.velocity, visible)
-    alert = _alarming(minutes)
     to_goal = geo.unit(moved.goal - moved.position)
-    if config.rules == "safe":
-        resumed = threats(moved.position, moved.velocity, visible, own_velocity=geo.SPEED * to_goal)
-        alert |= (state.status == ALERT) & _alarming(resumed)
-    alert &= flying
+    find = partial(find_threats, moved.position, moved.velocity, visible)
+    if config.rules == "safe":  # an alert also lasts while turning back to the goal would raise a new one
+        both = jax.vmap(find)(jnp.stack([moved.velocity, geo.SPEED * to_goal]))
+        threats = Threats(*(part[0] for part in both))
+        load = jnp.where(state.status == ALERT, both.load.max(0), threats.load)
+    else:
+        threats = find(moved.velocity)
+        load = threats.load
+    alert = flying & (load > ALERT_THRESHOLD)
 
-    lost, near, far = minutes == 0, minutes < geo.NEAR_MINUTES, minutes < geo.FAR_MINUTES
-    penalty = jnp.where(lost, LOSS_PENALTY, jnp.where(near, NEAR_PENALTY, jnp.where(far, FAR_PENALTY, 0.0))).sum(1)
+    far, near, lost, _ = partners = _count_partners(moved, threats)
+    penalty = LOSS_PENALTY * lost + NEAR_PENALTY * (near - lost) + FAR_PENALTY * (far - near)
     off_course = 1 - (moved.velocity * to_goal).sum(-1) / geo.SPEED
     exits = state.flying & (moved.status == EXITED)
     reward = jnp.where(alert, -penalty - COURSE_PENALTY * off_course, jnp.where(exits, -EXIT_PENALTY, 0.0))
 
     moved = moved._replace(status=jnp.where(flying, jnp.where(alert, ALERT, CRUISE), moved.status), step=state.step + 1)
-    return moved._replace(tally=_count(state, moved, minutes, reward)), minutes, reward
+    return moved._replace(tally=_tally(state, moved, threats, partners, reward)), threats, reward
 
 
-def threats(position: Array, velocity: Array, visible: Array, own_velocity: Array | None = None) -> Array:
-    """Minutes to loss of separation [N, N]; the conflict graph is exp(-minutes).
-
-    With `own_velocity`, row i supposes that aircraft i alone changed to it.
-    """
-    drift = geo.differences(velocity if own_velocity is None else own_velocity, velocity)
-    return geo.minutes_to_loss(geo.differences(position, position), drift, geo.pairs_of(visible))
-
-
-def _alarming(minutes: Array) -> Array:
-    return jnp.exp(-minutes).sum(1) > ALERT_THRESHOLD
+def find_threats(position: Array, velocity: Array, visible: Array, own_velocity: Array) -> Threats:
+    """The conflict graph as each aircraft would find it if it alone flew at its `own_velocity`."""
+    offset, drift = geo.differences(position, position), geo.differences(own_velocity, velocity)
+    minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible))
+    weight = jnp.exp(-minutes)
+    return Threats(minutes, weight, geo.total(weight))
 
 
 def _steer(config: AirspaceConfig, state: AirspaceState, action: Array) -> AirspaceState:
@@ -133,13 +150,22 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
     )
 
 
-def _count(before: AirspaceState, after: AirspaceState, minutes: Array, reward: Array) -> Tally:
-    tally, flying = after.tally, after.flying
-    lost = minutes == 0
-    losses = jnp.where(flying, lost.sum(1), 0)
-    x, y = geo.differences(after.position, after.position)
-    collisions = (geo.pairs_of(flying) & (x * x + y * y <= geo.NMAC_DISTANCE**2)).sum()
-    severity = jnp.where(lost, 2.0, jnp.where(minutes < geo.NEAR_MINUTES, 1.0, 0.25) * jnp.exp(-minutes)).sum(1)
+def _count_partners(state: AirspaceState, threats: Threats) -> _Partners:
+    # Pairs are classed by time, not by weight: XLA flushes exp(-t) to zero before the far limit.
+    minutes = threats.minutes
+    x, y = geo.differences(state.position, state.position)
+    colliding = geo.pairs_of(state.flying) & (x * x + y * y <= geo.NMAC_DISTANCE**2)
+    return _Partners(
+        *geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES), *geo.counts(minutes == 0, colliding)
+    )
+
+
+def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partners: _Partners, reward: Array) -> Tally:
+    tally = after.tally
+    losses = jnp.where(after.flying, partners.lost, 0)
+    # A quarter of the weight of a far pair, all of a near one's, and 2 for a pair that has lost separation.
+    near_load = geo.total(jnp.where(threats.minutes < geo.NEAR_MINUTES, threats.weight, 0.0))
+    severity = 0.25 * threats.load + 0.75 * near_load + losses
     passing = geo.closest_approach(
         geo.differences(before.position, before.position),
         geo.differences(after.velocity, after.velocity),
@@ -150,7 +176,7 @@ def _count(before: AirspaceState, after: AirspaceState, minutes: Array, reward: 
         had_conflict=tally.had_conflict | (losses > 0),
         closest=jnp.where(geo.pairs_of(before.flying), jnp.minimum(tally.closest, passing), tally.closest),
         conflicts=tally.conflicts + losses.sum() / 2,
-        nmac=tally.nmac + collisions / 2,
-        severity=tally.severity + jnp.where(after.status == ALERT, severity, 0.0).sum() / 2,
+        nmac=tally.nmac + partners.colliding.sum() / 2,
+        severity=tally.severity + severity.sum(where=after.status == ALERT) / 2,
         reward=tally.reward + reward.sum(),
     )

@@ -1,0 +1,42 @@
+"""One call to the host per step, however many seeds and envs are vmapped around it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import io_callback
+
+
+def batched_host_call(host: Callable[..., Any], result: Any) -> Callable[..., Any]:
+    """Wrap `host` so that jitted code written for one env copy can call it.
+
+    `host` is handed numpy arrays with one leading axis over all copies, and returns the like. `result` is a pytree of
+    `jax.ShapeDtypeStruct` for one copy. Some argument must differ by copy, such as a handle or the data of a key, or
+    `vmap` makes one call for all. Under `vmap` the call cannot stand inside `lax.cond`.
+    """
+
+    def on_host(*args: Any) -> Any:
+        answer = host(*jax.tree.map(np.asarray, args))  # jax operations inside a callback can hang
+        return jax.tree.map(lambda like, value: np.asarray(value, like.dtype), result, answer)
+
+    @jax.custom_batching.custom_vmap
+    def call(*args: Any) -> Any:
+        copies = len(jax.tree.leaves(args)[0])
+        shapes = jax.tree.map(lambda like: jax.ShapeDtypeStruct((copies, *like.shape), like.dtype), result)
+        return io_callback(on_host, shapes, *args)  # `pure_callback` may be dropped, or hoisted out of a scan
+
+    @call.def_vmap
+    def fold_axis(size: int, batched: Any, *args: Any) -> tuple[Any, Any]:
+        def fold(is_batched: bool, value: jax.Array) -> jax.Array:
+            value = value if is_batched else jnp.broadcast_to(value, (size, *value.shape))
+            return value.reshape(-1, *value.shape[2:])
+
+        answer = call(*jax.tree.map(fold, tuple(batched), args))
+        return jax.tree.map(lambda x: x.reshape(size, -1, *x.shape[1:]), answer), jax.tree.map(lambda _: True, answer)
+
+    def one_copy(*args: Any) -> Any:
+        return jax.tree.map(lambda x: x[0], call(*jax.tree.map(lambda x: jnp.asarray(x)[None], args)))
+
+    return one_copy

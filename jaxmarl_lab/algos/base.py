@@ -1,0 +1,85 @@
+"""What the runner asks of an algorithm."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from pydantic import Field
+
+from envs_native.api import Env, EnvSpec, TimeStep
+from envs_native.settings import Count, Settings
+
+Hyper = Mapping[str, Array]
+"""The numeric settings that change no shape. They are traced, so a sweep over them is one more `vmap`."""
+
+
+class Clock(NamedTuple):
+    """Where the schedules stand. All seeds share it, so a `cond` on it stays a branch under `vmap`."""
+
+    step: Array  # env steps per seed before this iteration
+    horizon: Array  # the schedules' length in env steps
+
+
+class AlgorithmConfig(Settings):
+    traced: ClassVar[tuple[str, ...]] = ()
+    """The keys that reach `init` and `iterate` through `hyper`."""
+
+    num_envs: Count = Field(32, ge=1, le=1_000_000)
+    """Env copies that each seed steps together."""
+    rollout_steps: Count = Field(32, ge=1, le=100_000)
+    """Steps that each copy takes between rounds of updates."""
+
+    @property
+    def steps_per_iteration(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    def hyper(self) -> dict[str, Array]:
+        values = {key: getattr(self, key) for key in self.traced}
+        return {key: jnp.float32(value) for key, value in values.items() if value is not None}
+
+
+class Algorithm(ABC):
+    """A learner for one seed. An instance holds only static facts; all that changes is in the state pytree."""
+
+    Config: ClassVar[type[AlgorithmConfig]] = AlgorithmConfig
+    actions: ClassVar[str] = "greedy"
+    """How `act` chooses, for the record: "greedy" or "sampled"."""
+
+    def __init__(self, config: Any, env: Env[Any]) -> None:
+        self.config, self.env = config, env
+
+    @classmethod
+    def misfit(cls, spec: EnvSpec) -> str | None:
+        """Why the algorithm cannot learn such an env, if it cannot."""
+        return None
+
+    @abstractmethod
+    def init_params(self, key: Array) -> Any:
+        """Fresh weights: all that `act` needs."""
+
+    @abstractmethod
+    def init(self, key: Array, params: Any, hyper: Hyper) -> Any:
+        """The training state that starts from `params`. It holds the current weights as `.params`."""
+
+    @abstractmethod
+    def iterate(self, state: Any, hyper: Hyper, clock: Clock) -> tuple[Any, dict[str, Array]]:
+        """Take `config.steps_per_iteration` env steps and learn; return the new state and scalars for train.csv."""
+
+    def initial_carry(self, key: Array) -> Any:
+        """The policy's memory at the start of an episode."""
+        return None
+
+    @abstractmethod
+    def act(self, params: Any, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        """The evaluation policy in one env copy: the new carry, and an action per agent."""
+
+    def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        """`act` over a leading axis of copies. Override it if the batch can be served with less work."""
+        return jax.vmap(self.act, (None, 0, 0, 0))(params, keys, carry, timestep)
+
+    def footprint(self) -> dict[str, int]:
+        """Rough peak bytes per seed, by the config key that lowers them; the runner refuses what cannot fit."""
+        return {}

@@ -1,0 +1,192 @@
+"""DGN: Q-learning with one graph attention network shared by all agents. Without layers it is DQN."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, pick_action
+from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos import decisions, optim
+from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
+from jaxmarl_lab.algos.dgn_config import DGNConfig
+from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
+from jaxmarl_lab.sparse import map_where
+from jaxmarl_lab.trees import size_in_bytes, take
+
+
+class DGNState(NamedTuple):
+    params: Any
+    target: Any
+    optimiser: Any
+    replay: decisions.Replay
+    copies: rollout.Copies
+    key: Array
+
+
+class DGN(Algorithm):
+    Config = DGNConfig
+    config: DGNConfig
+
+    def __init__(self, config: DGNConfig, env: Env[Any]) -> None:
+        super().__init__(config, env)
+        assert isinstance(env.spec.action, Discrete), self.misfit(env.spec)
+        self.network = GraphNetwork(env.spec.action.n, config.hidden, config.heads, config.layers)
+        self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+        self._graph = jax.eval_shape(graphs.graph_of, self._start[1])
+        self._view = jax.eval_shape(lambda first: self.perceive(self.initial_carry(None), first)[1], self._start[1])
+
+    @classmethod
+    def misfit(cls, spec: EnvSpec) -> str | None:
+        return None if isinstance(spec.action, Discrete) else "it needs discrete actions, and these are continuous"
+
+    def init_params(self, key: Array) -> Any:
+        view = optax.tree.zeros_like(self._view)
+        return fresh_params(self.network, key, view.features, view.graph)
+
+    def init(self, key: Array, params: Any, hyper: Hyper) -> DGNState:
+        config = self.config
+        key, env_key = jax.random.split(key)
+        replay = decisions.init(self._view, config.num_envs, self.env.spec.num_agents, config.replay_frames)
+        copies = rollout.start(self.env, self.initial_carry, env_key, config.num_envs)
+        return DGNState(params, params, optim.init(params), replay, copies, key)
+
+    def initial_carry(self, key: Array | None) -> graphs.History:
+        return graphs.empty_history(self._graph, self.config.window)
+
+    def perceive(self, history: graphs.History, timestep: TimeStep) -> tuple[graphs.History, Observation]:
+        """The network's input. Replay stores it as it is, so acting and learning see the same graph."""
+        spec, obs = self.env.spec, timestep.obs
+        features = (obs.features / jnp.asarray(spec.feature_scale or 1.0)).reshape(spec.num_agents, -1)
+        features = jnp.where(timestep.present[:, None], features, 0.0)
+        if not self.config.layers:
+            return history, Observation(features, obs.action_mask)
+        graph = graphs.graph_of(timestep)
+        history, graph = graphs.apply_window(history, graph, timestep.present, self.config.window_decay)
+        if self.config.graph == "binary":
+            graph = graph._replace(weight=(graph.weight > 0).astype(graph.weight.dtype))
+        return history, Observation(features, obs.action_mask, graph=graph)
+
+    def act(self, params: Any, key: Array, carry: graphs.History, timestep: TimeStep) -> tuple[graphs.History, Array]:
+        carry, view = self.perceive(carry, timestep)
+        return carry, self._greedy_for_all(params, view)
+
+    def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        carry, view = jax.vmap(self.perceive)(carry, timestep)
+        idle = pick_action(jnp.zeros(timestep.acting.shape), self.network.outputs, view.action_mask)
+        return carry, self._greedy_where(params, view, timestep.acting, idle)
+
+    def iterate(self, state: DGNState, hyper: Hyper, clock: Clock) -> tuple[DGNState, dict[str, Array]]:
+        config = self.config
+        falling = (clock.step - config.warmup_steps) / (hyper["epsilon_fraction"] * clock.horizon)
+        epsilon = optim.ramp(hyper["epsilon_start"], hyper["epsilon_end"], falling)
+        rate = hyper["lr"] * optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
+
+        explore = partial(self._explore, state.params, epsilon)
+        copies, (timestep, action, view) = rollout.collect(
+            self.env, self.initial_carry, explore, state.copies, config.rollout_steps
+        )
+        replay = decisions.add(state.replay, view, timestep, action, hyper["gamma"])
+        key, sample_key = jax.random.split(state.key)
+        batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
+
+        def update(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            params, target, optimiser, totals = carry
+            batch = take(batches, number)
+            gradient, logs = jax.grad(self._loss, has_aux=True)(params, target, replay.frames.items.view, batch, hyper)
+            params, optimiser = optim.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
+            target = optax.incremental_update(params, target, hyper["tau"])
+            return params, target, optimiser, optax.tree.add(totals, logs)
+
+        updates = jnp.where(clock.step + config.steps_per_iteration >= config.warmup_steps, config.updates, 0)
+        totals = dict.fromkeys(("td_loss", "q", *["attention_kl"] * config.regularise_attention), jnp.zeros(()))
+        params, target, optimiser, totals = jax.lax.fori_loop(
+            0, updates, update, (state.params, state.target, state.optimiser, totals)
+        )
+        logs = {name: total / updates for name, total in totals.items()}  # NaN, so not logged, during the warm-up
+        logs |= {"epsilon": epsilon, "lr": rate, "acting_share": timestep.acting.mean()}
+        return DGNState(params, target, optimiser, replay, copies, key), logs
+
+    def footprint(self) -> dict[str, int]:
+        config, agents = self.config, self.env.spec.num_agents
+        frame = size_in_bytes(jax.eval_shape(lambda: decisions.init(self._view, 1, agents, 1).frames.items))
+        slots = self._graph.mask.shape[-1]
+        if not config.layers:
+            floats = config.hidden
+        elif self._graph.neighbours is None:
+            floats = config.layers * agents * (config.hidden + agents * config.heads)
+        else:
+            floats = config.hidden * sum(slots**level for level in range(config.layers + 1))
+        weights = size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0))))
+        world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
+        return {
+            "replay_frames": config.replay_frames * frame,
+            "batch_size": config.batch_size * (2 * frame + 64 * floats),
+            "updates": config.updates * config.batch_size * (8 * agents + 64),
+            "num_envs": config.num_envs * (world + 2 * config.rollout_steps * frame),
+            "hidden": 10 * weights,
+        }
+
+    def _explore(
+        self, params: Any, epsilon: Array, keys: Array, carry: graphs.History, timestep: TimeStep
+    ) -> tuple[graphs.History, Array, Observation]:
+        carry, view = jax.vmap(self.perceive)(carry, timestep)
+        # One draw serves twice: given that it is below epsilon, it is uniform there.
+        draw = jax.vmap(lambda key: jax.random.uniform(key, (self.env.spec.num_agents,)))(keys)
+        explores = draw < epsilon
+        action = pick_action(jnp.where(explores, draw / epsilon, 0.0), self.network.outputs, view.action_mask)
+        return carry, self._greedy_where(params, view, timestep.acting & ~explores, action), view
+
+    def _greedy_for_all(self, params: Any, view: Observation) -> Array:
+        q = self.network.apply(params, view.features, view.graph)[0]
+        return losses.greedy_action(q, view.action_mask).astype(jnp.int32)
+
+    def _greedy_where(self, params: Any, views: Observation, wanted: Array, otherwise: Array) -> Array:
+        """Greedy actions [copies, agents]. With a sparse graph, the network runs for the `wanted` agents only."""
+        if views.graph is not None and views.graph.neighbours is None:
+            return jnp.where(wanted, jax.vmap(partial(self._greedy_for_all, params))(views), otherwise)
+
+        def greedy(row: Array) -> Array:
+            view = self._focus(views, *jnp.divmod(row, wanted.shape[1]))
+            return losses.greedy_action(self._values(params, view)[0], view.action_mask).astype(jnp.int32)
+
+        block = min(wanted.size, max(32, math.ceil(wanted.size / 24)))
+        return map_where(greedy, wanted.reshape(-1), otherwise.reshape(-1), block).reshape(wanted.shape)
+
+    def _focus(self, views: Observation, frame: Array, agent: Array) -> Observation:
+        """One agent's receptive field in one of a stack of views."""
+        view = take(views, frame)
+        if view.graph is None:
+            return Observation(view.features[agent][None], take(view.action_mask, agent))
+        features, graph = graphs.focus(view.features, view.graph, agent, self.config.layers)
+        return Observation(features, take(view.action_mask, agent), graph=graph)
+
+    def _values(self, params: Any, focused: Observation) -> tuple[Array, Any]:
+        """The Q-values [actions] and attention logits of the agent in focus."""
+        return take(self.network.apply(params, focused.features, focused.graph, focused=True), 0)
+
+    def _loss(
+        self, params: Any, target: Any, views: Observation, batch: decisions.Sample, hyper: Hyper
+    ) -> tuple[Array, dict[str, Array]]:
+        focus, values = jax.vmap(partial(self._focus, views)), jax.vmap(self._values, (None, 0))
+        before, after, decision = focus(batch.before, batch.agent), focus(batch.after, batch.agent), batch.decision
+        q, logits = values(params, before)
+        next_q, next_logits = values(target, after)
+        chooser = values(jax.lax.stop_gradient(params), after)[0] if self.config.double_q else next_q
+        next_value = losses.double_q_value(chooser, next_q, after.action_mask)
+        taken = jnp.take_along_axis(q, decision.action[:, None], -1)[:, 0]
+        reward = hyper["reward_scale"] * decision.reward
+        loss = losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, hyper.get("huber_delta"))
+        logs = {"td_loss": loss, "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1)}
+        if self.config.regularise_attention:
+            own_rows = take((before.graph, after.graph), (slice(None), 0))
+            next_logits, common = jax.vmap(graphs.align_slots)(*own_rows, next_logits)
+            goes_on = decision.valid & (decision.discount > 0)
+            common = jnp.broadcast_to((common & goes_on[:, None])[..., None], logits.shape)
+            logs["attention_kl"] = losses.attention_kl(*(x.swapaxes(1, 2) for x in (logits, next_logits, common)))
+            loss += hyper["attention_weight"] * logs["attention_kl"]
+        return loss, logs

@@ -1,0 +1,86 @@
+"""The keys of DGN."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from envs_native.settings import Count
+from jaxmarl_lab.algos.base import AlgorithmConfig
+
+
+class DGNConfig(AlgorithmConfig):
+    traced = (
+        "lr",
+        "lr_decay",
+        "max_grad_norm",
+        "gamma",
+        "tau",
+        "reward_scale",
+        "huber_delta",
+        "attention_weight",
+        "epsilon_start",
+        "epsilon_end",
+        "epsilon_fraction",
+    )
+
+    hidden: Count = Field(32, ge=1, le=8192)
+    """Width of every layer."""
+    heads: Count = Field(4, ge=1, le=64)
+    """Attention heads; they divide the width between them."""
+    layers: Count = Field(2, ge=0, le=4)
+    """Rounds of attention; with 0 an agent sees no neighbour."""
+    window: Count = Field(3, ge=1, le=32)
+    """Steps over which the graph's weights are averaged; 1 is no window."""
+    window_decay: float = Field(0.8, gt=0, le=1)
+    """Share of a step in the window, relative to the step after it."""
+    graph: Literal["weighted", "binary"] = "weighted"
+    """Whether the network reads a link's weight, or only that it is above zero."""
+
+    replay_frames: Count = Field(50_000, ge=1, le=1_000_000_000)
+    """Replay capacity, in env steps on which some agent's decision began or ended."""
+    warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
+    """Env steps before the first update."""
+    updates: Count = Field(32, ge=1, le=100_000)
+    """Gradient steps after each rollout."""
+    batch_size: Count = Field(128, ge=1, le=10_000_000)
+    """Decisions per gradient step."""
+
+    lr: float = Field(2e-3, gt=0)
+    """Adam's learning rate at the start."""
+    lr_decay: float = Field(0.05, ge=0, le=1)
+    """Share of that rate that is left at the schedule's end; it falls linearly."""
+    max_grad_norm: float | None = Field(10.0, gt=0)
+    """Limit on the gradient's norm; null for none."""
+    gamma: float = Field(0.95, ge=0, le=1)
+    """Discount per env step."""
+    tau: float = Field(0.02, gt=0, le=1)
+    """How far the target network moves towards the online one after each gradient step."""
+    double_q: bool = True
+    """Choose the next action with the online network and value it with the target."""
+    reward_scale: float = Field(1.0, gt=0)
+    """Factor on rewards, for learning only."""
+    huber_delta: float | None = Field(3.0, gt=0)
+    """TD error past which the loss grows linearly; null for the plain square."""
+    regularise_attention: bool = False
+    """Add the KL between an agent's attention at one decision and at its next."""
+    attention_weight: float = Field(0.1, ge=0)
+    """Weight of that KL in the loss."""
+    epsilon_start: float = Field(0.85, ge=0, le=1)
+    """Chance of a random action until the first update."""
+    epsilon_end: float = Field(0.05, ge=0, le=1)
+    """Chance of a random action once it has fallen."""
+    epsilon_fraction: float = Field(0.4, gt=0, le=1)
+    """Share of the schedule over which it falls."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError(f"algo.hidden={self.hidden} should be a multiple of algo.heads={self.heads}")
+        if self.regularise_attention and not self.layers:
+            raise ValueError("algo.regularise_attention needs attention, and algo.layers is 0")
+        if self.replay_frames < 2 * self.steps_per_iteration:
+            raise ValueError(
+                f"algo.replay_frames={self.replay_frames} should hold two rollouts, "
+                f"2 × algo.num_envs × algo.rollout_steps = {2 * self.steps_per_iteration}"
+            )
+        return self

@@ -1,0 +1,103 @@
+"""The graph attention network of DGN (Jiang, Dun, Huang and Lu, 2020), with edge features."""
+
+import math
+from functools import reduce
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Graph
+from jaxmarl_lab.trees import take
+
+MASKED = -1e9
+
+
+def attend_dense(query: Array, keys: Array, values: Array, bias: Array) -> tuple[Array, Array]:
+    """Scaled dot-product attention of `query` [R, D] over `keys` and `values` [S, D] that all rows share.
+
+    `bias` [R, S, heads] is added to the logits. Returns the mixed values [R, D] and the logits [R, S, heads].
+    """
+    query, keys, values = (array.reshape(len(array), bias.shape[-1], -1) for array in (query, keys, values))
+    logits = jnp.einsum("rhd,shd->hrs", query, keys) / math.sqrt(query.shape[-1]) + jnp.moveaxis(bias, -1, 0)
+    mixed = jnp.einsum("hrs,shd->rhd", jax.nn.softmax(logits), values)
+    return mixed.reshape(len(query), -1), jnp.moveaxis(logits, 0, -1)
+
+
+def attend_sparse(query: Array, keys: Array, values: Array, bias: Array) -> tuple[Array, Array]:
+    """`attend_dense` where each row has a few `keys` and `values` [R, S, D] of its own.
+
+    Sums over axes as short as a head or S are slow on a CPU, so heads are summed and spread by matrix products.
+    """
+    width, heads = query.shape[-1], bias.shape[-1]
+    members = np.repeat(np.eye(heads, dtype=query.dtype), width // heads, 1)  # [heads, D]
+    logits = (query[:, None] * keys) @ (members.T / math.sqrt(width // heads)) + bias
+    peak = reduce(jnp.maximum, jnp.unstack(jax.lax.stop_gradient(logits), axis=1))
+    odds = jnp.exp(logits - peak[:, None]) @ members
+    return (odds * values).sum(1) / odds.sum(1), logits
+
+
+class GraphAttention(nn.Module):
+    """One round of masked multi-head attention over an agent and its neighbours, with a skip connection."""
+
+    heads: int
+
+    @nn.compact
+    def __call__(self, own: Array, heard: Array, graph: Graph) -> tuple[Array, Array]:
+        """Update `own` [R, D] from `heard`: [R, K, D], or in a dense graph all agents [K, D], with `own` first.
+
+        Also returns the logits [R, slots, heads]. An agent's slot for itself is the first in a sparse graph, before its
+        K neighbours, and on the diagonal in a dense one.
+        """
+        width = own.shape[-1]
+        mask, weight = graph.mask, graph.weight
+        if graph.edges is not None:
+            link = jnp.where(mask[..., None], jnp.concatenate([graph.edges, weight[..., None]], -1), 0.0)
+            heard = nn.relu(heard + nn.Dense(width, name="edge")(link))
+        if graph.neighbours is None:
+            mask |= jnp.eye(*mask.shape, dtype=bool)
+        else:
+            heard = jnp.concatenate([own[:, None], heard], 1)
+            mask, weight = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True), jnp.pad(weight, ((0, 0), (1, 0)))
+
+        gain = 1 + self.param("weight_gain", nn.initializers.zeros, (self.heads,))
+        bias = jnp.where(mask[..., None], gain * weight[..., None], MASKED)
+        query = nn.Dense(width, name="query")(own)
+        keys, values = nn.Dense(width, use_bias=False, name="key")(heard), nn.relu(nn.Dense(width, name="value")(heard))
+        mixed, logits = (attend_dense if heard.ndim == 2 else attend_sparse)(query, keys, values, bias)
+        return own + nn.relu(nn.Dense(width, name="out")(mixed)), logits
+
+
+class GraphNetwork(nn.Module):
+    """An encoder, `layers` of attention, and a head that reads the output of each. No weight depends on the agent count."""
+
+    outputs: int
+    hidden: int
+    heads: int
+    layers: int
+
+    @nn.compact
+    def __call__(self, features: Array, graph: Graph, focused: bool = False) -> tuple[Array, Array | None]:
+        """Outputs [agents, outputs] and the last layer's attention logits, from `features` [agents, F].
+
+        If `focused`, the arguments come from `graphs.focus`: each layer then computes only the rows that row 0 depends
+        on, and only row 0 is returned.
+        """
+        state = nn.relu(nn.Dense(self.hidden, name="encoder")(features))
+        stages, logits = [state], None
+        for layer in range(self.layers):
+            slots = graph.mask.shape[-1]
+            if graph.neighbours is None:
+                rows, heard = 1 if focused and layer == self.layers - 1 else len(state), state
+            elif focused:
+                heard = state[1:].reshape(-1, slots, self.hidden)
+                rows = len(heard)
+            else:
+                rows, heard = len(state), state[graph.neighbours]
+            attend = GraphAttention(self.heads, name=f"attention_{layer}")
+            state, logits = attend(state[:rows], heard, take(graph, slice(rows)))
+            stages.append(state)
+        joined = jnp.concatenate([stage[:1] if focused else stage for stage in stages], -1)
+        return nn.Dense(self.outputs, name="head")(nn.relu(nn.Dense(self.hidden, name="joiner")(joined))), logits
