@@ -1,0 +1,34 @@
+"""Multi-agent reinforcement learning in pure JAX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from envs_native import InputError
+    from jaxmarl_lab import losses
+    from jaxmarl_lab.config.compose import make_env
+    from jaxmarl_lab.runner.launch import fit
+    from jaxmarl_lab.runner.run import Run, load
+
+__all__ = ["InputError", "Run", "fit", "load", "losses", "make_env"]
+
+# Imported on first use, so that a notebook which wants a loss does not wait for Hydra, Orbax and matplotlib.
+_HOMES = {
+    "InputError": "envs_native",
+    "Run": "jaxmarl_lab.runner.run",
+    "fit": "jaxmarl_lab.runner.launch",
+    "load": "jaxmarl_lab.runner.run",
+    "make_env": "jaxmarl_lab.config.compose",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "losses":
+        return import_module("jaxmarl_lab.losses")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -80,7 +80,9 @@ class Airspace:
         wind = self.config.wind / 60 * geo.direction(angle)
         return self._show(noise_key, *rules.begin(start, goal, wind, spawn_failed), jnp.zeros(len(start)))
 
-    def _show(self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array) -> tuple[AirspaceState, TimeStep]:
+    def _show(
+        self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array
+    ) -> tuple[AirspaceState, TimeStep]:
         config, flying, seen = self.config, state.flying, state.position
         if config.position_noise:
             seen += config.position_noise * jax.random.normal(key, seen.shape)

@@ -51,10 +51,14 @@ def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     def one_round(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         progress, rounds = carry
         draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
-        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(*now, sides, draw), None), progress, draws)[0], rounds + 1
+        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(*now, sides, draw), None), progress, draws)[
+            0
+        ], rounds + 1
 
     def unfinished(carry: tuple[Any, Array]) -> Array:
         (_, placed), rounds = carry
         return (placed < count).any() & (rounds < MAX_ROUNDS)
 
-    return jax.lax.while_loop(unfinished, one_round, ((jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)), jnp.int32(0)))[0]
+    return jax.lax.while_loop(
+        unfinished, one_round, ((jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)), jnp.int32(0))
+    )[0]

@@ -73,8 +73,10 @@ def _rows(text: str, delimiter: str) -> list[Row]:
         cells = [unicodedata.normalize("NFKC", cell).replace("−", "-").strip() for cell in record]
         while cells and not cells[-1]:
             cells.pop()
-        is_comment = cells and cells[0].startswith("#") and not any(
-            NUMBER.fullmatch(cell) or _column(cell) in COLUMNS for cell in cells
+        is_comment = (
+            cells
+            and cells[0].startswith("#")
+            and not any(NUMBER.fullmatch(cell) or _column(cell) in COLUMNS for cell in cells)
         )
         if cells and not is_comment:
             rows.append((reader.line_num, cells))

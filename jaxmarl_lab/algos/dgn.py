@@ -181,7 +181,10 @@ class DGN(Algorithm):
         taken = jnp.take_along_axis(q, decision.action[:, None], -1)[:, 0]
         reward = hyper["reward_scale"] * decision.reward
         loss = losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, hyper.get("huber_delta"))
-        logs = {"td_loss": loss, "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1)}
+        logs = {
+            "td_loss": loss,
+            "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1),
+        }
         if self.config.regularise_attention:
             own_rows = take((before.graph, after.graph), (slice(None), 0))
             next_logits, common = jax.vmap(graphs.align_slots)(*own_rows, next_logits)

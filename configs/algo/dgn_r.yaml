@@ -1,0 +1,1 @@
+regularise_attention: true

@@ -1,0 +1,102 @@
+"""Pictures of an episode: all tracks in a PNG, or the traffic in motion in a GIF."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import EllipseCollection, LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from PIL import Image
+
+from envs_native.airspace import geometry as geo
+from envs_native.airspace.rules import ALERT, ARRIVED, EXITED, AirspaceState
+from envs_native.settings import InputError
+
+CRUISE_COLOUR, ALERT_COLOUR, CONFLICT_COLOUR, INK = "#7fa6c9", "#e69f00", "#d1232a", "#333333"
+MAX_FRAMES, MAX_LABELS, FRAME_MILLISECONDS = 200, 60, 80
+
+
+def draw_episode(states: AirspaceState, size: float, path: Path, title: str, names: Sequence[str] | None) -> None:
+    """`states` is stacked over time, from the reset to the last step."""
+    if path.suffix.lower() not in (".png", ".gif"):
+        raise InputError(f"{path} should end in .png or .gif.")
+    picture = _Picture(states, size, title, names)
+    last = len(states.position) - 1
+    if path.suffix.lower() == ".png":
+        picture.show(last, moving=False)
+        picture.figure.savefig(path, dpi=130, format="png")
+        return
+    frames = [picture.frame(step) for step in np.unique(np.linspace(0, last, MAX_FRAMES).round().astype(int))]
+    durations = [FRAME_MILLISECONDS] * (len(frames) - 1) + [2000]
+    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+
+
+class _Picture:
+    def __init__(self, states: AirspaceState, size: float, title: str, names: Sequence[str] | None) -> None:
+        self._position, self._status = np.asarray(states.position), np.asarray(states.status)
+        self._flying, self._conflicts = np.asarray(states.flying), np.asarray(states.tally.conflicts)
+        self._spots = [_conflict_spots(*moment) for moment in zip(self._position, self._flying, strict=True)]
+        self._spots[0] = self._spots[0][:0]  # nothing is counted at reset
+
+        self.figure = Figure(figsize=(6.6, 7.3), dpi=90)
+        self._canvas = FigureCanvasAgg(self.figure)
+        axes = self._axes = self.figure.add_axes((0.11, 0.125, 0.86, 0.78))
+        self.figure.suptitle(title, parse_math=False, y=0.98)
+        _draw_background(axes, np.asarray(states.start[0]), np.asarray(states.goal[0]), size, names)
+        self._tracks = LineCollection([], linewidths=1.4, capstyle="round")
+        # Two of these discs touch just when separation is lost.
+        self._discs = EllipseCollection(
+            geo.SEPARATION, geo.SEPARATION, 0, units="xy", offsets=np.empty((0, 2)), offset_transform=axes.transData
+        )
+        axes.add_collection(self._tracks)
+        axes.add_collection(self._discs)
+        self._discs.set_zorder(3)
+        (self._marks,) = axes.plot([], [], "x", color=CONFLICT_COLOUR, ms=7, mew=1.8, zorder=4, label="separation lost")
+        lines = [Line2D([], [], color=CRUISE_COLOUR, label="cruise"), Line2D([], [], color=ALERT_COLOUR, label="alert")]
+        handles = lines + axes.get_legend_handles_labels()[0]
+        self.figure.legend(handles=handles, loc="lower center", ncols=5, frameon=False, columnspacing=1.2)
+
+    def show(self, step: int, moving: bool) -> None:
+        flew = self._flying[:step]
+        self._tracks.set_segments(list(np.stack([self._position[:step], self._position[1 : step + 1]], 2)[flew]))
+        self._tracks.set_color(list(_colours(self._status[:step][flew])))
+        shown = self._flying[step] & moving
+        self._discs.set_offsets(self._position[step][shown])
+        self._discs.set_facecolor(list(np.where(self._status[step][shown] == ALERT, ALERT_COLOUR, INK)))
+        self._marks.set_data(*np.concatenate(self._spots[: step + 1]).T)
+        status = self._status[step]
+        self._axes.set_title(
+            f"{step * geo.STEP_MINUTES:.0f} min    conflicts: {self._conflicts[step]:g}    "
+            f"arrived: {(status == ARRIVED).sum()} of {len(status)}    exited: {(status == EXITED).sum()}",
+            fontsize=10,
+        )
+
+    def frame(self, step: int) -> Image.Image:
+        self.show(step, moving=True)
+        self._canvas.draw()
+        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB").quantize(128)
+
+
+def _draw_background(axes: Axes, start: np.ndarray, goal: np.ndarray, size: float, names: Sequence[str] | None) -> None:
+    axes.set(xlim=(-1.04 * size, 1.04 * size), ylim=(-1.04 * size, 1.04 * size), aspect="equal")
+    axes.set(xlabel="x (NM)", ylabel="y (NM)")
+    axes.spines[:].set_visible(False)
+    axes.plot(size * np.array([-1, 1, 1, -1, -1]), size * np.array([-1, -1, 1, 1, -1]), color="#999999", lw=0.8)
+    axes.plot(*start.T, "o", color=INK, mfc="white", ms=4, zorder=2.5, label="start")
+    axes.plot(*goal.T, "s", color=INK, ms=3, zorder=2.5, label="goal")
+    for name, place in zip(names, start, strict=True) if names and len(names) <= MAX_LABELS else ():
+        axes.annotate(name[:20], place, (4, 4), textcoords="offset points", fontsize=7, parse_math=False)
+
+
+def _colours(status: np.ndarray) -> np.ndarray:
+    return np.where(status == ALERT, ALERT_COLOUR, CRUISE_COLOUR)
+
+
+def _conflict_spots(position: np.ndarray, flying: np.ndarray) -> np.ndarray:
+    """The midpoint of each pair of flying aircraft without separation."""
+    aloft = position[flying]
+    first, second = np.nonzero(np.triu(np.linalg.norm(aloft[:, None] - aloft, axis=-1) <= geo.SEPARATION, 1))
+    return (aloft[first] + aloft[second]) / 2

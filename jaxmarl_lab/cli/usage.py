@@ -1,0 +1,54 @@
+"""The text of `--help`, made from the registry and the keys' own docstrings."""
+
+from typing import Literal, get_args, get_origin
+
+from envs_native.settings import Settings
+from jaxmarl_lab import registry
+from jaxmarl_lab.config.schema import EvaluateSettings, TrainSettings
+
+FORMS = {
+    "train": [
+        ("algo=NAME [env=NAME] [KEY=VALUE ...]", "train"),
+        ("config=FILE.yaml [KEY=VALUE ...]", "train from your own preset, or from a run's config.yaml"),
+        ("resume=DIR [steps=N]", "continue a run"),
+    ],
+    "evaluate": [
+        ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
+        ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
+    ],
+}
+
+
+def usage(command: str) -> str:
+    training = command == "train"
+    sections = ("algo", "env") if training else ("env",)
+    blocks = [_block(f"usage: python -m jaxmarl_lab.{command}", FORMS[command])]
+    for section in sections:
+        names = [(name, entry.meaning) for name, entry in registry.SECTIONS[section].items()]
+        blocks.append(_block(f"{section}=", names))
+    blocks.append(_block("keys", _keys(TrainSettings if training else EvaluateSettings, "")))
+    for section in sections:
+        users: dict[type[Settings], list[str]] = {}
+        for name in registry.SECTIONS[section]:
+            if name != registry.CUSTOM:
+                users.setdefault(registry.find_class(section, name).Config, []).append(name)
+        blocks += [
+            _block(f"keys of {', '.join(names)}", _keys(schema, f"{section}.")) for schema, names in users.items()
+        ]
+    return "\n\n".join(
+        [*blocks, "These are the defaults. Presets change some; a run's config.yaml has the values used."]
+    )
+
+
+def _keys(schema: type[Settings], prefix: str) -> list[tuple[str, str]]:
+    rows = []
+    for name, field in schema.model_fields.items():
+        default = "null" if field.default is None else str(field.default).lower()
+        choices = f" [{'|'.join(get_args(field.annotation))}]" if get_origin(field.annotation) is Literal else ""
+        rows.append((f"{prefix}{name}={default}", f"{field.description}{choices}"))
+    return rows
+
+
+def _block(title: str, rows: list[tuple[str, str]]) -> str:
+    width = max(len(left) for left, _ in rows)
+    return "\n".join([title, *(f"  {left:<{width}}  {right}" for left, right in rows)])

@@ -1,0 +1,97 @@
+"""Layering the sources into a Config, and building the env and the algorithm that it describes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from envs_native import Env, InputError, check_env
+from envs_native.settings import Settings
+from jaxmarl_lab import registry
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.config import sources
+from jaxmarl_lab.config.schema import Config, Part, TrainSettings
+from jaxmarl_lab.config.sources import Values
+from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
+
+COMMAND_KEYS = ["algo", "env", "config", "resume"]
+
+
+def compose(given: Values) -> Config:
+    """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
+    given = dict(given)
+    if (path := given.pop("config", None)) is not None:
+        from_file = sources.read_file(Path(os.path.expanduser(path)))  # noqa: PTH111
+        for section in registry.SECTIONS:
+            name = f"{section}.name"
+            has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)
+            if has_settings and name in from_file and given.get(name, from_file[name]) != from_file[name]:
+                raise InputError(f"{path} holds settings for {section}={from_file[name]}, not {given[name]}.")
+        given = from_file | given
+    if "algo.name" not in given:
+        refuse_unknown([key for key in given if "." not in key], keys_of(TrainSettings) + COMMAND_KEYS)
+        raise InputError(f"Name an algorithm with algo=NAME: {', '.join(registry.ALGORITHMS)}.")
+    algo = given["algo.name"]
+    env = given.setdefault("env.name", registry.entry("algo", algo).default_env)
+    if env is None:
+        raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
+    registry.entry("env", env)
+    return check(sources.presets(algo, env) | given)
+
+
+def check(values: Values) -> Config:
+    """A Config from exactly these values and the defaults."""
+    refuse_unknown(values, known_keys(values, "algo", "env") + keys_of(TrainSettings) + COMMAND_KEYS)
+    return Config(part("algo", values), part("env", values), validate(TrainSettings, values))
+
+
+def known_keys(values: Values, *sections: str) -> list[str]:
+    return [
+        key
+        for section in sections
+        for key in (f"{section}.name", f"{section}.target", *keys_of(_schema(_class(section, values)), f"{section}."))
+    ]
+
+
+def part(section: str, values: Values) -> Part:
+    kind, target = _class(section, values), values.get(f"{section}.target")
+    settings = validate(_schema(kind), values, f"{section}.")
+    return Part(str(values[f"{section}.name"]), target and str(target), kind, settings)
+
+
+def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
+    """The env, and its settings as it completed them. A key in `given` that it had to overrule is an error."""
+    built = env.kind(env.settings) if hasattr(env.kind, "Config") else env.kind()
+    if env.name == registry.CUSTOM:
+        check_env(built)
+    completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
+    for name, value in env.settings:
+        if f"env.{name}" in given and (fixed := getattr(completed, name)) != value:
+            raise InputError(f"env.{name}={value} cannot apply: the env's other settings fix it at {fixed}.")
+    return built, replace(env, settings=completed)
+
+
+def build_algorithm(algo: Part, env: Env[Any], env_name: str) -> Algorithm:
+    if reason := algo.kind.misfit(env.spec):
+        others = ", ".join(registry.algorithms_for(env.spec)) or "none of ours"
+        raise InputError(f"algo={algo.name} cannot learn env={env_name}: {reason}. Algorithms that can: {others}.")
+    return algo.kind(algo.settings, env)
+
+
+def make_env(name: str, /, **settings: Any) -> Any:
+    """An env by name, with its keys as keyword arguments: `make_env("airspace", num_aircraft=7)`."""
+    values = sources.flatten({"env": {"name": name, **settings}})
+    refuse_unknown(values, known_keys(values, "env"))
+    return build_env(part("env", values), values)[0]
+
+
+def _class(section: str, values: Mapping[str, Any]) -> Any:
+    kind = registry.find_class(section, values.get(f"{section}.name", ""), values.get(f"{section}.target"))
+    if section == "algo" and not issubclass(kind, Algorithm):
+        raise InputError(f"algo.target={values['algo.target']} should be a subclass of jaxmarl_lab.algos.Algorithm.")
+    return kind
+
+
+def _schema(kind: Any) -> type[Settings]:
+    return getattr(kind, "Config", Settings)

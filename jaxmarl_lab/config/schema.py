@@ -1,0 +1,95 @@
+"""The keys of the two commands, and a run's whole config. Algorithms and envs keep their own keys beside their code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from envs_native.settings import Count, Settings
+
+MAX_STEPS = 2_000_000_000  # step counters are int32
+MAX_EPISODES = 1_000_000
+MAX_SEED = 2**31 - 1
+
+
+class TrainSettings(Settings):
+    seeds: Count = Field(1, ge=1, le=100_000)
+    """Independent runs, trained together."""
+    seed: Count = Field(0, ge=0, le=MAX_SEED)
+    """The first seed; the others follow it."""
+    steps: Count = Field(400_000, ge=1, le=MAX_STEPS)
+    """Env steps per seed, rounded up to whole rollouts."""
+    schedule_steps: Count | None = Field(None, ge=1, le=MAX_STEPS)
+    """Length of the exploration and learning-rate schedules; null for steps."""
+    eval_every: Count | None = Field(None, ge=1, le=MAX_STEPS)
+    """Env steps between evaluations; null for a twentieth of the schedule."""
+    validation_episodes: Count = Field(64, ge=1, le=MAX_EPISODES)
+    """Episodes in each evaluation during training, which picks the best checkpoint."""
+    episodes: Count = Field(128, ge=1, le=MAX_EPISODES)
+    """Fresh episodes behind the final table."""
+    checkpoint_seconds: float = Field(60.0, ge=0)
+    """Least time between checkpoints."""
+    init: Path | None = None
+    """A run folder whose best weights this run starts from."""
+    out: Path | None = None
+    """The run folder to create; null for runs/<algo>-<env>-<time>."""
+
+    @property
+    def seed_values(self) -> list[int]:
+        return list(range(self.seed, self.seed + self.seeds))
+
+    @property
+    def horizon(self) -> int:
+        return self.schedule_steps or self.steps
+
+
+class EvaluateSettings(Settings):
+    run: Path | None = None
+    """The run folder to evaluate."""
+    policy: str | None = None
+    """A scripted baseline to evaluate in place of a trained policy."""
+    checkpoint: Literal["best", "latest"] = "best"
+    """Which weights of each seed."""
+    episodes: Count | None = Field(None, ge=1, le=MAX_EPISODES)
+    """Episodes per seed; null for as many as a final table has."""
+    seed: Count = Field(0, ge=0, le=MAX_SEED)
+    """Picks the set of episodes; 0 is the set of the final table."""
+    render: Path | None = None
+    """A new .png or .gif file in which to draw the first episode."""
+    out: Path | None = None
+    """A new .json file for the figures."""
+
+    @model_validator(mode="after")
+    def _writable(self) -> Self:
+        for key, path, suffixes in (("render", self.render, (".png", ".gif")), ("out", self.out, (".json",))):
+            if path and path.suffix.lower() not in suffixes:
+                raise ValueError(f"{key}={path} should end in {' or '.join(suffixes)}")
+            if path and path.exists():
+                raise ValueError(f"{key}={path} exists already, and is never overwritten. Choose another name")
+        return self
+
+
+@dataclass(frozen=True)
+class Part:
+    """A chosen algorithm or env, with its settings."""
+
+    name: str
+    target: str | None
+    kind: Any  # the class
+    settings: Any
+
+    def as_dict(self) -> dict[str, Any]:
+        target = {"target": self.target} if self.target else {}
+        return {"name": self.name, **target, **self.settings.model_dump(mode="json")}
+
+
+@dataclass(frozen=True)
+class Config:
+    algo: Part
+    env: Part
+    train: TrainSettings
+
+    def as_dict(self) -> dict[str, Any]:
+        train = self.train.model_dump(mode="json", exclude={"out"})
+        return {"algo": self.algo.as_dict(), "env": self.env.as_dict(), **train}

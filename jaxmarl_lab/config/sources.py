@@ -1,0 +1,90 @@
+"""Where values come from: our presets, a user's file, and overrides. Each gives a flat dict of dotted keys."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
+from omegaconf import OmegaConf
+
+from envs_native.settings import InputError, read_text
+from jaxmarl_lab.registry import SECTIONS
+
+FORMAT = 1
+"""Of run folders, checkpoints and result files."""
+RECORD_KEYS = ("format", "versions")  # what a run's config.yaml holds besides settings
+MAX_FILE_BYTES = 200_000
+
+Values = dict[str, Any]
+
+
+class FileText(str):
+    """A value from a YAML file. If it turns out to be a path, it is relative to the file's folder."""
+
+    folder: Path
+
+
+def flatten(values: Mapping[str, Any]) -> Values:
+    """Nested sections to dotted keys. `algo: dgn` and `algo: {name: dgn}` both give algo.name."""
+    flat: Values = {}
+    for key, value in values.items():
+        if key not in SECTIONS:
+            entries = {str(key): value}
+        elif isinstance(value, Mapping):
+            entries = {f"{key}.{inner}": item for inner, item in value.items()}
+        else:
+            entries = {} if value in (None, "") else {f"{key}.name": value}
+        if twice := flat.keys() & entries.keys():
+            raise InputError(f"{min(twice)} is given twice.")
+        flat |= entries
+    return flat
+
+
+def presets(algo: str, env: str) -> Values:
+    """configs/env/ENV.yaml, then algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
+    outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(folder), version_base="1.3"):
+            composed = compose("train", [f"algo={algo}", f"env={env}"])
+    finally:
+        GlobalHydra.instance().hydra = outer
+    plain: Any = OmegaConf.to_container(composed)
+    return flatten(plain)
+
+
+def read_file(path: Path) -> Values:
+    """A user's preset or a run's config.yaml. Scalars stay text until the type of their key is known."""
+    folder = path.absolute().parent
+
+    class Loader(yaml.BaseLoader):
+        def construct_scalar(self, node: Any) -> FileText:
+            text = FileText(super().construct_scalar(node))
+            text.folder = folder
+            return text
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            seen = set()
+            for key, _ in node.value:
+                if str(key.value) in seen:
+                    raise InputError(f"{path}: line {key.start_mark.line + 1} repeats the key {key.value}.")
+                seen.add(str(key.value))
+            return super().construct_mapping(node, deep)
+
+    try:
+        content = yaml.load(read_text(path, MAX_FILE_BYTES), Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" on line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path}: not valid YAML{place}: {getattr(error, 'problem', error)}.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of `key: value`, such as `algo: dgn`.")
+    if content.get("format", str(FORMAT)) != str(FORMAT):
+        raise InputError(
+            f"{path} has format {content['format']}, and this version reads {FORMAT}. Upgrade jaxmarl_lab."
+        )
+    return flatten({key: value for key, value in content.items() if key not in RECORD_KEYS})

@@ -1,0 +1,78 @@
+"""Checking values against a set of keys, with one short message for the first fault."""
+
+import os
+import reprlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from pydantic import ValidationError
+
+from envs_native.settings import InputError, Settings
+from jaxmarl_lab.config.sources import FileText
+from jaxmarl_lab.registry import nearest
+
+S = TypeVar("S", bound=Settings)
+
+
+def refuse_unknown(keys: Iterable[str], known: list[str]) -> None:
+    for key in keys:
+        if key not in known:
+            last = key.rpartition(".")[2]
+            elsewhere = [other for other in known if other.rpartition(".")[2] == last]
+            hint = f" Did you mean {elsewhere[0]}?" if elsewhere else nearest(key, known)
+            if not hint:
+                by_last = {other.rpartition(".")[2]: other for other in known}
+                hint = next((f" Did you mean {full}?" for end, full in by_last.items() if nearest(last, [end])), "")
+            raise InputError(f"There is no key {key}.{hint or ' --help lists the keys.'}")
+
+
+def keys_of(schema: type[Settings], prefix: str = "") -> list[str]:
+    return [prefix + name for name in schema.model_fields]
+
+
+def validate(schema: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+    """Build `schema` from those of `values` that are its keys behind `prefix`."""
+    typed = {
+        name: _interpret(prefix + name, values[prefix + name], field.annotation)
+        for name, field in schema.model_fields.items()
+        if prefix + name in values
+    }
+    try:
+        return schema(**typed)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        reason = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not fault["loc"]:
+            raise InputError(f"{reason}.") from None
+        key = f"{prefix}{fault['loc'][0]}"
+        if key not in values:
+            raise InputError(f"{key} needs a value.") from None
+        shown = values[key] if isinstance(values[key], str) else reprlib.repr(values[key])
+        raise InputError(f"{key}={shown[:80]}: {reason}.") from None
+
+
+def _interpret(key: str, value: Any, annotation: Any) -> Any:
+    """Paths and words are taken literally; other text goes through Hydra's grammar."""
+    kinds = (annotation, *get_args(annotation))
+    if isinstance(value, str) and type(None) in kinds:
+        if value.lower() == "null" or (isinstance(value, FileText) and value in ("", "~")):
+            return None
+    if Path in kinds and isinstance(value, str | os.PathLike):
+        if value == "":
+            raise InputError(f"{key}= needs a path.")
+        path = Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises for a name such as ~backup)
+        return value.folder / path if isinstance(value, FileText) else path.absolute()
+    if not isinstance(value, str):
+        return value
+    if str in kinds or get_origin(annotation) is Literal:
+        return str(value)
+    try:
+        override = OverridesParser.create().parse_override(f"key={value}")
+    except HydraException:
+        return value  # for pydantic to say what was expected
+    if override.is_sweep_override():
+        raise InputError(f"{key}={value}: should be one value, with a point for decimals and no thousands separator.")
+    return override.value()

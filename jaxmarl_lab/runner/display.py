@@ -1,0 +1,93 @@
+"""What the terminal shows: progress, and the table of figures."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jaxmarl_lab.runner.summary import Summary
+
+
+class Display:
+    """A live bar on a terminal, and a plain line for each evaluation anywhere else."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        if not self._console.is_terminal:
+            self._console.width = 200
+        self._bar = progress.Progress(
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(bar_width=None),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(compact=True),
+            progress.TextColumn("{task.fields[figures]}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("", total=None, figures="")
+        self._live = self._console.is_interactive and not quiet
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+
+    def phase(self, name: str) -> None:
+        self._bar.update(self._task, description=name)
+        if not self._live:
+            self.say(f"{name}...")
+
+    def advance(self, step: int, total: int) -> None:
+        self._bar.update(self._task, completed=step, total=total)
+
+    def evaluated(self, step: int, total: int, seconds: float, figures: Mapping[str, float]) -> None:
+        parts = [f"{name} {value:.4g}" for name, value in figures.items()]
+        self._bar.update(self._task, figures="  ".join(parts[:2]))
+        if not self._live:
+            self.say(f"step {step:>{len(f'{total:,}')},}/{total:,}  {seconds:5.0f} s  {'  '.join(parts)}")
+
+    def table(self, summary: Summary) -> None:
+        columns = {summary["algo"]: summary["metrics"], **summary["baselines"]}
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table.add_column("metric", overflow="fold")
+        for name in columns:
+            table.add_column(Text(name), justify="right", overflow="fold")
+        for metric in summary["metrics"]:
+            table.add_row(Text(metric), *(_figure(figures[metric]) for figures in columns.values()))
+        self.say("")
+        self._console.print(table)
+        self.say(f"\n{_method(summary)}")
+        for case in summary["diverged"]:
+            self.say(f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before.")
+
+
+def _figure(figure: Mapping[str, Any]) -> str:
+    mean, stderr = figure["mean"], figure["stderr"]
+    if mean is None:
+        return "n/a"
+    if not stderr:
+        return f"{mean:.4g}"
+    decimals = min(5, max(0, 1 - math.floor(math.log10(stderr))))
+    return f"{mean:z.{decimals}f} ± {stderr:.{decimals}f}"
+
+
+def _method(summary: Summary) -> str:
+    seeds = len(summary["seeds"])
+    spread = f"{seeds} seeds (baselines: over episodes)" if seeds > 1 else "episodes"
+    weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] else ""
+    return (
+        f"Mean ± standard error over {spread}; the same {summary['episodes']} episodes in each column.\n"
+        f"{summary['env']}, {summary['simulator']} simulator; {weights}{summary['actions']} actions."
+    )

@@ -1,0 +1,121 @@
+"""Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Baseline, Env, HasBaselines, TimeStep, random_action
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.runner import keys
+from jaxmarl_lab.trees import select, size_in_bytes, take
+
+BATCH_EPISODES = 64
+BATCH_BYTES = 50_000_000  # of env state in play at once; a step needs some multiple of it
+
+Results = dict[str, np.ndarray]
+"""Each metric's value in each episode: [seeds, episodes]."""
+
+
+class Actor(NamedTuple):
+    initial_carry: Callable[[Array], Any]
+    act: Callable[[Any, Array, Any, Any, TimeStep], tuple[Any, Array]]
+    """(params, keys, carry, env state, timestep) to (carry, action), batched over episodes."""
+
+
+def learned(algorithm: Algorithm) -> Actor:
+    return Actor(
+        algorithm.initial_carry,
+        lambda params, keys, carry, state, timestep: algorithm.act_batch(params, keys, carry, timestep),
+    )
+
+
+def scripted(baseline: Baseline) -> Actor:
+    return Actor(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
+
+
+def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
+    own = env.baselines() if isinstance(env, HasBaselines) else {}
+    return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
+
+
+def reference_baselines(env: Env[Any]) -> Mapping[str, Baseline]:
+    """What a result is set beside: the env's own baselines, or random play where it has none."""
+    return env.baselines() if isinstance(env, HasBaselines) else all_baselines(env)
+
+
+class _Game(NamedTuple):
+    key: Array
+    state: Any
+    timestep: TimeStep
+    carry: Any
+    reward: Array
+    length: Array
+
+
+class Player:
+    """Plays one actor, with a set of weights for each of `seeds`, a batch of episodes at a time."""
+
+    def __init__(self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1) -> None:
+        self._env, self._actor, self._seeds = env, actor, seeds
+        each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
+        self._batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
+        self._begin, self._advance = jax.jit(self._begin_all), jax.jit(self._advance_all)
+
+    def compile(self, params: Any) -> None:
+        """Compile ahead, for weights shaped like `params`; otherwise the first use does."""
+        begin = self._begin.lower(*[np.int32(0)] * 3)
+        begin.compile()
+        self._advance.lower(params, begin.out_info, np.int32(0)).compile()
+
+    def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
+        batches = []
+        for first in range(0, episodes, self._batch):
+            games = self._begin(np.int32(purpose), np.int32(seed), np.int32(first))
+            batches.append(jax.device_get(self._advance(params, games, np.int32(self._env.spec.max_steps))[1]))
+        spec = self._env.spec
+        names = sorted(batches[0], key=lambda name: (*spec.headline, name).index(name))
+        return {
+            name: np.concatenate([batch[name] for batch in batches], 1)[:, :episodes].astype(float) for name in names
+        }
+
+    def record(self, params: Any, purpose: int, seed: int) -> Any:
+        """The env's states through the first episode of the first seed, stacked over time."""
+        games, states = self._begin(np.int32(purpose), np.int32(seed), np.int32(0)), []
+        while True:
+            state, timestep = take(jax.device_get((games.state, games.timestep)), (0, 0))
+            states.append(jax.tree.map(np.array, state))
+            if timestep.done or len(states) > self._env.spec.max_steps:
+                return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+            games = self._advance(params, games, np.int32(1))[0]
+
+    def _begin_all(self, purpose: Array, seed: Array, first: Array) -> _Game:
+        def begin(episode: Array) -> _Game:
+            key, reset_key, carry_key = jax.random.split(jax.random.fold_in(keys.stream(purpose, seed), episode), 3)
+            return _Game(
+                key, *self._env.reset(reset_key), self._actor.initial_carry(carry_key), jnp.zeros(()), jnp.int32(0)
+            )
+
+        # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
+        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self._seeds, self._batch)))
+
+    def _advance_all(self, params: Any, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
+        def unfinished(loop: tuple[_Game, Array]) -> Array:
+            return ~loop[0].timestep.done.all() & (loop[1] < steps)
+
+        # The loop stands outside `vmap`, so it can stop early and still hold a call to the host.
+        games, _ = jax.lax.while_loop(
+            unfinished, lambda loop: (jax.vmap(self._step)(params, loop[0]), loop[1] + 1), (games, jnp.int32(0))
+        )
+        general = {"return": games.reward, "length": games.length, "truncated": games.timestep.truncated}
+        return games, general | jax.vmap(jax.vmap(self._env.metrics))(games.state)
+
+    def _step(self, params: Any, games: _Game) -> _Game:
+        key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)
+        carry, action = self._actor.act(params, act_key, games.carry, games.state, games.timestep)
+        state, timestep = jax.vmap(self._env.step)(step_key, games.state, action)
+        reward = games.reward + self._env.spec.team_reward(timestep.reward)
+        return select(games.timestep.done, games, _Game(key, state, timestep, carry, reward, games.length + 1))

@@ -1,0 +1,102 @@
+"""A run folder: what lies where, its lock, and its config.yaml. Nothing that it needs lies outside it."""
+
+import itertools
+import platform
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+
+import filelock
+import yaml
+
+from envs_native import InputError
+from jaxmarl_lab.config import sources
+from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.runner.checkpoints import Checkpoints
+from jaxmarl_lab.runner.files import write_text
+
+LOCK = ".lock"
+LIBRARIES = ("jaxmarl_lab", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.config = self.path / "config.yaml"
+        self.summary = self.path / "summary.json"
+        self.initial_weights = self.path / "inputs" / "init"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+
+    @property
+    def resume_command(self) -> str:
+        return f"python -m jaxmarl_lab.train {shlex.quote(f'resume={self.path}')}"
+
+    def read_config(self) -> sources.Values:
+        if not self.config.is_file():
+            raise InputError(
+                f"{self.path} is not a run folder: {'no config.yaml' if self.path.exists() else 'it does not exist'}."
+            )
+        return sources.read_file(self.config)
+
+    def write_config(self, config: Config) -> None:
+        """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
+        content = config.as_dict()
+        for section, part in (("algo", config.algo), ("env", config.env)):
+            for key, value in part.settings:
+                if isinstance(value, Path) and value.is_file():
+                    copy = self.path / "inputs" / f"{section}.{key}" / value.name
+                    if copy != value:
+                        copy.parent.mkdir(parents=True, exist_ok=True)
+                        shutil.copyfile(value, copy)
+                    content[section][key] = copy.relative_to(self.path).as_posix()
+        content = {"format": sources.FORMAT, **content, "versions": _versions()}
+        write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    def refuse_if_taken(self) -> None:
+        if self.path.exists() and (not self.path.is_dir() or any(item.name != LOCK for item in self.path.iterdir())):
+            hint = f", or continue that run: {self.resume_command}" if self.config.exists() else "."
+            raise InputError(f"out={self.path} exists already, and is never overwritten. Choose another{hint}")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock for this process, so it ends with the process, however that ends."""
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def claim_default(config: Config) -> RunFolder:
+    """Create runs/<algo>-<env>-<time>, with a number after it if another run began in the same second."""
+    name = f"{config.algo.name}-{config.env.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not path.exists():
+                raise InputError(f"Cannot create {path.absolute()}: {error.strerror}. Give out=DIR.") from None
+    return RunFolder(path)
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        try:
+            found[library] = metadata.version(library)
+        except metadata.PackageNotFoundError:
+            found[library] = "not installed"
+    return found

@@ -1,0 +1,61 @@
+"""What the machine offers a run: memory, disk and the compilation cache."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import jax
+import psutil
+from jax.experimental.compilation_cache import compilation_cache
+
+from envs_native import InputError
+from jaxmarl_lab.runner.checkpoints import KEPT
+
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled programs in the user's cache folder, unless JAX has been given a folder already."""
+    if not jax.config.jax_compilation_cache_dir:
+        try:
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxmarl_lab")
+            folder.mkdir(parents=True, exist_ok=True)
+        except (OSError, RuntimeError):
+            return  # with nowhere to write, every run compiles
+        compilation_cache.set_cache_dir(str(folder))
+        compilation_cache.reset_cache()
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def free_memory() -> int:
+    """Bytes that the host can still give this process."""
+    free = psutil.virtual_memory().available
+    for limit in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def refuse_if_too_large(state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path) -> None:
+    """`state_bytes` is what a checkpoint holds of all seeds; `footprint` is the algorithm's estimate for one."""
+    keys = [f"algo.{max(footprint, key=footprint.__getitem__)}"] if footprint else []
+    advice = f"Lower {' or '.join(keys + ['seeds'] * (seeds > 1)) or 'the sizes of the algorithm'}."
+    working = max(state_bytes, seeds * sum(footprint.values()))
+    device = jax.devices()[0]
+    stats = device.memory_stats() if device.platform != "cpu" else None
+    # Saving and restoring hold one more copy of the state on the host.
+    needs = [("memory", state_bytes * 2 if stats else working + state_bytes, free_memory())]
+    if stats and "bytes_limit" in stats:
+        needs.append((f"memory on the {device.device_kind}", working, stats["bytes_limit"] - stats["bytes_in_use"]))
+    disk = next(path for path in (folder, *folder.parents) if path.exists())
+    held = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*") if file.is_file())
+    needs.append((f"disk for checkpoints in {disk}", (KEPT + 1) * state_bytes, shutil.disk_usage(disk).free + held))
+    for what, needed, free in needs:
+        if needed > free:
+            raise InputError(f"This run needs about {_size(needed)} of {what}, and {_size(free)} is free. {advice}")
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"

@@ -1,0 +1,77 @@
+"""The training program: an algorithm's iterations in one jitted loop, vmapped over seeds."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxmarl_lab.algos import Algorithm, Clock
+from jaxmarl_lab.algos.base import Hyper
+from jaxmarl_lab.runner import keys
+
+MAX_LOGS = 64
+
+
+class TrainState(NamedTuple):
+    """All that training changes. Every leaf has a leading axis over seeds."""
+
+    learner: Any
+    log_sums: Array  # [MAX_LOGS] since the last row of train.csv, in the order of `Program.log_names`
+    log_counts: Array
+
+
+class Program:
+    """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
+
+    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int) -> None:
+        self.algorithm = algorithm
+        self.log_names: list[str] = []  # known once `advance` has been traced
+        self._seeds, self._horizon = np.asarray(seeds, np.uint32), np.int32(horizon)
+        self._hyper = {key: np.full(len(seeds), value) for key, value in algorithm.config.hyper().items()}
+        self._start = jax.jit(jax.vmap(self._start_seed))
+        self.shapes: TrainState = self._start.eval_shape(self._seeds, None, self._hyper)
+
+    def compile(self) -> None:
+        lowered = jax.jit(self._iterate, donate_argnums=0).lower(self.shapes, self._hyper, *[np.int32(0)] * 3)
+        self.compiled = lowered.compile()
+
+    def start(self, params: Any = None) -> TrainState:
+        """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
+        return self._start(self._seeds, params, self._hyper)
+
+    def advance(self, state: TrainState, done: int, iterations: int) -> TrainState:
+        """Run `iterations` after the `done` so far. `state` is used up."""
+        counts = np.int32(done), np.int32(iterations), self._horizon
+        return jax.block_until_ready(self.compiled(state, self._hyper, *counts))
+
+    def drain_logs(self, state: TrainState) -> tuple[TrainState, dict[str, np.ndarray]]:
+        """Each logged scalar's mean [seeds] since the last call; NaN where there was none."""
+        sums, counts = np.asarray(state.log_sums), np.asarray(state.log_counts)
+        means = sums / np.where(counts > 0, counts, np.nan)
+        cleared = state._replace(log_sums=jnp.array(np.zeros_like(sums)), log_counts=jnp.array(np.zeros_like(counts)))
+        return cleared, dict(zip(self.log_names, means.T, strict=False))
+
+    def _start_seed(self, seed: Array, params: Any, hyper: Hyper) -> TrainState:
+        params_key, key = jax.random.split(keys.stream(keys.TRAINING, seed))
+        if params is None:
+            params = self.algorithm.init_params(params_key)
+        return TrainState(self.algorithm.init(key, params, hyper), jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
+
+    def _iterate(self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array) -> TrainState:
+        def one_seed(clock: Clock, state: TrainState, hyper: Hyper) -> TrainState:
+            learner, logs = self.algorithm.iterate(state.learner, hyper, clock)
+            if len(logs) > MAX_LOGS:
+                raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
+            self.log_names = list(logs)
+            values = jnp.array([*logs.values(), *[0.0] * (MAX_LOGS - len(logs))], state.log_sums.dtype)
+            logged = ~jnp.isnan(values)
+            return TrainState(learner, state.log_sums + jnp.where(logged, values, 0.0), state.log_counts + logged)
+
+        def all_seeds(iteration: Array, state: TrainState) -> TrainState:
+            clock = Clock(iteration * self.algorithm.config.steps_per_iteration, horizon)
+            return jax.vmap(partial(one_seed, clock))(state, hyper)
+
+        return jax.lax.fori_loop(done, done + iterations, all_seeds, state)

@@ -1,0 +1,144 @@
+"""A run folder, opened for use: its logs, its policies, and fresh evaluations."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from envs_native import Env, InputError, TimeStep
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config.schema import Config, EvaluateSettings
+from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
+from jaxmarl_lab.runner import storage
+from jaxmarl_lab.runner.checkpoints import Restored
+from jaxmarl_lab.runner.episodes import learned
+from jaxmarl_lab.runner.evaluation import evaluate_actor, evaluate_baseline
+from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.summary import Summary
+from jaxmarl_lab.trees import take
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """One seed's trained policy for one env copy. Pure: `jit`, `vmap` and `scan` it."""
+
+    algorithm: Algorithm
+    params: Any
+
+    def init(self, key: Array) -> Any:
+        """The carry at the start of an episode."""
+        return self.algorithm.initial_carry(key)
+
+    def __call__(self, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        spec = self.algorithm.env.spec
+        if timestep.obs.features.shape != (spec.num_agents, *spec.features):
+            raise InputError(
+                f"This policy is set up for features of shape {(spec.num_agents, *spec.features)}, not "
+                f"{timestep.obs.features.shape}. For another env, use run.policy(env=env); for a batch, jax.vmap."
+            )
+        return self.algorithm.act(self.params, key, carry, timestep)
+
+
+class Run:
+    """A finished or unfinished run. Opening one changes nothing in its folder."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = RunFolder(Path(os.path.expanduser(path)))  # noqa: PTH111
+        self._values = self._folder.read_config()
+        self._config = compose.check(self._values)
+
+    def __repr__(self) -> str:
+        return f"<Run {self._config.algo.name} on {self._config.env.name}, seeds {self.seeds}, in {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        return self._folder.path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings, nested as in config.yaml."""
+        return self._config.as_dict()
+
+    @property
+    def seeds(self) -> list[int]:
+        return self._config.train.seed_values
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """The columns of metrics.csv: `seed`, `step`, then each metric. `pandas.DataFrame` takes it as it is."""
+        return read_table(self.path / "metrics.csv")
+
+    @property
+    def summary(self) -> Summary | None:
+        """summary.json, or None if the run has not finished."""
+        return json.loads(self._folder.summary.read_text("utf-8")) if self._folder.summary.exists() else None
+
+    def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
+        """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
+        validate(EvaluateSettings, {"checkpoint": checkpoint})
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
+        if env is None:
+            env = compose.build_env(self._config.env, {})[0]
+        algorithm = compose.build_algorithm(self._config.algo, env, self._config.env.name)
+        params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
+        return Policy(algorithm, jax.device_put(take(params, 0 if seed is None else self.seeds.index(seed))))
+
+    def evaluate(self, *, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Summary:
+        """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
+
+        `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `render` or `out`; `overrides`
+        changes the env, as in `{"env.num_aircraft": 100}`.
+        """
+        given = sources.flatten({**settings, **(overrides or {})})
+        for key in given:
+            if key.startswith("algo.") or (key in ("env.name", "env.target") and given[key] != self._values.get(key)):
+                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only env.KEY settings can change.")
+        refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings))
+        options = validate(EvaluateSettings, {"episodes": self._config.train.episodes} | given)
+        env, env_part = compose.build_env(compose.part("env", self._values | given), given)
+        options = options.model_copy(update={"episodes": options.episodes or self._config.train.episodes})
+        if options.policy is not None:
+            return evaluate_baseline(env, env_part, options)
+        algorithm = compose.build_algorithm(self._config.algo, env, env_part.name)
+        restored = self.restore_for(algorithm, replace(self._config, env=env_part))
+        return evaluate_actor(
+            env,
+            env_part,
+            options,
+            learned(algorithm),
+            restored.weights.choose(options.checkpoint),
+            algo=self._config.algo.name,
+            actions=algorithm.actions,
+            seeds=self.seeds,
+            checkpoint=options.checkpoint,
+            selection=restored.weights.selection,
+            timing=restored.timing,
+        )
+
+    def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
+        """This run's weights, without its replay, provided that they fit `algorithm`, which `config` describes."""
+        shapes = jax.eval_shape(lambda: jax.vmap(algorithm.init_params)(jax.random.split(jax.random.key(0), 1)))
+        own, other = sources.flatten(self.config), sources.flatten(config.as_dict())
+        try:
+            restored = self._folder.checkpoints.restore(shapes)
+            if (stored := len(restored.weights.selection.best_step)) != len(self.seeds):
+                raise storage.Misfit(f"it has {stored} seeds")
+        except storage.Misfit as error:
+            changed = [f"{key}={own[key]}" for key in own if "." in key and other.get(key, own[key]) != own[key]]
+            hint = f" It was trained with {', '.join(changed)}." if changed else ""
+            raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
+        return restored
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder."""
+    return Run(path)

@@ -1,0 +1,58 @@
+"""Which weights of each seed are worth keeping."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from envs_native import EnvSpec
+
+
+class Selection(NamedTuple):
+    """Held on the host. Every leaf has a leading axis over seeds."""
+
+    best: Any  # the weights with the best validation score
+    best_score: np.ndarray  # signed, so that higher is better
+    best_step: np.ndarray
+    last_good: Any  # the weights at the last evaluation before any divergence
+    diverged_at: np.ndarray  # the step on which it was found, or -1
+
+    @classmethod
+    def start(cls, params: Any) -> Self:
+        """Also takes shapes from `jax.eval_shape`."""
+        seeds = len(jax.tree.leaves(params)[0])
+        zeros = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), params)
+        return cls(zeros, np.full(seeds, -np.inf), np.zeros(seeds, np.int64), zeros, np.full(seeds, -1, np.int64))
+
+    @property
+    def healthy(self) -> np.ndarray:
+        return self.diverged_at < 0
+
+    def note_divergence(self, params: Any, logs: dict[str, np.ndarray], step: int) -> Self:
+        """Mark the seeds whose weights are no longer finite, or whose losses have overflowed."""
+        broken = ~_finite(params) | np.isinf(list(logs.values())).any(0)
+        return self._replace(diverged_at=np.where(self.healthy & broken, step, self.diverged_at))
+
+    def note_evaluation(self, params: Any, means: dict[str, np.ndarray], spec: EnvSpec, step: int) -> Self:
+        """Keep `params` for the seeds that improved. Of equal scores the later wins, as it has trained for longer."""
+        score = means[spec.score] * (-1 if spec.score in spec.lower_is_better else 1)
+        score = np.where(np.isnan(score), -np.inf, score)
+        better = self.healthy & (score >= self.best_score)
+        return self._replace(
+            best=_choose(better, params, self.best),
+            best_score=np.where(better, score, self.best_score),
+            best_step=np.where(better, step, self.best_step),
+            last_good=_choose(self.healthy, params, self.last_good),
+        )
+
+    def latest(self, params: Any) -> Any:
+        """The current weights, or for a seed that has diverged its last good ones."""
+        return _choose(self.healthy & _finite(params), params, self.last_good)
+
+
+def _finite(params: Any) -> np.ndarray:
+    return np.all([np.isfinite(np.asarray(leaf)).reshape(len(leaf), -1).all(1) for leaf in jax.tree.leaves(params)], 0)
+
+
+def _choose(seeds: np.ndarray, new: Any, old: Any) -> Any:
+    return jax.tree.map(lambda left, right: np.where(seeds.reshape(-1, *[1] * (left.ndim - 1)), left, right), new, old)

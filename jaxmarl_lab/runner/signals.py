@@ -1,0 +1,32 @@
+"""Ctrl-C and SIGTERM, put off until the run can save."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class StopRequest:
+    """The first signal is noted while `deferred`; any other raises KeyboardInterrupt at once."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+        self.deferred = False
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        repeated, self.signal = self.signal == signal.SIGINT == number, number
+        if repeated or not self.deferred:
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def stop_requests() -> Iterator[StopRequest]:
+    request = StopRequest()
+    on_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
+    before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,75 @@
+"""The figures of an evaluation, in the shape that summary.json and `evaluate` share."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from envs_native import Env
+from jaxmarl_lab.analysis.statistics import mean_and_stderr
+from jaxmarl_lab.config.schema import Part
+from jaxmarl_lab.config.sources import FORMAT
+from jaxmarl_lab.runner import keys
+from jaxmarl_lab.runner.episodes import Player, Results, reference_baselines, scripted
+from jaxmarl_lab.runner.selection import Selection
+
+Summary = dict[str, Any]
+
+
+def summarise(
+    results: Results,
+    env: Env[Any],
+    env_part: Part,
+    *,
+    algo: str,
+    actions: str,
+    episode_seed: int,
+    seeds: list[int],
+    checkpoint: str | None = None,
+    selection: Selection | None = None,
+    timing: Mapping[str, float] | None = None,
+) -> Summary:
+    """Sum up `results`, and play the env's baselines on the same test episodes."""
+    episodes = results["return"].shape[1]
+    baselines = {
+        name: Player(env, scripted(baseline), episodes).play(None, keys.TEST, episode_seed, episodes)
+        for name, baseline in reference_baselines(env).items()
+        if name != algo
+    }
+    diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()
+    return {
+        "format": FORMAT,
+        "algo": algo,
+        "env": env_part.name,
+        "simulator": env.spec.simulator,
+        "seeds": seeds,
+        "episodes": episodes,
+        "checkpoint": checkpoint,
+        "actions": actions,
+        "stderr_over": "seeds" if len(seeds) > 1 else "episodes",
+        "metrics": {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()},
+        "baselines": {
+            baseline: {name: _figure(values) for name, values in played.items()}
+            for baseline, played in baselines.items()
+        },
+        "timing": dict(timing or {"compile_seconds": 0.0, "train_seconds": 0.0, "env_steps": 0}),
+        "episode_seed": episode_seed,
+        "env_settings": env_part.settings.model_dump(mode="json"),
+        "diverged": [{"seed": seed, "step": step} for seed, step in diverged if step >= 0],
+    }
+
+
+def _figure(values: np.ndarray) -> dict[str, Any]:
+    samples = values[0] if len(values) == 1 else mean_and_stderr(values)[0]
+    mean, stderr = mean_and_stderr(samples)
+    return {"mean": _number(mean), "stderr": _number(stderr)}
+
+
+def _per_seed(values: np.ndarray) -> list[float | None]:
+    return [_number(mean) for mean in mean_and_stderr(values)[0]]
+
+
+def _number(value: Any) -> float | None:
+    """JSON has no NaN."""
+    return float(value) if math.isfinite(value) else None
