@@ -1,0 +1,35 @@
+import os
+import shutil
+
+import jax
+import pytest
+from hypothesis import settings
+
+import jaxmarl_lab
+from tests.helpers import SMALL_DGN
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+jax.config.update("jax_default_matmul_precision", "highest")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Compiled programs go to a folder of this test run's own, which the commands that it starts share."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def empty_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A short DGN run on a small airspace. Tests that change it take `trained_copy`."""
+    return jaxmarl_lab.fit(overrides=SMALL_DGN, out=tmp_path_factory.mktemp("trained") / "run", quiet=True)
+
+
+@pytest.fixture
+def trained_copy(trained, tmp_path):
+    return shutil.copytree(trained.path, tmp_path / "copy")

@@ -1,0 +1,79 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+
+SMALL_DGN = {
+    "algo": "dgn",
+    "seeds": 2,
+    "seed": 5,
+    "steps": 1024,
+    "eval_every": 256,
+    "episodes": 6,
+    "validation_episodes": 4,
+    "env.num_aircraft": 6,
+    "env.size": 40,
+    "env.max_steps": 40,
+    "algo.hidden": 8,
+    "algo.heads": 2,
+    "algo.num_envs": 4,
+    "algo.rollout_steps": 16,
+    "algo.updates": 2,
+    "algo.batch_size": 8,
+    "algo.replay_frames": 256,
+    "algo.warmup_steps": 128,
+}
+# An algorithm and an env that compile in a moment, for tests of the runner itself.
+TOY = {
+    "algo": "custom",
+    "algo.target": "tests.probes:Drifter",
+    "env": "custom",
+    "env.target": "tests.probes:Dial",
+    "algo.num_envs": 1,
+    "algo.rollout_steps": 1,
+    "steps": 20,
+    "eval_every": 2,
+    "episodes": 4,
+    "validation_episodes": 4,
+}
+
+
+def words(values):
+    return [f"{key}={value}" for key, value in values.items()]
+
+
+def start_command(module, *arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", f"jaxmarl_lab.{module}", *arguments],
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run_command(module, *arguments, **environment):
+    process = start_command(module, *arguments, **environment)
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == 0, err
+    return out
+
+
+def assert_same_bits(left, right):
+    assert jax.tree.structure(left) == jax.tree.structure(right)
+    for one, other in zip(jax.tree.leaves(left), jax.tree.leaves(right), strict=True):
+        assert np.asarray(one).tobytes() == np.asarray(other).tobytes()
+
+
+def assert_same_run(left, right):
+    for name in ("metrics.csv", "train.csv", "episodes.csv", "final_episodes.csv"):
+        assert (left.path / name).read_bytes() == (right.path / name).read_bytes(), name
+    for seed in left.seeds:
+        for checkpoint in ("best", "latest"):
+            assert_same_bits(left.policy(seed, checkpoint).params, right.policy(seed, checkpoint).params)

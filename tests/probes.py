@@ -1,0 +1,160 @@
+"""Tiny envs with known answers, and a toy algorithm."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bridges import batched_host_call
+from envs_native import Box, Discrete, EnvSpec, Observation, TimeStep
+from jaxmarl_lab.algos import Algorithm, AlgorithmConfig
+
+
+def timestep(features, reward, *, acting=None, terminated=False, truncated=False, action_mask=None):
+    agents = len(features)
+    terminated = jnp.broadcast_to(terminated, agents)
+    return TimeStep(
+        Observation(jnp.asarray(features, float), action_mask),
+        jnp.broadcast_to(jnp.asarray(reward, float), agents),
+        ~terminated,
+        ~terminated if acting is None else acting & ~terminated,
+        terminated,
+        jnp.asarray(truncated),
+    )
+
+
+class Probe:
+    def metrics(self, state):
+        return {}
+
+
+class Endless(Probe):
+    """Pays 1 a step until time is up, so its value is 1 / (1 - gamma). Only action 1 is available."""
+
+    spec = EnvSpec(num_agents=1, features=(1,), action=Discrete(2), max_steps=2)
+
+    def reset(self, key):
+        return jnp.int32(0), timestep([[1.0]], 0.0, action_mask=jnp.array([[False, True]]))
+
+    def step(self, key, state, action):
+        reward = jnp.where(action == 1, 1.0, 100.0)
+        return state + 1, timestep([[1.0]], reward, truncated=state >= 1, action_mask=jnp.array([[False, True]]))
+
+
+class TakeTurns(Probe):
+    """Two teams move in turn, twice each. Copying the cue earns 1, paid a step late: during the other's move."""
+
+    spec = EnvSpec(num_agents=2, features=(2,), action=Discrete(2), max_steps=5, teams=(0, 1))
+
+    def _show(self, turn, cue, reward):
+        features = jnp.tile(jnp.array([2.0 * cue - 1, turn >= 2]), (2, 1))
+        return timestep(features, reward, acting=(jnp.arange(2) == turn % 2) & (turn < 4), terminated=turn >= 5)
+
+    def reset(self, key):
+        cue = jax.random.bernoulli(key)
+        return (jnp.int32(0), cue, jnp.zeros(2)), self._show(jnp.int32(0), cue, 0.0)
+
+    def step(self, key, state, action):
+        turn, cue, owed = state
+        earned = ((jnp.arange(2) == turn % 2) & (action == cue)).astype(float)
+        cue = jax.random.bernoulli(key)
+        return (turn + 1, cue, earned), self._show(turn + 1, cue, owed)
+
+
+class Whisper(Probe):
+    """Each of two agents earns 1 for naming the cue that only the other sees."""
+
+    spec = EnvSpec(num_agents=2, features=(2,), action=Discrete(2), max_steps=1)
+
+    def reset(self, key):
+        cues = jax.random.bernoulli(key, shape=(2,))
+        return cues, timestep(jax.nn.one_hot(cues, 2), 0.0)
+
+    def step(self, key, state, action):
+        return state, timestep(jnp.zeros((2, 2)), action == state[::-1], terminated=True)
+
+
+class Hosted(Probe):
+    """Copy the cue, three times. The cue and the clock live on the host, under a handle for each copy."""
+
+    spec = EnvSpec(num_agents=1, features=(1,), action=Discrete(2), max_steps=3)
+    batches = []  # noqa: RUF012 (the size of every call, of every instance)
+
+    def __init__(self):
+        self.worlds = []
+        scalar = [jax.ShapeDtypeStruct((), kind) for kind in (np.int32, np.int32, np.float32, np.int32)]
+        self._call = batched_host_call(self._host, tuple(scalar))
+
+    def _host(self, handles, noise, actions, resets):
+        self.batches.append(len(handles))
+        answers = []
+        for handle, bits, action, reset in zip(handles, noise, actions, resets, strict=True):
+            if handle < 0:
+                handle = len(self.worlds)
+                self.worlds.append(None)
+            cue, time = (None, -1) if reset else self.worlds[handle]
+            self.worlds[handle] = (bits[0] % 2, time + 1)
+            answers.append((handle, bits[0] % 2, action[0] == cue, time + 1))
+        return tuple(zip(*answers, strict=True))
+
+    def step_or_reset(self, key, state, action, reset):
+        handle, cue, reward, time = self._call(state, jax.random.key_data(key), action, reset)
+        return handle, timestep((2.0 * cue - 1).reshape(1, 1), reward, terminated=time >= 3)
+
+    def reset(self, key):
+        return self.step_or_reset(key, jnp.int32(-1), jnp.zeros(1, jnp.int32), True)
+
+    def step(self, key, state, action):
+        return self.step_or_reset(key, state, action, False)
+
+
+class Dial(Probe):
+    """One continuous action, best at 1. The metric `luck` tells episodes apart."""
+
+    spec = EnvSpec(num_agents=1, features=(1,), action=Box(1, -9.0, 9.0), max_steps=1)
+
+    def reset(self, key):
+        return jax.random.uniform(key), timestep([[0.0]], 0.0)
+
+    def step(self, key, state, action):
+        return state, timestep([[0.0]], -jnp.abs(action[:, 0] - 1), terminated=True)
+
+    def metrics(self, state):
+        return {"luck": state}
+
+
+class DrifterConfig(AlgorithmConfig):
+    traced = ("rate",)
+    rate: float = 0.1
+    explode_above: float = 2.0
+
+
+class DrifterState(NamedTuple):
+    params: dict
+    key: jax.Array
+
+
+class Drifter(Algorithm):
+    """Turns the dial by `rate` each iteration. It counts its steps in its carry. At step 7, unlucky seeds go NaN."""
+
+    Config = DrifterConfig
+
+    def init_params(self, key):
+        return {"dial": jnp.zeros(()), "fate": jax.random.uniform(key)}
+
+    def init(self, key, params, hyper):
+        return DrifterState(params, key)
+
+    def iterate(self, state, hyper, clock):
+        key, noise_key = jax.random.split(state.key)
+        doomed = (state.params["fate"] > self.config.explode_above) & (clock.step == 6)
+        dial = state.params["dial"] + hyper["rate"] + 1e-3 * jax.random.uniform(noise_key)
+        params = {**state.params, "dial": jnp.where(doomed, jnp.nan, dial)}
+        return DrifterState(params, key), {"loss": (dial - 1) ** 2, "progress": clock.step / clock.horizon}
+
+    def initial_carry(self, key):
+        return jnp.int32(0)
+
+    def act(self, params, key, carry, timestep):
+        return carry + 1, params["dial"].reshape(1, 1)

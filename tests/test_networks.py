@@ -1,0 +1,113 @@
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envs_native import Graph
+from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
+from tests.helpers import DATA
+
+AGENTS = 6
+seeds = st.integers(0, 2**32 - 1)
+
+
+def random_input(seed, kind):
+    random = np.random.default_rng(seed)
+    slots = 2 if kind == "sparse" else AGENTS
+    mask, neighbours = random.random((AGENTS, slots)) < 0.7, None
+    if kind == "sparse":
+        others = np.stack([random.permutation(np.delete(np.arange(AGENTS), agent))[:2] for agent in range(AGENTS)])
+        neighbours = np.where(mask, others, np.arange(AGENTS)[:, None])
+    else:
+        mask &= ~np.eye(AGENTS, dtype=bool)
+    edges = None if kind == "dense" else random.normal(size=(AGENTS, slots, 3))
+    return jax.device_put((random.normal(size=(AGENTS, 4)), Graph(mask, random.random(mask.shape) * mask, neighbours, edges)))
+
+
+@cache
+def network(kind):
+    """Jitted functions for all agents at once, and for each through its own receptive field."""
+    module = GraphNetwork(outputs=3, hidden=8, heads=2, layers=2)
+    params = fresh_params(module, jax.random.key(0), *random_input(0, kind))
+
+    def one(features, graph, agent):
+        return module.apply(params, *graphs.focus(features, graph, agent, 2), focused=True)[0][0]
+
+    def whole(params, features, graph):
+        return module.apply(params, features, graph)[0]
+
+    return params, jax.jit(whole), jax.jit(lambda *view: jax.vmap(one, (None, None, 0))(*view, jnp.arange(AGENTS)))
+
+
+kinds = pytest.mark.parametrize("kind", ["sparse", "dense", "dense with edges"])
+
+
+@kinds
+@given(seed=seeds)
+def test_a_receptive_field_gives_what_the_whole_graph_does(kind, seed):
+    params, whole, each = network(kind)
+    view = random_input(seed, kind)
+    np.testing.assert_allclose(each(*view), whole(params, *view), atol=1e-5)
+
+
+@kinds
+@given(seed=seeds)
+def test_an_agent_hears_two_hops_and_no_further(kind, seed):
+    params, whole, _ = network(kind)
+    features, graph = random_input(seed, kind)
+    links = np.eye(AGENTS, dtype=bool)
+    targets = np.tile(np.arange(AGENTS), (AGENTS, 1)) if graph.neighbours is None else np.asarray(graph.neighbours)
+    links[np.nonzero(graph.mask)[0], targets[np.asarray(graph.mask)]] = True
+    change = np.abs(whole(params, features.at[0].add(3.0), graph) - whole(params, features, graph)).max(-1)
+    np.testing.assert_array_equal(change > 0, (links @ links)[:, 0])
+
+
+@kinds
+def test_every_weight_gets_a_gradient(kind):
+    """In the published network, queries and keys get none."""
+    params, whole, _ = network(kind)
+    gradient = jax.grad(lambda params: (whole(params, *random_input(1, kind)) ** 2).sum())(params)
+    assert min(np.abs(leaf).max() for leaf in jax.tree.leaves(gradient)) > 1e-5
+
+
+def windowed(sequence, window=3, present=None):
+    history, results = graphs.empty_history(sequence[0], window), []
+    for graph in sequence:
+        here = jnp.ones(len(graph.mask), bool) if present is None else present
+        history, result = graphs.apply_window(history, graph, here, 0.8)
+        results.append(result)
+    return results
+
+
+def test_the_window_is_a_weighted_mean_and_does_not_blow_up_as_the_published_one_does():
+    recorded = np.load(DATA / "airspace" / "dgn_update.npz")
+    c = recorded["window_in"]
+    found = np.stack([graph.weight for graph in windowed([Graph(weight > 0, weight) for weight in c])])
+    np.testing.assert_allclose(found[0], c[0], atol=1e-6)
+    np.testing.assert_allclose(found[1], (c[1] + 0.8 * c[0]) / 1.8, atol=1e-6)
+    np.testing.assert_allclose(found[2:], (c[2:] + 0.8 * c[1:-1] + 0.64 * c[:-2]) / 2.44, atol=1e-6)
+    np.testing.assert_allclose(found[2] * 2.44 / 3, recorded["window_original"][2], atol=1e-6)  # before it feeds back
+    assert found.max() <= 1 + 1e-6 < 100 < recorded["window_original"].max()
+
+
+def test_the_window_follows_a_neighbour_from_slot_to_slot():
+    def graph(neighbours, weight):
+        return Graph(jnp.ones((4, 2), bool), jnp.tile(jnp.array(weight), (4, 1)), jnp.tile(jnp.array(neighbours), (4, 1)))
+
+    sequence = [graph([1, 2], [0.9, 0.45]), graph([2, 3], [0.0, 0.9])]
+    np.testing.assert_allclose(windowed(sequence)[1].weight[0], [0.8 * 0.45 / 1.8, 0.9 / 1.8], atol=1e-6)
+    np.testing.assert_allclose(windowed(sequence, window=1)[1].weight[0], [0.0, 0.9])
+    gone = windowed(sequence, present=jnp.array([True, True, False, True]))[1]
+    assert (gone.mask[0].tolist(), gone.weight[0, 0]) == ([False, True], 0)
+
+
+def test_attention_is_compared_neighbour_by_neighbour():
+    before = Graph(jnp.array([True, True, False]), jnp.zeros(3), jnp.array([7, 4, 0]))
+    after = Graph(jnp.array([True, True, False]), jnp.zeros(3), jnp.array([9, 7, 0]))
+    logits, common = graphs.align_slots(before, after, jnp.array([[0.5], [9.0], [7.0], [-1.0]]))
+    assert common.tolist() == [True, True, False, False]
+    assert logits[:2, 0].tolist() == [0.5, 7.0]

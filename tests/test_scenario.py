@@ -1,0 +1,85 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envs_native import InputError
+from envs_native.airspace.scenario import read_scenario
+from jaxmarl_lab import make_env
+from tests.helpers import ROOT
+
+HEADER = "start_x,start_y,goal_x,goal_y\n"
+FORMS = {
+    "clean": HEADER + "-10.5,0,100,2\n3,4,-50,-60\n",
+    "no header": "-10.5,0,100,2\n3,4,-50,-60",
+    "semicolons and decimal commas": "start_x;start_y;goal_x;goal_y\r\n-10,5;0;100;2\r\n3;4;-50;-60\r\n",
+    "quoted decimal commas": HEADER + '"-10,5",0,100,2\n3,4,-50,-60\n',
+    "tabs": "start_x\tstart_y\tgoal_x\tgoal_y\r-10.5\t0\t100\t2\r3\t4\t-50\t-60\r",
+    "aligned": "start_x  start_y  goal_x  goal_y\n  -10.5        0     100       2\n      3        4     -50     -60\n",
+    "title, blanks, comment": "Monday, sector 7\n\n,,,\n" + HEADER + "-10.5,0,100,2,,\n,,,\n# late\n3,4,-50,-60\n",
+    "typed names": "\ufeffGoal Y (NM), Goal-X ,Note,START X,starty\n2,1e2,a,−10.5,+0\n-60,-50,b,3,4\n",
+    "header repeated": HEADER + "-10.5,0,100,2\n" + HEADER + "3,4,-50,-60\n",
+}
+
+
+def read(tmp_path, content, size=160):
+    path = tmp_path / "traffic.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_scenario(path, size)
+
+
+@pytest.mark.parametrize("content", [*FORMS.values(), FORMS["tabs"].encode("utf-16")], ids=[*FORMS, "utf-16"])
+def test_every_form_gives_the_same_traffic(tmp_path, content):
+    scenario = read(tmp_path, content)
+    assert (scenario.start.tolist(), scenario.goal.tolist()) == ([[-10.5, 0], [3, 4]], [[100, 2], [-50, -60]])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (HEADER, "lists 0 aircraft"),
+        ("start_x,start_y,goal_x\n1,2,3\n", "line 1 has no column goal_y"),
+        ("start_x," + HEADER + "1,1,2,30,4\n", "start_x twice"),
+        ("7,1,2,30,4\n", "no header"),
+        ("1,2,30,x\n5,6,70,8\n", "no header"),
+        (HEADER.replace("start_x", "start_x (km)") + "1,2,30,4\n", "nautical miles"),
+        (HEADER + "1,2,30,4\n1,nan,30,4\n", "line 3: start_y is 'nan'"),
+        (HEADER + "1,2,30\n", "line 2: goal_y is empty"),
+        (HEADER + "1,5,2,30,4\n", "line 2 has 5 cells for 4 columns"),
+        (HEADER + "1,2,300,4\n", "line 2: goal_x is 300, outside the airspace.*env.size"),
+        (HEADER + "1,2,1,3\n", "line 2: the goal is within 2 NM"),
+        (HEADER + "1,2,30,4\n1,2,50,4\n", "lines 2 and 3 start at the same point"),
+        (HEADER + "1,2,30,4\n" * 2001, "lists 2001 aircraft"),
+        (HEADER + "\n" * 2_000_000, "larger than the limit"),
+        (b"PK\x03\x04\xff\xfe", "not UTF-8"),
+    ],
+    ids=lambda value: repr(value[:30]),
+)
+def test_faults_are_named(tmp_path, content, message):
+    with pytest.raises(InputError, match=f"traffic.csv.*{message}"):
+        read(tmp_path, content)
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):
+    content = "start_x;start_y;goal_x;goal_y\n1,250;0;50;50\n"
+    assert read(tmp_path, content).start[0, 0] == 1.25
+    with pytest.raises(InputError, match="a fraction or thousands"):
+        read(tmp_path, content, size=2000)
+
+
+@given(st.lists(st.floats(-160, -5), min_size=1, max_size=6, unique=True), st.sampled_from(",;\t|"))
+def test_written_coordinates_come_back_exactly(tmp_path_factory, xs, delimiter):
+    content = HEADER + "".join(f"{x!r},1,{-x!r},2\n" for x in xs)
+    assert read(tmp_path_factory.mktemp("csv"), content.replace(",", delimiter)).start[:, 0].tolist() == xs
+
+
+def test_the_file_sets_the_number_of_aircraft():
+    example = ROOT / "examples" / "crossing.csv"
+    env = make_env("airspace", scenario=example)
+    assert env.spec.num_agents == env.config.num_aircraft == 6
+    assert read_scenario(example, 160).names[:2] == ("EAST1", "WEST2")
+    np.testing.assert_array_equal(env.reset(jax.random.key(0))[0].position[1], [120, 1.5])
+    with pytest.raises(InputError, match=r"env.num_aircraft=9 cannot apply.* 6"):
+        make_env("airspace", scenario=example, num_aircraft=9)
