@@ -143,7 +143,7 @@ def random_action(key: Array, spec: EnvSpec, obs: Observation) -> Array:
 
 
 def pick_action(quantile: Array, count: int, available: Array | None) -> Array:
-    """The action that lies `quantile` [...] (0 to 1) of the way through those `available` [..., count]; 0 if none is."""
+    """The action that lies `quantile` [...] (0 to 1) of the way through those `available` [..., count]."""
     if available is None:
         return jnp.minimum(quantile * count, count - 1).astype(jnp.int32)
     rank = jnp.minimum(quantile * available.sum(-1), available.sum(-1) - 1)

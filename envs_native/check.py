@@ -66,7 +66,7 @@ def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
 
 def _drift(first: Any, second: Any) -> list[str]:
     """A scan carries (state, timestep), so `step` must return what `reset` does."""
-    if jax.tree.structure(first) != jax.tree.structure(second):
+    if len({jax.tree.structure(first), jax.tree.structure(second)}) > 1:
         return ["reset and step return differently built values"]
     return [
         f"{('state', 'timestep')[path[0].idx]}{jax.tree_util.keystr(path[1:])} is "

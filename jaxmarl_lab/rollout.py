@@ -61,7 +61,7 @@ def collect(
     reset_keys, carry_keys = keys[1 : 1 + spares], keys[1 + spares : 1 + 2 * spares]
     act_keys, step_keys = keys[-2 * steps : -steps], keys[-steps:]
     carries = jax.vmap(jax.vmap(initial_carry))(carry_keys)
-    starts = None if isinstance(env, ResetsInPlace) else jax.vmap(jax.vmap(env.reset))(reset_keys)
+    starts: Any = None if isinstance(env, ResetsInPlace) else jax.vmap(jax.vmap(env.reset))(reset_keys)
 
     def one_step(loop: tuple[Copies, Array], keys: tuple[Array, Array]) -> tuple[tuple[Copies, Array], Trajectory]:
         now, used = loop

@@ -111,7 +111,9 @@ def test_noise_changes_what_is_seen_and_not_what_happens():
 @pytest.mark.parametrize(("count", "size"), [(30, 160), (456, 160), (7, 20)])
 def test_random_layout_keeps_its_distances_up_to_capacity(count, size):
     config = make_env("airspace", num_aircraft=count, size=size).config
-    start, goal, failed = jax.device_get(jax.jit(jax.vmap(lambda k: layouts.spawn(k, config)))(jax.random.split(KEY, 16)))
+    start, goal, failed = jax.device_get(
+        jax.jit(jax.vmap(lambda k: layouts.spawn(k, config)))(jax.random.split(KEY, 16))
+    )
     assert not failed.any()
     assert (start[..., 0] * goal[..., 0] <= 0).all()
     assert 0.35 < (start[..., 0] > 0).mean() < 0.65
@@ -163,7 +165,8 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
 
 
 @pytest.mark.parametrize(
-    ("rules", "policy", "conflicts"), [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)]
+    ("rules", "policy", "conflicts"),
+    [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)],
 )
 def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts):
     env = make_env("airspace", rules=rules)

@@ -82,7 +82,9 @@ def test_an_edited_network_size_is_refused_on_resume(trained_copy, capsys):
     assert "The checkpoint does not fit" in refusal(train, [f"resume={trained_copy}"], capsys)
 
 
-@pytest.mark.parametrize(("command", "expected"), [(train, ["dgn_dense", "algo.lr=", "steps="]), (evaluate, ["render="])])
+@pytest.mark.parametrize(
+    ("command", "expected"), [(train, ["dgn_dense", "algo.lr=", "steps="]), (evaluate, ["render="])]
+)
 def test_help_explains_every_key(command, expected, capsys):
     assert command.main(["--help"]) == 0
     out = capsys.readouterr().out
@@ -111,7 +113,9 @@ def test_one_checkpoint_flies_other_traffic(trained):
     assert evaluate.main(arguments) == 0
     result = json.loads(Path("new/a.json").read_text())
     assert (result.keys(), result["episodes"]) == (trained.summary.keys(), 3)
-    assert result["baselines"]["hold"]["conflicts"]["mean"] > 3 * trained.summary["baselines"]["hold"]["conflicts"]["mean"]
+    assert (
+        result["baselines"]["hold"]["conflicts"]["mean"] > 3 * trained.summary["baselines"]["hold"]["conflicts"]["mean"]
+    )
     assert Image.open("a.gif").n_frames > 10
 
 

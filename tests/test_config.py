@@ -40,7 +40,9 @@ def test_no_preset_repeats_a_default(name):
 
 def test_the_command_line_beats_the_file_which_beats_the_preset():
     Path("mine").mkdir()
-    Path("mine/a.yaml").write_text("algo: dgn_dense\nsteps: 1e4\nalgo.lr: 3e-4\nseeds: 2\nenv:\n  scenario: 2026_01_05\n")
+    Path("mine/a.yaml").write_text(
+        "algo: dgn_dense\nsteps: 1e4\nalgo.lr: 3e-4\nseeds: 2\nenv:\n  scenario: 2026_01_05\n"
+    )
     config = composed(config="mine/a.yaml", seeds="3")
     assert (config.train.steps, config.train.seeds) == (10_000, 3)
     assert (config.algo.settings.lr, config.algo.settings.hidden) == (3e-4, 128)

@@ -96,7 +96,9 @@ def test_the_runner_trains_several_seeds_behind_one_host_call_a_step():
 def test_the_regulariser_steadies_attention():
     env = jaxmarl_lab.make_env("airspace", num_aircraft=8, size=30)
     dgn = DGN(DGNConfig(**SMALL, regularise_attention=True, reward_scale=0.1), env)
-    divergence = jax.jit(lambda weight: learn(dgn, dgn.config.hyper() | {"attention_weight": weight})[1]["attention_kl"])
+    divergence = jax.jit(
+        lambda weight: learn(dgn, dgn.config.hyper() | {"attention_weight": weight})[1]["attention_kl"]
+    )
     assert 0 < divergence(1.0)[-20:].mean() < 0.2 * divergence(0.0)[-20:].mean()
 
 
@@ -127,6 +129,6 @@ def test_a_binary_graph_keeps_only_whether_a_link_has_weight():
 def test_replay_is_updated_in_place_and_the_program_calls_no_host():
     config = DGNConfig(**SMALL | {"replay_frames": 200_000, "layers": 1})
     program = Program(DGN(config, jaxmarl_lab.make_env("airspace", num_aircraft=8)), [0, 1], 1000)
-    program.compile()
-    assert program.compiled.memory_analysis().temp_size_in_bytes < size_in_bytes(program.shapes) / 50
-    assert "python_cpu_callback" not in program.compiled.as_text()
+    compiled = program.lower_advance().compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < size_in_bytes(program.shapes) / 50
+    assert "python_cpu_callback" not in compiled.as_text()

@@ -51,7 +51,7 @@ def test_masked_entries_change_no_loss_and_no_gradient(seed, junk):
     arrays, mask = random.normal(size=(4, 3, 5)).astype(np.float32), random.random((3, 5)) < 0.6
     for loss, count in ((losses.q_loss, 4), (losses.attention_kl, 2)):
         clean = jax.value_and_grad(loss)(*arrays[:count], mask)
-        spoilt = jax.value_and_grad(loss)(*np.where(mask, arrays[:count], np.float32(junk)), mask)
+        spoilt = jax.value_and_grad(loss)(*jnp.where(mask, arrays[:count], junk), mask)
         assert clean[0] == spoilt[0] >= -1e-6
         np.testing.assert_array_equal(clean[1], spoilt[1])
 
@@ -87,7 +87,9 @@ def test_our_loss_and_optimiser_repeat_the_published_update():
         taken = jnp.take_along_axis(q, RECORDED["actions"][..., None], -1)[..., 0]
         discount = jnp.broadcast_to(0.99 * (1.0 - RECORDED["done"][:, None]), taken.shape)
         next_value, everybody = losses.double_q_value(next_q, next_q), jnp.ones(taken.shape, bool)
-        return losses.q_loss(taken, RECORDED["reward"], discount, next_value, everybody) / 5, q  # it averages over actions
+        return losses.q_loss(
+            taken, RECORDED["reward"], discount, next_value, everybody
+        ) / 5, q  # it averages over actions
 
     (value, q), gradient = jax.jit(jax.value_and_grad(loss, has_aux=True))(online)
     np.testing.assert_allclose(q, RECORDED["q"], atol=1e-5)
@@ -101,14 +103,14 @@ def test_our_loss_and_optimiser_repeat_the_published_update():
 
 @pytest.mark.parametrize("sparse", [False, True])
 def test_our_attention_is_the_recorded_masked_softmax(sparse):
-    def attend(query, keys, values, weight):
-        bias = jnp.where((weight > 0) | jnp.eye(len(weight), dtype=bool), 0.0, MASKED)[..., None]
+    def attend(query, keys, values, linked):
+        bias = jnp.where(linked | jnp.eye(len(linked), dtype=bool), 0.0, MASKED)[..., None]
         query *= np.sqrt(query.shape[-1])  # the recording does not scale its logits
         if sparse:
             return attend_sparse(query, *(jnp.tile(x, (len(x), 1, 1)) for x in (keys, values)), bias)[0]
         return attend_dense(query, keys, values, bias)[0]
 
-    q = published_network(weights("online"), RECORDED["obs"], RECORDED["adj"], attend)
+    q = published_network(weights("online"), RECORDED["obs"], RECORDED["adj"] > 0, attend)
     np.testing.assert_allclose(q, RECORDED["q_binary"], atol=1e-5)
 
 

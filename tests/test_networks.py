@@ -25,7 +25,9 @@ def random_input(seed, kind):
     else:
         mask &= ~np.eye(AGENTS, dtype=bool)
     edges = None if kind == "dense" else random.normal(size=(AGENTS, slots, 3))
-    return jax.device_put((random.normal(size=(AGENTS, 4)), Graph(mask, random.random(mask.shape) * mask, neighbours, edges)))
+    return jax.device_put(
+        (random.normal(size=(AGENTS, 4)), Graph(mask, random.random(mask.shape) * mask, neighbours, edges))
+    )
 
 
 @cache
@@ -96,7 +98,9 @@ def test_the_window_is_a_weighted_mean_and_does_not_blow_up_as_the_published_one
 
 def test_the_window_follows_a_neighbour_from_slot_to_slot():
     def graph(neighbours, weight):
-        return Graph(jnp.ones((4, 2), bool), jnp.tile(jnp.array(weight), (4, 1)), jnp.tile(jnp.array(neighbours), (4, 1)))
+        return Graph(
+            jnp.ones((4, 2), bool), jnp.tile(jnp.array(weight), (4, 1)), jnp.tile(jnp.array(neighbours), (4, 1))
+        )
 
     sequence = [graph([1, 2], [0.9, 0.45]), graph([2, 3], [0.0, 0.9])]
     np.testing.assert_allclose(windowed(sequence)[1].weight[0], [0.8 * 0.45 / 1.8, 0.9 / 1.8], atol=1e-6)

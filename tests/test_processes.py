@@ -79,7 +79,9 @@ def test_a_write_that_the_system_refuses_leaves_a_run_that_resumes(trained_copy)
     )
     arguments = [f"resume={trained_copy}", "steps=1280"]
     environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "0"}
-    result = subprocess.run([sys.executable, "-c", limited, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", limited, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
     assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
     assert "File too large. The run is saved at step 1,024" in result.stderr
     assert "from step 1,024" in run_command("train", *arguments)

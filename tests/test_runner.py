@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(unbroken, monkeypatch):
 
     with monkeypatch.context() as patch:
         at_step(patch, 9, fill_the_disk)
-        with pytest.raises(RunError, match="No space left on device. The run is saved at step 9"):
+        with pytest.raises(RunError, match=r"No space left on device. The run is saved at step 9"):
             fit(seeds=2, out="full", checkpoint_seconds=0)
     assert sorted(path.name for path in Path("full/checkpoints").iterdir()) == ["8", "9"]
     assert_same_run(resume("full"), unbroken)
@@ -192,7 +192,7 @@ def test_a_diverged_seed_is_named_and_kept_while_the_other_goes_on(unbroken, cap
 def test_init_starts_from_the_best_weights_and_needs_its_source_no_longer(unbroken, monkeypatch):
     shutil.copytree(unbroken.path, "source")
     with monkeypatch.context() as patch:
-        patch.setattr(Program, "compile", lambda self: crash())
+        patch.setattr(Program, "lower_advance", lambda self: crash())
         with pytest.raises(SystemExit):
             fit(seeds=3, init="source", out="child", steps=2)
     shutil.rmtree("source")

@@ -25,7 +25,7 @@ class AirspaceConfig(Settings):
     """The published simulator; with its three defects mended; or mended, with a safe return to course."""
     observation: Literal["local", "raw"] = "local"
     """Own-frame features with the most relevant neighbours, or the published row with the dense graph."""
-    neighbours: Count = Field(3, ge=1, le=32)
+    neighbours: Count = Field(2, ge=1, le=32)
     """Neighbours per aircraft in the local observation."""
     wind: float = Field(0.0, ge=0, le=120)
     """Wind speed in knots; its direction is drawn once per episode."""

@@ -41,9 +41,9 @@ def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     """Starts and goals [2, N, 2] on the halves `sides` [2, N], and how many of each were placed clear of the others."""
     count = sides.shape[1]
 
-    def attempt(points: Array, placed: Array, side: Array, draw: Array) -> tuple[Array, Array]:
+    def attempt(progress: tuple[Array, Array], side: Array, draw: Array) -> tuple[Array, Array]:
         """Try one place for the next point. A failed try stays there until a later one replaces it."""
-        index = jnp.arange(count)
+        (points, placed), index = progress, jnp.arange(count)
         x, y = size * side[jnp.minimum(placed, count - 1)] * draw[0], size * (2 * draw[1] - 1)
         crowded = ((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2 < SPACING**2) & (index < placed)
         return jnp.where((index >= placed)[:, None], jnp.stack([x, y]), points), placed + ~crowded.any()
@@ -51,7 +51,7 @@ def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     def one_round(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         progress, rounds = carry
         draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
-        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(*now, sides, draw), None), progress, draws)[
+        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(now, sides, draw), None), progress, draws)[
             0
         ], rounds + 1
 

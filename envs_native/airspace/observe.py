@@ -32,14 +32,14 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
     alert = state.status == ALERT
     # An alerted aircraft turns from its heading, which the original rules let differ from its track.
     ahead = jnp.where(alert[:, None], geo.direction(state.heading), state.velocity / geo.SPEED)
-    to_goal = state.goal - state.seen
-    goal_x, goal_y = _in_frame(ahead, geo.unit(to_goal))
+    homeward, remaining = geo.unit(state.goal - state.seen), geo.length(state.goal - state.seen)
+    goal_x, goal_y = _in_frame(ahead, homeward)
     runway = (size - jnp.sign(ahead) * state.seen) / jnp.maximum(jnp.abs(ahead), 1e-6)
     own = [
         goal_x,
         goal_y,
         jnp.clip(4 * goal_y, -1, 1),
-        jnp.minimum(geo.length(to_goal) / 50, 2),
+        jnp.minimum(remaining / 50, 2),
         jnp.clip(1 - runway.min(-1) / 30, 0, 1),
         alert,
     ]
@@ -47,14 +47,20 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
     index, mask = _most_relevant(state, threats.minutes, neighbours)
     x, y = offset = _in_frame(ahead[:, None], state.seen[index] - state.seen[:, None])
     u, v = _in_frame(ahead[:, None], ahead[index])
+    home_u, home_v = _in_frame(ahead[:, None], homeward[index])
+    distance = jnp.sqrt(x * x + y * y)
     edges = [
-        jnp.clip(x / 20, -4, 4),
-        jnp.clip(y / 20, -4, 4),
-        jnp.minimum(jnp.sqrt(x * x + y * y) / 20, 4),
+        x / (distance + 1e-6),
+        y / (distance + 1e-6),
+        jnp.minimum(distance / 20, 4),
+        jnp.clip(3 - distance / geo.SEPARATION, 0, 3),
         u,
         v,
+        jnp.sign(remaining[index] - remaining[:, None]),  # differs between the two, so they can take different roles
+        # As they fly now; if this aircraft turns back to its goal; and if both do, as they will when the alert ends.
         *_encounter(offset, (u - 1, v)),
         *_encounter(offset, (u - goal_x[:, None], v - goal_y[:, None])),
+        *_encounter(offset, (home_u - goal_x[:, None], home_v - goal_y[:, None])),
     ]
     graph = Graph(
         mask=mask,
@@ -71,13 +77,14 @@ def _in_frame(ahead: Array, vector: Array) -> geo.Pairs:
     return cos * vector[..., 0] + sin * vector[..., 1], cos * vector[..., 1] - sin * vector[..., 0]
 
 
-def _encounter(offset: geo.Pairs, drift: geo.Pairs) -> tuple[Array, Array]:
-    """Signed miss distance in separations, and time to the closest approach in threes of minutes; `drift` in speeds."""
+def _encounter(offset: geo.Pairs, drift: geo.Pairs) -> tuple[Array, ...]:
+    """The closest approach at a relative velocity of `drift` × SPEED: its signed distance, side, time and danger."""
     (x, y), (u, v) = offset, drift
     rate = jnp.maximum(u * u + v * v, 1e-6)
-    miss = (x * v - y * u) * jax.lax.rsqrt(rate)
+    miss = (x * v - y * u) * jax.lax.rsqrt(rate) / geo.SEPARATION
     minutes = -(x * u + y * v) / (geo.SPEED * rate)
-    return jnp.clip(miss / geo.SEPARATION, -3, 3), jnp.clip(minutes / 3, -1, 3)
+    danger = jnp.where(minutes > 0, jnp.clip(3 - 2 * jnp.abs(miss), 0, 2), 0.0)
+    return jnp.clip(miss / 2, -1.5, 1.5), jnp.clip(3 * miss, -1, 1), jnp.clip(minutes / 3, -1, 3), danger
 
 
 def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ class Decision(NamedTuple):
 class Frame(NamedTuple):
     view: Any  # whatever the network reads
     closed: Decision  # [agents]
-    count: Array  # [] how many of them are valid
+    closed_count: Array  # [] how many of them are valid
 
 
 class Replay(NamedTuple):
@@ -76,7 +76,7 @@ def add(replay: Replay, view: Any, timestep: TimeStep, action: Array, gamma: Arr
 def sample(key: Array, replay: Replay, shape: tuple[int, ...]) -> Sample:
     """Draw decisions uniformly, with replacement. One whose opening frame has been overwritten is not `valid`."""
     stored: Frame = replay.frames.items
-    after, rank = buffers.sample_entries(key, stored.count, shape)
+    after, rank = buffers.sample_entries(key, stored.closed_count, shape)
     agent = jnp.argmax(jnp.cumsum(stored.closed.valid[after], -1) > rank[..., None], -1)
     decision = take(stored.closed, (after, agent))
     before, kept = buffers.locate(replay.frames, decision.opened)

@@ -186,8 +186,8 @@ class DGN(Algorithm):
             "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1),
         }
         if self.config.regularise_attention:
-            own_rows = take((before.graph, after.graph), (slice(None), 0))
-            next_logits, common = jax.vmap(graphs.align_slots)(*own_rows, next_logits)
+            links: Any = take((before.graph, after.graph), (slice(None), 0))
+            next_logits, common = jax.vmap(graphs.align_slots)(links[0], links[1], next_logits)
             goes_on = decision.valid & (decision.discount > 0)
             common = jnp.broadcast_to((common & goes_on[:, None])[..., None], logits.shape)
             logs["attention_kl"] = losses.attention_kl(*(x.swapaxes(1, 2) for x in (logits, next_logits, common)))

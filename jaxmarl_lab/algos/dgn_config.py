@@ -36,18 +36,18 @@ class DGNConfig(AlgorithmConfig):
     graph: Literal["weighted", "binary"] = "weighted"
     """Whether the network reads a link's weight, or only that it is above zero."""
 
-    replay_frames: Count = Field(50_000, ge=1, le=1_000_000_000)
+    replay_frames: Count = Field(30_000, ge=1, le=1_000_000_000)
     """Replay capacity, in env steps on which some agent's decision began or ended."""
     warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
     """Env steps before the first update."""
-    updates: Count = Field(32, ge=1, le=100_000)
+    updates: Count = Field(16, ge=1, le=100_000)
     """Gradient steps after each rollout."""
-    batch_size: Count = Field(128, ge=1, le=10_000_000)
+    batch_size: Count = Field(256, ge=1, le=10_000_000)
     """Decisions per gradient step."""
 
-    lr: float = Field(2e-3, gt=0)
+    lr: float = Field(4e-3, gt=0)
     """Adam's learning rate at the start."""
-    lr_decay: float = Field(0.05, ge=0, le=1)
+    lr_decay: float = Field(0.0, ge=0, le=1)
     """Share of that rate that is left at the schedule's end; it falls linearly."""
     max_grad_norm: float | None = Field(10.0, gt=0)
     """Limit on the gradient's norm; null for none."""

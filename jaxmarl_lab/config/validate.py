@@ -57,9 +57,9 @@ def validate(schema: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
 def _interpret(key: str, value: Any, annotation: Any) -> Any:
     """Paths and words are taken literally; other text goes through Hydra's grammar."""
     kinds = (annotation, *get_args(annotation))
-    if isinstance(value, str) and type(None) in kinds:
-        if value.lower() == "null" or (isinstance(value, FileText) and value in ("", "~")):
-            return None
+    nulls = ("null", "", "~") if isinstance(value, FileText) else ("null",)
+    if isinstance(value, str) and type(None) in kinds and value.lower() in nulls:
+        return None
     if Path in kinds and isinstance(value, str | os.PathLike):
         if value == "":
             raise InputError(f"{key}= needs a path.")

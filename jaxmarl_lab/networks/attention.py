@@ -1,6 +1,7 @@
 """The graph attention network of DGN (Jiang, Dun, Huang and Lu, 2020), with edge features."""
 
 import math
+from collections.abc import Callable
 from functools import reduce
 
 import flax.linen as nn
@@ -29,14 +30,19 @@ def attend_dense(query: Array, keys: Array, values: Array, bias: Array) -> tuple
 def attend_sparse(query: Array, keys: Array, values: Array, bias: Array) -> tuple[Array, Array]:
     """`attend_dense` where each row has a few `keys` and `values` [R, S, D] of its own.
 
-    Sums over axes as short as a head or S are slow on a CPU, so heads are summed and spread by matrix products.
+    XLA's reductions over axes as short as a head or S are very slow on a CPU. So heads are summed and spread by matrix
+    products, and slots are added one by one.
     """
     width, heads = query.shape[-1], bias.shape[-1]
     members = np.repeat(np.eye(heads, dtype=query.dtype), width // heads, 1)  # [heads, D]
     logits = (query[:, None] * keys) @ (members.T / math.sqrt(width // heads)) + bias
-    peak = reduce(jnp.maximum, jnp.unstack(jax.lax.stop_gradient(logits), axis=1))
+    peak = _fold(jnp.maximum, jax.lax.stop_gradient(logits))
     odds = jnp.exp(logits - peak[:, None]) @ members
-    return (odds * values).sum(1) / odds.sum(1), logits
+    return _fold(jnp.add, odds * values) / _fold(jnp.add, odds), logits
+
+
+def _fold(operation: Callable[[Array, Array], Array], slots: Array) -> Array:
+    return reduce(operation, jnp.unstack(slots, axis=1))
 
 
 class GraphAttention(nn.Module):
@@ -57,7 +63,7 @@ class GraphAttention(nn.Module):
             link = jnp.where(mask[..., None], jnp.concatenate([graph.edges, weight[..., None]], -1), 0.0)
             heard = nn.relu(heard + nn.Dense(width, name="edge")(link))
         if graph.neighbours is None:
-            mask |= jnp.eye(*mask.shape, dtype=bool)
+            mask |= jnp.eye(len(mask), mask.shape[1], dtype=bool)
         else:
             heard = jnp.concatenate([own[:, None], heard], 1)
             mask, weight = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True), jnp.pad(weight, ((0, 0), (1, 0)))
@@ -71,7 +77,7 @@ class GraphAttention(nn.Module):
 
 
 class GraphNetwork(nn.Module):
-    """An encoder, `layers` of attention, and a head that reads the output of each. No weight depends on the agent count."""
+    """An encoder, `layers` of attention, and a head that reads them all. No weight depends on the agent count."""
 
     outputs: int
     hidden: int

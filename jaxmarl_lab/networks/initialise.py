@@ -21,4 +21,4 @@ def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
         scale = math.sqrt(3 / math.prod(like.shape[:-1])) if like.ndim > 1 else 0.0
         leaves.append(jnp.asarray(scale * noise[used : used + like.size].reshape(like.shape), like.dtype))
         used += like.size
-    return structure.unflatten(leaves)
+    return jax.tree.unflatten(structure, leaves)

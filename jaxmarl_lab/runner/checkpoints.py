@@ -54,7 +54,7 @@ class Checkpoints:
             self._sweep()
 
     def restore(self, params: Any, learner: Any = None) -> Restored:
-        """The newest sound checkpoint, for weights shaped like `params`. The learner is read only if its shapes are given."""
+        """The newest sound checkpoint, for weights shaped like `params`; with the learner, if its shapes are given."""
         templates = {"policy": Weights(params, Selection.start(params))}
         faults = []
         for step in self.steps():

@@ -1,6 +1,6 @@
 """Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_native.api import Baseline, Env, HasBaselines, TimeStep, random_action
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.runner import keys
+from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.trees import select, size_in_bytes, take
 
 BATCH_EPISODES = 64
@@ -63,13 +63,13 @@ class Player:
         self._env, self._actor, self._seeds = env, actor, seeds
         each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
         self._batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
-        self._begin, self._advance = jax.jit(self._begin_all), jax.jit(self._advance_all)
+        self._begin, self._advance = compiling.jit(self._begin_all), compiling.jit(self._advance_all)
 
-    def compile(self, params: Any) -> None:
-        """Compile ahead, for weights shaped like `params`; otherwise the first use does."""
+    def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
+        """The programs that `play` runs for weights shaped like `params`."""
         begin = self._begin.lower(*[np.int32(0)] * 3)
-        begin.compile()
-        self._advance.lower(params, begin.out_info, np.int32(0)).compile()
+        yield begin
+        yield self._advance.lower(params, begin.out_info, np.int32(0))
 
     def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
         batches = []

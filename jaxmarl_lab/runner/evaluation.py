@@ -8,7 +8,7 @@ from jaxmarl_lab import registry
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import keys, machine
+from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.episodes import Actor, Player, all_baselines, scripted
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.summary import Summary, summarise
@@ -53,7 +53,7 @@ def evaluate_actor(
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
-    machine.use_compilation_cache()
+    compiling.use_cache()
     player = Player(env, actor, options.episodes, len(about["seeds"]))
     results = player.play(params, keys.TEST, options.seed, options.episodes)
     summary = summarise(results, env, env_part, episode_seed=options.seed, **about)

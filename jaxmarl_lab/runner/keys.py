@@ -6,5 +6,5 @@ from jax import Array
 TRAINING, VALIDATION, TEST = range(3)
 
 
-def stream(purpose: int, seed: int | Array) -> Array:
+def stream(purpose: int | Array, seed: int | Array) -> Array:
     return jax.random.fold_in(jax.random.key(seed), purpose)

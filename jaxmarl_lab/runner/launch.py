@@ -16,7 +16,7 @@ from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
-from jaxmarl_lab.runner import keys, machine, storage
+from jaxmarl_lab.runner import compiling, keys, machine, storage
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.errors import Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
@@ -52,7 +52,6 @@ def fit(
 def train(given: Values, quiet: bool = False) -> Run:
     given = dict(given)
     resume = given.pop("resume", None)
-    machine.use_compilation_cache()
     return _start(given, quiet) if resume is None else _resume(resume, given, quiet)
 
 
@@ -113,6 +112,7 @@ def _borrow_weights(config: Config, program: Program) -> Any:
 
 
 def _see_through(config: Config, program: Program, folder: RunFolder, quiet: bool, rewrite_config: bool = False) -> Run:
+    compiling.use_cache()
     display = Display(quiet)
     training = Training(program, config.train, folder, display)
     with stop_requests() as stop:
@@ -194,8 +194,8 @@ def _conclude(config: Config, program: Program, training: Training, folder: RunF
     )
     title = f"{config.algo.name} on {config.env.name}"
     with replacing(folder.path / "curves.png") as draft:
-        tables = (read_table(folder.path / name) for name in ("metrics.csv", "train.csv"))
-        draw_curves(*tables, env.spec.headline, summary["baselines"], title, draft)
+        metrics, losses = (read_table(folder.path / name) for name in ("metrics.csv", "train.csv"))
+        draw_curves(metrics, losses, env.spec.headline, summary["baselines"], title, draft)
     if isinstance(env, Renders):
         with replacing(folder.path / "trajectory.png") as draft:
             env.render(training.player.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")

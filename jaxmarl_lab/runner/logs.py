@@ -36,12 +36,10 @@ class Logs:
                 (folder / name).unlink(missing_ok=True)
             elif (folder / name).exists():
                 columns = read_table(folder / name)
-                kept = columns["step"] <= step if columns else []
+                kept = np.flatnonzero(columns.get("step", np.empty(0)) <= step)
                 lines = complete_lines(folder / name)
-                write_text(folder / name, "".join(lines[:1] + [lines[1 + row] for row in np.flatnonzero(kept)]))
-                self._chart(
-                    name, ({key: column[row] for key, column in columns.items()} for row in np.flatnonzero(kept))
-                )
+                write_text(folder / name, "".join(lines[:1] + [lines[1 + row] for row in kept]))
+                self._chart(name, ({key: column[row] for key, column in columns.items()} for row in kept))
 
     def append(self, name: str, rows: list[Row]) -> None:
         with (self._folder / name).open("a", encoding="utf-8", newline="") as file:

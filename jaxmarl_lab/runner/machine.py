@@ -1,6 +1,5 @@
-"""What the machine offers a run: memory, disk and the compilation cache."""
+"""Whether a run fits the machine's memory and disk."""
 
-import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,25 +7,11 @@ from pathlib import Path
 
 import jax
 import psutil
-from jax.experimental.compilation_cache import compilation_cache
 
 from envs_native import InputError
 from jaxmarl_lab.runner.checkpoints import KEPT
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def use_compilation_cache() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX has been given a folder already."""
-    if not jax.config.jax_compilation_cache_dir:
-        try:
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxmarl_lab")
-            folder.mkdir(parents=True, exist_ok=True)
-        except (OSError, RuntimeError):
-            return  # with nowhere to write, every run compiles
-        compilation_cache.set_cache_dir(str(folder))
-        compilation_cache.reset_cache()
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def free_memory() -> int:

@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
-from jaxmarl_lab.runner import keys
+from jaxmarl_lab.runner import compiling, keys
 
 MAX_LOGS = 64
 
@@ -31,12 +31,15 @@ class Program:
         self.log_names: list[str] = []  # known once `advance` has been traced
         self._seeds, self._horizon = np.asarray(seeds, np.uint32), np.int32(horizon)
         self._hyper = {key: np.full(len(seeds), value) for key, value in algorithm.config.hyper().items()}
-        self._start = jax.jit(jax.vmap(self._start_seed))
+        self._start = compiling.jit(jax.vmap(self._start_seed))
+        self._advance = compiling.jit(self._iterate, donate_argnums=0)
         self.shapes: TrainState = self._start.eval_shape(self._seeds, None, self._hyper)
 
-    def compile(self) -> None:
-        lowered = jax.jit(self._iterate, donate_argnums=0).lower(self.shapes, self._hyper, *[np.int32(0)] * 3)
-        self.compiled = lowered.compile()
+    def lower_advance(self) -> jax.stages.Lowered:
+        return self._advance.lower(self.shapes, self._hyper, *[np.int32(0)] * 3)
+
+    def lower_start(self, params: Any = None) -> jax.stages.Lowered:
+        return self._start.lower(self._seeds, params, self._hyper)
 
     def start(self, params: Any = None) -> TrainState:
         """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
@@ -45,7 +48,7 @@ class Program:
     def advance(self, state: TrainState, done: int, iterations: int) -> TrainState:
         """Run `iterations` after the `done` so far. `state` is used up."""
         counts = np.int32(done), np.int32(iterations), self._horizon
-        return jax.block_until_ready(self.compiled(state, self._hyper, *counts))
+        return jax.block_until_ready(self._advance(state, self._hyper, *counts))
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, dict[str, np.ndarray]]:
         """Each logged scalar's mean [seeds] since the last call; NaN where there was none."""

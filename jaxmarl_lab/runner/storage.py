@@ -79,11 +79,11 @@ def _rebuild(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             continue
         if name not in arrays:
             raise Misfit(f"it has no {name}")
-        leaf = jax.random.wrap_key_data(np.asarray(arrays[name])) if _is_key(like) else np.asarray(arrays[name])
+        leaf = jax.random.wrap_key_data(jax.device_put(arrays[name])) if _is_key(like) else np.asarray(arrays[name])
         if leaf.shape[1:] != like.shape[1:]:
             raise Misfit(f"its {name} has shape {leaf.shape[1:]}, and {like.shape[1:]} is needed")
         leaves.append(leaf)
-    return jax.tree.structure(template).unflatten(leaves)
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config.schema import TrainSettings
-from jaxmarl_lab.runner import keys
+from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.checkpoints import Restored, Weights
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import Player, learned
@@ -63,8 +63,7 @@ class Training:
         """Train until the last step, a signal, or the divergence of every seed; then save."""
         self._display.phase("compiling")
         with self._timed("compile"):
-            self._program.compile()
-            self.player.compile(self._program.shapes.learner.params)
+            compiling.compile_all(self._programs(restored, initial_params))
             if not restored:
                 self._state = jax.block_until_ready(self._program.start(initial_params))
         self._display.phase("training")
@@ -87,6 +86,12 @@ class Training:
                 self._save()
         stop.deferred = False
         del self._state  # the replay is not needed for the final evaluation
+
+    def _programs(self, restored: bool, initial_params: Any) -> Iterator[jax.stages.Lowered]:
+        if not restored:
+            yield self._program.lower_start(initial_params)
+        yield self._program.lower_advance()
+        yield from self.player.lower(self._program.shapes.learner.params)
 
     def _advance(self, chunk: int) -> int:
         """Run up to `chunk` iterations, stopping where something is due. Returns the size for the next chunk."""

@@ -1,0 +1,57 @@
+"""The default DGN run, seed by seed, on 512 test episodes. Run it on an idle machine.
+
+safe      the default command with an empty compilation cache: wall time, peak memory and quality
+original  the same under the original rules
+sprint    the first steps of that run: how soon it passes the paper's 12.88 conflicts
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.common import parser, print_table, train
+from jaxmarl_lab.config import compose
+
+SPRINT_STEPS = 16_384
+PARTS = ("safe", "original", "sprint")
+QUALITY = ("conflicts", "conflict-free episodes", "arrivals", "route deviation")
+
+
+def quality(figures: dict[str, Any]) -> list[str]:
+    shares = (figures[name]["mean"] for name in ("conflict_free", "arrival_rate", "route_deviation"))
+    conflicts = figures["conflicts"]
+    return [f"{conflicts['mean']:.2f} ± {conflicts['stderr']:.2f}", *(f"{share:.2%}" for share in shares)]
+
+
+def run(part: str, seed: int, out: Path) -> dict[str, Any]:
+    folder, arguments = out / f"{part}-dgn-{seed}", ["algo=dgn", f"seed={seed}"]
+    if part == "safe":
+        with tempfile.TemporaryDirectory() as cache:
+            return train(folder, *arguments, environment={"JAX_COMPILATION_CACHE_DIR": cache})
+    if part == "sprint":
+        default = compose.compose({"algo.name": "dgn"}).train.steps
+        arguments += [f"steps={SPRINT_STEPS}", f"schedule_steps={default}"]
+    return train(folder, *arguments, "env.rules=original")
+
+
+def main() -> None:
+    command = parser(__doc__, seeds=5)
+    command.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    options = command.parse_args()
+    for part in options.parts:
+        runs = [run(part, seed, options.out) for seed in range(options.seeds)]
+        rows = [
+            [
+                f"dgn, seed {seed}",
+                *quality(result["metrics"]),
+                *(f"{seconds:.1f}" for seconds in (result["timing"]["train_seconds"], result["wall_seconds"])),
+                f"{result['peak_bytes'] / 1e9:.2f}",
+            ]
+            for seed, result in enumerate(runs)
+        ]
+        rows += [[name, *quality(figures), "", "", ""] for name, figures in runs[0]["baselines"].items()]
+        print_table([part, *QUALITY, "training s", "whole command s", "peak GB"], rows)
+
+
+if __name__ == "__main__":
+    main()
