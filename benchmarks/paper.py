@@ -45,7 +45,9 @@ def folder(out: Path, variant: str, seed: int) -> Path:
 
 def ablation(variant: str, seeds: int, out: Path) -> list[object]:
     arguments, published = VARIANTS[variant]
-    runs = [train(folder(out, variant, seed), *arguments, "env.rules=original", f"seed={seed}") for seed in range(seeds)]
+    runs = [
+        train(folder(out, variant, seed), *arguments, "env.rules=original", f"seed={seed}") for seed in range(seeds)
+    ]
     each = ", ".join(f"{run['metrics']['conflicts']['mean']:.2f}" for run in runs)
     arrivals = statistics.mean(run["metrics"]["arrival_rate"]["mean"] for run in runs)
     return [f"`{' '.join(arguments)}`", over_seeds(runs), each, f"{arrivals:.2%}", published or ""]

@@ -1,4 +1,4 @@
 # @package _global_
-steps: 700_000
+steps: 614_400
 algo:
   reward_scale: 0.1

@@ -36,7 +36,7 @@ class DGNConfig(AlgorithmConfig):
     graph: Literal["weighted", "binary"] = "weighted"
     """Whether the network reads a link's weight, or only that it is above zero."""
 
-    replay_frames: Count = Field(30_000, ge=1, le=1_000_000_000)
+    replay_frames: Count = Field(20_000, ge=1, le=1_000_000_000)
     """Replay capacity, in env steps on which some agent's decision began or ended."""
     warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
     """Env steps before the first update."""

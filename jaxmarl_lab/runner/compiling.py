@@ -1,30 +1,46 @@
 """Compiling the runner's programs quickly, and only once."""
 
+import ctypes
 import os
-from collections.abc import Callable, Iterable
+import platform
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-# These halve the compile time of a training program on a CPU, at the same speed.
-CPU_OPTIONS = {"xla_backend_optimization_level": 2, "xla_llvm_disable_expensive_passes": True}
+
+def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> Any:
+    """`jax.jit`, compiling in half the time on a CPU at the same speed. What is not `hot` is left unoptimised."""
+    cpu = {"xla_backend_optimization_level": 2 if hot else 0, "xla_llvm_disable_expensive_passes": True}
+    return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    return jax.jit(function, compiler_options=CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
+@contextmanager
+def in_background(programs: Iterable[jax.stages.Lowered]) -> Iterator[None]:
+    """Compile each program while the next is traced and the block runs. The jitted functions then find them ready."""
+    pool = ThreadPoolExecutor(max_workers=1)  # XLA has threads of its own, and each compile takes much memory
+    try:
+        jobs = [pool.submit(_compile, program) for program in programs]
+        yield
+        for job in jobs:
+            job.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def compile_all(programs: Iterable[jax.stages.Lowered]) -> None:
-    """Compile each program in a thread while the next is traced. The jitted functions then find them ready."""
-    pool = ThreadPoolExecutor()
-    try:
-        for job in [pool.submit(program.compile) for program in programs]:
-            job.result()
-    finally:
-        pool.shutdown(wait=False)
+    with in_background(programs):
+        pass
+
+
+def _compile(program: jax.stages.Lowered) -> None:
+    program.compile()
+    if platform.libc_ver()[0] == "glibc":  # which would hold on to the compiler's freed memory for the whole run
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def use_cache() -> None:

@@ -1,6 +1,6 @@
 """Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -42,9 +42,10 @@ def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
     return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
 
 
-def reference_baselines(env: Env[Any]) -> Mapping[str, Baseline]:
+def reference_players(env: Env[Any], episodes: int) -> dict[str, "Player"]:
     """What a result is set beside: the env's own baselines, or random play where it has none."""
-    return env.baselines() if isinstance(env, HasBaselines) else all_baselines(env)
+    baselines = env.baselines() if isinstance(env, HasBaselines) else all_baselines(env)
+    return {name: Player(env, scripted(baseline), episodes) for name, baseline in baselines.items()}
 
 
 class _Game(NamedTuple):
@@ -63,7 +64,7 @@ class Player:
         self._env, self._actor, self._seeds = env, actor, seeds
         each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
         self._batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
-        self._begin, self._advance = compiling.jit(self._begin_all), compiling.jit(self._advance_all)
+        self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
 
     def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""

@@ -9,7 +9,7 @@ from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import compiling, keys
-from jaxmarl_lab.runner.episodes import Actor, Player, all_baselines, scripted
+from jaxmarl_lab.runner.episodes import Actor, Player, all_baselines, reference_players, scripted
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.summary import Summary, summarise
 
@@ -56,7 +56,9 @@ def evaluate_actor(
     compiling.use_cache()
     player = Player(env, actor, options.episodes, len(about["seeds"]))
     results = player.play(params, keys.TEST, options.seed, options.episodes)
-    summary = summarise(results, env, env_part, episode_seed=options.seed, **about)
+    summary = summarise(
+        results, reference_players(env, options.episodes), env, env_part, episode_seed=options.seed, **about
+    )
     if options.out:
         write_json(options.out, summary)
     if options.render and isinstance(env, Renders):

@@ -24,7 +24,7 @@ from jaxmarl_lab.runner.folder import RunFolder, claim_default
 from jaxmarl_lab.runner.logs import as_csv, episode_rows
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.run import Run
-from jaxmarl_lab.runner.signals import StopRequest, stop_requests
+from jaxmarl_lab.runner.signals import stop_requests
 from jaxmarl_lab.runner.summary import Summary, summarise
 from jaxmarl_lab.runner.training import Training
 from jaxmarl_lab.trees import size_in_bytes, take
@@ -126,7 +126,7 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
             display.say(f"{config.algo.name} on {config.env.name}, {seeds}{origin}, in {folder.path}")
             with display:
                 training.run(stop, restored, initial_params)
-                _raise_if_stopped(stop, training, folder)
+                _raise_if_all_diverged(training, folder)
                 display.phase("evaluating")
                 summary = _conclude(config, program, training, folder)
         except KeyboardInterrupt:
@@ -157,9 +157,7 @@ def _restore(training: Training, program: Program, folder: RunFolder) -> Any:
     return None
 
 
-def _raise_if_stopped(stop: StopRequest, training: Training, folder: RunFolder) -> None:
-    if stop.signal:
-        raise KeyboardInterrupt
+def _raise_if_all_diverged(training: Training, folder: RunFolder) -> None:
     if not training.selection.healthy.any():
         raise RunError(
             f"Every seed has diverged by step {training.step}; their last good weights are in {folder.path}. "
@@ -179,6 +177,7 @@ def _conclude(config: Config, program: Program, training: Training, folder: RunF
     results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)
     summary = summarise(
         results,
+        training.references,
         env,
         config.env,
         algo=config.algo.name,

@@ -31,7 +31,7 @@ class Program:
         self.log_names: list[str] = []  # known once `advance` has been traced
         self._seeds, self._horizon = np.asarray(seeds, np.uint32), np.int32(horizon)
         self._hyper = {key: np.full(len(seeds), value) for key, value in algorithm.config.hyper().items()}
-        self._start = compiling.jit(jax.vmap(self._start_seed))
+        self._start = compiling.jit(jax.vmap(self._start_seed), hot=False)
         self._advance = compiling.jit(self._iterate, donate_argnums=0)
         self.shapes: TrainState = self._start.eval_shape(self._seeds, None, self._hyper)
 

@@ -11,7 +11,7 @@ from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config.schema import Part
 from jaxmarl_lab.config.sources import FORMAT
 from jaxmarl_lab.runner import keys
-from jaxmarl_lab.runner.episodes import Player, Results, reference_baselines, scripted
+from jaxmarl_lab.runner.episodes import Player, Results
 from jaxmarl_lab.runner.selection import Selection
 
 Summary = dict[str, Any]
@@ -19,6 +19,7 @@ Summary = dict[str, Any]
 
 def summarise(
     results: Results,
+    references: Mapping[str, Player],
     env: Env[Any],
     env_part: Part,
     *,
@@ -30,11 +31,11 @@ def summarise(
     selection: Selection | None = None,
     timing: Mapping[str, float] | None = None,
 ) -> Summary:
-    """Sum up `results`, and play the env's baselines on the same test episodes."""
+    """Sum up `results`, and play the `references` on the same test episodes."""
     episodes = results["return"].shape[1]
     baselines = {
-        name: Player(env, scripted(baseline), episodes).play(None, keys.TEST, episode_seed, episodes)
-        for name, baseline in reference_baselines(env).items()
+        name: player.play(None, keys.TEST, episode_seed, episodes)
+        for name, player in references.items()
         if name != algo
     }
     diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()

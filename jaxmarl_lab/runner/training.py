@@ -14,7 +14,7 @@ from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.checkpoints import Restored, Weights
 from jaxmarl_lab.runner.display import Display
-from jaxmarl_lab.runner.episodes import Player, learned
+from jaxmarl_lab.runner.episodes import Player, learned, reference_players
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.logs import Logs, episode_rows, seed_rows
 from jaxmarl_lab.runner.program import Program
@@ -41,6 +41,7 @@ class Training:
         self._log_every = max(1, self._evaluate_every // LOGS_PER_EVALUATION)
         episodes = max(settings.episodes, settings.validation_episodes)
         self.player = Player(algorithm.env, learned(algorithm), episodes, settings.seeds)
+        self.references = reference_players(algorithm.env, settings.episodes)
         self.selection = Selection.start(program.shapes.learner.params)
         self._seconds = {f"{activity}_seconds": 0.0 for activity in ACTIVITIES}
         self._iteration = 0
@@ -60,15 +61,17 @@ class Training:
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     def run(self, stop: StopRequest, restored: bool, initial_params: Any = None) -> None:
-        """Train until the last step, a signal, or the divergence of every seed; then save."""
+        """Train until the last step or until every seed has diverged. A signal saves, then raises KeyboardInterrupt."""
         self._display.phase("compiling")
         with self._timed("compile"):
             compiling.compile_all(self._programs(restored, initial_params))
             if not restored:
                 self._state = jax.block_until_ready(self._program.start(initial_params))
         self._display.phase("training")
-        stop.deferred = True
-        with closing(Logs(self._folder.path, self.step if restored else None)) as logs:
+        for_the_end = (program for player in self.references.values() for program in player.lower(None))
+        logs = Logs(self._folder.path, self.step if restored else None)
+        with closing(logs), compiling.in_background(for_the_end):
+            stop.deferred = True
             if not restored:
                 self._evaluate(logs)
                 self._save()
@@ -84,13 +87,15 @@ class Training:
                     self._save()
             if self._saved_step != self.step:
                 self._save()
-        stop.deferred = False
+            if stop.signal:
+                raise KeyboardInterrupt
+            stop.deferred = False
         del self._state  # the replay is not needed for the final evaluation
 
     def _programs(self, restored: bool, initial_params: Any) -> Iterator[jax.stages.Lowered]:
+        yield self._program.lower_advance()
         if not restored:
             yield self._program.lower_start(initial_params)
-        yield self._program.lower_advance()
         yield from self.player.lower(self._program.shapes.learner.params)
 
     def _advance(self, chunk: int) -> int:
