@@ -1,7 +1,7 @@
 """Airspace steps per second on one core, with 30 aircraft.
 
-32 copies fly whole 200-step episodes under random actions. Every observation, reward and tally is written on every step,
-and the resets are timed too.
+32 copies fly whole 200-step episodes under random actions. Every observation, reward and tally is written on every
+step, and the resets are timed too.
 """
 
 import argparse

@@ -24,6 +24,7 @@ def test_q_loss_by_hand(transform):
     assert (to_q.tolist(), to_next.tolist()) == ([-3, 0, 1], [0, 0, 0])
     assert transform(losses.q_loss)(q, reward, discount, next_value, mask, 2.0) == pytest.approx((8 + 1) / 2)
     assert transform(losses.q_loss)(q, reward, discount, next_value, mask & False) == 0
+    assert transform(losses.q_loss)(q, reward, discount, next_value, mask, None, 3.0) == pytest.approx((9 + 3) / 2)
 
 
 @both_ways

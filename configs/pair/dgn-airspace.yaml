@@ -2,3 +2,4 @@
 steps: 614_400
 algo:
   reward_scale: 0.1
+  pessimism: 3.0

@@ -180,7 +180,8 @@ class DGN(Algorithm):
         next_value = losses.double_q_value(chooser, next_q, after.action_mask)
         taken = jnp.take_along_axis(q, decision.action[:, None], -1)[:, 0]
         reward = hyper["reward_scale"] * decision.reward
-        loss = losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, hyper.get("huber_delta"))
+        shape = hyper.get("huber_delta"), hyper["pessimism"]
+        loss = losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, *shape)
         logs = {
             "td_loss": loss,
             "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1),

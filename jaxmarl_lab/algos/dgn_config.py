@@ -17,6 +17,7 @@ class DGNConfig(AlgorithmConfig):
         "tau",
         "reward_scale",
         "huber_delta",
+        "pessimism",
         "attention_weight",
         "epsilon_start",
         "epsilon_end",
@@ -36,7 +37,7 @@ class DGNConfig(AlgorithmConfig):
     graph: Literal["weighted", "binary"] = "weighted"
     """Whether the network reads a link's weight, or only that it is above zero."""
 
-    replay_frames: Count = Field(20_000, ge=1, le=1_000_000_000)
+    replay_frames: Count = Field(30_000, ge=1, le=1_000_000_000)
     """Replay capacity, in env steps on which some agent's decision began or ended."""
     warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
     """Env steps before the first update."""
@@ -61,6 +62,8 @@ class DGNConfig(AlgorithmConfig):
     """Factor on rewards, for learning only."""
     huber_delta: float | None = Field(3.0, gt=0)
     """TD error past which the loss grows linearly; null for the plain square."""
+    pessimism: float = Field(1.0, gt=0)
+    """Weight of outcomes that were worse than expected; above 1 the policy avoids risk."""
     regularise_attention: bool = False
     """Add the KL between an agent's attention at one decision and at its next."""
     attention_weight: float = Field(0.1, ge=0)

@@ -30,14 +30,16 @@ def q_loss(
     next_value: Array,
     mask: Array,
     huber_delta: Array | float | None = None,
+    pessimism: Array | float = 1.0,
 ) -> Array:
     """Mean of (reward + discount * next_value - q_taken)² over the entries in `mask`; only `q_taken` has a gradient.
 
     The arrays share one shape. `discount` is gamma to the power of the steps until `next_value`, or zero where the
     agent terminated; a time limit does not zero it. Past `huber_delta` the square continues as a straight line.
+    A target below `q_taken` counts `pessimism` times, so above 1 the values learn a low expectile, not the mean.
     """
     chex.assert_equal_shape([q_taken, reward, discount, next_value, mask])
     target = jax.lax.stop_gradient(reward + jnp.where(discount == 0, 0.0, discount * next_value))
     error = jnp.where(mask, target - q_taken, 0.0)  # before squaring, or a NaN reaches the gradient
     squared = error**2 if huber_delta is None else 2 * optax.huber_loss(error, delta=huber_delta)
-    return squared.sum() / jnp.maximum(mask.sum(), 1)
+    return jnp.where(error < 0, pessimism * squared, squared).sum() / jnp.maximum(mask.sum(), 1)
