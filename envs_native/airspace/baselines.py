@@ -18,12 +18,12 @@ def hold(key: Array, state: AirspaceState, timestep: TimeStep) -> Array:
 
 def look_ahead(key: Array, state: AirspaceState, timestep: TimeStep) -> Array:
     """Take the turn that best trades staying on course against passing close, if nobody else turns."""
-    offset = geo.differences(state.seen, state.seen)
+    offset = geo.offsets(state.seen)
     to_goal = geo.unit(state.goal - state.seen)
 
     def cost(turn: Array) -> Array:
         ahead = geo.direction(state.heading + turn)
-        drift = geo.differences(geo.SPEED * ahead, state.velocity)
+        drift = geo.drifts(geo.SPEED * ahead, state.velocity)
         miss = jnp.sqrt(geo.closest_approach(offset, drift, geo.STEP_MINUTES, HORIZON_MINUTES))
         intrusion = jnp.where(geo.pairs_of(state.flying), jnp.maximum(2 * geo.SEPARATION - miss, 0.0), 0.0)
         return 1 - (ahead * to_goal).sum(-1) + geo.total(intrusion**2)

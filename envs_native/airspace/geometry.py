@@ -6,6 +6,7 @@ whole vector registers, and sums run down its columns: a CPU then has no scalar 
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -41,16 +42,23 @@ def bearing(vector: Array) -> Array:
 
 
 def widen(values: Array) -> Array:
-    """Pad `values` [..., N] with zeros to the width of a pair table."""
-    count = values.shape[-1]
-    # XLA computes a product once. It would redo a `pad`, and all that led to it, for every pair.
-    return jnp.matmul(values, jnp.eye(count, count + -count % LANES, dtype=values.dtype), precision="highest")
+    """Bring `values` [N] to the width of a pair table; what the extra columns hold is never read."""
+    extra = jnp.resize(values[:LANES], -len(values) % LANES)
+    # XLA stores a concatenation that several tables read. It would redo a `pad`, and all before it, for every pair.
+    return jax.lax.optimization_barrier(jnp.concatenate([values, extra]))
 
 
-def differences(own: Array, other: Array) -> Pairs:
-    """The pair tables of other[j] - own[i], from two arrays [N, 2]."""
-    x, y = widen(own.T)
-    return other[:, :1] - x, other[:, 1:] - y
+def offsets(position: Array) -> Pairs:
+    """The pair tables of position[j] - position[i], from [N, 2]."""
+    x, y = widen(position[:, 0]), widen(position[:, 1])
+    return x[: len(position), None] - x, y[: len(position), None] - y
+
+
+def drifts(own: Array, other: Array) -> Pairs:
+    """The pair tables of other[j] - own[i], from two velocities [N, 2]."""
+    # Only one table reads `own`, so `widen` would be redone for every pair. A product never is.
+    u, v = jnp.matmul(own.T, jnp.eye(len(own), len(own) + -len(own) % LANES, dtype=own.dtype), precision="highest")
+    return other[:, :1] - u, other[:, 1:] - v
 
 
 def pairs_of(selected: Array) -> Array:

@@ -89,9 +89,9 @@ def _encounter(offset: geo.Pairs, drift: geo.Pairs) -> tuple[Array, ...]:
 
 def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Array, Array]:
     """Indices and mask [N, count]: threats, soonest first; then those who pass closest in the next four minutes."""
-    offset = x, y = geo.differences(state.seen, state.seen)
+    offset = x, y = geo.offsets(state.seen)
     distance = jnp.sqrt(x * x + y * y)
-    miss = jnp.sqrt(geo.closest_approach(offset, geo.differences(state.velocity, state.velocity), 0.0, 4.0))
+    miss = jnp.sqrt(geo.closest_approach(offset, geo.drifts(state.velocity, state.velocity), 0.0, 4.0))
     threat = minutes < THREAT_MINUTES
     rank = jnp.where(threat, minutes + distance / 100, 2 * THREAT_MINUTES + miss + distance / 4)
     listed = geo.pairs_of(state.flying) & (threat | (distance < RANGE))

@@ -116,7 +116,7 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
 
 def find_threats(position: Array, velocity: Array, visible: Array, own_velocity: Array) -> Threats:
     """The conflict graph as each aircraft would find it if it alone flew at its `own_velocity`."""
-    offset, drift = geo.differences(position, position), geo.differences(own_velocity, velocity)
+    offset, drift = geo.offsets(position), geo.drifts(own_velocity, velocity)
     minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible))
     weight = jnp.exp(-minutes)
     return Threats(minutes, weight, geo.total(weight))
@@ -153,7 +153,7 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
 def _count_partners(state: AirspaceState, threats: Threats) -> _Partners:
     # Pairs are classed by time, not by weight: XLA flushes exp(-t) to zero before the far limit.
     minutes = threats.minutes
-    x, y = geo.differences(state.position, state.position)
+    x, y = geo.offsets(state.position)
     colliding = geo.pairs_of(state.flying) & (x * x + y * y <= geo.NMAC_DISTANCE**2)
     return _Partners(
         *geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES), *geo.counts(minutes == 0, colliding)
@@ -167,8 +167,8 @@ def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partne
     near_load = geo.total(jnp.where(threats.minutes < geo.NEAR_MINUTES, threats.weight, 0.0))
     severity = 0.25 * threats.load + 0.75 * near_load + losses
     passing = geo.closest_approach(
-        geo.differences(before.position, before.position),
-        geo.differences(after.velocity, after.velocity),
+        geo.offsets(before.position),
+        geo.drifts(after.velocity, after.velocity),
         0.0,
         geo.STEP_MINUTES,
     )

@@ -48,8 +48,8 @@ class DGNConfig(AlgorithmConfig):
 
     lr: float = Field(4e-3, gt=0)
     """Adam's learning rate at the start."""
-    lr_decay: float = Field(0.0, ge=0, le=1)
-    """Share of that rate that is left at the schedule's end; it falls linearly."""
+    lr_decay: float = Field(0.02, gt=0, le=1)
+    """Share of that rate that is left from the schedule's end on; it falls linearly."""
     max_grad_norm: float | None = Field(10.0, gt=0)
     """Limit on the gradient's norm; null for none."""
     gamma: float = Field(0.95, ge=0, le=1)
