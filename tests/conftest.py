@@ -10,6 +10,8 @@ from tests.helpers import SMALL_DGN
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+# Tests spend their time compiling, not running.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_default_matmul_precision", "highest")
 
 

@@ -69,7 +69,7 @@ class Whisper(Probe):
 
     def reset(self, key):
         cues = jax.random.bernoulli(key, shape=(2,))
-        return cues, timestep(jax.nn.one_hot(cues, 2), 0.0)
+        return cues, timestep(jnp.stack([~cues, cues], -1), 0.0)
 
     def step(self, key, state, action):
         return state, timestep(jnp.zeros((2, 2)), action == state[::-1], terminated=True)

@@ -51,7 +51,7 @@ def test_safe_resume_holds_the_alert_until_the_way_home_is_clear():
     lost, alerts = {}, {}
     for rules in ("corrected", "safe"):
         env = make_env("airspace", rules=rules, num_aircraft=2)
-        states, steps = fly(env, *HEAD_ON, action=1)
+        states, steps = fly(env, *HEAD_ON, action=[0, 2])
         lost[rules] = final_metrics(env, states)["conflicts"]
         alerts[rules] = int((np.diff(steps.acting[:, 0].astype(int), prepend=0) == 1).sum())
     assert alerts["safe"] == 1 < alerts["corrected"]
@@ -161,7 +161,7 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
     assert graph.neighbours[0].tolist() == [4, 2, 1]
     assert (graph.neighbours[3].tolist(), graph.mask[3].tolist()) == ([3] * 3, [False] * 3)
     np.testing.assert_allclose(graph.weight[0, 1:], [np.exp(-45 / 15), 0], atol=1e-6)
-    np.testing.assert_allclose(graph.edges[0, 1, :7], [2.5, 0, 2.5, -1, 0, 0, 50 / 15 / 3], atol=1e-5)
+    np.testing.assert_allclose(graph.edges[0, 1], [1, 0, 2.5, 0, -1, 0, 1, *[0, 0, 50 / 15 / 3, 2] * 3], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,10 @@ def refusal(command, arguments, capsys):
         ("algo=dgn algo.lr=nan", "algo.lr=nan: should be a finite number"),
         ("algo=dgn algo.lr=0,1", "should be one value"),
         ("algo=dgn steps=2.5", "steps=2.5: should be a valid integer"),
-        ("algo=dgn seeds=true", "should be a whole number"),
+        ("algo=dgn seeds=true", "should not be true or false"),
+        ("algo=dgn env.wind=true", "should not be true or false"),
+        ("algo=dgn env=custom env.target=jaxmarl_lab:Run", "cannot be built from ()"),
+        ("algo=custom env=airspace algo.target=jaxmarl_lab.algos:Algorithm", "lacks act, init"),
         ("algo=dgn seeds=1 seeds=2", "seeds is given twice"),
         ("algo=dgn env.rules=new", "should be 'original', 'corrected' or 'safe'"),
         ("algo=dgn algo.heads=5", "should be a multiple of algo.heads=5"),
@@ -60,20 +63,27 @@ def test_train_refuses_with_one_line_and_writes_nothing(arguments, message, caps
     [
         (train, "resume=RUN algo.hidden=16", "algo.hidden cannot change from 8 to 16 on resume"),
         (train, "resume=RUN out=elsewhere", "out cannot change on resume"),
-        (train, "algo=dgn init=RUN", "It was trained with algo.hidden=8"),
+        (train, "algo=dgn init=RUN", "algo.hidden=8"),
         (train, "config=RUN/config.yaml algo=dqn", "holds settings for algo=dgn, not dqn"),
         (evaluate, "", "Give run=DIR"),
         (evaluate, "env=airspace", "one of random, hold, look_ahead"),
         (evaluate, "env=airspace policy=lookahead", "Did you mean look_ahead?"),
         (evaluate, "run=RUN episode=3", "Did you mean episodes?"),
         (evaluate, "run=RUN algo.hidden=16", "algo.hidden is fixed by the run"),
-        (evaluate, "run=RUN env.observation=raw", "It was trained with env.observation=local"),
+        (evaluate, "run=RUN env.observation=raw", "Its run differs in env.observation=local"),
         (evaluate, "run=RUN render=film.mp4", "should end in .png or .gif"),
         (evaluate, "run=RUN out=RUN/summary.json", "never overwritten"),
     ],
 )
 def test_misuse_of_a_run_is_refused(trained, command, arguments, message, capsys):
     assert message in refusal(command, [word.replace("RUN", str(trained.path)) for word in arguments.split()], capsys)
+
+
+def test_a_run_learns_on_past_the_end_of_its_schedule(trained, trained_copy, capsys):
+    assert train.main([f"resume={trained_copy}", "steps=1280"]) == 0
+    assert "The schedules end at step 1,024" in capsys.readouterr().out
+    before, after = (run.policy(checkpoint="latest").params for run in (trained, jaxmarl_lab.load(trained_copy)))
+    assert not np.array_equal(before["params"]["head"]["kernel"], after["params"]["head"]["kernel"])
 
 
 def test_an_edited_network_size_is_refused_on_resume(trained_copy, capsys):

@@ -54,6 +54,7 @@ def test_the_command_line_beats_the_file_which_beats_the_preset():
     [
         ("algo: dgn\nsteps: 1\nsteps: 2\n", "line 3 repeats the key steps"),
         ("algo: dgn\n  steps: 1\n", "not valid YAML on line 2"),
+        ("algo: dgn\nresume: x\n", "belongs on the command line"),
         ("algo=dgn\n", "expected lines of `key: value`"),
         ("format: 2\nalgo: dgn\n", "has format 2"),
         ("algo: dgn\nsteps: ${oc.env:HOME}\n", "steps=.*should be"),

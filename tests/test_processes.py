@@ -66,6 +66,14 @@ def test_a_running_folder_is_locked_and_a_signal_prints_the_resume_command(numbe
     assert err.endswith(f"python -m jaxmarl_lab.train resume={Path('run').absolute()}\n")
 
 
+def test_a_closed_pipe_does_not_end_the_run():
+    process = start_command("train", *words(TOY), "out=run")
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(120) == 0
+    assert jaxmarl_lab.load("run").summary["timing"]["env_steps"] == 20
+
+
 def test_a_checkpoint_opens_with_another_number_of_devices():
     run_command("train", *words(TOY), "out=run", JAX_NUM_CPU_DEVICES="3")
     assert "from step 20" in run_command("train", "resume=run", "steps=30", JAX_NUM_CPU_DEVICES="1")

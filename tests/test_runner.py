@@ -142,6 +142,16 @@ def test_with_no_sound_checkpoint_nothing_is_thrown_away(unbroken):
     assert Path("hurt/metrics.csv").read_bytes() == (unbroken.path / "metrics.csv").read_bytes()
 
 
+def test_resume_leaves_alone_a_folder_that_it_cannot_continue(unbroken):
+    shutil.rmtree(shutil.copytree(unbroken.path, "bare") / Path("checkpoints"))
+    with pytest.raises(InputError, match="logs up to step 20 and no checkpoint"):
+        resume("bare")
+    assert Path("bare/metrics.csv").read_bytes() == (unbroken.path / "metrics.csv").read_bytes()
+    Path("config.yaml").write_text(yaml.safe_dump(TOY))
+    with pytest.raises(InputError, match="not a run folder"):
+        resume(".")
+
+
 def test_one_flipped_bit_is_noticed():
     tree = {"noise": np.random.default_rng(0).integers(256, size=(1, 100_000), dtype=np.uint8)}
     storage.save(Path("saved"), {"part": tree}, {})
@@ -232,7 +242,7 @@ def test_a_run_compiles_once_and_the_next_is_served_by_the_cache():
     fit(**{"algo.explode_above": 3.25, "algo.rate": 0.2}, seeds=5, seed=9, steps=50)
     jax.monitoring.unregister_event_listener(listen)
     assert misses > 0 == events.count("cache_misses")
-    assert 3 <= events.count("cache_hits") <= 5  # start and loop of training and of evaluation, and the baseline
+    assert events.count("cache_hits") == 6  # a start and a loop each: training, the policy's episodes, the baseline's
 
 
 def test_the_folder_describes_itself(unbroken):

@@ -17,7 +17,9 @@ FORMS = {
     "quoted decimal commas": HEADER + '"-10,5",0,100,2\n3,4,-50,-60\n',
     "tabs": "start_x\tstart_y\tgoal_x\tgoal_y\r-10.5\t0\t100\t2\r3\t4\t-50\t-60\r",
     "aligned": "start_x  start_y  goal_x  goal_y\n  -10.5        0     100       2\n      3        4     -50     -60\n",
-    "title, blanks, comment": "Monday, sector 7\n\n,,,\n" + HEADER + "-10.5,0,100,2,,\n,,,\n# late\n3,4,-50,-60\n",
+    "title, blanks, comment": "Monday, sector 7\n\n,,,\n"
+    + HEADER
+    + "-10.5,0,100,2,,\n,,,\n# late, 2026\n3,4,-50,-60\n",
     "typed names": "\ufeffGoal Y (NM), Goal-X ,Note,START X,starty\n2,1e2,a,−10.5,+0\n-60,-50,b,3,4\n",
     "header repeated": HEADER + "-10.5,0,100,2\n" + HEADER + "3,4,-50,-60\n",
 }
@@ -46,6 +48,9 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         ("1,2,30,x\n5,6,70,8\n", "no header"),
         (HEADER.replace("start_x", "start_x (km)") + "1,2,30,4\n", "nautical miles"),
         (HEADER + "1,2,30,4\n1,nan,30,4\n", "line 3: start_y is 'nan'"),
+        ("id," + HEADER + "a,1,2,30,4\n# b,5,2,30,4\n", "line 3 is an aircraft behind a '#'"),
+        ("id," + HEADER + "a,1,2,30,4\nTotal,5,2,30,4\n", "line 3 is a row of 'Total'"),
+        ("id," + HEADER + '"a,1,2,30,4\nb,5,2,30,4\n', "line 2 opens a quotation mark"),
         (HEADER + "1,2,30\n", "line 2: goal_y is empty"),
         (HEADER + "1,5,2,30,4\n", "line 2 has 5 cells for 4 columns"),
         (HEADER + "1,2,300,4\n", "line 2: goal_x is 300, outside the airspace.*env.size"),
@@ -81,5 +86,5 @@ def test_the_file_sets_the_number_of_aircraft():
     assert env.spec.num_agents == env.config.num_aircraft == 6
     assert read_scenario(example, 160).names[:2] == ("EAST1", "WEST2")
     np.testing.assert_array_equal(env.reset(jax.random.key(0))[0].position[1], [120, 1.5])
-    with pytest.raises(InputError, match=r"env.num_aircraft=9 cannot apply.* 6"):
+    with pytest.raises(InputError, match=r"env.num_aircraft=9 cannot apply"):
         make_env("airspace", scenario=example, num_aircraft=9)

@@ -43,7 +43,7 @@ def bearing(vector: Array) -> Array:
 
 def widen(values: Array) -> Array:
     """Bring `values` [N] to the width of a pair table; what the extra columns hold is never read."""
-    extra = jnp.resize(values[:LANES], -len(values) % LANES)
+    extra = jnp.resize(values[:LANES], (-len(values) % LANES,))
     # XLA stores a concatenation that several tables read. It would redo a `pad`, and all before it, for every pair.
     return jax.lax.optimization_barrier(jnp.concatenate([values, extra]))
 
@@ -79,7 +79,9 @@ def counts(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def minutes_to_loss(offset: Pairs, drift: Pairs, counted: Array) -> Array:
-    """Time until each pair loses separation, all velocities held: 0 if it has, inf if it never will.
+    """Time until each pair loses separation, all velocities held: inf if it never will.
+
+    For a pair that has lost it the result is at most 0: its squared distance less the squared separation.
 
     `offset` and `drift` are the other aircraft's relative position and velocity.
     """
@@ -88,8 +90,8 @@ def minutes_to_loss(offset: Pairs, drift: Pairs, counted: Array) -> Array:
     closing = -(x * u + y * v)
     discriminant = SEPARATION**2 * (u * u + v * v) - (x * v - y * u) ** 2
     converging = (closing > 0) & (discriminant >= 0)
-    ahead = jnp.where(counted & (converging | (gap <= 0)), jnp.maximum(gap, 0.0), jnp.inf)
-    return ahead / jnp.maximum(closing + jnp.sqrt(jnp.maximum(discriminant, 0.0)), 1e-20)
+    ahead = jnp.where(counted & (converging | (gap <= 0)), gap, jnp.inf)
+    return ahead / jnp.where(gap <= 0, 1.0, jnp.maximum(closing + jnp.sqrt(jnp.maximum(discriminant, 0.0)), 1e-20))
 
 
 def closest_approach(offset: Pairs, drift: Pairs, earliest: float, latest: float) -> Array:

@@ -93,7 +93,7 @@ def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Ar
     distance = jnp.sqrt(x * x + y * y)
     miss = jnp.sqrt(geo.closest_approach(offset, geo.drifts(state.velocity, state.velocity), 0.0, 4.0))
     threat = minutes < THREAT_MINUTES
-    rank = jnp.where(threat, minutes + distance / 100, 2 * THREAT_MINUTES + miss + distance / 4)
+    rank = jnp.where(threat, jnp.maximum(minutes, 0.0) + distance / 100, 2 * THREAT_MINUTES + miss + distance / 4)
     listed = geo.pairs_of(state.flying) & (threat | (distance < RANGE))
 
     # Positive floats order as their bits do. With the index in the low bits, a plain minimum finds each next

@@ -50,8 +50,8 @@ class AirspaceState(NamedTuple):
 class Threats(NamedTuple):
     """The conflict graph."""
 
-    minutes: Array  # pair table: time to loss of separation
-    weight: Array  # pair table: exp(-minutes)
+    minutes: Array  # pair table: time to loss of separation, at most 0 once it is lost
+    weight: Array  # pair table: exp(-minutes), at most 1
     load: Array  # [N] each aircraft's total weight
 
 
@@ -118,7 +118,7 @@ def find_threats(position: Array, velocity: Array, visible: Array, own_velocity:
     """The conflict graph as each aircraft would find it if it alone flew at its `own_velocity`."""
     offset, drift = geo.offsets(position), geo.drifts(own_velocity, velocity)
     minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible))
-    weight = jnp.exp(-minutes)
+    weight = jnp.exp(-jnp.maximum(minutes, 0.0))
     return Threats(minutes, weight, geo.total(weight))
 
 
@@ -153,10 +153,9 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
 def _count_partners(state: AirspaceState, threats: Threats) -> _Partners:
     # Pairs are classed by time, not by weight: XLA flushes exp(-t) to zero before the far limit.
     minutes = threats.minutes
-    x, y = geo.offsets(state.position)
-    colliding = geo.pairs_of(state.flying) & (x * x + y * y <= geo.NMAC_DISTANCE**2)
+    colliding = (minutes <= geo.NMAC_DISTANCE**2 - geo.SEPARATION**2) & state.flying[:, None]
     return _Partners(
-        *geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES), *geo.counts(minutes == 0, colliding)
+        *geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES), *geo.counts(minutes <= 0, colliding)
     )
 
 
@@ -176,7 +175,7 @@ def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partne
         had_conflict=tally.had_conflict | (losses > 0),
         closest=jnp.where(geo.pairs_of(before.flying), jnp.minimum(tally.closest, passing), tally.closest),
         conflicts=tally.conflicts + losses.sum() / 2,
-        nmac=tally.nmac + partners.colliding.sum() / 2,
+        nmac=tally.nmac + partners.colliding.sum(where=after.flying) / 2,
         severity=tally.severity + severity.sum(where=after.status == ALERT) / 2,
         reward=tally.reward + reward.sum(),
     )

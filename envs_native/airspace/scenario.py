@@ -16,6 +16,7 @@ from envs_native.settings import InputError, read_text
 MAX_BYTES = 2_000_000
 COLUMNS = ("start_x", "start_y", "goal_x", "goal_y")
 NAME_COLUMNS = ("callsign", "name", "flight", "aircraft", "id")
+SUMMARY_LABELS = ("total", "totals", "sum", "mean", "average")
 DELIMITERS = ",;\t| "
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 UNIT = re.compile(r"[(\[](.*)[)\]]")
@@ -68,18 +69,17 @@ def _table(text: str) -> tuple[list[str], list[Row]]:
 def _rows(text: str, delimiter: str) -> list[Row]:
     """The rows that hold something, less comments and trailing empty cells."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows = []
+    rows, line = [], 1
     for record in reader:
+        if reader.line_num > line and text.count('"') % 2:
+            raise InputError(f"line {line} opens a quotation mark that is never closed.")
         cells = [unicodedata.normalize("NFKC", cell).replace("−", "-").strip() for cell in record]
         while cells and not cells[-1]:
             cells.pop()
-        is_comment = (
-            cells
-            and cells[0].startswith("#")
-            and not any(NUMBER.fullmatch(cell) or _column(cell) in COLUMNS for cell in cells)
-        )
-        if cells and not is_comment:
-            rows.append((reader.line_num, cells))
+        content = sum(bool(NUMBER.fullmatch(cell.lstrip("# "))) or _column(cell) in COLUMNS for cell in cells)
+        if cells and not (cells[0].startswith("#") and content < len(COLUMNS)):
+            rows.append((line, cells))
+        line = reader.line_num + 1
     return rows
 
 
@@ -103,8 +103,10 @@ def _scenario(header: list[str], rows: list[Row], size: float) -> Scenario:
                 f"line {line} has {len(cells)} cells for {len(header)} columns. "
                 "With decimal commas, separate the cells by semicolons."
             )
-        if cells[0].startswith("#") and header[0] not in ("", *NAME_COLUMNS):
+        if cells[0].startswith("#"):
             raise InputError(f"line {line} is an aircraft behind a '#'. Remove the line or the '#'.")
+        if _letters(cells[0]) in SUMMARY_LABELS:
+            raise InputError(f"line {line} is a row of {cells[0]!r}, not an aircraft. Remove it.")
         records.append((line, dict(zip(header, cells, strict=False))))
     values = np.array([[_coordinate(record, name, line, size) for name in COLUMNS] for line, record in records])
     start, goal = values[:, :2], values[:, 2:]

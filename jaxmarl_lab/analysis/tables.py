@@ -22,6 +22,9 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
     try:
         if header and "step" not in header:
             raise ValueError("it has no column step")
+        for line, row in enumerate(rows, 2):
+            if len(row) != len(header):
+                raise ValueError(f"line {line} has {len(row)} cells for {len(header)} columns")
         values = np.array(rows, float).reshape(len(rows), len(header))
     except ValueError as error:
         raise InputError(f"{path} is not as it was written ({error}). Restore it, or move it away.") from None

@@ -1,5 +1,6 @@
 """Layering the sources into a Config, and building the env and the algorithm that it describes."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -62,13 +63,13 @@ def part(section: str, values: Values) -> Part:
 
 def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
     """The env, and its settings as it completed them. A key in `given` that it had to overrule is an error."""
-    built = env.kind(env.settings) if hasattr(env.kind, "Config") else env.kind()
+    built = _construct("env", env, *[env.settings] * hasattr(env.kind, "Config"))
     if env.name == registry.CUSTOM:
         check_env(built)
     completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
     for name, value in env.settings:
-        if f"env.{name}" in given and (fixed := getattr(completed, name)) != value:
-            raise InputError(f"env.{name}={value} cannot apply: the env's other settings fix it at {fixed}.")
+        if f"env.{name}" in given and getattr(completed, name) != value:
+            raise InputError(f"env.{name}={value} cannot apply: the env's other settings, such as a file, decide it.")
     return built, replace(env, settings=completed)
 
 
@@ -76,7 +77,7 @@ def build_algorithm(algo: Part, env: Env[Any], env_name: str) -> Algorithm:
     if reason := algo.kind.misfit(env.spec):
         others = ", ".join(registry.algorithms_for(env.spec)) or "none of ours"
         raise InputError(f"algo={algo.name} cannot learn env={env_name}: {reason}. Algorithms that can: {others}.")
-    return algo.kind(algo.settings, env)
+    return _construct("algo", algo, algo.settings, env)
 
 
 def make_env(name: str, /, **settings: Any) -> Any:
@@ -91,6 +92,17 @@ def _class(section: str, values: Mapping[str, Any]) -> Any:
     if section == "algo" and not issubclass(kind, Algorithm):
         raise InputError(f"algo.target={values['algo.target']} should be a subclass of jaxmarl_lab.algos.Algorithm.")
     return kind
+
+
+def _construct(section: str, part: Part, *arguments: Any) -> Any:
+    if inspect.isabstract(part.kind):
+        raise InputError(f"{section}.target={part.target} lacks {', '.join(sorted(part.kind.__abstractmethods__))}.")
+    try:
+        inspect.signature(part.kind).bind(*arguments)
+    except (TypeError, ValueError) as error:
+        expected = ", ".join(type(argument).__name__ for argument in arguments)
+        raise InputError(f"{section}.target={part.target} cannot be built from ({expected}): {error}.") from None
+    return part.kind(*arguments)
 
 
 def _schema(kind: Any) -> type[Settings]:

@@ -57,7 +57,7 @@ def presets(algo: str, env: str) -> Values:
     return flatten(plain)
 
 
-def read_file(path: Path) -> Values:
+def read_file(path: Path, of_run: bool = False) -> Values:
     """A user's preset or a run's config.yaml. Scalars stay text until the type of their key is known."""
     folder = path.absolute().parent
 
@@ -83,6 +83,10 @@ def read_file(path: Path) -> Values:
         raise InputError(f"{path}: not valid YAML{place}: {getattr(error, 'problem', error)}.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of `key: value`, such as `algo: dgn`.")
+    if of_run and not all(key in content for key in RECORD_KEYS):
+        raise InputError(f"{path.parent} is not a run folder: no run wrote its {path.name}. For a preset, use config=.")
+    for key in content.keys() & {"config", "resume"}:
+        raise InputError(f"{path}: {key} belongs on the command line, not in a file.")
     if content.get("format", str(FORMAT)) != str(FORMAT):
         raise InputError(
             f"{path} has format {content['format']}, and this version reads {FORMAT}. Upgrade jaxmarl_lab."

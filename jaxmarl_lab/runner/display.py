@@ -1,6 +1,7 @@
 """What the terminal shows: progress, and the table of figures."""
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,11 +13,18 @@ from rich.text import Text
 from jaxmarl_lab.runner.summary import Summary
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Train on in silence, as after `train | head`; the default is to exit."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Display:
     """A live bar on a terminal, and a plain line for each evaluation anywhere else."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False)
         if not self._console.is_terminal:
             self._console.width = 200
         self._bar = progress.Progress(

@@ -10,11 +10,12 @@ from jax import Array
 
 from envs_native.api import Baseline, Env, HasBaselines, TimeStep, random_action
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner import compiling, keys, machine
 from jaxmarl_lab.trees import select, size_in_bytes, take
 
 BATCH_EPISODES = 64
-BATCH_BYTES = 50_000_000  # of env state in play at once; a step needs some multiple of it
+BATCH_BYTES = 50_000_000  # of env state in play at once
+STEP_OVERHEAD = 12  # a step's memory over that of the state, roughly
 
 Results = dict[str, np.ndarray]
 """Each metric's value in each episode: [seeds, episodes]."""
@@ -64,6 +65,8 @@ class Player:
         self._env, self._actor, self._seeds = env, actor, seeds
         each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
         self._batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
+        needed = STEP_OVERHEAD * seeds * self._batch * each
+        machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
         self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
 
     def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:

@@ -1,5 +1,6 @@
 """Evaluation on request: of a run's weights or of a scripted baseline, with a picture and a file if they are wanted."""
 
+import os
 from typing import Any
 
 from envs_native import Env, InputError
@@ -53,6 +54,8 @@ def evaluate_actor(
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"Cannot write to {path.parent}.")
     compiling.use_cache()
     player = Player(env, actor, options.episodes, len(about["seeds"]))
     results = player.play(params, keys.TEST, options.seed, options.episodes)

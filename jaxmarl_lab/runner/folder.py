@@ -40,7 +40,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is not a run folder: {'no config.yaml' if self.path.exists() else 'it does not exist'}."
             )
-        return sources.read_file(self.config)
+        return sources.read_file(self.config, of_run=True)
 
     def write_config(self, config: Config) -> None:
         """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
@@ -57,7 +57,11 @@ class RunFolder:
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
     def refuse_if_taken(self) -> None:
-        if self.path.exists() and (not self.path.is_dir() or any(item.name != LOCK for item in self.path.iterdir())):
+        try:
+            taken = self.path.is_file() or (self.path.exists() and {*self.path.iterdir()} - {self.path / LOCK})
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        if taken:
             hint = f", or continue that run: {self.resume_command}" if self.config.exists() else "."
             raise InputError(f"out={self.path} exists already, and is never overwritten. Choose another{hint}")
 

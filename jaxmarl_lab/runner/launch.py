@@ -21,7 +21,7 @@ from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.errors import Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
 from jaxmarl_lab.runner.folder import RunFolder, claim_default
-from jaxmarl_lab.runner.logs import as_csv, episode_rows
+from jaxmarl_lab.runner.logs import TABLES, as_csv, episode_rows
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.signals import stop_requests
@@ -73,9 +73,15 @@ def _start(given: Values, quiet: bool) -> Run:
 
 def _resume(path: Any, given: Values, quiet: bool) -> Run:
     folder = RunFolder(Path(os.path.expanduser(path)))  # noqa: PTH111
-    folder.read_config()
+    folder.read_config()  # before the lock leaves a file in what may not be a run folder
     with folder.locked():
         values = folder.read_config()
+        logged = max(read_table(folder.path / name).get("step", np.zeros(1)).max(initial=0) for name in TABLES)
+        if logged and not folder.checkpoints.steps():
+            raise InputError(
+                f"{folder.path} has logs up to step {logged} and no checkpoint, so it cannot go on. "
+                f"To repeat the run in a new folder, use config={folder.config}"
+            )
         stored, config = compose.check(values), compose.check(values | given)
         before, after = sources.flatten(stored.as_dict()), sources.flatten(config.as_dict())
         for key in given:
@@ -124,6 +130,8 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
             seeds = f"{config.train.seeds} seeds" if config.train.seeds > 1 else f"seed {config.train.seed}"
             origin = f", from step {training.step:,}" if restored else ""
             display.say(f"{config.algo.name} on {config.env.name}, {seeds}{origin}, in {folder.path}")
+            if config.train.steps > config.train.horizon:
+                display.say(f"The schedules end at step {config.train.horizon:,}, and keep their last values after it.")
             with display:
                 training.run(stop, restored, initial_params)
                 _raise_if_all_diverged(training, folder)

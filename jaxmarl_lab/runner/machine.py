@@ -37,9 +37,13 @@ def refuse_if_too_large(state_bytes: int, footprint: Mapping[str, int], seeds: i
     disk = next(path for path in (folder, *folder.parents) if path.exists())
     held = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*") if file.is_file())
     needs.append((f"disk for checkpoints in {disk}", (KEPT + 1) * state_bytes, shutil.disk_usage(disk).free + held))
-    for what, needed, free in needs:
-        if needed > free:
-            raise InputError(f"This run needs about {_size(needed)} of {what}, and {_size(free)} is free. {advice}")
+    for need in needs:
+        refuse_if_short(*need, advice)
+
+
+def refuse_if_short(what: str, needed: int, free: int, advice: str) -> None:
+    if needed > free:
+        raise InputError(f"This run needs about {_size(needed)} of {what}, and {_size(free)} is free. {advice}")
 
 
 def _size(count: int) -> str:

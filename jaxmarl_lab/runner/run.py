@@ -78,7 +78,7 @@ class Run:
 
     @property
     def summary(self) -> Summary | None:
-        """summary.json, or None if the run has not finished."""
+        """summary.json, from the last time that the run reached its end; None if it never has."""
         return json.loads(self._folder.summary.read_text("utf-8")) if self._folder.summary.exists() else None
 
     def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
@@ -134,7 +134,7 @@ class Run:
                 raise storage.Misfit(f"it has {stored} seeds")
         except storage.Misfit as error:
             changed = [f"{key}={own[key]}" for key in own if "." in key and other.get(key, own[key]) != own[key]]
-            hint = f" It was trained with {', '.join(changed)}." if changed else ""
+            hint = f" Its run differs in {', '.join(changed)}." if changed else ""
             raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
         return restored
 

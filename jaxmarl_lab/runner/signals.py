@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, put off until the run can save."""
+"""Ctrl-C, SIGTERM and a closed terminal, put off until the run can save."""
 
 import signal
 import threading
@@ -24,7 +24,10 @@ class StopRequest:
 def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
     on_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
-    before = {number: signal.signal(number, request) for number in (signal.SIGINT, signal.SIGTERM) if on_main_thread}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, request) for number in numbers if on_main_thread}
     try:
         yield request
     finally:

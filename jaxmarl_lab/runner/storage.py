@@ -42,7 +42,8 @@ def load(path: Path, templates: Mapping[str, Any]) -> tuple[dict[str, Any], dict
     try:
         with _quiet():
             notes = dict(orbax.checkpointables_metadata(path.absolute()).custom_metadata)
-            parts = orbax.load_checkpointables(path.absolute(), dict.fromkeys(templates))
+            # One at a time: a fault in one part would leave the reading of the others dangling.
+            parts = {name: orbax.load_checkpointables(path.absolute(), {name: None})[name] for name in templates}
         sound = all(_checksum(parts[name]) == notes["checksums"][name] for name in templates)
     except MemoryError:
         raise
