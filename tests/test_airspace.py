@@ -94,7 +94,7 @@ def test_equal_positions_and_velocities_stay_finite():
 def test_wind_carries_aircraft_at_its_speed():
     env = make_env("airspace", num_aircraft=1, wind=60)
     states, _ = fly(env, [[0.0, 0.0]], [[100.0, 0.0]], steps=60)
-    assert np.linalg.norm(states.position[0, 0] - [3, 0]) == pytest.approx(0.4, abs=1e-5)  # 1 NM a minute
+    assert np.linalg.norm(states.position[0, 0] - np.array([3, 0])) == pytest.approx(0.4, abs=1e-5)  # 1 NM a minute
     assert final_metrics(env, states)["arrival_rate"] == 1
 
 

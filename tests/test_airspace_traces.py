@@ -48,7 +48,7 @@ def test_replay(path):
     assert steps.truncated[-1] == metrics["truncated"][-1] == (not trace["terminated"])
 
     np.testing.assert_allclose(states.tally.flown[-1], trace["flown"], atol=2e-3)
-    np.testing.assert_array_equal(states.tally.had_conflict[-1], trace["had_conflict"])
+    np.testing.assert_array_equal(states.tally.conflicts[-1] > 0, trace["had_conflict"])
     np.testing.assert_allclose(metrics["return"][-1], trace["reward"].sum(), rtol=1e-5, atol=1e-4)
     deviation = trace["deviation"] if trace["terminated"] else np.nan
     np.testing.assert_allclose(metrics["route_deviation_original"][-1], deviation, atol=1e-5)

@@ -37,7 +37,7 @@ def draw_episode(states: AirspaceState, size: float, path: Path, title: str, nam
 class _Picture:
     def __init__(self, states: AirspaceState, size: float, title: str, names: Sequence[str] | None) -> None:
         self._position, self._status = np.asarray(states.position), np.asarray(states.status)
-        self._flying, self._conflicts = np.asarray(states.flying), np.asarray(states.tally.conflicts)
+        self._flying, self._conflicts = np.asarray(states.flying), np.asarray(states.tally.conflicts).sum(-1)
         self._spots = [_conflict_spots(*moment) for moment in zip(self._position, self._flying, strict=True)]
         self._spots[0] = self._spots[0][:0]  # nothing is counted at reset
 

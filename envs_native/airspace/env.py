@@ -14,6 +14,7 @@ from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import AirspaceState
 from envs_native.airspace.scenario import read_scenario
+from envs_native.airspace.vector import Vector
 from envs_native.api import Baseline, Discrete, EnvSpec, TimeStep
 from envs_native.settings import InputError
 
@@ -77,17 +78,18 @@ class Airspace:
     def _begin(self, key: Array, start: Array, goal: Array, spawn_failed: Array) -> tuple[AirspaceState, TimeStep]:
         wind_key, noise_key = jax.random.split(key)
         angle = jax.random.uniform(wind_key, maxval=2 * math.pi) if self.config.wind else jnp.zeros(())
-        wind = self.config.wind / 60 * geo.direction(angle)
-        return self._show(noise_key, *rules.begin(start, goal, wind, spawn_failed), jnp.zeros(len(start)))
+        wind = Vector.towards(angle) * (self.config.wind / 60)
+        state, threats = rules.begin(Vector.of(start), Vector.of(goal), wind, spawn_failed)
+        return self._show(noise_key, state, threats, jnp.zeros(len(start)))
 
     def _show(
         self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array
     ) -> tuple[AirspaceState, TimeStep]:
-        config, flying, seen = self.config, state.flying, state.position
+        config, flying, seen = self.config, state.flying, state.place
         if config.position_noise:
-            seen += config.position_noise * jax.random.normal(key, seen.shape)
+            seen += Vector.of(jax.random.normal(key, (config.num_aircraft, 2))) * config.position_noise
             # The graph is found anew, or it would give the true positions away.
-            threats = rules.find_threats(seen, state.velocity, flying, state.velocity)
+            threats = rules.find_threats(seen, state.track, flying, state.track)
         state = state._replace(seen=seen)
         if config.observation == "raw":
             obs = observe.raw(state, threats)

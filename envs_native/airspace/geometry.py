@@ -8,7 +8,10 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from envs_native.airspace.vector import Vector, polynomial
 
 SPEED = 7.5  # NM a minute: 450 kt
 STEP_MINUTES = 0.4
@@ -19,26 +22,7 @@ TURNS = tuple(math.radians(degrees) for degrees in (10, 5, 0, -5, -10))
 NEAR_MINUTES = math.log(2)
 FAR_MINUTES = 103.972  # where the published simulator's float32 exp(-t) reaches zero
 LANES = 8
-
-Pairs = tuple[Array, Array]
-"""The x and y of a vector per pair. A trailing axis of two would keep the CPU's vector units idle."""
-
-
-def length(vector: Array) -> Array:
-    return jnp.sqrt(vector[..., 0] ** 2 + vector[..., 1] ** 2)
-
-
-def unit(vector: Array) -> Array:
-    """`vector` [..., 2] at length one; zero stays zero."""
-    return vector / jnp.maximum(length(vector), 1e-12)[..., None]
-
-
-def direction(angle: Array) -> Array:
-    return jnp.stack([jnp.cos(angle), jnp.sin(angle)], -1)
-
-
-def bearing(vector: Array) -> Array:
-    return jnp.arctan2(vector[..., 1], vector[..., 0]) % (2 * math.pi)
+_EXP2 = polynomial(lambda t: (2**t - 1) / t, 5)
 
 
 def widen(values: Array) -> Array:
@@ -48,17 +32,9 @@ def widen(values: Array) -> Array:
     return jax.lax.optimization_barrier(jnp.concatenate([values, extra]))
 
 
-def offsets(position: Array) -> Pairs:
-    """The pair tables of position[j] - position[i], from [N, 2]."""
-    x, y = widen(position[:, 0]), widen(position[:, 1])
-    return x[: len(position), None] - x, y[: len(position), None] - y
-
-
-def drifts(own: Array, other: Array) -> Pairs:
-    """The pair tables of other[j] - own[i], from two velocities [N, 2]."""
-    # Only one table reads `own`, so `widen` would be redone for every pair. A product never is.
-    u, v = jnp.matmul(own.T, jnp.eye(len(own), len(own) + -len(own) % LANES, dtype=own.dtype), precision="highest")
-    return other[:, :1] - u, other[:, 1:] - v
+def relative(other: Vector, own: Vector) -> Vector:
+    """The pair tables of other[j] - own[i]."""
+    return other.map(widen)[: len(other.x), None] - own.map(widen)
 
 
 def pairs_of(selected: Array) -> Array:
@@ -72,30 +48,59 @@ def total(table: Array) -> Array:
     return table.sum(0)[: len(table)]
 
 
-def counts(first: Array, second: Array) -> tuple[Array, Array]:
-    """The totals of two boolean pair tables, in one pass."""
-    packed = total(first.astype(jnp.int32) + (second.astype(jnp.int32) << 16))
-    return packed & 0xFFFF, packed >> 16
+def total_above_half(weight: Array) -> Array:
+    """The total of what each weight, from 0 to 1, has above one half."""
+    # There a float's bits count in steps of 2⁻²⁴. XLA sums integers in the pass that makes them, and floats in another.
+    steps = weight.astype(jnp.float32).view(jnp.int32) - np.float32(0.5).view(np.int32)
+    return total(jnp.maximum(steps, 0) >> 4) / 2**20
 
 
-def minutes_to_loss(offset: Pairs, drift: Pairs, counted: Array) -> Array:
+def counts(*tables: Array) -> list[Array]:
+    """The totals of boolean pair tables, each of which holds all that come after it.
+
+    As many totals as fit side by side in an integer are added up in one pass.
+    """
+    bits = len(tables[0]).bit_length()
+    together, rest = tables[: 31 // bits], tables[31 // bits :]
+    packed, ones = jnp.int32(0), 0
+    for at, table in enumerate(together):
+        ones += 1 << bits * at
+        packed = jnp.where(table, ones, packed)
+    packed = total(packed)
+    return [(packed >> bits * at) & (2**bits - 1) for at in range(len(together))] + (counts(*rest) if rest else [])
+
+
+def minutes_to_loss(offset: Vector, drift: Vector, counted: Array) -> Array:
     """Time until each pair loses separation, all velocities held: inf if it never will.
 
     For a pair that has lost it the result is at most 0: its squared distance less the squared separation.
 
     `offset` and `drift` are the other aircraft's relative position and velocity.
     """
-    (x, y), (u, v) = offset, drift
-    gap = x * x + y * y - SEPARATION**2
-    closing = -(x * u + y * v)
-    discriminant = SEPARATION**2 * (u * u + v * v) - (x * v - y * u) ** 2
+    gap = offset.dot(offset) - SEPARATION**2
+    closing = -offset.dot(drift)
+    discriminant = SEPARATION**2 * drift.dot(drift) - offset.cross(drift) ** 2
     converging = (closing > 0) & (discriminant >= 0)
     ahead = jnp.where(counted & (converging | (gap <= 0)), gap, jnp.inf)
-    return ahead / jnp.where(gap <= 0, 1.0, jnp.maximum(closing + jnp.sqrt(jnp.maximum(discriminant, 0.0)), 1e-20))
+    return ahead / jnp.where(converging & (gap > 0), closing + jnp.sqrt(jnp.abs(discriminant)), 1.0)
 
 
-def closest_approach(offset: Pairs, drift: Pairs, earliest: float, latest: float) -> Array:
+def conflict_weight(minutes: Array) -> Array:
+    """exp(-minutes) to float32 precision, at most 1, and above zero just as long as the pair is at least far."""
+    # `jnp.exp` takes three times as long, and far longer on Intel's processors if the result is too small for a float.
+    power = _bounded(minutes, 0.0, 60.0) * -math.log2(math.e)
+    whole = jnp.floor(power)
+    scale = ((whole.astype(jnp.float32) + (2**23 + 127)).view(jnp.int32) << 23).view(jnp.float32)  # 2 ** whole
+    return jnp.where(minutes < FAR_MINUTES, scale * (1 + (power - whole) * _EXP2(power - whole)), 0.0)
+
+
+def closest_approach(offset: Vector, drift: Vector, earliest: float, latest: float) -> Array:
     """Squared least distance of each pair between two times, in minutes from now."""
-    (x, y), (u, v) = offset, drift
-    minutes = jnp.clip(-(x * u + y * v) / jnp.maximum(u * u + v * v, 1e-12), earliest, latest)
-    return (x + u * minutes) ** 2 + (y + v * minutes) ** 2
+    miss = offset + drift * jnp.clip(-offset.dot(drift) / (drift.dot(drift) + 1e-12), earliest, latest)
+    return miss.dot(miss)
+
+
+def _bounded(values: Array, low: float, high: float) -> Array:
+    """`jnp.clip`, less the instructions that it spends on passing NaN along."""
+    values = jnp.where(values > low, values, low)
+    return jnp.where(values < high, values, high)

@@ -9,6 +9,7 @@ from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
+from envs_native.airspace.vector import Vector
 
 SPACING = 2 * geo.SEPARATION
 CIRCLE_MARGIN, CIRCLE_JITTER = 4.0, 2.0
@@ -29,7 +30,7 @@ def spawn(key: Array, config: AirspaceConfig) -> tuple[Array, Array, Array]:
     if config.layout == "circle":
         angle = 2 * math.pi * jnp.arange(config.num_aircraft) / config.num_aircraft
         jitter = jax.random.uniform(key, (config.num_aircraft, 2), minval=-CIRCLE_JITTER, maxval=CIRCLE_JITTER)
-        start = (config.size - CIRCLE_MARGIN) * geo.direction(angle) + jitter
+        start = (config.size - CIRCLE_MARGIN) * Vector.towards(angle).stacked() + jitter
         return start, -start, jnp.zeros((), bool)
     side_key, place_key = jax.random.split(key)
     side = jnp.where(jax.random.uniform(side_key, (config.num_aircraft,)) < 0.5, -1.0, 1.0)
@@ -51,9 +52,8 @@ def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     def one_round(carry: tuple[Any, Array]) -> tuple[Any, Array]:
         progress, rounds = carry
         draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
-        return jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(now, sides, draw), None), progress, draws)[
-            0
-        ], rounds + 1
+        progress, _ = jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(now, sides, draw), None), progress, draws)
+        return progress, rounds + 1
 
     def unfinished(carry: tuple[Any, Array]) -> Array:
         (_, placed), rounds = carry

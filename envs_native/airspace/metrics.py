@@ -23,22 +23,22 @@ LOWER_IS_BETTER = (
 def episode_metrics(state: AirspaceState, max_steps: int) -> dict[str, Array]:
     tally = state.tally
     arrived, unfinished = state.status == ARRIVED, state.flying.any()
-    direct = geo.length(state.goal - state.start)
+    direct = (state.destination - state.origin).length()
     closest = tally.closest[:, : len(direct)]
     least = jnp.sqrt(closest.min())
     return {
-        "return": tally.reward,
-        "conflicts": tally.conflicts,
-        "conflict_free": tally.conflicts == 0,
+        "return": tally.reward.sum(),
+        "conflicts": tally.conflicts.sum(),
+        "conflict_free": tally.conflicts.sum() == 0,
         "conflict_pairs": (closest <= geo.SEPARATION**2).sum() / 2,
-        "nmac": tally.nmac,
+        "nmac": tally.nmac.sum(),
         "nmac_pairs": (closest <= geo.NMAC_DISTANCE**2).sum() / 2,
         "min_separation": jnp.where(jnp.isfinite(least), least, jnp.nan),
-        "severity": tally.severity,
+        "severity": tally.severity.sum(),
         "arrival_rate": arrived.mean(),
         "exit_rate": (state.status == EXITED).mean(),
         "route_deviation": ((tally.flown + tally.last_hop) / direct - 1).mean(where=arrived),
-        "route_deviation_original": (tally.flown / direct - 1).mean(where=~tally.had_conflict & ~unfinished),
+        "route_deviation_original": (tally.flown / direct - 1).mean(where=(tally.conflicts == 0) & ~unfinished),
         "truncated": unfinished & (state.step >= max_steps),
         "spawn_failed": state.spawn_failed,
     }

@@ -1,15 +1,14 @@
 """How aircraft move, when they are in alert, and what they are paid. Nothing here is random."""
 
-import math
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
+from envs_native.airspace.vector import Vector, where
 
 CRUISE, ARRIVED, EXITED, ALERT = range(4)
 ALERT_THRESHOLD = 0.05
@@ -17,27 +16,28 @@ EXIT_PENALTY, FAR_PENALTY, NEAR_PENALTY, LOSS_PENALTY, COURSE_PENALTY = 10.0, 0.
 
 
 class Tally(NamedTuple):
-    """Running totals of an episode."""
+    """Running totals of an episode, for each aircraft [N]. The two of a pair share what it counts."""
 
-    flown: Array  # [N] NM over the ground, with no final hop to the goal
-    last_hop: Array  # [N] NM from where the aircraft was counted as arrived to its goal
-    had_conflict: Array  # [N]
+    flown: Array  # NM over the ground, with no final hop to the goal
+    last_hop: Array  # NM from where the aircraft was counted as arrived to its goal
+    conflicts: Array  # pair-steps without separation
+    nmac: Array  # pair-steps in a near mid-air collision
+    severity: Array
+    reward: Array
     closest: Array  # pair table: squared least distance so far, between samples too; inf on the diagonal
-    conflicts: Array  # [] pair-steps without separation
-    nmac: Array  # [] pair-steps in a near mid-air collision
-    severity: Array  # []
-    reward: Array  # []
 
 
 class AirspaceState(NamedTuple):
-    position: Array  # [N, 2]
-    velocity: Array  # [N, 2] through the air
-    heading: Array  # [N]
-    status: Array  # [N] CRUISE, ARRIVED, EXITED or ALERT
-    start: Array  # [N, 2]
-    goal: Array  # [N, 2]
-    wind: Array  # [2] NM a minute
-    seen: Array  # [N, 2] the positions that policies are shown
+    """Vectors and arrays are [N], unless marked."""
+
+    place: Vector
+    track: Vector  # the unit vector of flight through the air
+    facing: Vector  # the unit vector that the next turn starts from
+    status: Array  # CRUISE, ARRIVED, EXITED or ALERT
+    origin: Vector
+    destination: Vector
+    wind: Vector  # [] NM a minute
+    seen: Vector  # the places that policies are shown
     step: Array  # []
     spawn_failed: Array  # [] some aircraft found no free place and was put too close to another
     tally: Tally
@@ -45,6 +45,31 @@ class AirspaceState(NamedTuple):
     @property
     def flying(self) -> Array:
         return (self.status == CRUISE) | (self.status == ALERT)
+
+    @property
+    def position(self) -> Array:
+        """[N, 2] in NM."""
+        return self.place.stacked()
+
+    @property
+    def velocity(self) -> Array:
+        """[N, 2] through the air, in NM a minute."""
+        return geo.SPEED * self.track.stacked()
+
+    @property
+    def heading(self) -> Array:
+        """[N] in radians."""
+        return self.facing.bearing()
+
+    @property
+    def start(self) -> Array:
+        """[N, 2] in NM."""
+        return self.origin.stacked()
+
+    @property
+    def goal(self) -> Array:
+        """[N, 2] in NM."""
+        return self.destination.stacked()
 
 
 class Threats(NamedTuple):
@@ -64,25 +89,23 @@ class _Partners(NamedTuple):
     colliding: Array
 
 
-def begin(start: Array, goal: Array, wind: Array, spawn_failed: Array) -> tuple[AirspaceState, Threats]:
+def begin(origin: Vector, destination: Vector, wind: Vector, spawn_failed: Array) -> tuple[AirspaceState, Threats]:
     """The first state of an episode."""
-    count = len(start)
-    velocity = geo.SPEED * geo.unit(goal - start)
-    threats = find_threats(start, velocity, jnp.ones(count, bool), velocity)
-    zero, zeros = jnp.zeros((), start.dtype), jnp.zeros(count, start.dtype)
-    closest = jnp.full_like(threats.minutes, jnp.inf)
+    count, track = len(origin.x), (destination - origin).unit()
+    threats = find_threats(origin, track, jnp.ones(count, bool), track)
+    zeros, closest = jnp.zeros_like(track.x), jnp.full_like(threats.minutes, jnp.inf)
     state = AirspaceState(
-        position=start,
-        velocity=velocity,
-        heading=geo.bearing(velocity),
+        place=origin,
+        track=track,
+        facing=Vector(jnp.where(track.dot(track) > 0, track.x, 1.0), track.y),
         status=jnp.where(threats.load > ALERT_THRESHOLD, ALERT, CRUISE).astype(jnp.int32),
-        start=start,
-        goal=goal,
+        origin=origin,
+        destination=destination,
         wind=wind,
-        seen=start,
+        seen=origin,
         step=jnp.zeros((), jnp.int32),
         spawn_failed=spawn_failed,
-        tally=Tally(zeros, zeros, jnp.zeros(count, bool), closest, zero, zero, zero, zero),
+        tally=Tally(zeros, zeros, zeros, zeros, zeros, zeros, closest),
     )
     return state, threats
 
@@ -93,89 +116,82 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
     flying = moved.flying
     # The published simulator shows aircraft that left on an earlier step, frozen where they were.
     visible = flying | (state.status == EXITED) if config.rules == "original" else flying
-    to_goal = geo.unit(moved.goal - moved.position)
-    find = partial(find_threats, moved.position, moved.velocity, visible)
+    # Widened before it is divided, or XLA would redo the widening for every pair.
+    homeward = (moved.destination - moved.place).map(geo.widen).unit()
+    find = partial(find_threats, moved.place, moved.track, visible)
+    threats = find(moved.track)
+    alert = threats.load > ALERT_THRESHOLD
     if config.rules == "safe":  # an alert also lasts while turning back to the goal would raise a new one
-        both = jax.vmap(find)(jnp.stack([moved.velocity, geo.SPEED * to_goal]))
-        threats = Threats(*(part[0] for part in both))
-        load = jnp.where(state.status == ALERT, both.load.max(0), threats.load)
-    else:
-        threats = find(moved.velocity)
-        load = threats.load
-    alert = flying & (load > ALERT_THRESHOLD)
+        alert |= (state.status == ALERT) & (find(homeward).load > ALERT_THRESHOLD)
+    alert &= flying
 
     far, near, lost, _ = partners = _count_partners(moved, threats)
     penalty = LOSS_PENALTY * lost + NEAR_PENALTY * (near - lost) + FAR_PENALTY * (far - near)
-    off_course = 1 - (moved.velocity * to_goal).sum(-1) / geo.SPEED
+    off_course = 1 - moved.track.dot(homeward[: len(flying)])
     exits = state.flying & (moved.status == EXITED)
     reward = jnp.where(alert, -penalty - COURSE_PENALTY * off_course, jnp.where(exits, -EXIT_PENALTY, 0.0))
 
     moved = moved._replace(status=jnp.where(flying, jnp.where(alert, ALERT, CRUISE), moved.status), step=state.step + 1)
-    return moved._replace(tally=_tally(state, moved, threats, partners, reward)), threats, reward
+    place = where(moved.status == ARRIVED, moved.destination, moved.place)
+    return moved._replace(place=place, tally=_tally(state, moved, threats, partners, reward)), threats, reward
 
 
-def find_threats(position: Array, velocity: Array, visible: Array, own_velocity: Array) -> Threats:
-    """The conflict graph as each aircraft would find it if it alone flew at its `own_velocity`."""
-    offset, drift = geo.offsets(position), geo.drifts(own_velocity, velocity)
+def find_threats(place: Vector, track: Vector, visible: Array, own_track: Vector) -> Threats:
+    """The conflict graph as each aircraft would find it if it alone flew along its `own_track`."""
+    offset, drift = geo.relative(place, place), geo.relative(track * geo.SPEED, own_track * geo.SPEED)
     minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible))
-    weight = jnp.exp(-jnp.maximum(minutes, 0.0))
+    weight = geo.conflict_weight(minutes)
     return Threats(minutes, weight, geo.total(weight))
 
 
 def _steer(config: AirspaceConfig, state: AirspaceState, action: Array) -> AirspaceState:
     alert, cruise = state.status == ALERT, state.status == CRUISE
-    heading = jnp.where(alert, (state.heading + jnp.asarray(geo.TURNS)[action]) % (2 * math.pi), state.heading)
-    course = geo.unit(state.goal - state.position)
-    steered = geo.SPEED * jnp.where(alert[:, None], geo.direction(heading), course)
-    if config.rules != "original":  # which leaves the heading stale during cruise
-        heading = jnp.where(cruise, geo.bearing(course), heading)
-    return state._replace(heading=heading, velocity=jnp.where(state.flying[:, None], steered, state.velocity))
+    turn = Vector(jnp.ones(()), jnp.zeros(()))
+    for choice, angle in enumerate(geo.TURNS):  # a gather would not be vectorised
+        turn = where(action == choice, Vector.towards(jnp.asarray(angle)), turn)
+    steered = where(alert, state.facing.turned(turn), state.destination - state.place).unit()
+    # The published simulator leaves the heading stale during cruise.
+    facing = where(alert if config.rules == "original" else alert | cruise, steered, state.facing)
+    return state._replace(facing=facing, track=where(state.flying, steered, state.track))
 
 
 def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
     flying = state.flying
-    move = jnp.where(flying[:, None], (state.velocity + state.wind) * geo.STEP_MINUTES, 0.0)
-    position = state.position + move
-    outside = flying & (jnp.abs(position) > config.size).any(-1)
-    remaining = geo.length(state.goal - position)
+    move = (state.track * geo.SPEED + state.wind) * jnp.where(flying, geo.STEP_MINUTES, 0.0)
+    place = state.place + move
+    outside = flying & (jnp.maximum(jnp.abs(place.x), jnp.abs(place.y)) > config.size)
+    remaining = (state.destination - place).length()
     arrives = flying & (remaining <= geo.ARRIVAL_RADIUS)
     if config.rules == "original":  # where overshooting a goal at the border is an exit
         arrives &= ~outside
     return state._replace(
-        position=jnp.where(arrives[:, None], state.goal, position),
+        place=place,
         status=jnp.where(arrives, ARRIVED, jnp.where(outside, EXITED, state.status)),
         tally=state.tally._replace(
-            flown=state.tally.flown + geo.length(move), last_hop=jnp.where(arrives, remaining, state.tally.last_hop)
+            flown=state.tally.flown + move.length(), last_hop=jnp.where(arrives, remaining, state.tally.last_hop)
         ),
     )
 
 
 def _count_partners(state: AirspaceState, threats: Threats) -> _Partners:
-    # Pairs are classed by time, not by weight: XLA flushes exp(-t) to zero before the far limit.
     minutes = threats.minutes
-    colliding = (minutes <= geo.NMAC_DISTANCE**2 - geo.SEPARATION**2) & state.flying[:, None]
-    return _Partners(
-        *geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES), *geo.counts(minutes <= 0, colliding)
-    )
+    colliding = minutes <= jnp.where(state.flying, geo.NMAC_DISTANCE**2 - geo.SEPARATION**2, -jnp.inf)[:, None]
+    return _Partners(*geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES, minutes <= 0, colliding))
 
 
 def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partners: _Partners, reward: Array) -> Tally:
     tally = after.tally
     losses = jnp.where(after.flying, partners.lost, 0)
     # A quarter of the weight of a far pair, all of a near one's, and 2 for a pair that has lost separation.
-    near_load = geo.total(jnp.where(threats.minutes < geo.NEAR_MINUTES, threats.weight, 0.0))
+    near_load = 0.5 * partners.near + geo.total_above_half(threats.weight)
     severity = 0.25 * threats.load + 0.75 * near_load + losses
-    passing = geo.closest_approach(
-        geo.offsets(before.position),
-        geo.drifts(after.velocity, after.velocity),
-        0.0,
-        geo.STEP_MINUTES,
-    )
+    velocity = after.track * geo.SPEED
+    offset, drift = geo.relative(after.place, after.place), geo.relative(velocity, velocity)
+    passing = geo.closest_approach(offset, drift, -geo.STEP_MINUTES, 0.0)
     return tally._replace(
-        had_conflict=tally.had_conflict | (losses > 0),
         closest=jnp.where(geo.pairs_of(before.flying), jnp.minimum(tally.closest, passing), tally.closest),
-        conflicts=tally.conflicts + losses.sum() / 2,
-        nmac=tally.nmac + partners.colliding.sum(where=after.flying) / 2,
-        severity=tally.severity + severity.sum(where=after.status == ALERT) / 2,
-        reward=tally.reward + reward.sum(),
+        conflicts=tally.conflicts + losses / 2,
+        nmac=tally.nmac + jnp.where(after.flying, partners.colliding, 0) / 2,
+        severity=tally.severity + jnp.where(after.status == ALERT, severity, 0.0) / 2,
+        reward=tally.reward + reward,
     )

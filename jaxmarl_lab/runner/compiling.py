@@ -14,8 +14,12 @@ from jax.experimental.compilation_cache import compilation_cache
 
 
 def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> Any:
-    """`jax.jit`, compiling in half the time on a CPU at the same speed. What is not `hot` is left unoptimised."""
-    cpu = {"xla_backend_optimization_level": 2 if hot else 0, "xla_llvm_disable_expensive_passes": True}
+    """`jax.jit`, which on a CPU compiles in half the time and uses AVX-512. What is not `hot` is left unoptimised."""
+    cpu = {
+        "xla_backend_optimization_level": 2 if hot else 0,
+        "xla_llvm_disable_expensive_passes": True,
+        "xla_cpu_prefer_vector_width": 512,
+    }
     return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 
 

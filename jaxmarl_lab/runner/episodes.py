@@ -49,6 +49,15 @@ def reference_players(env: Env[Any], episodes: int) -> dict[str, "Player"]:
     return {name: Player(env, scripted(baseline), episodes) for name, baseline in baselines.items()}
 
 
+def batch_size(env: Env[Any], episodes: int, seeds: int) -> int:
+    """How many episodes each seed plays at once. Raises InputError if not even one fits in memory."""
+    each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
+    batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
+    needed = STEP_OVERHEAD * seeds * batch * each
+    machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
+    return batch
+
+
 class _Game(NamedTuple):
     key: Array
     state: Any
@@ -63,10 +72,7 @@ class Player:
 
     def __init__(self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1) -> None:
         self._env, self._actor, self._seeds = env, actor, seeds
-        each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
-        self._batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
-        needed = STEP_OVERHEAD * seeds * self._batch * each
-        machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
+        self._batch = batch_size(env, episodes, seeds)
         self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
 
     def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:

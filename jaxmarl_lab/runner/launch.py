@@ -16,7 +16,7 @@ from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
-from jaxmarl_lab.runner import compiling, keys, machine, storage
+from jaxmarl_lab.runner import compiling, episodes, keys, machine, storage
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.errors import Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
@@ -105,6 +105,7 @@ def _prepare(config: Config, given: Values, place: Path) -> tuple[Config, Progra
     algorithm = compose.build_algorithm(config.algo, env, config.env.name)
     program = Program(algorithm, config.train.seed_values, config.train.horizon)
     machine.refuse_if_too_large(size_in_bytes(program.shapes), algorithm.footprint(), config.train.seeds, place)
+    episodes.batch_size(env, max(config.train.episodes, config.train.validation_episodes), config.train.seeds)
     return replace(config, env=env_part), program
 
 
@@ -142,6 +143,8 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
         except OSError as error:
             raise RunError(f"Cannot write to {folder.path}: {error.strerror or error}. {_way_on(folder)}") from error
     display.table(summary)
+    if idle := [name for name, values in read_table(folder.path / "train.csv").items() if np.isnan(values).all()]:
+        display.say(f"No {idle[0]} was logged: the run ended within its warm-up, so its weights are untrained.")
     display.say(f"Curves, logs and checkpoints are in {folder.path}")
     return Run(folder.path)
 
