@@ -1,29 +1,31 @@
 """Airspace steps per second on one core, with 30 aircraft.
 
 32 copies fly whole 200-step episodes under random actions. Every observation, reward and tally is written on every
-step, and the resets are timed too.
+step, and the resets are timed too. Each case is compiled as the runner does it, and by a plain `jax.jit`.
 """
 
 import argparse
 import os
 import statistics
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
 
 from benchmarks.common import print_table
 from jaxmarl_lab import make_env
+from jaxmarl_lab.runner import compiling
 
 COPIES, REPEATS = 32, 40
 
 
-def rates(rules: str, observation: str) -> list[float]:
+def rates(rules: str, observation: str, jit: Callable[..., Any]) -> list[float]:
     env = make_env("airspace", rules=rules, observation=observation)
     keys = jax.random.split(jax.random.key(0), COPIES)
     actions = jax.random.randint(keys[0], (env.spec.max_steps, COPIES, env.spec.num_agents), 0, 5)
 
-    @jax.jit
+    @jit
     def fly(keys: jax.Array, actions: jax.Array) -> Any:
         def step(carry: Any, action: jax.Array) -> tuple[Any, None]:
             return jax.vmap(env.step)(keys, carry[0], action), None
@@ -46,9 +48,9 @@ def main() -> None:
         print("This system cannot pin a process, so these figures use every core.")
     rows = []
     for rules, observation in (("original", "raw"), ("safe", "raw"), ("safe", "local")):
-        low, median, high = statistics.quantiles(rates(rules, observation))
-        rows.append([rules, observation, f"{median:,.0f}", f"{low:,.0f} to {high:,.0f}"])
-    print_table(["rules", "observation", "median steps per second", "quartiles"], rows)
+        spreads = (statistics.quantiles(rates(rules, observation, jit)) for jit in (compiling.jit, jax.jit))
+        rows.append([rules, observation, *(f"{mid:,.0f} ({low:,.0f} to {high:,.0f})" for low, mid, high in spreads)])
+    print_table(["rules", "observation", "steps per second: median (quartiles)", "with plain `jax.jit`"], rows)
 
 
 if __name__ == "__main__":
