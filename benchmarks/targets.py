@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.common import parser, print_table, train
 from jaxmarl_lab.config import compose
 
-SPRINT_STEPS = 16_384
+SPRINT_STEPS = 65_536
 PARTS = ("safe", "original", "sprint")
 QUALITY = ("conflicts", "conflict-free episodes", "arrivals", "route deviation")
 
