@@ -2,4 +2,5 @@
 defaults:
   - optional env: null
   - optional algo: null
+  - optional family: null
   - optional pair: ${algo}-${env}

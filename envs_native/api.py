@@ -45,6 +45,15 @@ class TimeStep(NamedTuple):
         return self.terminated.all(-1) | self.truncated
 
 
+def team_step(
+    obs: Observation, reward: Array | float = 0.0, terminated: Array | bool = False, truncated: Array | bool = False
+) -> TimeStep:
+    """The TimeStep of an env whose agents all act on every step, and end together. `reward` may be one number."""
+    everybody = jnp.ones(len(obs.features), bool)
+    reward, ended = jnp.broadcast_to(reward, everybody.shape).astype(jnp.zeros(()).dtype), everybody & terminated
+    return TimeStep(obs, reward, ~ended, ~ended, ended, jnp.asarray(truncated, bool))
+
+
 @dataclass(frozen=True)
 class Discrete:
     """Each agent picks an integer from 0 to n - 1."""
@@ -86,6 +95,12 @@ class EnvSpec:
     headline: tuple[str, ...] = ("return",)
     """The metrics worth a curve and a place in the progress line, most telling first."""
     simulator: str = "native"
+    anonymous: bool = False
+    """Agents are not to know their place on the agent axis: it is a secret of the game, or their number may change."""
+
+    @property
+    def num_teams(self) -> int:
+        return len(set(self.teams or (0,)))
 
     def team_reward(self, reward: Array, team: int = 0) -> Array:
         """Pool `reward` [..., agents] over one team."""
@@ -132,6 +147,15 @@ class ResetsInPlace(Protocol):
 
     def step_or_reset(self, key: Array, state: Any, action: Array, reset: Array) -> tuple[Any, TimeStep]:
         """Begin a new episode in this copy if `reset` [] is set, else step it."""
+
+
+@runtime_checkable
+class RunsOnHost(Protocol):
+    """Optional, for simulators outside JAX. The runner closes them when it is done, and reports their `failure`."""
+
+    failure: str | None
+
+    def close(self) -> None: ...
 
 
 def random_action(key: Array, spec: EnvSpec, obs: Observation) -> Array:

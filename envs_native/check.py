@@ -1,16 +1,21 @@
-"""The conformance check. It traces an env without running it, so it is quick and starts no simulator."""
+"""The conformance check, for our envs and for yours."""
 
+import traceback
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, random_action
 from envs_native.settings import InputError
 
 
-def check_env(env: Env[Any]) -> None:
-    """Raise an InputError that lists where `env` departs from the interface in its shapes and types."""
+def check_env(env: Env[Any], play: bool = True) -> None:
+    """Raise an InputError that says where `env` departs from the interface.
+
+    Shapes and types are checked by tracing, which runs nothing. With `play`, a few random episodes follow.
+    """
     name = type(env).__name__
     missing = [part for part in ("spec", "reset", "step", "metrics") if not hasattr(env, part)]
     if missing:
@@ -25,15 +30,60 @@ def check_env(env: Env[Any]) -> None:
             raise InputError(f"{name}.reset should return (state, TimeStep), with an Observation as its obs.")
         return (state, timestep), env.step(key, state, random_action(key, env.spec, timestep.obs)), env.metrics(state)
 
-    first, second, metrics = jax.eval_shape(probe)
+    try:
+        first, second, metrics = jax.eval_shape(probe)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if "site-packages" not in frame.filename]
+        place = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        raise InputError(
+            f"{name} cannot be traced by JAX{place} ({type(error).__name__}). Use jax.numpy for numpy, "
+            "jnp.where for `if`, and shapes that do not depend on values."
+        ) from None
     faults = _timestep_faults(env.spec, first[1]) + _drift(first, second)
     faults += [f"metric {key!r} should be a scalar" for key, value in metrics.items() if value.shape]
     if env.spec.score not in {*metrics, "return"}:
         faults.append(f"spec.score is {env.spec.score!r}, which is not among its metrics")
     if env.spec.teams is not None and len(env.spec.teams) != env.spec.num_agents:
         faults.append("spec.teams should have one entry per agent")
+    elif set(env.spec.teams or (0,)) != set(range(env.spec.num_teams)):
+        faults.append("spec.teams should count the teams from 0, with no gap")
+    if play and not faults:
+        faults = _faults_in_play(env)
     if faults:
         raise InputError(f"{name} does not follow the Env interface: {'; '.join(faults)}.")
+
+
+def _faults_in_play(env: Env[Any]) -> list[str]:
+    """What is wrong on the first step on which anything is."""
+
+    @jax.jit
+    @jax.vmap
+    def advance(key: jax.Array, state: Any, timestep: TimeStep) -> Any:
+        key, action_key, step_key = jax.random.split(key, 3)
+        return key, *env.step(step_key, state, random_action(action_key, env.spec, timestep.obs))
+
+    keys = jax.random.split(jax.random.key(0), 4)
+    state, timestep = jax.jit(jax.vmap(env.reset))(keys)
+    going, ended = np.ones(len(keys), bool), np.zeros(timestep.terminated.shape, bool)
+    for step in range(env.spec.max_steps + 1):
+        now = jax.tree.map(lambda leaf: np.asarray(leaf)[going], timestep)  # noqa: B023
+        choosing = now.acting & ~now.done[:, None]
+        wrong = {
+            "obs.features is not finite": ~np.isfinite(now.obs.features[now.present]),
+            "obs.state is not finite": now.obs.state is not None and ~np.isfinite(now.obs.state),
+            "reward is not finite": ~np.isfinite(timestep.reward),
+            "an agent is acting and not present": choosing & ~now.present,
+            "an acting agent has no available action": now.obs.action_mask is not None
+            and choosing & ~now.obs.action_mask.any(-1),
+            "terminated does not stay set": ended[going] & ~now.terminated,
+        }
+        if faults := [f"{fault} on step {step}" for fault, where in wrong.items() if np.any(where)]:
+            return faults
+        going, ended = going & ~np.asarray(timestep.done), np.asarray(timestep.terminated)
+        if not going.any():
+            return []
+        keys, state, timestep = advance(keys, state, timestep)
+    return [f"an episode has not ended after spec.max_steps={env.spec.max_steps}; set truncated when time is up"]
 
 
 def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from envs_native import EnvSpec, InputError
+from envs_native import InputError
 
 CUSTOM = "custom"
 
@@ -14,19 +14,44 @@ class Entry(NamedTuple):
     target: str | None  # module:Class
     meaning: str
     default_env: str | None = None
+    family: str | None = None  # the algorithms that share the presets configs/family/FAMILY-ENV.yaml
 
 
 _DGN = "jaxmarl_lab.algos.dgn:DGN"
+_Q = "jaxmarl_lab.algos.q_learning:QLearning"
+_PG = "jaxmarl_lab.algos.policy_gradient:PolicyGradient"
+_PPO = "jaxmarl_lab.algos.ppo:PPO"
 
 ALGORITHMS = {
-    "dgn": Entry(_DGN, "Q-learning with graph attention over each agent's neighbours", "airspace"),
-    "dgn_r": Entry(_DGN, "dgn with the temporal attention regulariser", "airspace"),
+    "dgn": Entry(_DGN, "Q-learning with graph attention over each agent's neighbours", "airspace", "dgn"),
+    "dgn_r": Entry(_DGN, "dgn with the temporal attention regulariser", "airspace", "dgn"),
     "dgn_dense": Entry(_DGN, "dgn at the published sizes and schedule, on the raw observation", "airspace"),
-    "dqn": Entry(_DGN, "the same learner without neighbours", "airspace"),
+    "dqn": Entry(_DGN, "the same learner without neighbours", "airspace", "dgn"),
+    "iql": Entry(_Q, "each agent learns its own Q-values", "spread", "q"),
+    "vdn": Entry(_Q, "the team's value is the sum of the agents'", "spread", "q"),
+    "qmix": Entry(_Q, "the team's value is a monotonic mix of the agents'", "spread", "q"),
+    "qtran": Entry(_Q, "a free joint value, whose greedy actions the agents are made to share", "spread", "q"),
+    "qtran_alt": Entry(_Q, "qtran with a counterfactual joint value for each agent", "spread", "q"),
+    "maven": Entry("jaxmarl_lab.algos.maven:Maven", "qmix that explores by a latent per episode", "spread", "q"),
+    "reinforce": Entry(_PG, "the policy gradient of whole episodes' returns", "spread", "pg"),
+    "central_v": Entry(_PG, "policy gradient with a critic of the global state", "spread", "pg"),
+    "coma": Entry(_PG, "policy gradient with counterfactual advantages", "spread", "pg"),
+    "commnet": Entry(_PG, "central_v with agents that average each other's messages", "spread", "pg"),
+    "g2anet": Entry(_PG, "central_v with agents that gate and attend to messages", "spread", "pg"),
+    "ippo": Entry(_PPO, "PPO with a critic that sees what its agent sees", "spread", "ppo"),
+    "mappo": Entry(_PPO, "PPO with a critic that sees the global state", "spread", "ppo"),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 ENVS = {
     "airspace": Entry("envs_native.airspace:Airspace", "aircraft keep their separation on the way to their goals"),
+    "spread": Entry("envs_native.games:Spread", "agents cover landmarks without colliding"),
+    "two_step": Entry("envs_native.games:TwoStep", "a game that a sum of values gets wrong"),
+    "matrix": Entry("envs_native.games:Matrix", "one step with any payoff table"),
+    "m_step": Entry("envs_native.games:MStep", "a game that must be explored together"),
+    "levers": Entry("envs_native.games:Levers", "a game that needs messages"),
+    "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
+    "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
+    "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
     CUSTOM: Entry(None, "your own Env, named by env.target=module:Class"),
 }
 SECTIONS = {"algo": ALGORITHMS, "env": ENVS}
@@ -61,8 +86,3 @@ def find_class(section: str, name: str, target: str | None = None) -> Any:
     if not isinstance(found, type):
         raise InputError(f"{section}.target={target} is not a class.")
     return found
-
-
-def algorithms_for(spec: EnvSpec) -> list[str]:
-    """The names of our algorithms that can learn such an env."""
-    return [name for name in ALGORITHMS if name != CUSTOM and not find_class("algo", name).misfit(spec)]

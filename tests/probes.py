@@ -158,3 +158,36 @@ class Drifter(Algorithm):
 
     def act(self, params, key, carry, timestep):
         return carry + 1, params["dial"].reshape(1, 1)
+
+
+class Recall(Probe):
+    """Two agents see a cue, wait a step, and earn the team a half each for naming it: 1 at best, and 0.5 without memory."""
+
+    spec = EnvSpec(num_agents=2, features=(3,), action=Discrete(2), max_steps=3, min_steps=3, pooling="mean")
+
+    def _show(self, time, cue, reward):
+        features = jnp.tile(jnp.array([(time == 0) * (2.0 * cue - 1), time == 1, time == 2]), (2, 1))
+        return timestep(features, reward, acting=jnp.full(2, time == 2), terminated=time >= 3)
+
+    def reset(self, key):
+        cue = jax.random.bernoulli(key)
+        return (jnp.int32(0), cue), self._show(0, cue, 0.0)
+
+    def step(self, key, state, action):
+        time, cue = state
+        return (time + 1, cue), self._show(time + 1, cue, (time == 2) * (action == cue).mean())
+
+
+class Casualty(Probe):
+    """The first of two agents dies after one step, and shows `junk` from then on. The team earns 1 a step for ever."""
+
+    spec = EnvSpec(num_agents=2, features=(1,), action=Discrete(2), max_steps=3, min_steps=3, pooling="mean")
+
+    def __init__(self, junk=0.0):
+        self.junk = junk
+
+    def reset(self, key):
+        return jnp.int32(0), timestep([[1.0], [1.0]], 0.0)
+
+    def step(self, key, state, action):
+        return state + 1, timestep([[self.junk], [0.0]], 1.0, terminated=jnp.array([True, False]), truncated=state >= 2)

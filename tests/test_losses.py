@@ -95,7 +95,7 @@ def test_our_loss_and_optimiser_repeat_the_published_update():
     (value, q), gradient = jax.jit(jax.value_and_grad(loss, has_aux=True))(online)
     np.testing.assert_allclose(q, RECORDED["q"], atol=1e-5)
     np.testing.assert_allclose(value, RECORDED["loss"], atol=1e-5)
-    after, _ = optim.descend(online, optim.init(online), gradient, 1e-4)
+    after, _ = optim.ADAM.descend(online, optim.ADAM.init(online), gradient, 1e-4)
     found = {"grad": gradient, "online_after": after, "target_after": optax.incremental_update(after, target, 0.02)}
     for name, tree in found.items():
         for key, expected in weights(name).items():
@@ -117,5 +117,5 @@ def test_our_attention_is_the_recorded_masked_softmax(sparse):
 
 def test_gradients_are_clipped_before_adam_sees_them():
     params = {"w": jnp.zeros(2)}
-    _, state = optim.descend(params, optim.init(params), {"w": jnp.array([30.0, 40.0])}, 1.0, max_norm=5.0)
+    _, state = optim.ADAM.descend(params, optim.ADAM.init(params), {"w": jnp.array([30.0, 40.0])}, 1.0, max_norm=5.0)
     np.testing.assert_allclose(state.mu, [0.3, 0.4], rtol=1e-5)

@@ -5,33 +5,22 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from PIL import Image
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.rules import ALERT, ARRIVED, EXITED, AirspaceState
-from envs_native.settings import InputError
+from envs_native.pictures import save_episode
 
 CRUISE_COLOUR, ALERT_COLOUR, CONFLICT_COLOUR, INK = "#7fa6c9", "#e69f00", "#d1232a", "#333333"
-MAX_FRAMES, MAX_LABELS, FRAME_MILLISECONDS = 200, 60, 80
+MAX_LABELS = 60
 
 
 def draw_episode(states: AirspaceState, size: float, path: Path, title: str, names: Sequence[str] | None) -> None:
     """`states` is stacked over time, from the reset to the last step."""
-    if path.suffix.lower() not in (".png", ".gif"):
-        raise InputError(f"{path} should end in .png or .gif.")
     picture = _Picture(states, size, title, names)
-    last = len(states.position) - 1
-    if path.suffix.lower() == ".png":
-        picture.show(last, moving=False)
-        picture.figure.savefig(path, dpi=130, format="png")
-        return
-    frames = [picture.frame(step) for step in np.unique(np.linspace(0, last, MAX_FRAMES).round().astype(int))]
-    durations = [FRAME_MILLISECONDS] * (len(frames) - 1) + [2000]
-    frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    save_episode(picture.figure, picture.show, len(states.position) - 1, path)
 
 
 class _Picture:
@@ -42,7 +31,6 @@ class _Picture:
         self._spots[0] = self._spots[0][:0]  # nothing is counted at reset
 
         self.figure = Figure(figsize=(6.6, 7.3), dpi=90)
-        self._canvas = FigureCanvasAgg(self.figure)
         axes = self._axes = self.figure.add_axes((0.11, 0.125, 0.86, 0.78))
         self.figure.suptitle(title, parse_math=False, y=0.98)
         _draw_background(axes, np.asarray(states.start[0]), np.asarray(states.goal[0]), size, names)
@@ -73,11 +61,6 @@ class _Picture:
             f"arrived: {(status == ARRIVED).sum()} of {len(status)}    exited: {(status == EXITED).sum()}",
             fontsize=10,
         )
-
-    def frame(self, step: int) -> Image.Image:
-        self.show(step, moving=True)
-        self._canvas.draw()
-        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB").quantize(128)
 
 
 def _draw_background(axes: Axes, start: np.ndarray, goal: np.ndarray, size: float, names: Sequence[str] | None) -> None:

@@ -42,6 +42,7 @@ class Airspace:
             min_steps=min(config.max_steps, int(config.size / (geo.SPEED * geo.STEP_MINUTES))),
             feature_scale=observe.raw_scale(config.size) if config.observation == "raw" else None,
             lower_is_better=metrics.LOWER_IS_BETTER,
+            anonymous=True,
             headline=("conflicts", "return", "conflict_free", "arrival_rate", "route_deviation"),
         )
 

@@ -15,7 +15,8 @@ from jax import Array
 def polynomial(function: Callable[[np.ndarray], np.ndarray], degree: int) -> Callable[[Array], Array]:
     """A polynomial that follows `function` from 0 to 1. Unlike a call to the maths library, it is vectorised."""
     terms = np.polynomial.Chebyshev.interpolate(function, degree, (0, 1)).convert(kind=np.polynomial.Polynomial).coef
-    return lambda t: reduce(lambda series, term: series * t + term, terms.tolist()[::-1])
+    highest_first: list[Any] = terms.tolist()[::-1]
+    return lambda t: reduce(lambda series, term: series * t + term, highest_first)
 
 
 _ATAN = polynomial(lambda square: np.arctan(np.sqrt(square)) / np.sqrt(square), 7)

@@ -15,6 +15,9 @@ from envs_native.settings import Count, Settings
 Hyper = Mapping[str, Array]
 """The numeric settings that change no shape. They are traced, so a sweep over them is one more `vmap`."""
 
+NEEDS_DISCRETE = "it needs discrete actions, and these are continuous"
+NEEDS_ONE_TEAM = "it learns the value of one team, and this env has several"
+
 
 class Clock(NamedTuple):
     """Where the schedules stand. All seeds share it, so a `cond` on it stays a branch under `vmap`."""
@@ -45,15 +48,15 @@ class Algorithm(ABC):
     """A learner for one seed. An instance holds only static facts; all that changes is in the state pytree."""
 
     Config: ClassVar[type[AlgorithmConfig]] = AlgorithmConfig
-    actions: ClassVar[str] = "greedy"
+    actions: str = "greedy"
     """How `act` chooses, for the record: "greedy" or "sampled"."""
 
     def __init__(self, config: Any, env: Env[Any]) -> None:
         self.config, self.env = config, env
 
     @classmethod
-    def misfit(cls, spec: EnvSpec) -> str | None:
-        """Why the algorithm cannot learn such an env, if it cannot."""
+    def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
+        """Why the algorithm cannot learn such an env under `config`, if it cannot."""
         return None
 
     @abstractmethod

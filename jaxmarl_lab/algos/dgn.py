@@ -12,7 +12,7 @@ from jax import Array
 from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, pick_action
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos import decisions, optim
-from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
+from jaxmarl_lab.algos.base import NEEDS_DISCRETE, Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.dgn_config import DGNConfig
 from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
 from jaxmarl_lab.sparse import map_where
@@ -34,15 +34,15 @@ class DGN(Algorithm):
 
     def __init__(self, config: DGNConfig, env: Env[Any]) -> None:
         super().__init__(config, env)
-        assert isinstance(env.spec.action, Discrete), self.misfit(env.spec)
+        assert isinstance(env.spec.action, Discrete), NEEDS_DISCRETE
         self.network = GraphNetwork(env.spec.action.n, config.hidden, config.heads, config.layers)
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
         self._graph = jax.eval_shape(graphs.graph_of, self._start[1])
         self._view = jax.eval_shape(lambda first: self.perceive(self.initial_carry(None), first)[1], self._start[1])
 
     @classmethod
-    def misfit(cls, spec: EnvSpec) -> str | None:
-        return None if isinstance(spec.action, Discrete) else "it needs discrete actions, and these are continuous"
+    def misfit(cls, config: DGNConfig, spec: EnvSpec) -> str | None:
+        return None if isinstance(spec.action, Discrete) else NEEDS_DISCRETE
 
     def init_params(self, key: Array) -> Any:
         view = optax.tree.zeros_like(self._view)
@@ -53,7 +53,7 @@ class DGN(Algorithm):
         key, env_key = jax.random.split(key)
         replay = decisions.init(self._view, config.num_envs, self.env.spec.num_agents, config.replay_frames)
         copies = rollout.start(self.env, self.initial_carry, env_key, config.num_envs)
-        return DGNState(params, params, optim.init(params), replay, copies, key)
+        return DGNState(params, params, optim.ADAM.init(params), replay, copies, key)
 
     def initial_carry(self, key: Array | None) -> graphs.History:
         return graphs.empty_history(self._graph, self.config.window)
@@ -98,7 +98,7 @@ class DGN(Algorithm):
             params, target, optimiser, totals = carry
             batch = take(batches, number)
             gradient, logs = jax.grad(self._loss, has_aux=True)(params, target, replay.frames.items.view, batch, hyper)
-            params, optimiser = optim.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
+            params, optimiser = optim.ADAM.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
             target = optax.incremental_update(params, target, hyper["tau"])
             return params, target, optimiser, optax.tree.add(totals, logs)
 

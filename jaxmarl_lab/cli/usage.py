@@ -1,5 +1,6 @@
 """The text of `--help`, made from the registry and the keys' own docstrings."""
 
+import json
 from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
@@ -43,7 +44,7 @@ def usage(command: str) -> str:
 def _keys(schema: type[Settings], prefix: str) -> list[tuple[str, str]]:
     rows = []
     for name, field in schema.model_fields.items():
-        default = "null" if field.default is None else str(field.default).lower()
+        default = field.default if isinstance(field.default, str) else json.dumps(field.default, separators=(",", ":"))
         choices = f" [{'|'.join(get_args(field.annotation))}]" if get_origin(field.annotation) is Literal else ""
         rows.append((f"{prefix}{name}={default}", f"{field.description}{choices}"))
     return rows

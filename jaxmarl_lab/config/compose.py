@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envs_native import Env, InputError, check_env
+from envs_native import Env, EnvSpec, InputError, check_env
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
 from jaxmarl_lab.algos import Algorithm
@@ -65,7 +65,7 @@ def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
     """The env, and its settings as it completed them. A key in `given` that it had to overrule is an error."""
     built = _construct("env", env, *[env.settings] * hasattr(env.kind, "Config"))
     if env.name == registry.CUSTOM:
-        check_env(built)
+        check_env(built, play=False)
     completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
     for name, value in env.settings:
         if f"env.{name}" in given and getattr(completed, name) != value:
@@ -74,10 +74,17 @@ def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
 
 
 def build_algorithm(algo: Part, env: Env[Any], env_name: str) -> Algorithm:
-    if reason := algo.kind.misfit(env.spec):
-        others = ", ".join(registry.algorithms_for(env.spec)) or "none of ours"
+    if reason := algo.kind.misfit(algo.settings, env.spec):
+        others = ", ".join(algorithms_for(env.spec)) or "none of ours"
         raise InputError(f"algo={algo.name} cannot learn env={env_name}: {reason}. Algorithms that can: {others}.")
     return _construct("algo", algo, algo.settings, env)
+
+
+def algorithms_for(spec: EnvSpec) -> list[str]:
+    """The names of our algorithms that can learn such an env."""
+    ours = (name for name in registry.ALGORITHMS if name != registry.CUSTOM)
+    parts = (part("algo", sources.presets(name, registry.CUSTOM) | {"algo.name": name}) for name in ours)
+    return [algo.name for algo in parts if not algo.kind.misfit(algo.settings, spec)]
 
 
 def make_env(name: str, /, **settings: Any) -> Any:

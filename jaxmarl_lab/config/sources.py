@@ -10,7 +10,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from envs_native.settings import InputError, read_text
-from jaxmarl_lab.registry import SECTIONS
+from jaxmarl_lab.registry import ALGORITHMS, SECTIONS
 
 FORMAT = 1
 """Of run folders, checkpoints and result files."""
@@ -24,6 +24,7 @@ class FileText(str):
     """A value from a YAML file. If it turns out to be a path, it is relative to the file's folder."""
 
     folder: Path
+    quoted: bool
 
 
 def flatten(values: Mapping[str, Any]) -> Values:
@@ -43,14 +44,14 @@ def flatten(values: Mapping[str, Any]) -> Values:
 
 
 def presets(algo: str, env: str) -> Values:
-    """configs/env/ENV.yaml, then algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
+    """configs/env/ENV.yaml, algo/ALGO.yaml, family/FAMILY-ENV.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
     GlobalHydra.instance().clear()
     try:
         with initialize_config_dir(str(folder), version_base="1.3"):
-            composed = compose("train", [f"algo={algo}", f"env={env}"])
+            composed = compose("train", [f"algo={algo}", f"env={env}", f"family={ALGORITHMS[algo].family}-{env}"])
     finally:
         GlobalHydra.instance().hydra = outer
     plain: Any = OmegaConf.to_container(composed)
@@ -64,7 +65,7 @@ def read_file(path: Path, of_run: bool = False) -> Values:
     class Loader(yaml.BaseLoader):
         def construct_scalar(self, node: Any) -> FileText:
             text = FileText(super().construct_scalar(node))
-            text.folder = folder
+            text.folder, text.quoted = folder, bool(node.style)
             return text
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:

@@ -3,6 +3,7 @@
 import os
 import reprlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -66,7 +67,7 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         path = Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises for a name such as ~backup)
         return value.folder / path if isinstance(value, FileText) else path.absolute()
     if not isinstance(value, str):
-        return value
+        return _typed(value) if get_origin(annotation) is dict else value
     if str in kinds or get_origin(annotation) is Literal:
         return str(value)
     try:
@@ -76,3 +77,18 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
     if override.is_sweep_override():
         raise InputError(f"{key}={value}: should be one value, with a point for decimals and no thousands separator.")
     return override.value()
+
+
+def _typed(value: Any) -> Any:
+    """Free-form values from a file have no key to give them a type, so they are read as on the command line."""
+    if isinstance(value, dict):
+        return {str(key): _typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if not isinstance(value, FileText):
+        return value
+    with suppress(HydraException):
+        parsed = OverridesParser.create().parse_override(f"key={value}").value()
+        if not value.quoted and (parsed is None or isinstance(parsed, int | float)):
+            return parsed
+    return str(value)

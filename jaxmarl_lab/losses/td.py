@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxmarl_lab.losses.masks import keep, masked_mean
+
 
 def greedy_action(q: Array, available: Array | None = None) -> Array:
     """The best available action, and the lowest on a tie. `q` and `available` are [..., actions]."""
@@ -43,3 +45,9 @@ def q_loss(
     error = jnp.where(mask, target - q_taken, 0.0)  # before squaring, or a NaN reaches the gradient
     squared = error**2 if huber_delta is None else 2 * optax.huber_loss(error, delta=huber_delta)
     return jnp.where(error < 0, pessimism * squared, squared).sum() / jnp.maximum(mask.sum(), 1)
+
+
+def td_loss(value: Array, target: Array, mask: Array) -> Array:
+    """Mean of (target - value)² where `mask`, over the leading axes, is set; only `value` has a gradient."""
+    chex.assert_equal_shape([value, target])
+    return masked_mean(keep(jax.lax.stop_gradient(target) - value, mask) ** 2, mask)

@@ -18,6 +18,13 @@ def graph_of(timestep: TimeStep) -> Graph:
     return Graph(others, others.astype(float))
 
 
+def among_present(graph: Graph, present: Array) -> Graph:
+    """Cut every link to or from an agent that is absent."""
+    heard = present[None, :] if graph.neighbours is None else present[graph.neighbours]
+    mask = graph.mask & heard & present[:, None]
+    return graph._replace(mask=mask, weight=jnp.where(mask, graph.weight, 0.0))
+
+
 class History(NamedTuple):
     """The graphs of an episode's last steps, newest first."""
 
@@ -47,9 +54,9 @@ def apply_window(history: History, graph: Graph, present: Array, decay: float) -
         past = sum(jnp.where(same[slot], past[..., slot, None], 0.0) for slot in slots)
     share = decay ** jnp.arange(len(past)) * window.filled
     weight = sum(share[age] * past[age] for age in range(len(past))) / share.sum()
-    heard = present[None, :] if graph.neighbours is None else present[graph.neighbours]
-    mask = (graph.mask | (weight > 0)) & heard & present[:, None]
-    return take(window, slice(-1)), graph._replace(mask=mask, weight=jnp.where(mask, weight, 0.0))
+    return take(window, slice(-1)), among_present(
+        graph._replace(mask=graph.mask | (weight > 0), weight=weight), present
+    )
 
 
 def focus(features: Array, graph: Graph, agent: Array, layers: int) -> tuple[Array, Graph]:

@@ -10,15 +10,15 @@ from jax import Array
 
 
 def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
-    """Matrices uniform with variance 1 / fan-in, and vectors zero, whatever initialisers the module names.
+    """Each `kernel` uniform with variance 1 / fan-in, and all else zero, whatever initialisers the module names.
 
     All come from one draw. `network.init` makes a draw for each array, and those take seconds to compile.
     """
-    shapes, structure = jax.tree.flatten(jax.eval_shape(network.init, key, *inputs))
-    noise = jax.random.uniform(key, (sum(like.size for like in shapes),), minval=-1.0)
+    shapes, structure = jax.tree.flatten_with_path(jax.eval_shape(network.init, key, *inputs))
+    noise = jax.random.uniform(key, (sum(like.size for _, like in shapes),), minval=-1.0)
     leaves, used = [], 0
-    for like in shapes:
-        scale = math.sqrt(3 / math.prod(like.shape[:-1])) if like.ndim > 1 else 0.0
+    for path, like in shapes:
+        scale = math.sqrt(3 / like.shape[-2]) if path[-1].key == "kernel" else 0.0
         leaves.append(jnp.asarray(scale * noise[used : used + like.size].reshape(like.shape), like.dtype))
         used += like.size
     return jax.tree.unflatten(structure, leaves)

@@ -121,7 +121,7 @@ class Player:
             unfinished, lambda loop: (jax.vmap(self._step)(params, loop[0]), loop[1] + 1), (games, jnp.int32(0))
         )
         general = {"return": games.reward, "length": games.length, "truncated": games.timestep.truncated}
-        return games, general | jax.vmap(jax.vmap(self._env.metrics))(games.state)
+        return games, general | jax.vmap(jax.vmap(lambda game: self._env.metrics(game.state)))(games)
 
     def _step(self, params: Any, games: _Game) -> _Game:
         key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)

@@ -12,6 +12,7 @@ from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.episodes import Actor, Player, all_baselines, reference_players, scripted
 from jaxmarl_lab.runner.files import replacing, write_json
+from jaxmarl_lab.runner.simulators import attending
 from jaxmarl_lab.runner.summary import Summary, summarise
 
 
@@ -58,13 +59,13 @@ def evaluate_actor(
             raise InputError(f"Cannot write to {path.parent}.")
     compiling.use_cache()
     player = Player(env, actor, options.episodes, len(about["seeds"]))
-    results = player.play(params, keys.TEST, options.seed, options.episodes)
-    summary = summarise(
-        results, reference_players(env, options.episodes), env, env_part, episode_seed=options.seed, **about
-    )
-    if options.out:
-        write_json(options.out, summary)
-    if options.render and isinstance(env, Renders):
-        with replacing(options.render) as draft:
-            env.render(player.record(params, keys.TEST, options.seed), draft, f"{about['algo']} on {env_part.name}")
+    with attending(env):
+        results = player.play(params, keys.TEST, options.seed, options.episodes)
+        references = reference_players(env, options.episodes)
+        summary = summarise(results, references, env, env_part, episode_seed=options.seed, **about)
+        if options.out:
+            write_json(options.out, summary)
+        if options.render and isinstance(env, Renders):
+            with replacing(options.render) as draft:
+                env.render(player.record(params, keys.TEST, options.seed), draft, f"{about['algo']} on {env_part.name}")
     return summary

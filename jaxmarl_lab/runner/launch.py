@@ -25,6 +25,7 @@ from jaxmarl_lab.runner.logs import TABLES, as_csv, episode_rows
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.signals import stop_requests
+from jaxmarl_lab.runner.simulators import attending
 from jaxmarl_lab.runner.summary import Summary, summarise
 from jaxmarl_lab.runner.training import Training
 from jaxmarl_lab.trees import size_in_bytes, take
@@ -106,7 +107,7 @@ def _prepare(config: Config, given: Values, place: Path) -> tuple[Config, Progra
     program = Program(algorithm, config.train.seed_values, config.train.horizon)
     machine.refuse_if_too_large(size_in_bytes(program.shapes), algorithm.footprint(), config.train.seeds, place)
     episodes.batch_size(env, max(config.train.episodes, config.train.validation_episodes), config.train.seeds)
-    return replace(config, env=env_part), program
+    return replace(config, algo=replace(config.algo, settings=algorithm.config), env=env_part), program
 
 
 def _borrow_weights(config: Config, program: Program) -> Any:
@@ -133,7 +134,7 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
             display.say(f"{config.algo.name} on {config.env.name}, {seeds}{origin}, in {folder.path}")
             if config.train.steps > config.train.horizon:
                 display.say(f"The schedules end at step {config.train.horizon:,}, and keep their last values after it.")
-            with display:
+            with display, attending(program.algorithm.env, lambda: _way_on(folder)):
                 training.run(stop, restored, initial_params)
                 _raise_if_all_diverged(training, folder)
                 display.phase("evaluating")

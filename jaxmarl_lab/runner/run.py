@@ -96,19 +96,22 @@ class Run:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
 
         `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `render` or `out`; `overrides`
-        changes the env, as in `{"env.num_aircraft": 100}`.
+        changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
         """
         given = sources.flatten({**settings, **(overrides or {})})
+        free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
         for key in given:
-            if key.startswith("algo.") or (key in ("env.name", "env.target") and given[key] != self._values.get(key)):
-                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only env.KEY settings can change.")
-        refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings))
+            other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
+            if other_env or (key.startswith("algo.") and key not in free):
+                changeable = " and ".join(["env.KEY settings", *free])
+                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
+        refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings) + free)
         options = validate(EvaluateSettings, {"episodes": self._config.train.episodes} | given)
         env, env_part = compose.build_env(compose.part("env", self._values | given), given)
         options = options.model_copy(update={"episodes": options.episodes or self._config.train.episodes})
         if options.policy is not None:
             return evaluate_baseline(env, env_part, options)
-        algorithm = compose.build_algorithm(self._config.algo, env, env_part.name)
+        algorithm = compose.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
         restored = self.restore_for(algorithm, replace(self._config, env=env_part))
         return evaluate_actor(
             env,

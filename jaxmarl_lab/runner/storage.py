@@ -4,6 +4,7 @@ Leaves are stored as plain host arrays under their path in the tree, so they ope
 """
 
 import logging
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -111,8 +112,16 @@ def _quiet() -> Iterator[None]:
     before = [logger.disabled for logger in loggers]
     for logger in loggers:
         logger.disabled = True
+    outer = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if (kind, str(error)) != (RuntimeError, "Event loop is closed"):
+            outer(kind, error, traceback)
+
+    sys.excepthook = hook
     try:
         yield
+        sys.excepthook = outer  # not after a fault: each write that is still under way will yet print that error
     finally:
         for logger, disabled in zip(loggers, before, strict=True):
             logger.disabled = disabled

@@ -1,0 +1,85 @@
+"""An Env whose copies are simulators on the host."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from pydantic import Field
+
+from bridges.callback import batched_host_call
+from bridges.workers import Pool, SimulatorError
+from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native.settings import Count, InputError, Settings
+
+
+class HostSettings(Settings):
+    workers: Count = Field(2, ge=0, le=256)
+    """Processes that share the simulators; with 0 they run in this one, where a stall or a crash is not caught."""
+    timeout: float = Field(60.0, gt=0, le=86_400)
+    """Seconds that a worker may take for one step of all its copies."""
+
+
+class HostedState(NamedTuple):
+    ticket: Array  # [2] the two halves of the number by which the host knows this episode
+    row: Array  # its last answer
+
+
+class HostedEnv:
+    """All seeds and copies share one host call per step. `target` is the `module:Class` of a Simulator.
+
+    The simulators' state is in no checkpoint. An episode that the host does not know, as after a resume, is truncated.
+    """
+
+    def __init__(self, target: str, arguments: Mapping[str, Any], host: HostSettings, name: str, **facts: Any) -> None:
+        """`name` says what is being started, for errors, and `facts` are further fields of the spec."""
+        self._pool = Pool(target, arguments, host.workers, host.timeout)
+        try:
+            self._layout = layout = self._pool.describe()
+        except SimulatorError as error:
+            raise InputError(f"{name} cannot be started: {error}") from None
+        action = Box(layout.actions) if layout.continuous else Discrete(layout.actions)
+        self.spec = EnvSpec(layout.agents, (layout.features,), action, layout.max_steps, **facts)
+        self.failure: str | None = None
+        answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((layout.width,), np.float32)
+        self._call = batched_host_call(self._serve, answer)
+
+    def reset(self, key: Array) -> tuple[HostedState, TimeStep]:
+        layout = self._layout
+        idle = jnp.zeros((layout.agents, layout.actions)) if layout.continuous else jnp.zeros(layout.agents, jnp.int32)
+        return self.step_or_reset(key, HostedState(jnp.zeros(2, jnp.uint32), jnp.zeros(layout.width)), idle, True)
+
+    def step(self, key: Array, state: HostedState, action: Array) -> tuple[HostedState, TimeStep]:
+        return self.step_or_reset(key, state, action, False)
+
+    def step_or_reset(
+        self, key: Array, state: HostedState, action: Array, reset: Array | bool
+    ) -> tuple[HostedState, TimeStep]:
+        order = jnp.append(state.ticket, jnp.array([jnp.uint32(reset), jax.random.key_data(key)[-1] >> 1]))
+        ticket, row = self._call(order, action)
+        live = self._layout.frame(row).live[0] > 0
+        row = jnp.where(live, row, state.row)
+        frame = self._layout.frame(row)
+        available = None if self._layout.continuous else frame.available > 0
+        obs = Observation(frame.features, available, frame.state if self._layout.state else None)
+        present, reward = frame.present > 0, jnp.where(live, frame.reward, 0.0)
+        timestep = TimeStep(obs, reward, present, present, frame.terminated > 0, (frame.truncated[0] > 0) | ~live)
+        return HostedState(ticket, row), timestep
+
+    def metrics(self, state: HostedState) -> dict[str, Array]:
+        return {}
+
+    def close(self) -> None:
+        """Stop the simulators. The next reset starts them again."""
+        self._pool.close()
+
+    def _serve(self, orders: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tickets = np.ascontiguousarray(orders[:, :2]).view(np.int64)[:, 0]
+        try:
+            tickets, rows = self._pool.serve(tickets, orders[:, 2] > 0, orders[:, 3], actions)
+        except SimulatorError as error:
+            self.failure = str(error)  # JAX wraps the error in one of its own
+            raise
+        return tickets.view(np.uint32).reshape(-1, 2), rows

@@ -1,0 +1,27 @@
+"""Any PettingZoo env with the parallel API."""
+
+from bridges.foreign import ForeignSettings, require
+from bridges.hosted import HostedEnv, HostSettings
+
+
+class PettingZooConfig(HostSettings, ForeignSettings):
+    id: str = "mpe2.simple_spread_v4"
+    """A module with a parallel_env function, or module:function."""
+
+
+class PettingZoo(HostedEnv):
+    Config = PettingZooConfig
+
+    def __init__(self, config: PettingZooConfig) -> None:
+        require("pettingzoo", "pettingzoo")
+        self.config = config
+        super().__init__(
+            "bridges.pettingzoo_simulator:ParallelSimulator",
+            {"name": config.id, "kwargs": config.kwargs, "max_steps": config.max_steps},
+            config,
+            f"env.id={config.id}",
+            teams=config.teams,
+            pooling=config.pooling,
+            simulator="pettingzoo",
+        )
+        config.check_teams(self.spec.num_agents)

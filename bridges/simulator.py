@@ -1,0 +1,110 @@
+"""The host's side of a bridged env: simulators that write numpy arrays, and the group of them in one process."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+
+class Frame(NamedTuple):
+    """Views of one row of floats, which crosses to JAX as a single array. Flags are 0 or 1."""
+
+    features: Any  # [agents, features]
+    available: Any  # [agents, actions]; no columns if they are continuous
+    state: Any  # [state]
+    reward: Any  # [agents]
+    present: Any  # [agents]
+    terminated: Any  # [agents]
+    truncated: Any  # [1]
+    live: Any  # [1] a simulator wrote this row
+
+
+class Description(NamedTuple):
+    agents: int
+    features: int
+    actions: int
+    continuous: bool  # from -1 to 1
+    state: int  # 0 for none
+    max_steps: int
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        agents, masked = self.agents, 0 if self.continuous else self.actions
+        return [(agents, self.features), (agents, masked), (self.state,), *[(agents,)] * 3, (1,), (1,)]
+
+    @property
+    def width(self) -> int:
+        return sum(int(np.prod(shape)) for shape in self.shapes)
+
+    def frame(self, row: Any) -> Frame:
+        ends = np.cumsum([0, *(np.prod(shape) for shape in self.shapes)]).tolist()
+        return Frame(*(row[ends[at] : ends[at + 1]].reshape(shape) for at, shape in enumerate(self.shapes)))
+
+
+class Simulator(Protocol):
+    """One env copy. `frame` is zero before `reset`, and keeps what was last written to it between steps."""
+
+    description: Description
+
+    def reset(self, seed: int, frame: Frame) -> None:
+        """Begin an episode that depends on `seed` alone."""
+
+    def step(self, action: np.ndarray, frame: Frame) -> bool:
+        """Return whether the episode is over."""
+
+    def close(self) -> None: ...
+
+
+class Order(NamedTuple):
+    """One step of some copies. A ticket names an episode."""
+
+    tickets: list[int]
+    fresh: list[int]  # the ticket of an episode to begin in its place, or 0
+    seeds: list[int]
+    actions: np.ndarray
+
+
+class _Slot:
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.steps = simulator, 0
+        self.row = np.zeros(simulator.description.width, np.float32)
+        self.frame = simulator.description.frame(self.row)
+
+
+class Group:
+    """As many simulators as there are episodes under way; one whose episode has ended serves the next."""
+
+    def __init__(self, target: str, arguments: Mapping[str, Any]) -> None:
+        module, _, name = target.partition(":")
+        kind = getattr(import_module(module), name)
+        self._make = lambda: _Slot(kind(**arguments))
+        self._idle, self._playing = [self._make()], dict[int, _Slot]()
+        self.description: Description = self._idle[0].simulator.description
+        self._width = self.description.width
+
+    def serve(self, order: Order) -> np.ndarray:
+        """A row for each copy. That of an unknown ticket, such as one from before a resume, is zero."""
+        rows, limit = np.zeros((len(order.tickets), self._width), np.float32), self.description.max_steps
+        for place, (ticket, fresh) in enumerate(zip(order.tickets, order.fresh, strict=True)):
+            slot = self._playing.get(ticket)
+            if fresh:
+                slot = self._playing.pop(ticket, None) or (self._idle.pop() if self._idle else self._make())
+                slot.row[:], slot.steps, self._playing[fresh] = 0, 0, slot
+                slot.frame.live[0] = 1
+                slot.simulator.reset(order.seeds[place], slot.frame)
+            elif slot is None:
+                continue
+            else:
+                over = slot.simulator.step(order.actions[place], slot.frame)
+                slot.steps += 1
+                if not over and slot.steps >= limit:
+                    slot.frame.truncated[0] = over = True
+                if over:
+                    self._idle.append(self._playing.pop(ticket))
+            rows[place] = slot.row
+        return rows
+
+    def close(self) -> None:
+        for slot in (*self._idle, *self._playing.values()):
+            slot.simulator.close()

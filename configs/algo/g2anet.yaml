@@ -1,0 +1,2 @@
+network: g2anet
+critic: central

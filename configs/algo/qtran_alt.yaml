@@ -1,0 +1,1 @@
+mixer: qtran_alt

@@ -1,0 +1,166 @@
+"""PPO (Schulman et al., 2017) for many agents. IPPO and MAPPO differ by what their critic sees."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.api import Env, TimeStep
+from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos.base import Clock, Hyper
+from jaxmarl_lab.algos.distributions import Distribution
+from jaxmarl_lab.algos.moments import Moments, standardised
+from jaxmarl_lab.algos.ppo_config import PPOConfig
+from jaxmarl_lab.algos.segments import Segment, View
+from jaxmarl_lab.algos.team import Memory, TeamAlgorithm
+from jaxmarl_lab.networks import fresh_params
+from jaxmarl_lab.networks.agents import Inputs, beside
+from jaxmarl_lab.networks.layers import MLP
+from jaxmarl_lab.trees import take
+
+FEATURE_LIMIT = 10.0  # deviations
+
+
+class PPOState(NamedTuple):
+    params: Any  # the weights, and under "moments" the running statistics that they were trained with
+    optimiser: Any
+    critic_hidden: Array | None  # [1, copies, agents, width]
+    copies: rollout.Copies
+    key: Array
+
+
+class Batch(NamedTuple):
+    """Leaves are [time, copies, ...]."""
+
+    hidden: tuple[Array | None, Array | None]  # of the agents, and of the critic
+    view: View
+    action: Array
+    log_prob: Array
+    value: Array
+    target: Array
+    advantage: Array
+    counted: Array
+    decided: Array
+
+
+def _weights(params: Any) -> Any:
+    return {name: weights for name, weights in params.items() if name != "moments"}
+
+
+class PPO(TeamAlgorithm):
+    Config = PPOConfig
+    config: PPOConfig
+
+    def __init__(self, config: PPOConfig, env: Env[Any]) -> None:
+        super().__init__(config, env, starts_at_zero=True)
+        self.critic: Any = self.network.clone(outputs=1)
+        if config.critic == "head":
+            self.critic = MLP((*[config.hidden] * config.head_layers, 1), self.network.owners, starts_at_zero=True)
+
+    def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
+        return self.stochastic(params, head, view, None)
+
+    def perceive(self, params: Any, key: Array | None, memory: Memory, timestep: TimeStep) -> tuple[Memory, View]:
+        view, moments = self.view(key, memory, timestep), params["moments"]
+        if not self.config.normalise_observations:
+            return memory, view
+        scaled: dict[str, Any] = {
+            name: jnp.clip(moments[name].normalise(getattr(view, name)), -FEATURE_LIMIT, FEATURE_LIMIT)
+            for name in self._observed(view)
+        }
+        scaled["features"] *= view.present[:, None]
+        return memory, view._replace(**scaled)
+
+    def init_params(self, key: Array) -> Any:
+        agents_key, critic_key = jax.random.split(key)
+        params, view, hidden = self.agent_params(agents_key), self.blank_view(), self.blank_hidden()
+        if self.config.critic == "head":
+            inputs: Any = [jax.eval_shape(self.forward, params, take(hidden, None), view).states]
+        else:
+            inputs = [hidden, self._critic_inputs(view)]
+        moments = {name: Moments.start(getattr(view, name).shape[-1:]) for name in self._observed(view)}
+        moments["value"] = Moments.start()
+        return params | {"critic": fresh_params(self.critic, critic_key, *inputs), "moments": moments}
+
+    def init(self, key: Array, params: Any, hyper: Hyper) -> PPOState:
+        key, env_key = jax.random.split(key)
+        copies = rollout.start(self.env, self.initial_carry, env_key, self.config.num_envs)
+        hidden = None if self.config.critic == "head" else take(copies.carry.hidden, None)
+        return PPOState(params, self.optimiser.init(_weights(params)), hidden, copies, key)
+
+    def iterate(self, state: PPOState, hyper: Hyper, clock: Clock) -> tuple[PPOState, dict[str, Array]]:
+        config, rate = self.config, hyper["lr"] * self.decay(hyper, clock)
+        key, collect_key, order_key = jax.random.split(state.key, 3)
+        copies, segment, _ = self.collect(state.params, collect_key, state.copies)
+        batch, moments, critic_hidden = self.prepare(state.params, state.critic_hidden, segment, hyper)
+
+        def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
+            gradient, logs = jax.grad(self.loss, has_aux=True)(carry[0], take(batch, (slice(None), chosen)), hyper)
+            return self.optimiser.descend(*carry, gradient, rate, hyper.get("max_grad_norm")), logs
+
+        order = jax.random.uniform(order_key, (config.epochs, config.num_envs)).argsort(-1)
+        order = order.reshape(config.epochs * config.minibatches, -1)
+        (weights, optimiser), logs = jax.lax.scan(update, (_weights(state.params), state.optimiser), order)
+        logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
+        return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, copies, key), logs
+
+    def judge(self, weights: Any, hidden: tuple[Any, Any], view: View) -> tuple[Distribution, Array, Array | None]:
+        """The policy, the values in the critic's own units, and the critic's memory after each step."""
+        outputs = self.forward(weights, hidden[0], view)
+        policy = self.policy(weights, outputs.head, view, None)
+        if self.config.critic == "head":
+            return policy, self.critic.apply(weights["critic"], outputs.states)[..., 0], None
+        outputs = self.critic.apply(weights["critic"], take(hidden[1], 0), self._critic_inputs(view))
+        return policy, outputs.head[..., 0], outputs.hidden
+
+    def prepare(self, params: Any, critic_hidden: Any, segment: Segment, hyper: Hyper) -> tuple[Batch, Any, Any]:
+        """What the updates read, the statistics with this rollout in them, and the critic's memory after it."""
+        config, moments, hidden = self.config, dict(params["moments"]), (segment.hidden, critic_hidden)
+        policy, value, critic_hidden = self.judge(params, hidden, segment.view)
+        credit, view = self.credit(segment, hyper), take(segment.view, slice(-1))
+        worth = moments["value"].restore(value) if config.normalise_values else value
+        target = credit.targets(worth[1:], hyper["gamma"], hyper["td_lambda"])
+        advantage = target - worth[:-1]
+        if config.normalise_advantages:
+            advantage = standardised(advantage, credit.decided)
+        if config.normalise_values:
+            moments["value"] = moments["value"].updated(target, credit.counted)
+            target = moments["value"].normalise(target)
+        for name in self._observed(view):
+            mask = credit.counted if name == "features" else ~segment.done[:-1]
+            moments[name] = moments[name].updated(moments[name].restore(getattr(view, name)), mask)
+        log_prob = take(policy, slice(-1)).log_prob(segment.action)
+        batch = Batch(
+            hidden, view, segment.action, log_prob, value[:-1], target, advantage, credit.counted, credit.decided
+        )
+        return batch, moments, take(critic_hidden, slice(-2, -1))
+
+    def loss(self, weights: Any, batch: Batch, hyper: Hyper) -> tuple[Array, dict[str, Array]]:
+        policy, value, _ = self.judge(weights, batch.hidden, batch.view)
+        log_prob = policy.log_prob(batch.action)
+        surrogate = losses.ppo_loss(log_prob, batch.log_prob, batch.advantage, batch.decided, hyper["clip"])
+        if "value_clip" in hyper:
+            error = losses.clipped_value_loss(value, batch.value, batch.target, batch.counted, hyper["value_clip"])
+        else:
+            error = losses.td_loss(value, batch.target, batch.counted)
+        entropy, change = losses.masked_mean(policy.entropy(), batch.decided), log_prob - batch.log_prob
+        kl = losses.masked_mean(jnp.expm1(change) - change, batch.decided)
+        loss = surrogate + hyper["value_weight"] * error - hyper["entropy_weight"] * entropy
+        return loss, {"policy_loss": surrogate, "value_loss": error, "entropy": entropy, "kl": kl}
+
+    def footprint(self) -> dict[str, int]:
+        sizes = super().footprint()
+        sizes["num_envs"] += (self.config.steps_per_iteration + self.config.num_envs) * 2 * self.slot_bytes()[1]
+        return sizes
+
+    def _observed(self, view: View) -> list[str]:
+        """The fields of `view` that are normalised."""
+        names = ("features", "global_state") if self.config.normalise_observations else ()
+        return [name for name in names if getattr(view, name) is not None]
+
+    def _critic_inputs(self, view: View) -> Inputs:
+        inputs = self.inputs(view)
+        return (
+            inputs._replace(features=beside(view.state, inputs.features)) if self.config.critic == "central" else inputs
+        )

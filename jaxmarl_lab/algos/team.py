@@ -1,0 +1,207 @@
+"""What the cooperative learners and PPO share: the agents' network, acting with it, and collecting segments."""
+
+from abc import abstractmethod
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
+from jaxmarl_lab import rollout
+from jaxmarl_lab.algos import optim
+from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
+from jaxmarl_lab.algos.distributions import Categorical, Distribution, Gaussian
+from jaxmarl_lab.algos.segments import Credit, Segment, View
+from jaxmarl_lab.algos.team_config import TeamConfig
+from jaxmarl_lab.networks import fresh_params, graphs
+from jaxmarl_lab.networks.agents import RECURRENT, AgentNetwork, Inputs, Outputs, with_index
+from jaxmarl_lab.trees import size_in_bytes, take
+
+LONGEST_DEFAULT_ROLLOUT = 128
+
+
+class Memory(NamedTuple):
+    """The policy's carry in one env copy."""
+
+    hidden: Array | None  # [agents, width]
+    previous: Array
+    age: Array
+    episode: Any = None  # whatever a learner keeps for a whole episode
+
+
+class TeamAlgorithm(Algorithm):
+    """`params["agents"]` are the weights of `network`. A subclass turns its outputs into a `policy`, and learns."""
+
+    config: TeamConfig
+
+    def __init__(self, config: TeamConfig, env: Env[Any], **network: Any) -> None:
+        spec = env.spec
+        steps = config.rollout_steps or min(spec.max_steps + 1, LONGEST_DEFAULT_ROLLOUT)
+        super().__init__(config.model_copy(update={"rollout_steps": steps}), env)
+        self.actions = config.actions
+        self.network = AgentNetwork(
+            kind=config.network,
+            outputs=spec.action.n if isinstance(spec.action, Discrete) else spec.action.size,
+            width=config.hidden,
+            head_layers=config.head_layers,
+            exchanges=config.exchanges,
+            heads=config.heads,
+            hard_gates=config.hard_gates,
+            owners=0 if config.share_parameters else spec.num_agents,
+            **network,
+        )
+        self.optimiser = optim.OPTIMISERS[config.optimiser]
+        self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+
+    @classmethod
+    def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
+        if config.network == "g2anet" and spec.num_agents < 2:
+            return "g2anet needs two agents or more"
+        if not config.share_parameters and spec.anonymous:
+            return "its agents are anonymous, so algo.share_parameters must be true"
+        return None
+
+    @abstractmethod
+    def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
+        """What the agents draw their actions from, given the network's `head`."""
+
+    def stochastic(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
+        """The `policy` of a learner whose head gives logits, or with continuous actions the mean."""
+        if view.available is None:
+            return Gaussian(head, jnp.broadcast_to(params["log_std"], head.shape))
+        return Categorical.of(head, view.available, epsilon)
+
+    def agent_params(self, key: Array) -> dict[str, Any]:
+        """Fresh weights of all that acts."""
+        view = self.blank_view()
+        params = {"agents": fresh_params(self.network, key, self.blank_hidden(), self.inputs(view))}
+        if isinstance(self.env.spec.action, Box):
+            own = (self.network.owners,) if self.network.owners else ()
+            params["log_std"] = jnp.full((*own, self.network.outputs), -0.5, float)
+        return params
+
+    def initial_carry(self, key: Array | None) -> Memory:
+        spec = self.env.spec
+        hidden = jnp.zeros((spec.num_agents, self.config.hidden)) if self.config.network in RECURRENT else None
+        if isinstance(spec.action, Box):
+            return Memory(hidden, jnp.zeros((spec.num_agents, spec.action.size)), jnp.int32(0))
+        return Memory(hidden, jnp.full(spec.num_agents, -1, jnp.int32), jnp.int32(0))
+
+    def view(self, key: Array | None, memory: Memory, timestep: TimeStep) -> View:
+        """Without a `key`, g2anet's gates take their mode."""
+        spec, obs, config = self.env.spec, timestep.obs, self.config
+        agents, present = spec.num_agents, timestep.present
+        features = (obs.features / jnp.asarray(spec.feature_scale or 1.0)).reshape(agents, -1)
+        available = noise = None
+        if isinstance(spec.action, Discrete):
+            available = jnp.ones((agents, spec.action.n), bool) if obs.action_mask is None else obs.action_mask
+            lowest = available.argmax(-1, keepdims=True) == jnp.arange(spec.action.n)
+            available = lowest | (available & timestep.acting[:, None])
+        if config.network == "g2anet" and config.hard_gates:
+            noise = jnp.zeros((agents, agents - 1)) if key is None else jax.random.logistic(key, (agents, agents - 1))
+        return View(
+            features=jnp.where(present[:, None], features, 0.0),
+            present=present,
+            acting=timestep.acting & present,
+            available=available,
+            previous=memory.previous,
+            age=memory.age,
+            global_state=None if obs.state is None else obs.state.reshape(-1).astype(float),
+            graph=graphs.among_present(graphs.graph_of(timestep), present) if config.network == "dgn" else None,
+            noise=noise,
+        )
+
+    def perceive(self, params: Any, key: Array | None, memory: Memory, timestep: TimeStep) -> tuple[Memory, View]:
+        """The `view` of one copy. A learner may add to it, and to `memory.episode`."""
+        return memory, self.view(key, memory, timestep)
+
+    def blank_view(self) -> View:
+        """Zeros in the shapes of one step of one copy, [1, 1, ...]."""
+        view = jax.eval_shape(lambda first: self.view(None, self.initial_carry(None), first), self._start[1])
+        return take(optax.tree.zeros_like(view), (None, None))
+
+    def blank_hidden(self) -> Array | None:
+        return take(self.initial_carry(None).hidden, None)
+
+    def inputs(self, view: View) -> Inputs:
+        features, config = view.features, self.config
+        if config.last_action:
+            previous = view.previous if view.available is None else jax.nn.one_hot(view.previous, self.network.outputs)
+            features = jnp.concatenate([features, jnp.where(view.present[..., None], previous, 0.0)], -1)
+        if config.agent_index and config.share_parameters and not self.env.spec.anonymous:
+            features = with_index(features)
+        return Inputs(features, view.present, view.age == 0, view.graph, view.noise, view.latent)
+
+    def forward(self, params: Any, hidden: Array | None, view: View) -> Outputs:
+        """Run the agents over `view` [time, copies, ...], from the memory `hidden` [1, copies, ...]."""
+        outputs: Any = self.network.apply(params["agents"], take(hidden, 0), self.inputs(view))
+        return outputs
+
+    def act(self, params: Any, key: Array, carry: Memory, timestep: TimeStep) -> tuple[Memory, Array]:
+        return take(self.act_batch(params, *take((key, carry, timestep), None)), 0)
+
+    def act_batch(self, params: Any, keys: Array, carry: Memory, timestep: TimeStep) -> tuple[Memory, Array]:
+        sampled = self.config.actions == "sampled"
+        epsilon = self.config.hyper().get("epsilon_end") if sampled else None
+        return self._decide(params, epsilon, keys if sampled else None, carry, timestep)[:2]
+
+    def collect(
+        self, params: Any, key: Array, copies: rollout.Copies, epsilon: Array | None = None
+    ) -> tuple[rollout.Copies, Segment, Any]:
+        """One rollout: the copies after it, its segment, and each slot's `Memory.episode`."""
+        after, (timestep, _, (view, action, episode)) = rollout.collect(
+            self.env, self.initial_carry, partial(self._decide, params, epsilon), copies, self.config.rollout_steps
+        )
+        keys = jax.random.split(key, self.config.num_envs)
+        last = jax.vmap(partial(self.perceive, params))(keys, after.carry, after.timestep)[1]
+        view, timestep = jax.tree.map(
+            lambda slots, final: jnp.concatenate([slots, final[None]]), (view, timestep), (last, after.timestep)
+        )
+        hidden = take(copies.carry.hidden, None)
+        return after, Segment(hidden, view, action, timestep.reward[1:], timestep.terminated, timestep.done), episode
+
+    def credit(self, segment: Segment, hyper: Hyper) -> Credit:
+        return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
+
+    def decay(self, hyper: Hyper, clock: Clock) -> Array:
+        """The share of the first learning rate that is left."""
+        return optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
+
+    def epsilon(self, hyper: Hyper, clock: Clock) -> Array:
+        progress = clock.step / (hyper["epsilon_fraction"] * clock.horizon)
+        return optim.ramp(hyper["epsilon_start"], hyper["epsilon_end"], progress)
+
+    def slot_bytes(self) -> tuple[int, int]:
+        """What one slot of one copy takes: when it is stored, and roughly while a gradient is computed."""
+        config, agents = self.config, self.env.spec.num_agents
+        view = jax.eval_shape(self.blank_view)
+        links = {"commnet": 1 + config.exchanges, "g2anet": 2 * agents, "dgn": config.exchanges * min(agents, 8)}
+        floats = agents * config.hidden * (20 * (1 + links.get(config.network, 0)) + 3 * config.head_layers)
+        stored = size_in_bytes(view) + size_in_bytes(view.previous) + 5 * agents + 1
+        return stored, 2 * stored + 4 * floats
+
+    def footprint(self) -> dict[str, int]:
+        config = self.config
+        world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
+        return {
+            "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * self.slot_bytes()[0],
+            "hidden": 10 * size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0)))),
+        }
+
+    def _decide(
+        self, params: Any, epsilon: Array | None, keys: Array | None, memory: Memory, timestep: TimeStep
+    ) -> tuple[Memory, Array, Any]:
+        """Act in a batch of copies; without `keys`, greedily."""
+        view_keys, action_keys = (None, None) if keys is None else jax.vmap(jax.random.split, out_axes=1)(keys)
+        memory, view = jax.vmap(partial(self.perceive, params))(view_keys, memory, timestep)
+        outputs = take(self.forward(params, *take((memory.hidden, view), None)), 0)
+        policy: Any = self.policy(params, outputs.head, view, epsilon)
+        action = sent = policy.mode() if keys is None else jax.vmap(type(policy).sample)(policy, action_keys)
+        previous = action
+        if isinstance(box := self.env.spec.action, Box):
+            previous = jnp.where(view.acting[..., None], jnp.clip(action, -1, 1), 0.0)
+            sent = box.low + (previous + 1) / 2 * (box.high - box.low)
+        return Memory(outputs.hidden, previous, memory.age + 1, memory.episode), sent, (view, action, memory.episode)

@@ -1,0 +1,60 @@
+"""The keys that the cooperative learners and PPO share."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from envs_native.settings import Count
+from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.networks.agents import Kind
+
+TRACED = ("lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda", "reward_scale")
+
+
+class TeamConfig(AlgorithmConfig):
+    rollout_steps: Count = Field(0, ge=0, le=100_001)
+    """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
+
+    network: Kind = "gru"
+    """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
+    hidden: Count = Field(64, ge=1, le=8192)
+    """Width of its layers."""
+    head_layers: Count = Field(0, ge=0, le=8)
+    """Further hidden layers before its output."""
+    exchanges: Count = Field(1, ge=0, le=8)
+    """Rounds of messages in commnet, and layers of attention in dgn."""
+    heads: Count = Field(4, ge=1, le=64)
+    """Attention heads in dgn."""
+    hard_gates: bool = True
+    """Whether g2anet gates each message before it attends."""
+    share_parameters: bool = True
+    """One network for all agents; if false each has its own, apart from the layers that pass messages."""
+    agent_index: bool = True
+    """Tell a shared network which agent it serves, unless the env is anonymous."""
+    last_action: bool = True
+    """Show each agent its previous action."""
+    actions: Literal["greedy", "sampled"] = "greedy"
+    """How evaluation chooses: the best action, or as at the end of training."""
+
+    reward: Literal["team", "own"] = "team"
+    """Whose reward an agent learns from."""
+    reward_scale: float = Field(1.0, gt=0)
+    """Factor on rewards, for learning only."""
+    gamma: float = Field(0.99, ge=0, le=1)
+    """Discount per env step."""
+    td_lambda: float = Field(0.0, ge=0, le=1)
+    """λ of the value targets: 0 looks one step ahead, 1 to the end."""
+    optimiser: Literal["adam", "rmsprop"] = "adam"
+    """RMSprop is that of the papers: decay 0.99, and 1e-8 outside the root."""
+    lr: float = Field(1e-3, gt=0)
+    """Learning rate at the start."""
+    lr_decay: float = Field(0.1, gt=0, le=1)
+    """Share of that rate that is left from the schedule's end on; it falls linearly."""
+    max_grad_norm: float | None = Field(10.0, gt=0)
+    """Limit on the gradient's norm; null for none."""
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.network == "dgn" and self.hidden % self.heads:
+            raise ValueError(f"algo.hidden={self.hidden} should be a multiple of algo.heads={self.heads}")
+        return self

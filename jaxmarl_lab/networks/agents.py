@@ -1,0 +1,89 @@
+"""The agents' network of the cooperative learners and PPO: an encoder, a memory, messages, and a head."""
+
+from typing import Literal, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.api import Graph
+from jaxmarl_lab.networks.layers import GRU, MLP, Linear
+from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
+
+Kind = Literal["mlp", "gru", "commnet", "g2anet", "dgn"]
+RECURRENT = ("gru", "commnet", "g2anet")
+
+
+class Inputs(NamedTuple):
+    """Every leaf is [time, copies, ...]."""
+
+    features: Array  # [agents, F]
+    present: Array  # [agents]
+    first: Array  # [] an episode begins here
+    graph: Graph | None = None  # for dgn
+    noise: Array | None = None  # [agents, agents - 1] for g2anet's gates
+    latent: Array | None = None  # [] for a head with `latents`
+
+
+class Outputs(NamedTuple):
+    """Every leaf is [time, copies, agents, ...]."""
+
+    head: Array
+    states: Array  # what the head read
+    hidden: Array | None  # the memory after each step
+
+
+class AgentNetwork(nn.Module):
+    kind: Kind
+    outputs: int
+    width: int
+    head_layers: int = 0
+    exchanges: int = 1
+    heads: int = 4
+    hard_gates: bool = True
+    owners: int = 0  # the number of agents, if each has its own encoder, memory and head
+    latents: int = 0  # with MAVEN's latent, the last layer is a sum of one for the latent and one for the agent
+    identities: int = 0  # the number of agents, if that second term may differ by agent
+    starts_at_zero: bool = False
+
+    @nn.compact
+    def __call__(self, hidden: Array | None, inputs: Inputs) -> Outputs:
+        """`hidden` [copies, agents, width] is the memory before the first step, for the kinds that have one."""
+        states = nn.relu(Linear(self.width, self.owners, name="encoder")(inputs.features))
+        if self.kind in RECURRENT:
+            assert hidden is not None
+            states = hidden = GRU(self.width, self.owners, name="memory")(hidden, states, inputs.first)
+        if self.kind == "commnet":
+            states = CommNet(self.exchanges)(states, inputs.present)
+        elif self.kind == "g2anet":
+            states = G2ANet(self.hard_gates)(states, inputs.present, inputs.noise)
+        elif self.kind == "dgn":
+            assert inputs.graph is not None
+            states = GraphMessages(self.exchanges, self.heads)(states, inputs.graph)
+        if self.kind not in RECURRENT:
+            states = nn.relu(Linear(self.width, self.owners, name="joiner")(states))
+        return Outputs(self._head(states, inputs.latent), states, hidden)
+
+    def _head(self, states: Array, latent: Array | None) -> Array:
+        inner = (self.width,) * self.head_layers
+        if not self.latents:
+            return MLP((*inner, self.outputs), self.owners, self.starts_at_zero, name="head")(states)
+        assert latent is not None
+        if inner:
+            states = nn.relu(MLP(inner, self.owners, name="head")(states))
+        by_latent = Linear(self.latents * self.outputs, self.owners, name="by_latent")(states)
+        chosen = jax.nn.one_hot(latent, self.latents)[..., None, :, None]
+        by_latent = (by_latent.reshape(*states.shape[:-1], self.latents, -1) * chosen).sum(-2)
+        return by_latent + Linear(self.outputs, self.identities, name="by_agent")(states)
+
+
+def beside(shared: Array, own: Array) -> Array:
+    """Join what all agents share [..., S] to each agent's `own` [..., agents, F]."""
+    return jnp.concatenate([jnp.broadcast_to(shared[..., None, :], (*own.shape[:-1], shared.shape[-1])), own], -1)
+
+
+def with_index(own: Array) -> Array:
+    """Append to each row of `own` [..., agents, F] which agent it is, one-hot."""
+    agents = own.shape[-2]
+    return jnp.concatenate([own, jnp.broadcast_to(jnp.eye(agents), (*own.shape[:-1], agents))], -1)

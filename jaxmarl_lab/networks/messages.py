@@ -1,0 +1,78 @@
+"""Ways for agents to hear each other. Each maps `states` [..., agents, D] to new ones; absent agents say nothing."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Graph
+from jaxmarl_lab.networks.attention import MASKED, GraphAttention
+from jaxmarl_lab.networks.layers import GRU, Linear
+from jaxmarl_lab.trees import take
+
+
+class CommNet(nn.Module):
+    """Sukhbaatar, Szlam and Fergus (2016): rounds of one GRU, fed nothing at first and then the others' mean state."""
+
+    exchanges: int
+
+    @nn.compact
+    def __call__(self, states: Array, present: Array) -> Array:
+        cell, present = GRU(states.shape[-1]), present[..., None]
+        others = jnp.maximum(present.sum(-2, keepdims=True) - 1, 1)
+        states = cell(states, jnp.zeros_like(states)[None])[0]
+        for _ in range(self.exchanges):
+            said = jnp.where(present, states, 0.0)
+            states = cell(states, ((said.sum(-2, keepdims=True) - said) / others)[None])[0]
+        return states
+
+
+class G2ANet(nn.Module):
+    """Liu et al. (2020): a 0/1 gate on each other agent, then soft attention. Returns the state and what it heard."""
+
+    hard: bool
+
+    @nn.compact
+    def __call__(self, states: Array, present: Array, noise: Array | None) -> Array:
+        """`noise` [..., agents, agents - 1] is logistic, which makes the gate a Gumbel sample; zero gives its mode."""
+        agents, width = states.shape[-2], max(1, states.shape[-1] // 2)
+        others = np.array([[other for other in range(agents) if other != agent] for agent in range(agents)])
+        states, heard = jnp.where(present[..., None], states, 0.0), present[..., others]
+        query, keys = (nn.Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
+        logits = (query[..., None, :] * keys[..., others, :]).sum(-1) / math.sqrt(width)
+        weight = jax.nn.softmax(jnp.where(heard, logits, MASKED)) * heard
+        if self.hard:
+            assert noise is not None
+            weight *= self._gate(states, others, noise)
+        values = nn.relu(Linear(width, name="value")(states))[..., others, :]
+        return jnp.concatenate([states, (weight[..., None] * values).sum(-2)], -1)
+
+    def _gate(self, states: Array, others: np.ndarray, noise: Array) -> Array:
+        pairs = jnp.stack([jnp.concatenate([states, states[..., column, :]], -1) for column in others.T])
+        width, blank = states.shape[-1], jnp.zeros_like(states)
+        read = GRU(width, name="forward")(blank, pairs), GRU(width, name="backward")(blank, pairs[::-1])[::-1]
+        logit = jnp.moveaxis(Linear(1, name="gate")(jnp.concatenate(read, -1))[..., 0], 0, -1) + noise
+        soft = nn.sigmoid(logit)
+        return (logit > 0) + (soft - jax.lax.stop_gradient(soft))  # 0 or 1, with the gradient of the relaxed gate
+
+
+class GraphMessages(nn.Module):
+    """DGN's attention over the env's graph. Returns the states before and after every layer, side by side."""
+
+    exchanges: int
+    heads: int
+
+    @nn.compact
+    def __call__(self, states: Array, graph: Graph) -> Array:
+        lead = states.shape[:-2]
+        states, graph = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(lead) :]), (states, graph))
+        layer = nn.vmap(GraphAttention, variable_axes={"params": None}, split_rngs={"params": False})
+        stages = [states]
+        for number in range(self.exchanges):
+            heard = states if graph.neighbours is None else jax.vmap(take)(states, graph.neighbours)
+            states = layer(self.heads, name=f"attention_{number}")(states, heard, graph)[0]
+            stages.append(states)
+        return jnp.concatenate(stages, -1).reshape(*lead, states.shape[-2], -1)

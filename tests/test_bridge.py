@@ -1,0 +1,153 @@
+"""PettingZoo envs through the host bridge, and what happens when a worker fails."""
+
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+import pytest
+from mpe2 import simple_spread_v4
+
+import jaxmarl_lab
+from jaxmarl_lab import InputError, evaluate, make_env, train
+from jaxmarl_lab.config import compose
+from jaxmarl_lab.trees import take
+from tests.helpers import assert_same_bits, start_command, words
+
+KEY = jax.random.key(0)
+PAIR = {
+    "algo": "iql",
+    "env": "pettingzoo",
+    "env.id": "tests.zoo:Pair",
+    "env.max_steps": 9,
+    "algo.network": "mlp",
+    "algo.hidden": 16,
+    "algo.rollout_steps": 6,
+    "algo.warmup_steps": 0,
+    "algo.lr": 0.01,
+    "algo.gamma": 0.5,
+    "episodes": 16,
+    "validation_episodes": 16,
+}
+
+
+@pytest.fixture
+def survivors():
+    """The noted processes that are still running after a moment."""
+    Path("pids").mkdir()
+
+    def running():
+        noted = {int(path.name) for path in Path("pids").iterdir()}
+        assert noted
+        return [each for each in psutil.process_iter() if each.pid in noted and each.status() != psutil.STATUS_ZOMBIE]
+
+    def patiently():
+        deadline = time.monotonic() + 5
+        while running() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return running()
+
+    return patiently
+
+
+def three_steps(env, action):
+    def one(key):
+        state, first = env.reset(key)
+        rest = jax.lax.scan(lambda state, _: env.step(key, state, action), state, length=3)[1]
+        return jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), first, rest)
+
+    try:
+        return jax.device_get(jax.jit(jax.vmap(jax.vmap(one)))(jax.random.split(KEY, (2, 5))))
+    finally:
+        env.close()
+
+
+def test_agents_are_padded_masked_and_ended_one_by_one_with_any_number_of_workers():
+    inside, outside = (
+        three_steps(make_env("pettingzoo", id="tests.zoo:Pair", workers=n), jnp.ones(2, int)) for n in (0, 3)
+    )
+    assert_same_bits(inside, outside)
+    np.testing.assert_array_equal(outside.reward[..., 1:, 1], outside.obs.features[..., :-1, 1, 2] > 0)
+    assert 0 < outside.reward[..., 1, 0].mean() < 1
+    steps = take(outside, (1, 3))
+    assert steps.obs.action_mask[0].tolist() == [[1, 1, 0, 0], [1, 1, 1, 1]]
+    assert (steps.obs.features[0, 0, :2].sum(), steps.obs.features[0, 0, 2:].tolist()) == (1, [0, 0])
+    assert steps.terminated.tolist() == [[0, 0], [1, 0], [1, 0], [1, 0]] == (~steps.present).tolist()
+    assert (steps.truncated.tolist(), steps.obs.features[3, 1, 3]) == ([0, 0, 0, 1], 0.75)
+
+
+def test_a_real_env_gives_what_it_gives_directly():
+    env = make_env("pettingzoo", workers=1, kwargs="{continuous_actions:true,max_cycles:3}")
+    steps = take(three_steps(env, jnp.tile(jnp.array([-1, 1, -1, 0, -7.0]), (3, 1))), (0, 0))
+    direct = simple_spread_v4.parallel_env(continuous_actions=True, max_cycles=3)
+    direct.reset(seed=int(jax.random.key_data(jax.random.split(KEY, (2, 5))[0, 0])[-1] >> 1))
+    for _ in range(3):
+        seen, rewards, *_ = direct.step(dict.fromkeys(direct.agents, np.float32([0, 1, 0, 0.5, 0])))
+    np.testing.assert_allclose(steps.obs.features[-1], list(seen.values()), atol=1e-6)
+    np.testing.assert_allclose(steps.reward[-1], list(rewards.values()), atol=1e-6)
+    assert (env.spec.max_steps, steps.truncated[-1], steps.obs.state.shape) == (3, True, (4, 54))
+
+
+def test_an_episode_that_the_host_has_lost_is_truncated():
+    env = make_env("pettingzoo", id="tests.zoo:Pair", workers=0)
+    state, before = env.reset(KEY)
+    env.close()
+    env.reset(KEY)
+    after = env.step(KEY, state, jnp.zeros(2, int))[1]
+    assert (after.truncated, after.terminated.any(), after.reward.any()) == (True, False, False)
+    assert_same_bits(before.obs, after.obs)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("raise", "KeyError: 'no such runway' ("), ("die", "killed by signal 9"), ("stall", "no answer in 1 s")],
+)
+def test_a_failing_worker_gives_its_cause_and_leaves_no_process(fault, cause, survivors, capfd, caplog):
+    arguments = ["env=pettingzoo", "env.id=tests.zoo:Pair", "env.timeout=1", f"env.kwargs={{fault:{fault},pids:pids}}"]
+    assert evaluate.main([*arguments, "policy=random", "episodes=4"]) == 1
+    err = capfd.readouterr().err
+    assert cause in err
+    assert ("Traceback" in err + caplog.text, "about to fail" in err) == (False, fault != "raise")
+    assert survivors() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("nowhere", "No module named 'nowhere'"), ("mpe2.simple_spread_v4:env", "turn-based")]
+)
+def test_an_env_that_cannot_start_is_bad_input(name, message):
+    with pytest.raises(InputError, match=message):
+        make_env("pettingzoo", id=name)
+
+
+def test_arguments_keep_their_types_in_a_file():
+    Path("a.yaml").write_text(
+        "algo: iql\nenv:\n  name: pettingzoo\n  kwargs: {a: 3, b: '3', c: [1e-3, true, null], d: x y}"
+    )
+    expected = {"a": 3, "b": "3", "c": [0.001, True, None], "d": "x y"}
+    assert compose.compose({"config": "a.yaml"}).env.settings.kwargs == expected
+
+
+@pytest.mark.slow
+def test_a_run_learns_fails_with_its_worker_and_resumes(survivors, capsys):
+    kwargs = {"env.kwargs": "{fault:die,trigger:trigger,pids:pids}"}
+    assert train.main(words(PAIR | kwargs | {"seeds": 2, "steps": 14_400, "out": "run"})) == 0
+    assert jaxmarl_lab.load("run").summary["metrics"]["return"]["per_seed"] == [4, 4]
+    Path("trigger").touch()
+    assert train.main(["resume=run", "steps=15360"]) == 1
+    assert "The run is saved at step 14,400" in capsys.readouterr().err
+    Path("trigger").unlink()
+    assert jaxmarl_lab.fit(resume="run", quiet=True).summary["timing"]["env_steps"] == 15_360
+    assert survivors() == []
+
+
+@pytest.mark.slow
+def test_a_stalled_worker_and_its_child_end_with_a_killed_run(survivors):
+    process = start_command("train", *words(PAIR), "env.kwargs={fault:stall,pids:pids}")
+    while not Path("stalled").exists():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+    process.kill()
+    process.communicate()
+    assert survivors() == []
