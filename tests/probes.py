@@ -161,7 +161,7 @@ class Drifter(Algorithm):
 
 
 class Recall(Probe):
-    """Two agents see a cue, wait a step, and earn the team a half each for naming it: 1 at best, and 0.5 without memory."""
+    """Two agents see a cue, wait a step, and each earn the team 0.5 for naming it; without memory, half that."""
 
     spec = EnvSpec(num_agents=2, features=(3,), action=Discrete(2), max_steps=3, min_steps=3, pooling="mean")
 

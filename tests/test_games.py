@@ -60,7 +60,7 @@ def test_every_env_of_ours_passes_the_check(name):
         (lambda step: step._replace(reward=step.reward * jnp.nan), "reward is not finite on step 1"),
         (lambda step: step._replace(present=~step.present), "is acting and not present"),
         (lambda step: step._replace(obs=step.obs._replace(action_mask=jnp.zeros((1, 2), bool))), "no available action"),
-        (lambda step: step if step.truncated else step, "cannot be traced"),
+        (lambda step: team_step(step.obs) if step.truncated else step, "cannot be traced"),
         (lambda step: team_step(step.obs)._replace(reward=jnp.zeros(2)), "timestep.reward is float32"),
     ],
 )

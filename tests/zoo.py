@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 
 class Pair:
-    """Each earns 1 for copying the cue. "small" has a mask and leaves after one step; "large" runs out of time at three.
+    """Each earns 1 for copying the cue. "small" has a mask and leaves after one step; "large" has three.
 
     While the file `trigger` exists, `fault` happens on every step. `pids` is a folder in which to note each process.
     """

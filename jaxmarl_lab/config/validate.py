@@ -57,7 +57,8 @@ def validate(schema: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
 
 def _interpret(key: str, value: Any, annotation: Any) -> Any:
     """Paths and words are taken literally; other text goes through Hydra's grammar."""
-    kinds = (annotation, *get_args(annotation))
+    is_mapping = get_origin(annotation) is dict
+    kinds = () if is_mapping else (annotation, *get_args(annotation))
     nulls = ("null", "", "~") if isinstance(value, FileText) else ("null",)
     if isinstance(value, str) and type(None) in kinds and value.lower() in nulls:
         return None
@@ -67,7 +68,7 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         path = Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises for a name such as ~backup)
         return value.folder / path if isinstance(value, FileText) else path.absolute()
     if not isinstance(value, str):
-        return _typed(value) if get_origin(annotation) is dict else value
+        return _typed(value) if is_mapping else value
     if str in kinds or get_origin(annotation) is Literal:
         return str(value)
     try:

@@ -1,0 +1,59 @@
+format: 1
+algo:
+  name: dgn
+  num_envs: 2
+  rollout_steps: 16
+  hidden: 4
+  heads: 2
+  layers: 2
+  window: 3
+  window_decay: 0.8
+  graph: weighted
+  replay_frames: 64
+  warmup_steps: 64
+  updates: 2
+  batch_size: 8
+  lr: 0.004
+  lr_decay: 0.02
+  max_grad_norm: 10.0
+  gamma: 0.95
+  tau: 0.02
+  double_q: true
+  reward_scale: 0.1
+  huber_delta: 3.0
+  pessimism: 3.0
+  regularise_attention: false
+  attention_weight: 0.1
+  epsilon_start: 0.85
+  epsilon_end: 0.05
+  epsilon_fraction: 0.4
+env:
+  name: airspace
+  num_aircraft: 6
+  size: 30.0
+  max_steps: 30
+  layout: random
+  scenario: null
+  rules: safe
+  observation: local
+  neighbours: 2
+  wind: 0.0
+  position_noise: 0.0
+seeds: 1
+seed: 0
+steps: 512
+schedule_steps: null
+eval_every: 256
+validation_episodes: 2
+episodes: 6
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
