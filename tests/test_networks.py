@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from envs_native import Graph
 from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
+from jaxmarl_lab.networks.gru import GRU
 from tests.helpers import DATA
 
 AGENTS = 6
@@ -115,3 +116,30 @@ def test_attention_is_compared_neighbour_by_neighbour():
     logits, common = graphs.align_slots(before, after, jnp.array([[0.5], [9.0], [7.0], [-1.0]]))
     assert common.tolist() == [True, True, False, False]
     assert logits[:2, 0].tolist() == [0.5, 7.0]
+
+
+@pytest.mark.parametrize("agents", [0, 3])
+def test_the_grus_values_and_written_gradient_are_those_of_its_equations(agents):
+    random, cell = np.random.default_rng(0), GRU(4, agents)
+    hidden, inputs, first = random.normal(size=(2, 3, 4)), random.normal(size=(5, 2, 3, 6)), random.random((5, 2)) < 0.3
+    shapes = jax.eval_shape(cell.init, jax.random.key(0), hidden, inputs)
+    params = jax.tree.map(lambda like: random.normal(size=like.shape) / 2, shapes)
+
+    def by_equations(params, hidden, inputs, first):
+        def affine(name, x):
+            return (x[..., None] * params["params"][f"{name}_kernel"]).sum(-2) + params["params"][f"{name}_bias"]
+
+        def advance(hidden, now):
+            hidden = jnp.where(now[1][:, None, None], 0.0, hidden)
+            x, h = jnp.split(affine("input", now[0]), 3, -1), jnp.split(affine("state", hidden), 3, -1)
+            keep = jax.nn.sigmoid(x[1] + h[1])
+            return ((1 - keep) * jnp.tanh(x[2] + jax.nn.sigmoid(x[0] + h[0]) * h[2]) + keep * hidden,) * 2
+
+        return jax.lax.scan(advance, hidden, (inputs, first))[1]
+
+    def with_gradient(function):
+        loss = jax.value_and_grad(lambda *arguments: jnp.sin(3 * function(*arguments, first)).sum(), (0, 1, 2))
+        return jax.tree.leaves(jax.jit(loss)(params, hidden, inputs))
+
+    for ours, expected in zip(with_gradient(cell.apply), with_gradient(by_equations), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-4)

@@ -78,7 +78,7 @@ def first_values(algorithm, state, segment):
             team = take(algorithm.team(params, segment.hidden, view), slice(-1))
             return algorithm.mixer.apply(params["mixer"], team, segment.action)
         if isinstance(algorithm, PPO):
-            value = algorithm.judge(params, (segment.hidden, state.critic_hidden), view)[1]
+            value = algorithm.judge(params, state.critic_hidden, view, None)[0]
             return params["moments"]["value"].restore(value)
         if not algorithm.critic:
             credit = algorithm.credit(segment, algorithm.config.hyper())

@@ -13,9 +13,10 @@ from jaxmarl_lab.algos.base import NEEDS_ONE_TEAM, Hyper
 from jaxmarl_lab.algos.q_config import MavenConfig, QConfig
 from jaxmarl_lab.algos.q_learning import QLearning, QState
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import Memory
+from jaxmarl_lab.algos.team import Acted, Memory
 from jaxmarl_lab.networks import fresh_params
-from jaxmarl_lab.networks.layers import GRU, MLP
+from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.networks.mixers import Team
 from jaxmarl_lab.trees import select, take
 
@@ -100,9 +101,9 @@ class Maven(QLearning):
         logs["discriminator_loss"] = losses.discriminator_loss(logits, view.latent, last_steps)
         return loss + hyper["diversity_weight"] * logs["discriminator_loss"], logs
 
-    def learn_from_fresh(self, state: QState, segment: Segment, episodes: Episode, hyper: Hyper) -> tuple[QState, Any]:
+    def learn_from_fresh(self, state: QState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[QState, Any]:
         """One step of REINFORCE for the latent policy, on the episodes that have just ended."""
-        ended = segment.done[:-1]
+        ended, episodes = segment.done[:-1], take(acted.episode, slice(-1))
 
         def loss(weights: Any) -> tuple[Array, Array]:
             logits = self.chooser.apply(weights, episodes.opening)

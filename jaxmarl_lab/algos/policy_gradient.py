@@ -111,10 +111,10 @@ class PolicyGradient(TeamAlgorithm):
 
     def iterate(self, state: PolicyGradientState, hyper: Hyper, clock: Clock) -> tuple[Any, dict[str, Array]]:
         epsilon, decay, limit = self.epsilon(hyper, clock), self.decay(hyper, clock), hyper.get("max_grad_norm")
-        key, collect_key, loss_key = jax.random.split(state.key, 3)
-        copies, segment, _ = self.collect(state.params, collect_key, state.copies, epsilon)
+        key, collect_key = jax.random.split(state.key)
+        copies, segment, acted = self.collect(state.params, collect_key, state.copies, epsilon)
         gradient, logs = jax.grad(self.loss, has_aux=True)(
-            state.params, state.target, loss_key, segment, epsilon, hyper
+            state.params, state.target, segment, acted.action, epsilon, hyper
         )
         (for_actor, for_critic), target = state.optimisers, state.target
         params, for_actor = self.optimiser.descend(
@@ -130,13 +130,13 @@ class PolicyGradient(TeamAlgorithm):
         return PolicyGradientState(params, target, (for_actor, for_critic), copies, key), logs
 
     def loss(
-        self, params: Any, target: Any, key: Array, segment: Segment, epsilon: Array, hyper: Hyper
+        self, params: Any, target: Any, segment: Segment, action: Array, epsilon: Array, hyper: Hyper
     ) -> tuple[Array, dict[str, Array]]:
+        """`action` has one drawn for the last timestep too, for COMA to bootstrap from."""
         credit, view = self.credit(segment, hyper), segment.view
         policy = self.policy(params, self.forward(params, segment.hidden, view).head, view, epsilon)
         now, mask, logs = take(policy, slice(-1)), credit.decided, {}
         if self.critic:
-            action = jnp.concatenate([segment.action, take(policy, slice(-1, None)).sample(key)])
             advantage, logs["value_loss"] = self._criticise(params["critic"], target, view, action, now, credit, hyper)
         else:
             advantage, mask = self._returns(view, credit, hyper)

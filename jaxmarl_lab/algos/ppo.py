@@ -13,7 +13,7 @@ from jaxmarl_lab.algos.distributions import Distribution
 from jaxmarl_lab.algos.moments import Moments, standardised
 from jaxmarl_lab.algos.ppo_config import PPOConfig
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import Memory, TeamAlgorithm
+from jaxmarl_lab.algos.team import Acted, Memory, TeamAlgorithm
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.agents import Inputs, beside
 from jaxmarl_lab.networks.layers import MLP
@@ -92,8 +92,8 @@ class PPO(TeamAlgorithm):
     def iterate(self, state: PPOState, hyper: Hyper, clock: Clock) -> tuple[PPOState, dict[str, Array]]:
         config, rate = self.config, hyper["lr"] * self.decay(hyper, clock)
         key, collect_key, order_key = jax.random.split(state.key, 3)
-        copies, segment, _ = self.collect(state.params, collect_key, state.copies)
-        batch, moments, critic_hidden = self.prepare(state.params, state.critic_hidden, segment, hyper)
+        copies, segment, acted = self.collect(state.params, collect_key, state.copies)
+        batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)
 
         def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
             gradient, logs = jax.grad(self.loss, has_aux=True)(carry[0], take(batch, (slice(None), chosen)), hyper)
@@ -105,19 +105,17 @@ class PPO(TeamAlgorithm):
         logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
         return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, copies, key), logs
 
-    def judge(self, weights: Any, hidden: tuple[Any, Any], view: View) -> tuple[Distribution, Array, Array | None]:
-        """The policy, the values in the critic's own units, and the critic's memory after each step."""
-        outputs = self.forward(weights, hidden[0], view)
-        policy = self.policy(weights, outputs.head, view, None)
+    def judge(self, weights: Any, hidden: Array | None, view: View, states: Array) -> tuple[Array, Array | None]:
+        """The values in the critic's own units, and its memory after each step. `states` are the agents'."""
         if self.config.critic == "head":
-            return policy, self.critic.apply(weights["critic"], outputs.states)[..., 0], None
-        outputs = self.critic.apply(weights["critic"], take(hidden[1], 0), self._critic_inputs(view))
-        return policy, outputs.head[..., 0], outputs.hidden
+            return self.critic.apply(weights["critic"], states)[..., 0], None
+        outputs = self.critic.apply(weights["critic"], take(hidden, 0), self._critic_inputs(view))
+        return outputs.head[..., 0], outputs.hidden
 
-    def prepare(self, params: Any, critic_hidden: Any, segment: Segment, hyper: Hyper) -> tuple[Batch, Any, Any]:
+    def prepare(self, state: PPOState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[Batch, Any, Any]:
         """What the updates read, the statistics with this rollout in them, and the critic's memory after it."""
-        config, moments, hidden = self.config, dict(params["moments"]), (segment.hidden, critic_hidden)
-        policy, value, critic_hidden = self.judge(params, hidden, segment.view)
+        config, moments = self.config, dict(state.params["moments"])
+        value, critic_hidden = self.judge(state.params, state.critic_hidden, segment.view, acted.states)
         credit, view = self.credit(segment, hyper), take(segment.view, slice(-1))
         worth = moments["value"].restore(value) if config.normalise_values else value
         target = credit.targets(worth[1:], hyper["gamma"], hyper["td_lambda"])
@@ -130,14 +128,16 @@ class PPO(TeamAlgorithm):
         for name in self._observed(view):
             mask = credit.counted if name == "features" else ~segment.done[:-1]
             moments[name] = moments[name].updated(moments[name].restore(getattr(view, name)), mask)
-        log_prob = take(policy, slice(-1)).log_prob(segment.action)
+        hidden, log_prob = (segment.hidden, state.critic_hidden), acted.log_prob[:-1]
         batch = Batch(
             hidden, view, segment.action, log_prob, value[:-1], target, advantage, credit.counted, credit.decided
         )
         return batch, moments, take(critic_hidden, slice(-2, -1))
 
     def loss(self, weights: Any, batch: Batch, hyper: Hyper) -> tuple[Array, dict[str, Array]]:
-        policy, value, _ = self.judge(weights, batch.hidden, batch.view)
+        outputs = self.forward(weights, batch.hidden[0], batch.view)
+        policy = self.policy(weights, outputs.head, batch.view, None)
+        value = self.judge(weights, batch.hidden[1], batch.view, outputs.states)[0]
         log_prob = policy.log_prob(batch.action)
         surrogate = losses.ppo_loss(log_prob, batch.log_prob, batch.advantage, batch.decided, hyper["clip"])
         if "value_clip" in hyper:

@@ -14,7 +14,7 @@ from jaxmarl_lab.algos.base import NEEDS_DISCRETE, NEEDS_ONE_TEAM, Clock, Hyper
 from jaxmarl_lab.algos.distributions import NEVER, Categorical
 from jaxmarl_lab.algos.q_config import QConfig
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import TeamAlgorithm
+from jaxmarl_lab.algos.team import Acted, TeamAlgorithm
 from jaxmarl_lab.networks import fresh_params, mixers
 from jaxmarl_lab.networks.mixers import Team
 from jaxmarl_lab.trees import take
@@ -88,7 +88,7 @@ class QLearning(TeamAlgorithm):
         config = self.config
         epsilon, rate = self.epsilon(hyper, clock), hyper["lr"] * self.decay(hyper, clock)
         key, collect_key, sample_key = jax.random.split(state.key, 3)
-        copies, segment, episodes = self.collect(state.params, collect_key, state.copies, epsilon)
+        copies, segment, acted = self.collect(state.params, collect_key, state.copies, epsilon)
         replay = buffers.add(state.replay, _swap_time_and_copies(segment), jnp.ones(config.num_envs, bool))
         filled = jnp.minimum(replay.written, replay.capacity).astype(jnp.int32)
         slots = jax.random.randint(sample_key, (config.updates, config.batch_size), 0, filled)
@@ -108,11 +108,11 @@ class QLearning(TeamAlgorithm):
             0, updates, update, (state.params, state.target, state.optimiser, totals)
         )
         state = QState(params, target, optimiser, state.updates + updates, replay, copies, key, state.extra)
-        state, fresh = self.learn_from_fresh(state, segment, episodes, hyper)
+        state, fresh = self.learn_from_fresh(state, segment, acted, hyper)
         logs = {name: totals[name] / updates for name in self.log_names()}  # NaN, so not logged, during the warm-up
         return state, logs | fresh | {"epsilon": epsilon, "lr": rate}
 
-    def learn_from_fresh(self, state: QState, segment: Segment, episodes: Any, hyper: Hyper) -> tuple[QState, Any]:
+    def learn_from_fresh(self, state: QState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[QState, Any]:
         """A place for on-policy learning from the rollout just made: the new state, and logs."""
         return state, {}
 

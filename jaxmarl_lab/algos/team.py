@@ -32,6 +32,13 @@ class Memory(NamedTuple):
     episode: Any = None  # whatever a learner keeps for a whole episode
 
 
+class Acted(NamedTuple):
+    action: Array
+    log_prob: Array
+    states: Array  # what the network's head read
+    episode: Any
+
+
 class TeamAlgorithm(Algorithm):
     """`params["agents"]` are the weights of `network`. A subclass turns its outputs into a `policy`, and learns."""
 
@@ -150,18 +157,18 @@ class TeamAlgorithm(Algorithm):
 
     def collect(
         self, params: Any, key: Array, copies: rollout.Copies, epsilon: Array | None = None
-    ) -> tuple[rollout.Copies, Segment, Any]:
-        """One rollout: the copies after it, its segment, and each slot's `Memory.episode`."""
-        after, (timestep, _, (view, action, episode)) = rollout.collect(
-            self.env, self.initial_carry, partial(self._decide, params, epsilon), copies, self.config.rollout_steps
+    ) -> tuple[rollout.Copies, Segment, Acted]:
+        """One rollout: the copies after it, its segment, and what was chosen on each of its T + 1 timesteps."""
+        decide, config = partial(self._decide, params, epsilon), self.config
+        after, (timestep, _, record) = rollout.collect(
+            self.env, self.initial_carry, decide, copies, config.rollout_steps
         )
-        keys = jax.random.split(key, self.config.num_envs)
-        last = jax.vmap(partial(self.perceive, params))(keys, after.carry, after.timestep)[1]
-        view, timestep = jax.tree.map(
-            lambda slots, final: jnp.concatenate([slots, final[None]]), (view, timestep), (last, after.timestep)
+        last = decide(jax.random.split(key, config.num_envs), after.carry, after.timestep)[2]
+        (view, acted), timestep = jax.tree.map(
+            lambda slots, final: jnp.concatenate([slots, final[None]]), (record, timestep), (last, after.timestep)
         )
-        hidden = take(copies.carry.hidden, None)
-        return after, Segment(hidden, view, action, timestep.reward[1:], timestep.terminated, timestep.done), episode
+        hidden, ends = take(copies.carry.hidden, None), (timestep.terminated, timestep.done)
+        return after, Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends), acted
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
         return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
@@ -195,13 +202,15 @@ class TeamAlgorithm(Algorithm):
         self, params: Any, epsilon: Array | None, keys: Array | None, memory: Memory, timestep: TimeStep
     ) -> tuple[Memory, Array, Any]:
         """Act in a batch of copies; without `keys`, greedily."""
-        view_keys, action_keys = (None, None) if keys is None else jax.vmap(jax.random.split, out_axes=1)(keys)
+        # Unlike a split, this costs nothing where the view draws nothing.
+        view_keys = None if keys is None else jax.vmap(jax.random.fold_in, (0, None))(keys, 1)
         memory, view = jax.vmap(partial(self.perceive, params))(view_keys, memory, timestep)
         outputs = take(self.forward(params, *take((memory.hidden, view), None)), 0)
         policy: Any = self.policy(params, outputs.head, view, epsilon)
-        action = sent = policy.mode() if keys is None else jax.vmap(type(policy).sample)(policy, action_keys)
+        action = sent = policy.mode() if keys is None else jax.vmap(type(policy).sample)(policy, keys)
         previous = action
         if isinstance(box := self.env.spec.action, Box):
             previous = jnp.where(view.acting[..., None], jnp.clip(action, -1, 1), 0.0)
             sent = box.low + (previous + 1) / 2 * (box.high - box.low)
-        return Memory(outputs.hidden, previous, memory.age + 1, memory.episode), sent, (view, action, memory.episode)
+        acted = Acted(action, policy.log_prob(action), outputs.states, memory.episode)
+        return Memory(outputs.hidden, previous, memory.age + 1, memory.episode), sent, (view, acted)

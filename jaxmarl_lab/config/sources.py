@@ -44,7 +44,7 @@ def flatten(values: Mapping[str, Any]) -> Values:
 
 
 def presets(algo: str, env: str) -> Values:
-    """configs/env/ENV.yaml, algo/ALGO.yaml, family/FAMILY-ENV.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
+    """configs/env/ENV.yaml, family/FAMILY-ENV.yaml, algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself

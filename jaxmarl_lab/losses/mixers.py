@@ -20,5 +20,7 @@ def qmix_mix(q: Array, w1: Array, b1: Array, w2: Array, b2: Array, present: Arra
     if present is not None:
         q, w1 = keep(q, present), keep(w1, present)
         b1, w2, b2 = (keep(weights, present.any(-1)) for weights in (b1, w2, b2))
-    hidden = jax.nn.elu((q[..., None] * jnp.abs(w1)).sum(-2) + b1)
-    return (hidden * jnp.abs(w2)).sum(-1) + b2
+    # Both sums avoid XLA's reductions over short axes, which on a CPU would cost as much as the agents' network.
+    terms = zip(jnp.unstack(q, axis=-1), jnp.unstack(w1, axis=-2), strict=True)
+    hidden = jax.nn.elu(sum((value[..., None] * jnp.abs(weights) for value, weights in terms), b1))
+    return (hidden * jnp.abs(w2)) @ jnp.ones(hidden.shape[-1]) + b2

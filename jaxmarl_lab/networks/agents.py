@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Graph
-from jaxmarl_lab.networks.layers import GRU, MLP, Linear
+from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.layers import MLP, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
 
 Kind = Literal["mlp", "gru", "commnet", "g2anet", "dgn"]

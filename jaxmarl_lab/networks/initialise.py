@@ -10,7 +10,7 @@ from jax import Array
 
 
 def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
-    """Each `kernel` uniform with variance 1 / fan-in, and all else zero, whatever initialisers the module names.
+    """Kernels uniform with variance 1 / fan-in, and a `zero_kernel` and all else zero, whatever the module says.
 
     All come from one draw. `network.init` makes a draw for each array, and those take seconds to compile.
     """
@@ -18,7 +18,8 @@ def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
     noise = jax.random.uniform(key, (sum(like.size for _, like in shapes),), minval=-1.0)
     leaves, used = [], 0
     for path, like in shapes:
-        scale = math.sqrt(3 / like.shape[-2]) if path[-1].key == "kernel" else 0.0
+        drawn = path[-1].key.endswith("kernel") and path[-1].key != "zero_kernel"
+        scale = math.sqrt(3 / like.shape[-2]) if drawn else 0.0
         leaves.append(jnp.asarray(scale * noise[used : used + like.size].reshape(like.shape), like.dtype))
         used += like.size
     return jax.tree.unflatten(structure, leaves)

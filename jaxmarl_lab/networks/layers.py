@@ -3,11 +3,8 @@
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
-
-from jaxmarl_lab.trees import select
 
 
 def product(inputs: Array, kernel: Array) -> Array:
@@ -17,11 +14,14 @@ def product(inputs: Array, kernel: Array) -> Array:
     return (inputs.reshape(-1, inputs.shape[-1]) @ kernel).reshape(*inputs.shape[:-1], -1)
 
 
-def _weights(module: nn.Module, agents: int, size: int, width: int, zero: bool = False) -> tuple[Array, Array]:
+def weights(module: nn.Module, agents: int, size: int, width: int, prefix: str = "") -> tuple[Array, Array]:
+    """A kernel and a bias of `module`. With the prefix "zero_" the kernel starts at zero."""
     own = (agents,) if agents else ()
-    start: Any = nn.initializers.zeros if zero else nn.initializers.lecun_uniform(batch_axis=range(len(own)))
-    kernel = module.param("zero_kernel" if zero else "kernel", start, (*own, size, width))
-    return kernel, module.param("bias", nn.initializers.zeros, (*own, width))
+    start: Any = (
+        nn.initializers.zeros if prefix == "zero_" else nn.initializers.lecun_uniform(batch_axis=range(len(own)))
+    )
+    kernel = module.param(f"{prefix}kernel", start, (*own, size, width))
+    return kernel, module.param(f"{prefix}bias", nn.initializers.zeros, (*own, width))
 
 
 class Linear(nn.Module):
@@ -31,7 +31,7 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Array) -> Array:
-        kernel, bias = _weights(self, self.agents, inputs.shape[-1], self.width, self.starts_at_zero)
+        kernel, bias = weights(self, self.agents, inputs.shape[-1], self.width, "zero_" * self.starts_at_zero)
         return product(inputs, kernel) + bias
 
 
@@ -47,28 +47,3 @@ class MLP(nn.Module):
         for width in self.widths[:-1]:
             inputs = nn.relu(Linear(width, self.agents)(inputs))
         return Linear(self.widths[-1], self.agents, self.starts_at_zero)(inputs)
-
-
-class GRU(nn.Module):
-    """A gated recurrent unit over the first axis. The inputs' share of the gates is one product, outside the loop."""
-
-    width: int
-    agents: int = 0
-
-    @nn.compact
-    def __call__(self, hidden: Array, inputs: Array, first: Array | None = None) -> Array:
-        """The state after each of `inputs` [T, ..., F]. It starts as `hidden`, and anew where `first` is set."""
-        driven = Linear(3 * self.width, self.agents, name="input")(inputs)
-        kernel, bias = _weights(self, self.agents, self.width, 3 * self.width)
-
-        def step(hidden: Array, now: tuple[Array, Array | None]) -> tuple[Array, Array]:
-            if now[1] is not None:
-                hidden = select(now[1], jnp.zeros_like(hidden), hidden)
-            outer, inner = jnp.split(now[0], 3, -1), jnp.split(product(hidden, kernel) + bias, 3, -1)
-            reset, keep = nn.sigmoid(outer[0] + inner[0]), nn.sigmoid(outer[1] + inner[1])
-            hidden = (1 - keep) * jnp.tanh(outer[2] + reset * inner[2]) + keep * hidden
-            return hidden, hidden
-
-        if len(inputs) == 1:
-            return step(hidden, (driven[0], None if first is None else first[0]))[0][None]
-        return jax.lax.scan(step, hidden, (driven, first))[1]

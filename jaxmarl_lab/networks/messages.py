@@ -10,7 +10,8 @@ from jax import Array
 
 from envs_native.api import Graph
 from jaxmarl_lab.networks.attention import MASKED, GraphAttention
-from jaxmarl_lab.networks.layers import GRU, Linear
+from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.layers import Linear
 from jaxmarl_lab.trees import take
 
 

@@ -1,0 +1,42 @@
+"""What the host bridge adds to a step of 32 copies: the time of a jitted loop over a simulator that does nothing."""
+
+import argparse
+import statistics
+import time
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks.common import print_table
+from bridges.hosted import HostedEnv, HostSettings
+
+COPIES, STEPS, REPEATS = 32, 500, 15
+
+
+def milliseconds(workers: int) -> list[float]:
+    env = HostedEnv("benchmarks.idle_simulator:Idle", {}, HostSettings(workers=workers), "the idle simulator")
+    keys, action = jax.random.split(jax.random.key(0), COPIES), jnp.zeros((COPIES, env.spec.num_agents), jnp.int32)
+
+    @jax.jit
+    def run(now: Any) -> Any:
+        return jax.lax.fori_loop(0, STEPS, lambda _, now: jax.vmap(env.step)(keys, now[0], action), now)
+
+    now, found = jax.jit(jax.vmap(env.reset))(keys), []
+    for _ in range(1 + REPEATS):
+        began = time.perf_counter()
+        now = jax.block_until_ready(run(now))
+        found.append(1000 * (time.perf_counter() - began) / STEPS)
+    env.close()
+    return found[1:]  # the first one compiled
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    spreads = {workers: statistics.quantiles(milliseconds(workers)) for workers in (0, 2)}
+    rows = [[workers, f"{mid:.3f} ({low:.3f} to {high:.3f})"] for workers, (low, mid, high) in spreads.items()]
+    print_table(["`env.workers`", "ms per step: median (quartiles)"], rows)
+
+
+if __name__ == "__main__":
+    main()

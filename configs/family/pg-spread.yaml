@@ -1,0 +1,7 @@
+# @package _global_
+steps: 2_000_000
+algo:
+  network: mlp
+  gamma: 0.9
+  lr: 3e-3
+  td_lambda: 0.6

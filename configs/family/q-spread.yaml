@@ -1,0 +1,6 @@
+# @package _global_
+steps: 1_000_000
+algo:
+  network: mlp
+  gamma: 0.9
+  lr: 3e-3

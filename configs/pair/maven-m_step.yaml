@@ -1,0 +1,3 @@
+# @package _global_
+algo:
+  diversity_weight: 1.0
