@@ -144,7 +144,13 @@ class Smax(JaxMarl):
         maps = _imported("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
         _refuse_unknown("env.map", config.map, maps)
         self._adapt("HeuristicEnemySMAX", {"scenario": maps[config.map], **config.kwargs}, None)
-        self.spec = replace(self.spec, pooling="mean", score="win_rate", headline=("win_rate", "return"))
+        # Unlike the observations, the state has positions in map units, and a cooldown that falls on far below zero.
+        env, units = self._env, len(self._env.all_agents)
+        unit = (1.0, env.map_width, env.map_height, 10.0, *[1.0] * env.unit_type_bits)
+        scale = unit * units + (1.0,) * units + (float(env.unit_type_bits),) * units
+        self.spec = replace(
+            self.spec, state_scale=scale, pooling="mean", score="win_rate", headline=("win_rate", "return")
+        )
 
     def metrics(self, state: AdaptedState) -> dict[str, Array]:
         allies, enemies = self._alive(state.inner)

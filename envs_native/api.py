@@ -84,6 +84,8 @@ class EnvSpec:
     """Few episodes are shorter. A hint: rollouts prepare one fresh start per this many steps."""
     feature_scale: tuple[float, ...] | None = None
     """Typical size of each entry on the features' last axis, for networks to divide by. None is about one."""
+    state_scale: tuple[float, ...] | None = None
+    """Likewise for the global state."""
     teams: tuple[int, ...] | None = None
     """Each agent's team, counted from 0. None is one team."""
     pooling: Literal["sum", "mean"] = "sum"

@@ -116,7 +116,7 @@ class TeamAlgorithm(Algorithm):
             available=available,
             previous=memory.previous,
             age=memory.age,
-            global_state=None if obs.state is None else obs.state.reshape(-1).astype(float),
+            global_state=None if obs.state is None else (obs.state / jnp.asarray(spec.state_scale or 1.0)).reshape(-1),
             graph=graphs.among_present(graphs.graph_of(timestep), present) if config.network == "dgn" else None,
             noise=noise,
         )

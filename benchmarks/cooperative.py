@@ -1,0 +1,77 @@
+"""What the cooperative learners and PPO reach with their presets: the best checkpoint, greedy, on the test episodes.
+
+games     the known answers, five seeds in each run
+spread    every learner on JaxMARL's simple_spread and on ours
+smax      QMIX on 3m, and PPO on 2s3z
+airspace  IPPO and IQL, to set beside DGN
+"""
+
+from pathlib import Path
+from typing import Any
+
+from benchmarks.common import parser, print_table, train
+from jaxmarl_lab.registry import ALGORITHMS, CUSTOM
+
+GAMES = {
+    "two_step": ("qmix", "vdn"),
+    "matrix": ("qtran", "qtran_alt", "qmix"),
+    "m_step": ("maven", "qmix"),
+    "levers": ("commnet", "g2anet"),
+}
+BATTLES = (("qmix", "3m"), ("ippo", "2s3z"), ("mappo", "2s3z"))
+LEARNERS = [name for name in ALGORITHMS if name not in ("dgn_r", "dgn_dense", "dqn", CUSTOM)]
+
+
+def run(out: Path, algo: str, env: str, seeds: int, *arguments: str) -> dict[str, Any]:
+    return train(out / f"{env}-{algo}-{seeds}", f"algo={algo}", f"env={env}", f"seeds={seeds}", *arguments)
+
+
+def figure(figures: dict[str, Any], metric: str, digits: int = 1) -> str:
+    return f"{figures[metric]['mean']:.{digits}f} ± {figures[metric]['stderr']:.{digits}f}"
+
+
+def cost(result: dict[str, Any]) -> list[str]:
+    return [f"{result['timing']['env_steps']:,}", f"{result['wall_seconds']:.0f}"]
+
+
+def games(out: Path, seeds: int) -> None:
+    results = {(env, algo): run(out, algo, env, 5) for env, algos in GAMES.items() for algo in algos}
+    rows = [
+        [*names, ", ".join(f"{value:.3g}" for value in result["metrics"]["return"]["per_seed"])]
+        for names, result in results.items()
+    ]
+    print_table(["env", "algo", "return of each seed"], rows)
+
+
+def spread(out: Path, seeds: int) -> None:
+    results = {algo: [run(out, algo, env, seeds) for env in ("jaxmarl", "spread")] for algo in LEARNERS}
+    rows = [
+        [algo, *(figure(one["metrics"], "return") for one in both), *cost(both[0])] for algo, both in results.items()
+    ]
+    rows.append(["random", *(figure(one["baselines"]["random"], "return") for one in results["dgn"]), "", ""])
+    print_table(["algo", "`env=jaxmarl`", "`env=spread`", "steps", "whole command s (`jaxmarl`)"], rows)
+
+
+def smax(out: Path, seeds: int) -> None:
+    results = [(algo, name, run(out, algo, "smax", seeds, f"env.map={name}", "episodes=512")) for algo, name in BATTLES]
+    rows = [[algo, name, figure(result["metrics"], "win_rate", 3), *cost(result)] for algo, name, result in results]
+    print_table(["algo", "map", "win rate", "steps", "whole command s"], rows)
+
+
+def airspace(out: Path, seeds: int) -> None:
+    results = {algo: run(out, algo, "airspace", seeds) for algo in ("ippo", "iql")}
+    metrics = ("conflicts", "arrival_rate", "route_deviation")
+    rows = [[algo, *(figure(one["metrics"], name, 3) for name in metrics), *cost(one)] for algo, one in results.items()]
+    print_table(["algo", *metrics, "steps", "whole command s"], rows)
+
+
+def main() -> None:
+    parts, command = {part.__name__: part for part in (games, spread, smax, airspace)}, parser(__doc__, seeds=1)
+    command.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = command.parse_args()
+    for name in options.parts:
+        parts[name](options.out, options.seeds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,6 @@
+# @package _global_
+steps: 3_000_000
+algo:
+  reward_scale: 10.0
+  network: mlp
+  lr: 3e-3

@@ -1,0 +1,12 @@
+# @package _global_
+steps: 512_000
+algo:
+  network: dgn
+  hidden: 32
+  exchanges: 1
+  reward: own
+  gamma: 0.95
+  lr: 3e-3
+  epochs: 2
+  num_envs: 32
+  last_action: false
