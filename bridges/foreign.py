@@ -17,7 +17,7 @@ class ForeignSettings(Arguments):
     max_steps: Count | None = Field(None, ge=1, le=100_000)
     """Episode limit; null for the env's own, or 1000 if it states none."""
     pooling: Literal["sum", "mean"] = "sum"
-    """How agents' rewards make their team's: mean if each is handed the whole of it."""
+    """How agents' rewards make their team's: mean if each is handed the whole of it, as in hanabi and overcooked."""
     teams: tuple[Count, ...] | None = None
     """Each agent's team, as in [0,0,1]; null for one team. The return is that of team 0."""
 

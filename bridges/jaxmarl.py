@@ -20,6 +20,7 @@ from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
 from envs_native.settings import InputError
 
 UNSTATED_LIMIT = 1000
+DEADLINES = ("switch_riddle",)  # games in which the limit is a rule, after which nothing has value
 
 
 def _imported(module: str) -> Any:
@@ -38,6 +39,14 @@ def _refuse_unknown(key: str, name: str, known: Iterable[str]) -> None:
         like = difflib.get_close_matches(name, list(known), 1)
         hint = f"Did you mean {like[0]}?" if like else f"Choose from {', '.join(known)}."
         raise InputError(f"There is no {key}={name}. {hint}")
+
+
+def _mask_function(env: Any, state: Any) -> Any:
+    for name in ("get_avail_actions", "get_legal_moves"):
+        with suppress(NotImplementedError, AttributeError):
+            if jax.eval_shape(getattr(env, name), state):
+                return getattr(env, name)
+    return None
 
 
 class JaxMarlConfig(ForeignSettings):
@@ -68,11 +77,15 @@ class JaxMarl:
             self._env = env = _imported("jaxmarl").make(name, **kwargs)
             self._actions = actions = Actions([env.action_space(agent) for agent in env.agents])
             obs, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
-            self._masks = False
-            with suppress(NotImplementedError):
-                self._masks = not actions.continuous and bool(jax.eval_shape(env.get_avail_actions, state))
-            self._own_limit = int(getattr(env, "max_steps", 0))
-            limit = max_steps or (self._own_limit + 1 if self._own_limit else UNSTATED_LIMIT)  # most run one over
+            self._masks = None if actions.continuous else _mask_function(env, state)
+            stated = getattr(env, "max_steps", 0) or getattr(env, "num_inner_steps", 0) * getattr(
+                env, "num_outer_steps", 0
+            )
+            self._own_limit = 0 if name in DEADLINES else int(stated)
+            longest = int(stated) + 1 if stated else UNSTATED_LIMIT  # most run one step over
+            if stated and max_steps and max_steps > longest:
+                raise ValueError(f"env.max_steps can only shorten its {longest} steps; try env.kwargs={{max_steps:N}}")
+            limit = max_steps or longest
             self.spec = EnvSpec(
                 num_agents=len(env.agents),
                 features=(max(obs[agent].size for agent in env.agents),),
@@ -124,7 +137,7 @@ class JaxMarl:
 
         available = None if self._actions.continuous else jnp.asarray(self._actions.own)
         if self._masks:
-            available = padded(self._env.get_avail_actions(state.inner), self._actions.size, bool)
+            available = padded(self._masks(state.inner), self._actions.size, bool)
         seen = Observation(padded(obs, self.spec.features[0], float), available, obs.get("world_state"))
         return TimeStep(seen, reward, ~state.terminated, ~state.terminated, state.terminated, truncated)
 

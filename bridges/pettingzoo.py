@@ -15,9 +15,10 @@ class PettingZoo(HostedEnv):
     def __init__(self, config: PettingZooConfig) -> None:
         require("pettingzoo", "pettingzoo")
         self.config = config
+        shared_by = (config.teams or ()) if config.pooling == "mean" else None
         super().__init__(
             "bridges.pettingzoo_simulator:ParallelSimulator",
-            {"name": config.id, "kwargs": config.kwargs, "max_steps": config.max_steps},
+            {"name": config.id, "kwargs": config.kwargs, "max_steps": config.max_steps, "shared_by": shared_by},
             config,
             f"env.id={config.id}",
             teams=config.teams,

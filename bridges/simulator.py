@@ -1,6 +1,7 @@
 """The host's side of a bridged env: simulators that write numpy arrays, and the group of them in one process."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
 
@@ -103,8 +104,13 @@ class Group:
                 if over:
                     self._idle.append(self._playing.pop(ticket))
             rows[place] = slot.row
+        if not np.isfinite(rows).all():
+            frame = self.description.frame(np.isfinite(rows).all(0))
+            field = next(name for name, finite in frame._asdict().items() if not finite.all())
+            raise ValueError(f"the simulator's {field} holds NaN or infinity")
         return rows
 
     def close(self) -> None:
         for slot in (*self._idle, *self._playing.values()):
-            slot.simulator.close()
+            with suppress(Exception):  # a broken simulator must not hide the error that it broke with
+                slot.simulator.close()

@@ -1,13 +1,11 @@
-"""A worker process: `python -m bridges.worker DESCRIPTOR PARENT`. It serves orders until its connection closes."""
+"""A worker process: `python -m bridges.worker CONNECTION LIFELINE`, with two file descriptors."""
 
 import faulthandler
 import os
 import signal
 import sys
-import threading
-import time
 import traceback
-from contextlib import closing, suppress
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from bridges.simulator import Group
@@ -19,30 +17,28 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
-def _die_with(parent: int) -> None:
-    """A stalled simulator never reads the end of its connection. This also ends the processes that it started."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os.killpg(0, signal.SIGKILL)
-
-
-def main(connection: Connection, parent: int) -> None:
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+def main(connection: Connection, lifeline: int) -> None:
+    if not os.fork():
+        # A process of its own, since a simulator that stalls in C may hold up every thread of the worker.
+        connection.close()
+        os.read(lifeline, 1)  # returns when the run has ended, however it did
+        os.killpg(0, signal.SIGKILL)
     faulthandler.enable()
+    group = None
     try:
-        with closing(Group(*connection.recv())) as group:
-            connection.send(group.description)
-            while True:
-                try:
-                    order = connection.recv()
-                except (EOFError, ConnectionError):
-                    break
-                connection.send(group.serve(order))
+        group = Group(*connection.recv())
+        connection.send(group.description)
+        while True:
+            try:
+                order = connection.recv()
+            except (EOFError, ConnectionError):
+                break
+            connection.send(group.serve(order))
     except Exception as error:
         with suppress(OSError):
             connection.send(describe(error))
-    if os.getppid() != parent:
-        _die_with(parent)
+    if group:
+        group.close()
 
 
 if __name__ == "__main__":

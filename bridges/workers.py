@@ -30,18 +30,20 @@ class SimulatorError(RuntimeError):
 class _Worker:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
+        lifeline, self._lifeline = os.pipe()  # never written to; the worker's group is killed when it closes
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
         # Its own session keeps Ctrl-C from it while the run saves, and gives its children a group to be killed by.
         self.process = subprocess.Popen(
-            [sys.executable, "-u", "-m", "bridges.worker", str(theirs.fileno()), str(os.getpid())],
+            [sys.executable, "-u", "-m", "bridges.worker", str(theirs.fileno()), str(lifeline)],
             stdin=subprocess.DEVNULL,
             stdout=self._output,
             stderr=self._output,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[theirs.fileno(), lifeline],
             start_new_session=True,
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
         theirs.close()
+        os.close(lifeline)
 
     def send(self, message: Any) -> None:
         with suppress(OSError):  # `receive` says why
@@ -79,6 +81,7 @@ class _Worker:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self._output.close()
+        os.close(self._lifeline)
 
 
 def _stop(workers: list[_Worker]) -> None:
@@ -134,8 +137,7 @@ class Pool:
         _stop(self._workers)
         group, self._group = self._group, None
         if group:
-            with suppress(Exception):  # a broken simulator must not hide the error that it broke with
-                group.close()
+            group.close()
 
     def _start(self, count: int) -> Description:
         if not count:

@@ -7,7 +7,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkabl
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from envs_native.settings import InputError
 
 State = TypeVar("State")
 
@@ -99,6 +102,25 @@ class EnvSpec:
     simulator: str = "native"
     anonymous: bool = False
     """Agents are not to know their place on the agent axis: it is a secret of the game, or their number may change."""
+
+    def __post_init__(self) -> None:
+        shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)
+        counts = {name: getattr(self, name) for name in ("num_agents", "max_steps", "min_steps")}
+        scales = {name: getattr(self, name) or (1.0,) for name in ("feature_scale", "state_scale")}
+        rules = {
+            **{
+                f"{name} should be a whole number above 0": isinstance(n, int | np.integer) and n > 0
+                for name, n in counts.items()
+            },
+            **{f"{name} should hold numbers above 0": np.all(np.greater(scale, 0)) for name, scale in scales.items()},
+            "features should be a shape, such as (4,)": shaped,
+            "feature_scale should have an entry for each on the features' last axis": not shaped
+            or np.size(scales["feature_scale"]) in (1, *self.features[-1:]),
+            "action should be an envs_native.Discrete or Box": isinstance(self.action, Discrete | Box),
+            'pooling should be "sum" or "mean"': self.pooling in ("sum", "mean"),
+        }
+        if broken := [rule for rule, kept in rules.items() if not kept]:
+            raise InputError(f"In the EnvSpec, {'; '.join(broken)}.")
 
     @property
     def num_teams(self) -> int:

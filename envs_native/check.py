@@ -1,6 +1,8 @@
 """The conformance check, for our envs and for yours."""
 
+import inspect
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -25,10 +27,11 @@ def check_env(env: Env[Any], play: bool = True) -> None:
 
     def probe() -> tuple[Any, Any, Any]:
         key = jax.random.key(0)
-        state, timestep = env.reset(key)
-        if not isinstance(timestep, TimeStep) or not isinstance(timestep.obs, Observation):
-            raise InputError(f"{name}.reset should return (state, TimeStep), with an Observation as its obs.")
-        return (state, timestep), env.step(key, state, random_action(key, env.spec, timestep.obs)), env.metrics(state)
+        state, timestep = _call(env, "reset", key)
+        after = _call(env, "step", key, state, random_action(key, env.spec, timestep.obs))
+        if not isinstance(metrics := env.metrics(state), Mapping):
+            raise InputError(f"{name}.metrics should return a dict of scalars, which may be empty.")
+        return (state, timestep), after, metrics
 
     try:
         first, second, metrics = jax.eval_shape(probe)
@@ -51,6 +54,18 @@ def check_env(env: Env[Any], play: bool = True) -> None:
         faults = _faults_in_play(env)
     if faults:
         raise InputError(f"{name} does not follow the Env interface: {'; '.join(faults)}.")
+
+
+def _call(env: Env[Any], method: str, *arguments: Any) -> tuple[Any, TimeStep]:
+    name = f"{type(env).__name__}.{method}"
+    try:
+        inspect.signature(getattr(env, method)).bind(*arguments)
+    except TypeError:
+        raise InputError(f"{name} should take ({', '.join(('key', 'state', 'action')[: len(arguments)])}).") from None
+    match getattr(env, method)(*arguments):
+        case (state, TimeStep(obs=Observation(features=jax.Array() | np.ndarray())) as timestep):
+            return state, timestep
+    raise InputError(f"{name} should return (state, TimeStep), whose obs is an Observation with one array of features.")
 
 
 def _faults_in_play(env: Env[Any]) -> list[str]:

@@ -167,7 +167,8 @@ class Recall(Probe):
 
     def _show(self, time, cue, reward):
         features = jnp.tile(jnp.array([(time == 0) * (2.0 * cue - 1), time == 1, time == 2]), (2, 1))
-        return timestep(features, reward, acting=jnp.full(2, time == 2), terminated=time >= 3)
+        shown = timestep(features, reward, acting=jnp.full(2, time == 2), terminated=time >= 3)
+        return shown._replace(obs=shown.obs._replace(state=jnp.append(features[0, 1:], 2.0 * cue - 1)))
 
     def reset(self, key):
         cue = jax.random.bernoulli(key)

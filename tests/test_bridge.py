@@ -78,6 +78,12 @@ def test_agents_are_padded_masked_and_ended_one_by_one_with_any_number_of_worker
     assert (steps.truncated.tolist(), steps.obs.features[3, 1, 3]) == ([0, 0, 0, 1], 0.75)
 
 
+def test_a_shared_reward_stays_whole_after_an_agent_has_left():
+    steps = three_steps(make_env("pettingzoo", id="tests.zoo:Pair", workers=0, pooling="mean"), jnp.ones(2, int))
+    assert steps.reward[..., 2:, 0].any()
+    np.testing.assert_array_equal(steps.reward[..., 2:, 0], steps.reward[..., 2:, 1])
+
+
 def test_a_real_env_gives_what_it_gives_directly():
     env = make_env("pettingzoo", workers=1, kwargs="{continuous_actions:true,max_cycles:3}")
     steps = take(three_steps(env, jnp.tile(jnp.array([-1, 1, -1, 0, -7.0]), (3, 1))), (0, 0))
@@ -102,14 +108,19 @@ def test_an_episode_that_the_host_has_lost_is_truncated():
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("raise", "KeyError: 'no such runway' ("), ("die", "killed by signal 9"), ("stall", "no answer in 1 s")],
+    [
+        ("raise", "KeyError: 'no such runway' ("),
+        ("nan", "features holds NaN"),
+        ("die", "killed by signal 9"),
+        ("stall", "no answer in 1 s"),
+    ],
 )
 def test_a_failing_worker_gives_its_cause_and_leaves_no_process(fault, cause, survivors, capfd, caplog):
     arguments = ["env=pettingzoo", "env.id=tests.zoo:Pair", "env.timeout=1", f"env.kwargs={{fault:{fault},pids:pids}}"]
     assert evaluate.main([*arguments, "policy=random", "episodes=4"]) == 1
     err = capfd.readouterr().err
     assert cause in err
-    assert ("Traceback" in err + caplog.text, "about to fail" in err) == (False, fault != "raise")
+    assert ("Traceback" in err + caplog.text, "about to fail" in err) == (False, fault in ("die", "stall"))
     assert survivors() == []
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -72,6 +73,45 @@ def test_the_check_explains_what_is_wrong(change, message):
 
     with pytest.raises(InputError, match=message):
         check_env(Faulty())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"features": 2},
+        {"action": 3},
+        {"pooling": "total"},
+        {"min_steps": 0},
+        {"feature_scale": (1, 2)},
+        {"state_scale": (0,)},
+    ],
+)
+def test_a_wrong_spec_names_its_field(change):
+    with pytest.raises(InputError, match=f"{min(change)} should"):
+        replace(probes.Endless.spec, **change)
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong", "message"),
+    [
+        ("step", lambda state, action: None, r"step should take \(key, state, action\)"),
+        ("reset", lambda key: probes.timestep([[1.0]], 0.0), "reset should return"),
+        ("metrics", lambda state: None, "metrics should return a dict"),
+    ],
+)
+def test_a_wrong_method_is_named(method, wrong, message):
+    env = probes.Endless()
+    setattr(env, method, wrong)
+    with pytest.raises(InputError, match=message):
+        check_env(env)
+
+
+@pytest.mark.slow
+def test_jaxmarls_other_games_keep_their_masks_and_limits():
+    assert make_env("jaxmarl", id="hanabi").reset(KEY)[1].obs.action_mask.sum(-1).min() == 1  # the one who waits
+    assert make_env("jaxmarl", id="coin_game").spec.max_steps == 101
+    env = make_env("jaxmarl", id="switch_riddle")
+    assert not episodes(env, lambda key, now: jnp.zeros(len(now.present), int))[1].truncated.any()
 
 
 def test_the_two_step_game():
@@ -180,6 +220,7 @@ def test_jaxmarls_agents_of_different_sizes_are_padded_and_its_import_is_silent(
         ("jaxmarl", {"kwargs": {"local_ratio": 7}}, "cannot be used with env.kwargs"),
         ("jaxmarl", {"teams": [0, 1]}, "2 entries, and the env has 3 agents"),
         ("jaxmarl", {"teams": [0, 2, 2]}, "with no gap"),
+        ("jaxmarl", {"max_steps": 100}, "can only shorten its 26 steps"),
         ("levers", {"levers": 11}, "env.pool=10 should be at least"),
     ],
 )

@@ -1,6 +1,7 @@
 """The cooperative learners and PPO, on envs with known answers."""
 
 import shlex
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -171,11 +172,18 @@ def test_ppo_learns_from_the_policy_that_acted():
         "mappo", env, network="g2anet", epochs=1, rollout_steps=7, normalise_observations=True, num_envs=4
     )
     state, logs, segment = learn(algorithm, 6)
-    assert abs(logs["kl"]) < 1e-9 < 1.6 - logs["entropy"]
+    assert abs(logs["kl"]) < 1e-9 < np.log(5) - 1e-3 - logs["entropy"]
     hidden = jax.jit(algorithm.forward)(state.params, segment.hidden, segment.view).hidden
     after = jax.jit(algorithm.collect)(state.params, KEY, state.copies)[0]
     assert after.carry.age.all()
     np.testing.assert_allclose(hidden[-2], after.carry.hidden, atol=1e-5)
+
+
+def test_observation_statistics_come_from_the_values_before_clipping():
+    algorithm = build("ippo", probes.Casualty(), network="mlp", normalise_observations=True)
+    algorithm.env.spec = replace(algorithm.env.spec, feature_scale=(0.001,))
+    moments = learn(algorithm, 2)[0].params["moments"]["features"]
+    np.testing.assert_allclose([moments.mean, moments.deviation], 500, rtol=1e-4)  # 1000, 1000, 0 and 0 in each episode
 
 
 def test_replay_is_updated_in_place():

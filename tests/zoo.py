@@ -1,10 +1,10 @@
 """A PettingZoo-style env that can be told to misbehave. Workers import it, so it must not import JAX."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +50,8 @@ class Pair:
         return seen, rewards, ended, cut, {}
 
     def close(self):
-        pass
+        if self.fault == "raise":
+            raise BrokenPipeError
 
     def _observe(self):
         self.cue = int(self.random.integers(2))
@@ -62,9 +63,12 @@ class Pair:
         print("about to fail")
         if self.fault == "raise":
             raise KeyError("no such runway")
+        if self.fault == "nan":
+            self.time = np.nan
+            return
         if self.fault == "die":
             os.kill(os.getpid(), signal.SIGKILL)
         child = subprocess.Popen(["sleep", "600"])
         Path(self.pids, str(child.pid)).touch()
         Path("stalled").touch()
-        time.sleep(600)
+        ctypes.PyDLL(None).sleep(600)  # which holds up every thread

@@ -76,7 +76,8 @@ class PolicyGradient(TeamAlgorithm):
 
     def __init__(self, config: PolicyGradientConfig, env: Env[Any]) -> None:
         if config.critic == "none" and not config.rollout_steps:
-            config = config.model_copy(update={"rollout_steps": env.spec.max_steps + 1})
+            limits = 1 if env.spec.min_steps >= env.spec.max_steps else 3  # or few first steps would be sure to count
+            config = config.model_copy(update={"rollout_steps": limits * (env.spec.max_steps + 1)})
         super().__init__(config, env, starts_at_zero=True)
         outputs = self.network.outputs if config.critic == "coma" else 1
         self.critic: Any = None if config.critic == "none" else MLP((*[config.critic_hidden] * 2, outputs))

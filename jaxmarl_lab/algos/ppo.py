@@ -65,12 +65,12 @@ class PPO(TeamAlgorithm):
         view, moments = self.view(key, memory, timestep), params["moments"]
         if not self.config.normalise_observations:
             return memory, view
+        raw = {name: getattr(view, name) for name in self._observed(view)}
         scaled: dict[str, Any] = {
-            name: jnp.clip(moments[name].normalise(getattr(view, name)), -FEATURE_LIMIT, FEATURE_LIMIT)
-            for name in self._observed(view)
+            name: jnp.clip(moments[name].normalise(raw[name]), -FEATURE_LIMIT, FEATURE_LIMIT) for name in raw
         }
         scaled["features"] *= view.present[:, None]
-        return memory, view._replace(**scaled)
+        return memory, view._replace(**scaled, raw=raw)
 
     def init_params(self, key: Array) -> Any:
         agents_key, critic_key = jax.random.split(key)
@@ -125,9 +125,9 @@ class PPO(TeamAlgorithm):
         if config.normalise_values:
             moments["value"] = moments["value"].updated(target, credit.counted)
             target = moments["value"].normalise(target)
-        for name in self._observed(view):
+        for name, values in (view.raw or {}).items():
             mask = credit.counted if name == "features" else ~segment.done[:-1]
-            moments[name] = moments[name].updated(moments[name].restore(getattr(view, name)), mask)
+            moments[name] = moments[name].updated(values, mask)
         hidden, log_prob = (segment.hidden, state.critic_hidden), acted.log_prob[:-1]
         batch = Batch(
             hidden, view, segment.action, log_prob, value[:-1], target, advantage, credit.counted, credit.decided

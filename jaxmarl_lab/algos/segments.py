@@ -23,6 +23,7 @@ class View(NamedTuple):
     graph: Graph | None
     noise: Array | None
     latent: Array | None = None
+    raw: dict[str, Array] | None = None  # the fields that a learner has normalised, as they were
 
     @property
     def state(self) -> Array:

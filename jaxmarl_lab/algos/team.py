@@ -67,6 +67,8 @@ class TeamAlgorithm(Algorithm):
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
         if config.network == "g2anet" and spec.num_agents < 2:
             return "g2anet needs two agents or more"
+        if config.network not in ("mlp", "gru") and spec.num_teams > 1:
+            return f"the messages of algo.network={config.network} would reach the other teams"
         if not config.share_parameters and spec.anonymous:
             return "its agents are anonymous, so algo.share_parameters must be true"
         return None

@@ -12,7 +12,7 @@ TRACED = ("lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda", "reward_scale
 
 
 class TeamConfig(AlgorithmConfig):
-    rollout_steps: Count = Field(0, ge=0, le=100_001)
+    rollout_steps: Count = Field(0, ge=0, le=300_003)
     """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
 
     network: Kind = "gru"

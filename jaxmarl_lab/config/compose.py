@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,7 @@ def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
     """The env, and its settings as it completed them. A key in `given` that it had to overrule is an error."""
     built = _construct("env", env, *[env.settings] * hasattr(env.kind, "Config"))
     if env.name == registry.CUSTOM:
-        check_env(built, play=False)
+        check_env(built)
     completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
     for name, value in env.settings:
         if f"env.{name}" in given and getattr(completed, name) != value:
@@ -82,9 +83,13 @@ def build_algorithm(algo: Part, env: Env[Any], env_name: str) -> Algorithm:
 
 def algorithms_for(spec: EnvSpec) -> list[str]:
     """The names of our algorithms that can learn such an env."""
-    ours = (name for name in registry.ALGORITHMS if name != registry.CUSTOM)
-    parts = (part("algo", sources.presets(name, registry.CUSTOM) | {"algo.name": name}) for name in ours)
-    return [algo.name for algo in parts if not algo.kind.misfit(algo.settings, spec)]
+    return [algo.name for algo in _our_algorithms() if not algo.kind.misfit(algo.settings, spec)]
+
+
+@cache
+def _our_algorithms() -> list[Part]:
+    names = (name for name in registry.ALGORITHMS if name != registry.CUSTOM)
+    return [part("algo", sources.presets(name, registry.CUSTOM) | {"algo.name": name}) for name in names]
 
 
 def make_env(name: str, /, **settings: Any) -> Any:
