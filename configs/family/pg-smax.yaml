@@ -3,4 +3,3 @@ steps: 3_000_000
 algo:
   reward_scale: 10.0
   network: mlp
-  lr: 3e-3

@@ -1,5 +1,5 @@
 # @package _global_
-steps: 2_000_000
+steps: 1_000_000
 algo:
   network: mlp
   gamma: 0.9

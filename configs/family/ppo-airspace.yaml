@@ -1,5 +1,5 @@
 # @package _global_
-steps: 512_000
+steps: 400_000
 algo:
   network: dgn
   hidden: 32

@@ -1,5 +1,5 @@
 # @package _global_
-steps: 256_000
+steps: 200_000
 algo:
   network: dgn
   hidden: 32

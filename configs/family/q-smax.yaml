@@ -1,6 +1,7 @@
 # @package _global_
-steps: 1_000_000
+steps: 1_500_000
 algo:
+  network: mlp
   reward_scale: 10.0
   num_envs: 32
   rollout_steps: 32

@@ -1,6 +1,9 @@
 # @package _global_
-steps: 1_000_000
+steps: 1_500_000
 algo:
   network: mlp
   gamma: 0.9
+  td_lambda: 0.3
   lr: 3e-3
+  mixer_embedding: 16
+  mixer_hidden: 32

@@ -19,7 +19,7 @@ from jaxmarl_lab.algos.team import TeamAlgorithm
 from jaxmarl_lab.algos.team_config import TRACED, TeamConfig
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.agents import beside, with_index
-from jaxmarl_lab.networks.layers import MLP
+from jaxmarl_lab.networks.layers import MLP, ActionValues
 from jaxmarl_lab.trees import take
 
 
@@ -79,8 +79,9 @@ class PolicyGradient(TeamAlgorithm):
             limits = 1 if env.spec.min_steps >= env.spec.max_steps else 3  # or few first steps would be sure to count
             config = config.model_copy(update={"rollout_steps": limits * (env.spec.max_steps + 1)})
         super().__init__(config, env, starts_at_zero=True)
-        outputs = self.network.outputs if config.critic == "coma" else 1
-        self.critic: Any = None if config.critic == "none" else MLP((*[config.critic_hidden] * 2, outputs))
+        width = config.critic_hidden
+        critics = {"none": None, "central": MLP((width, width, 1)), "coma": ActionValues(width, self.network.outputs)}
+        self.critic: Any = critics[config.critic]
 
     @classmethod
     def misfit(cls, config: PolicyGradientConfig, spec: EnvSpec) -> str | None:

@@ -47,3 +47,19 @@ class MLP(nn.Module):
         for width in self.widths[:-1]:
             inputs = nn.relu(Linear(width, self.agents)(inputs))
         return Linear(self.widths[-1], self.agents, self.starts_at_zero)(inputs)
+
+
+class ActionValues(nn.Module):
+    """A critic of each action, as one value that all share plus what each adds to it.
+
+    Only the action taken is learned from. If each learned the whole value, errors would swamp their differences.
+    """
+
+    hidden: int
+    actions: int
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        states = nn.relu(MLP((self.hidden, self.hidden))(inputs))
+        own = Linear(self.actions, starts_at_zero=True)(states)
+        return Linear(1)(states) + own - own.mean(-1, keepdims=True)

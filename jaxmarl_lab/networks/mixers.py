@@ -13,7 +13,7 @@ from jax import Array
 from jaxmarl_lab import losses
 from jaxmarl_lab.losses.masks import keep
 from jaxmarl_lab.networks.agents import beside, with_index
-from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.layers import MLP, ActionValues, Linear
 
 
 class Team(NamedTuple):
@@ -52,11 +52,13 @@ class Monotonic(nn.Module):
 
 
 class _Encoded(nn.Module):
-    """Two layers as wide as their input, and zero for an absent agent."""
+    """Two layers as wide as their input, or `least` if that is more; zero for an absent agent."""
+
+    least: int = 0
 
     @nn.compact
     def __call__(self, rows: Array, present: Array) -> Array:
-        return keep(MLP((rows.shape[-1],) * 2)(keep(rows, present)), present)
+        return keep(MLP((max(self.least, rows.shape[-1]),) * 2)(keep(rows, present)), present)
 
 
 class StateValue(nn.Module):
@@ -94,7 +96,8 @@ class Counterfactual(nn.Module):
     def alternatives(self, team: Team, action: Array) -> Array:
         """[..., agents, actions]: the joint value of each action of each agent, while the others keep to `action`."""
         count = team.q.shape[-1]
-        moves = _Encoded()(jax.nn.one_hot(action, count), team.present)
+        # With only as many units as actions, one that dies can hide an action for good.
+        moves = _Encoded(self.hidden // 2)(jax.nn.one_hot(action, count), team.present)
         shared = jnp.concatenate([team.state, _Encoded()(team.states, team.present).sum(-2)], -1)
         rows = beside(shared, with_index(moves.sum(-2, keepdims=True) - moves))
-        return MLP((self.hidden, self.hidden, count))(rows)
+        return ActionValues(self.hidden, count)(rows)

@@ -1,0 +1,4 @@
+# @package _global_
+steps: 200_000
+algo:
+  critic: none
