@@ -129,7 +129,7 @@ def test_what_a_dead_agent_shows_changes_no_weight(name, network):
 
 @pytest.mark.parametrize("network", all_but_these_slow(["gru", "commnet", "g2anet", "dgn"], "commnet"))
 def test_only_messages_tell_the_other_agents_cue_to_a_mixer(network):
-    algorithm = build("qmix", probes.Whisper(), network=network, epsilon_end=0.5)
+    algorithm = build("qmix", probes.Whisper(), network=network, epsilon_end=0.5, lr=0.003)
     found = mean_return(algorithm, learn(algorithm)[0].params)
     assert found < 1.3 if network == "gru" else found == 2
 

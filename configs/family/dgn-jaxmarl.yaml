@@ -1,3 +1,5 @@
 # @package _global_
-defaults:
-  - dgn-spread
+steps: 700_000
+algo:
+  gamma: 0.8
+  tau: 0.05

@@ -59,6 +59,7 @@ class Credit:
         self.reward = reward_scale * self._pool(segment.reward) / (size if spec.pooling == "mean" else 1)
         self.terminated, self._running = over[1:], ~over[:-1] & ~segment.done[:-1, :, None]
         self._remaining = (segment.view.present & ~segment.terminated)[1:]
+        self._waiting = self._remaining & ~segment.view.acting[1:]
         self.counted = self._running & segment.view.present[:-1] & ~segment.terminated[:-1]
         self.decided = self.counted & segment.view.acting[:-1]
 
@@ -69,7 +70,8 @@ class Credit:
     def targets(self, next_value: Array, gamma: Array, lam: Array | float) -> Array:
         """λ-returns, shaped like `next_value`. An agent that has left is worth the mean of its remaining team."""
         width = next_value.shape[-1]
-        if width > 1:
+        if width == len(self._teams):
+            lam = jnp.where(self._waiting, 1.0, lam)  # no estimate is needed of a step on which the agent has no say
             total = self._pool(jnp.where(self._remaining, next_value, 0.0))
             mean = total / jnp.maximum(self._pool(self._remaining.astype(float)), 1)
             next_value = jnp.where(self._remaining, next_value, mean)

@@ -22,7 +22,8 @@ def lambda_returns(
     """y(t) = r(t) + gamma ((1 - lam) v'(t) + lam y(t + 1)), and r(t) + gamma v'(t) on the last step before a cut.
 
     `next_value` [T, ...] is v', the value of the state after each step. It may have further axes, such as agents, that
-    the other arrays lack. Masked steps give zero. Less the value before each step, this is the advantage of GAE.
+    the other arrays lack. `lam` may differ by entry. Masked steps give zero.
+    Less the value before each step, this is the advantage of GAE.
     """
     next_value = jnp.asarray(next_value, float)
     reward, terminated, mask = (spread_over(array, next_value) for array in (reward, terminated, mask))

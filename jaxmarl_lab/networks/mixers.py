@@ -48,6 +48,8 @@ class Monotonic(nn.Module):
         if self.hidden:
             w1, w2 = Linear(agents * size, name="w1")(nn.relu(w1)), Linear(size, name="w2")(nn.relu(w2))
         w1, b2 = w1.reshape(*action.shape, size), Linear(1, name="b2")(nn.relu(b2))[..., 0]
+        # So that it starts near VDN's sum. A larger gain inflates the targets, and it learns to ignore the agents.
+        w1, w2 = 1 + w1, (1 + w2) / size
         return losses.qmix_mix(losses.chosen(team.q, action), w1, b1, w2, b2, team.present)[..., None]
 
 
