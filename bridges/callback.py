@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import io_callback
+from jax.experimental.buffer_callback import buffer_callback
 
 
 def batched_host_call(host: Callable[..., Any], result: Any) -> Callable[..., Any]:
@@ -16,15 +17,26 @@ def batched_host_call(host: Callable[..., Any], result: Any) -> Callable[..., An
     `jax.ShapeDtypeStruct` for one copy. Some argument must differ by copy, such as a handle or the data of a key, or
     `vmap` makes one call for all. Under `vmap` the call cannot stand inside `lax.cond`.
     """
+    layout = jax.tree.structure(result)
 
     def on_host(*args: Any) -> Any:
         answer = host(*jax.tree.map(np.asarray, args))  # jax operations inside a callback can hang
         return jax.tree.map(lambda like, value: np.asarray(value, like.dtype), result, answer)
 
+    def in_place(_: Any, outputs: Any, *args: Any) -> None:
+        answer = host(*jax.tree.map(lambda buffer: np.asarray(buffer).copy(), args))  # XLA will reuse the buffers
+        for output, value in zip(layout.flatten_up_to(outputs), layout.flatten_up_to(answer), strict=True):
+            view = np.asarray(output)
+            if np.shape(value) != view.shape:
+                raise ValueError(f"the host returned an array of shape {np.shape(value)} where {view.shape} is due")
+            view[...] = value
+
     @jax.custom_batching.custom_vmap
     def call(*args: Any) -> Any:
         copies = len(jax.tree.leaves(args)[0])
         shapes = jax.tree.map(lambda like: jax.ShapeDtypeStruct((copies, *like.shape), like.dtype), result)
+        if jax.default_backend() == "cpu":  # most of an `io_callback` goes on wrapping its arguments as jax arrays
+            return buffer_callback(in_place, shapes, has_side_effect=True)(*args)
         return io_callback(on_host, shapes, *args)  # `pure_callback` may be dropped, or hoisted out of a scan
 
     @call.def_vmap

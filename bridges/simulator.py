@@ -87,17 +87,17 @@ class Group:
     def serve(self, order: Order) -> np.ndarray:
         """A row for each copy. That of an unknown ticket, such as one from before a resume, is zero."""
         rows, limit = np.zeros((len(order.tickets), self._width), np.float32), self.description.max_steps
-        for place, (ticket, fresh) in enumerate(zip(order.tickets, order.fresh, strict=True)):
+        for place, (ticket, fresh, seed, action) in enumerate(zip(*order, strict=True)):
             slot = self._playing.get(ticket)
             if fresh:
                 slot = self._playing.pop(ticket, None) or (self._idle.pop() if self._idle else self._make())
                 slot.row[:], slot.steps, self._playing[fresh] = 0, 0, slot
                 slot.frame.live[0] = 1
-                slot.simulator.reset(order.seeds[place], slot.frame)
+                slot.simulator.reset(seed, slot.frame)
             elif slot is None:
                 continue
             else:
-                over = slot.simulator.step(order.actions[place], slot.frame)
+                over = slot.simulator.step(action, slot.frame)
                 slot.steps += 1
                 if not over and slot.steps >= limit:
                     slot.frame.truncated[0] = over = True

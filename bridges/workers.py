@@ -117,10 +117,10 @@ class Pool:
         try:
             if not (self._workers or self._group):
                 self._start(self._count)
-            places, shares = np.arange(len(tickets)), max(1, self._count)
-            fresh = np.where(resets, (self._issued + places) * shares + places % shares, 0)
-            self._issued += len(tickets)
-            after = np.where(resets, fresh, tickets)
+            shares, fresh, after = max(1, self._count), np.zeros(len(tickets), np.int64), tickets.copy()
+            if len(places := resets.nonzero()[0]):
+                fresh[places] = after[places] = (self._issued + places) * shares + places % shares
+                self._issued += len(tickets)
             if self._group:
                 return after, self._in_process(
                     self._group.serve, Order(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)

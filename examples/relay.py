@@ -1,6 +1,6 @@
 """An env of your own. From the clone's root:
 
-python -m jaxmarl_lab.train algo=qmix env=custom env.target=examples.relay:Relay env.length=4 steps=5e4
+python -m jaxmarl_lab.train algo=qmix env=custom env.target=examples.relay:Relay env.length=4 steps=1e5
 """
 
 from typing import NamedTuple

@@ -11,6 +11,7 @@ import pytest
 from mpe2 import simple_spread_v4
 
 import jaxmarl_lab
+from bridges import batched_host_call
 from jaxmarl_lab import InputError, evaluate, make_env, train
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.trees import take
@@ -50,6 +51,20 @@ def survivors():
         return running()
 
     return patiently
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu"])
+def test_a_host_call_is_made_once_a_step_even_if_unused_and_may_keep_its_arguments(backend, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    seen, scalar = [], jax.ShapeDtypeStruct((), np.float32)
+    call = batched_host_call(lambda number: seen.append(number) or {"twice": 2 * number}, {"twice": scalar})
+    numbers = jnp.arange(24).reshape(4, 2, 3)
+    each = jax.vmap(jax.vmap(call))
+    np.testing.assert_array_equal(jax.jit(each)(numbers[1])["twice"], 2 * numbers[1])
+    jax.jit(lambda: jax.lax.scan(lambda total, now: (total + 1, each(now)), 0, numbers)[0])().block_until_ready()
+    np.testing.assert_array_equal(seen[1:], numbers.reshape(4, 6))
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="shape"):
+        jax.jit(jax.vmap(batched_host_call(lambda number: 1.0, scalar)))(numbers[0, 0]).block_until_ready()
 
 
 def three_steps(env, action):

@@ -26,7 +26,8 @@ KEY = jax.random.key(0)
 LEARNERS = [name for name, entry in registry.ALGORITHMS.items() if entry.family in ("q", "pg", "ppo")]
 SMALL = {"hidden": 16, "num_envs": 32, "lr": 0.01, "lr_decay": 0.02, "gamma": 0.5, "network": "gru", "rollout_steps": 0}
 SMALL_BY_FAMILY = {
-    "q": {"warmup_steps": 0, "replay_steps": 2000, "tau": 0.1, "mixer_hidden": 16, "mixer_embedding": 8, "updates": 2},
+    "q": {"warmup_steps": 0, "replay_steps": 2000, "tau": 0.1, "td_lambda": 0.0}
+    | {"mixer_hidden": 16, "mixer_embedding": 8},
     "pg": {"critic_hidden": 16, "critic_lr": 0.01, "epsilon_end": 0.0, "entropy_weight": 0.0},
     "ppo": {"epochs": 2, "minibatches": 1, "entropy_weight": 0.0},
 }

@@ -13,3 +13,4 @@ algo:
   batch_size: 16
   updates: 4
   td_lambda: 0.5
+  tau: 0.02

@@ -8,3 +8,5 @@ algo:
   replay_steps: 11_000
   warmup_steps: 500
   updates: 4
+  td_lambda: 0.0
+  tau: 0.02

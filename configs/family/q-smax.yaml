@@ -6,5 +6,5 @@ algo:
   num_envs: 32
   rollout_steps: 32
   updates: 4
-  td_lambda: 0.6
   lr: 2e-3
+  tau: 0.02

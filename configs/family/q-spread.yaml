@@ -7,3 +7,4 @@ algo:
   lr: 3e-3
   mixer_embedding: 16
   mixer_hidden: 32
+  tau: 0.02

@@ -7,3 +7,5 @@ algo:
   lr: 3e-3
   warmup_steps: 500
   hidden: 32
+  td_lambda: 0.0
+  tau: 0.02

@@ -21,6 +21,8 @@ class QConfig(TeamConfig):
 
     num_envs: Count = Field(16, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
+    td_lambda: float = Field(0.6, ge=0, le=1)
+    """λ of the targets. Above 0 a late reward travels back sooner, but the values include exploration's mistakes."""
     mixer: Literal["none", "vdn", "qmix", "qtran", "qtran_alt"] = "qmix"
     """How the agents' values make the team's; with none, each learns alone."""
     mixer_embedding: Count = Field(32, ge=1, le=8192)
@@ -44,7 +46,7 @@ class QConfig(TeamConfig):
     """Segments per gradient step; a segment is one copy's rollout."""
     target_every: Count = Field(1, ge=1, le=1_000_000)
     """Gradient steps between moves of the target network."""
-    tau: float = Field(0.02, gt=0, le=1)
+    tau: float = Field(0.05, gt=0, le=1)
     """How far it then moves towards the online network; 1 copies."""
     epsilon_start: float = Field(1.0, ge=0, le=1)
     """Chance of a random action at the start."""
