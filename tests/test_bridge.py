@@ -125,7 +125,7 @@ def test_an_episode_that_the_host_has_lost_is_truncated():
     ("fault", "cause"),
     [
         ("raise", "KeyError: 'no such runway' ("),
-        ("nan", "features holds NaN"),
+        ("garble", "features holds NaN"),
         ("die", "killed by signal 9"),
         ("stall", "no answer in 1 s"),
     ],

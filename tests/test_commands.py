@@ -79,6 +79,7 @@ def test_misuse_of_a_run_is_refused(trained, command, arguments, message, capsys
     assert message in refusal(command, [word.replace("RUN", str(trained.path)) for word in arguments.split()], capsys)
 
 
+@pytest.mark.slow
 def test_a_run_learns_on_past_the_end_of_its_schedule(trained, trained_copy, capsys):
     assert train.main([f"resume={trained_copy}", "steps=1280"]) == 0
     assert "The schedules end at step 1,024" in capsys.readouterr().out
@@ -118,6 +119,7 @@ def test_a_run_folder_holds_its_pictures_and_baselines(trained):
     assert {"return", "conflict_free", "nmac", "arrival_rate", "exit_rate", "route_deviation"} < set(summary["metrics"])
 
 
+@pytest.mark.slow
 def test_one_checkpoint_flies_other_traffic(trained):
     arguments = [f"run={trained.path}", "env.num_aircraft=20", "episodes=3", "out=new/a.json", "render=a.gif"]
     assert evaluate.main(arguments) == 0

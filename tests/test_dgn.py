@@ -93,6 +93,7 @@ def test_the_runner_trains_several_seeds_behind_one_host_call_a_step():
     assert probes.Hosted.batches.count(3 * 8) == 1 + 1280 // 8
 
 
+@pytest.mark.slow
 def test_the_regulariser_steadies_attention():
     env = jaxmarl_lab.make_env("airspace", num_aircraft=8, size=30)
     dgn = DGN(DGNConfig(**SMALL, regularise_attention=True, reward_scale=0.1), env)

@@ -242,7 +242,8 @@ def test_a_run_compiles_once_and_the_next_is_served_by_the_cache():
     fit(**{"algo.explode_above": 3.25, "algo.rate": 0.2}, seeds=5, seed=9, steps=50)
     jax.monitoring.unregister_event_listener(listen)
     assert misses > 0 == events.count("cache_misses")
-    assert events.count("cache_hits") == 6  # a start and a loop each: training, the policy's episodes, the baseline's
+    # A start and a loop each: the env's check, training, the policy's episodes, and the baseline's.
+    assert events.count("cache_hits") == 8
 
 
 def test_the_folder_describes_itself(unbroken):

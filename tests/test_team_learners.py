@@ -128,7 +128,8 @@ def test_what_a_dead_agent_shows_changes_no_weight(name, network):
     assert_same_bits(clean, spoilt)
 
 
-@pytest.mark.parametrize("network", all_but_these_slow(["gru", "commnet", "g2anet", "dgn"], "commnet"))
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["gru", "commnet", "g2anet", "dgn"])
 def test_only_messages_tell_the_other_agents_cue_to_a_mixer(network):
     algorithm = build("qmix", probes.Whisper(), network=network, epsilon_end=0.5, lr=0.003)
     found = mean_return(algorithm, learn(algorithm)[0].params)

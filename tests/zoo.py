@@ -63,7 +63,7 @@ class Pair:
         print("about to fail")
         if self.fault == "raise":
             raise KeyError("no such runway")
-        if self.fault == "nan":
+        if self.fault == "garble":
             self.time = np.nan
             return
         if self.fault == "die":

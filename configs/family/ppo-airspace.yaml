@@ -1,9 +1,7 @@
 # @package _global_
-steps: 400_000
 algo:
   network: dgn
   hidden: 32
-  exchanges: 1
   reward: own
   gamma: 0.95
   lr: 3e-3

@@ -3,7 +3,6 @@ steps: 200_000
 algo:
   network: dgn
   hidden: 32
-  exchanges: 1
   gamma: 0.95
   reward_scale: 0.1
   lr: 3e-3

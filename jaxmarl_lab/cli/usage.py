@@ -33,9 +33,9 @@ def usage(command: str) -> str:
         for name in registry.SECTIONS[section]:
             if name != registry.CUSTOM:
                 users.setdefault(registry.find_class(section, name).Config, []).append(name)
-        blocks += [
-            _block(f"keys of {', '.join(names)}", _keys(schema, f"{section}.")) for schema, names in users.items()
-        ]
+        for schema, sharing in users.items():
+            if schema.model_fields:
+                blocks.append(_block(f"keys of {', '.join(sharing)}", _keys(schema, f"{section}.")))
     return "\n\n".join(
         [*blocks, "These are the defaults. Presets change some; a run's config.yaml has the values used."]
     )
