@@ -112,16 +112,16 @@ def _quiet() -> Iterator[None]:
     before = [logger.disabled for logger in loggers]
     for logger in loggers:
         logger.disabled = True
-    outer = sys.excepthook
+    outer = sys.unraisablehook
 
-    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        if (kind, str(error)) != (RuntimeError, "Event loop is closed"):
-            outer(kind, error, traceback)
+    def hook(report: Any) -> None:
+        if (report.exc_type, str(report.exc_value)) != (RuntimeError, "Event loop is closed"):
+            outer(report)
 
-    sys.excepthook = hook
+    sys.unraisablehook = hook
     try:
         yield
-        sys.excepthook = outer  # not after a fault: each write that is still under way will yet print that error
+        sys.unraisablehook = outer  # not after a fault: each write still under way will yet report that error
     finally:
         for logger, disabled in zip(loggers, before, strict=True):
             logger.disabled = disabled
