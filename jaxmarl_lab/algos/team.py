@@ -142,7 +142,8 @@ class TeamAlgorithm(Algorithm):
             features = jnp.concatenate([features, jnp.where(view.present[..., None], previous, 0.0)], -1)
         if config.agent_index and config.share_parameters and not self.env.spec.anonymous:
             features = with_index(features)
-        return Inputs(features, view.present, view.age == 0, view.graph, view.noise, view.latent)
+        waiting = view.present & ~view.acting
+        return Inputs(features, view.present, waiting, view.age == 0, view.graph, view.noise, view.latent)
 
     def forward(self, params: Any, hidden: Array | None, view: View) -> Outputs:
         """Run the agents over `view` [time, copies, ...], from the memory `hidden` [1, copies, ...]."""

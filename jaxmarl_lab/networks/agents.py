@@ -21,6 +21,7 @@ class Inputs(NamedTuple):
 
     features: Array  # [agents, F]
     present: Array  # [agents]
+    waiting: Array  # [agents] present, and without a say in this step
     first: Array  # [] an episode begins here
     graph: Graph | None = None  # for dgn
     noise: Array | None = None  # [agents, agents - 1] for g2anet's gates
@@ -51,7 +52,9 @@ class AgentNetwork(nn.Module):
     @nn.compact
     def __call__(self, hidden: Array | None, inputs: Inputs) -> Outputs:
         """`hidden` [copies, agents, width] is the memory before the first step, for the kinds that have one."""
-        states = nn.relu(Linear(self.width, self.owners, name="encoder")(inputs.features))
+        encoded = Linear(self.width, self.owners, name="encoder")(inputs.features)
+        waiting = self.param("waiting", nn.initializers.zeros, (self.owners or 1, self.width))
+        states = nn.relu(encoded + inputs.waiting[..., None] * waiting)
         if self.kind in RECURRENT:
             assert hidden is not None
             states = hidden = GRU(self.width, self.owners, name="memory")(hidden, states, inputs.first)

@@ -14,6 +14,8 @@ from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.layers import Linear
 from jaxmarl_lab.trees import take
 
+AJAR = 3.0  # added to the gates' logits: they start open, or the agents settle on a policy that hears nothing
+
 
 class CommNet(nn.Module):
     """Sukhbaatar, Szlam and Fergus (2016): rounds of one GRU, fed nothing at first and then the others' mean state."""
@@ -55,7 +57,7 @@ class G2ANet(nn.Module):
         pairs = jnp.stack([jnp.concatenate([states, states[..., column, :]], -1) for column in others.T])
         width, blank = states.shape[-1], jnp.zeros_like(states)
         read = GRU(width, name="forward")(blank, pairs), GRU(width, name="backward")(blank, pairs[::-1])[::-1]
-        logit = jnp.moveaxis(Linear(1, name="gate")(jnp.concatenate(read, -1))[..., 0], 0, -1) + noise
+        logit = jnp.moveaxis(Linear(1, name="gate")(jnp.concatenate(read, -1))[..., 0], 0, -1) + AJAR + noise
         soft = nn.sigmoid(logit)
         return (logit > 0) + (soft - jax.lax.stop_gradient(soft))  # 0 or 1, with the gradient of the relaxed gate
 
