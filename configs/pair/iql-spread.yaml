@@ -1,4 +1,5 @@
 # @package _global_
+steps: 3_000_000
 algo:
   td_lambda: 0.0
   head_layers: 1
