@@ -17,7 +17,7 @@ def batched_host_call(host: Callable[..., Any], result: Any) -> Callable[..., An
     `jax.ShapeDtypeStruct` for one copy. Some argument must differ by copy, such as a handle or the data of a key, or
     `vmap` makes one call for all. Under `vmap` the call cannot stand inside `lax.cond`.
     """
-    layout = jax.tree.structure(result)
+    layout: Any = jax.tree.structure(result)
 
     def on_host(*args: Any) -> Any:
         answer = host(*jax.tree.map(np.asarray, args))  # jax operations inside a callback can hang

@@ -3,7 +3,7 @@
 Automatic differentiation would add to the kernels' gradients on every step. Here each is one large product.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -77,8 +77,8 @@ def _backwards(saved: tuple, to_states: Array) -> tuple:
         to_given, to_held = (jnp.concatenate([*to_gates, last], -1) for last in (to_candidate, to_candidate * reset))
         return ((own + later) * keep + product(to_held, transposed)) * carried, (to_given, to_held)
 
-    over_time: Any = to_states, carried, steps
-    to_hidden, (to_given, to_held) = jax.lax.scan(retreat, jnp.zeros_like(hidden), over_time, reverse=True)
+    found = jax.lax.scan(retreat, jnp.zeros_like(hidden), (to_states, carried, steps), reverse=True)
+    to_hidden, (to_given, to_held) = found
     before = jnp.concatenate([hidden[None], steps.state[:-1]]) * carried
     to_outer, to_inputs = jax.vjp(lambda affine, x: product(x, affine[0]) + affine[1], outer, inputs)[1](to_given)
     (to_inner,) = jax.vjp(lambda affine: product(before, affine[0]) + affine[1], inner)[1](to_held)
