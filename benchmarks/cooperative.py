@@ -1,6 +1,6 @@
 """What the cooperative learners and PPO reach with their presets: the best checkpoint, greedy, on the test episodes.
 
-games     the known answers, five seeds in each run
+games     the known answers, five seeds in each run, with the last weights too
 spread    every learner on JaxMARL's simple_spread and on ours
 smax      QMIX on 3m, and PPO on 2s3z
 airspace  IPPO and IQL, to set beside DGN
@@ -9,6 +9,7 @@ airspace  IPPO and IQL, to set beside DGN
 from pathlib import Path
 from typing import Any
 
+import jaxmarl_lab
 from benchmarks.common import parser, print_table, train
 from jaxmarl_lab.registry import ALGORITHMS, CUSTOM
 
@@ -22,8 +23,12 @@ BATTLES = (("qmix", "3m"), ("ippo", "2s3z"), ("mappo", "2s3z"))
 LEARNERS = [name for name in ALGORITHMS if name not in ("dgn_r", "dgn_dense", "dqn", CUSTOM)]
 
 
+def folder(out: Path, algo: str, env: str, seeds: int) -> Path:
+    return out / f"{env}-{algo}-{seeds}"
+
+
 def run(out: Path, algo: str, env: str, seeds: int, *arguments: str) -> dict[str, Any]:
-    return train(out / f"{env}-{algo}-{seeds}", f"algo={algo}", f"env={env}", f"seeds={seeds}", *arguments)
+    return train(folder(out, algo, env, seeds), f"algo={algo}", f"env={env}", f"seeds={seeds}", *arguments)
 
 
 def figure(figures: dict[str, Any], metric: str, digits: int = 1) -> str:
@@ -35,12 +40,14 @@ def cost(result: dict[str, Any]) -> list[str]:
 
 
 def games(out: Path, seeds: int) -> None:
-    results = {(env, algo): run(out, algo, env, 5) for env, algos in GAMES.items() for algo in algos}
-    rows = [
-        [*names, ", ".join(f"{value:.3g}" for value in result["metrics"]["return"]["per_seed"])]
-        for names, result in results.items()
-    ]
-    print_table(["env", "algo", "return of each seed"], rows)
+    rows = []
+    for env, algos in GAMES.items():
+        for algo in algos:
+            best = run(out, algo, env, 5)["metrics"]["return"]["per_seed"]
+            log = jaxmarl_lab.load(folder(out, algo, env, 5)).metrics
+            last = log["return"][log["step"] == log["step"].max()]
+            rows.append([env, algo, *(", ".join(f"{value:.3g}" for value in values) for values in (last, best))])
+    print_table(["env", "algo", "last weights, validation episodes", "best weights, test episodes"], rows)
 
 
 def spread(out: Path, seeds: int) -> None:
