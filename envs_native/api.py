@@ -32,6 +32,7 @@ class Observation(NamedTuple):
     action_mask: Array | None = None  # [agents, actions] which discrete actions are available
     state: Array | None = None  # [...] the global state, for centralised training
     graph: Graph | None = None
+    image: Array | None = None  # [agents, height, width, channels] beside the features
 
 
 class TimeStep(NamedTuple):
@@ -102,6 +103,10 @@ class EnvSpec:
     simulator: str = "native"
     anonymous: bool = False
     """Agents are not to know their place on the agent axis: it is a secret of the game, or their number may change."""
+    image: tuple[int, int, int] | None = None
+    """Shape of one agent's image, if it is shown one."""
+    image_scale: float = 1.0
+    """Typical size of the image's entries."""
 
     def __post_init__(self) -> None:
         shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)
@@ -155,6 +160,36 @@ class HasBaselines(Protocol):
     """Optional: scripted policies that every result is set beside."""
 
     def baselines(self) -> Mapping[str, Baseline]: ...
+
+
+@runtime_checkable
+class Contest(Protocol):
+    """Optional, for two teams that play against each other. Whatever is measured there plays matches, in both seats."""
+
+    def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
+        """The metrics as `team` sees them, those of `match_metrics` among them."""
+
+
+def match_metrics(margin: Array) -> dict[str, Array]:
+    """The result for the team that leads by `margin`. In the match score a draw counts a half."""
+    return {"match_score": (1 + jnp.sign(margin)) / 2, "win_rate": margin > 0, "draw_rate": margin == 0, "margin": margin}
+
+
+@runtime_checkable
+class Exports(Protocol):
+    """Optional: a competition that a policy can be handed in to."""
+
+    def submission(self) -> "Submission":
+        """Raises InputError, with the reason, if a policy for these settings cannot enter."""
+
+
+class Submission(NamedTuple):
+    """The env's half of a program that needs only numpy. The algorithm's half defines the class `Network`."""
+
+    file_name: str
+    entry: str  # the name under which the competition calls it
+    modules: tuple[str, ...]  # whose source it carries, in order; the last defines `Entrant(new_network, settings)`
+    settings: Mapping[str, Any]
 
 
 @runtime_checkable

@@ -111,6 +111,9 @@ def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
         ("terminated", timestep.terminated, (agents,), jnp.bool_),
         ("truncated", timestep.truncated, (), jnp.bool_),
     ]
+    if (obs.image is None) != (spec.image is None):
+        return ["obs.image and spec.image should be given together"]
+    expected.append(("obs.image", obs.image, (agents, *(spec.image or ())), jnp.number))
     if isinstance(spec.action, Discrete):
         expected.append(("obs.action_mask", obs.action_mask, (agents, spec.action.n), jnp.bool_))
     if (graph := obs.graph) is not None:

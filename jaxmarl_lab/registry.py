@@ -15,12 +15,14 @@ class Entry(NamedTuple):
     meaning: str
     default_env: str | None = None
     family: str | None = None  # the algorithms that share the presets configs/family/FAMILY-ENV.yaml
+    referee: str | None = None  # module:function that plays outside submissions against each other
 
 
 _DGN = "jaxmarl_lab.algos.dgn:DGN"
 _Q = "jaxmarl_lab.algos.q_learning:QLearning"
 _PG = "jaxmarl_lab.algos.policy_gradient:PolicyGradient"
 _PPO = "jaxmarl_lab.algos.ppo:PPO"
+_SELFPLAY = "jaxmarl_lab.algos.selfplay:SelfPlay"
 
 ALGORITHMS = {
     "dgn": Entry(_DGN, "Q-learning with graph attention over each agent's neighbours", "airspace", "dgn"),
@@ -40,6 +42,8 @@ ALGORITHMS = {
     "g2anet": Entry(_PG, "central_v with agents that gate and attend to messages", "spread", "pg"),
     "ippo": Entry(_PPO, "PPO with a critic that sees what its agent sees", "spread", "ppo"),
     "mappo": Entry(_PPO, "PPO with a critic that sees the global state", "spread", "ppo"),
+    "selfplay": Entry(_SELFPLAY, "PPO for one of two teams, against its own earlier selves", "curling", "selfplay"),
+    "selfplay_long": Entry(_SELFPLAY, "selfplay, larger and for longer", "curling", "selfplay"),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 ENVS = {
@@ -49,6 +53,7 @@ ENVS = {
     "matrix": Entry("envs_native.games:Matrix", "one step with any payoff table"),
     "m_step": Entry("envs_native.games:MStep", "a game that must be explored together"),
     "levers": Entry("envs_native.games:Levers", "a game that needs messages"),
+    "curling": Entry("envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling:play"),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
     "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),

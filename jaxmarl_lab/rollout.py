@@ -33,6 +33,7 @@ class Trajectory(NamedTuple):
     timestep: TimeStep
     action: Array
     record: Any
+    watched: Any = None
 
 
 def start(env: Env[Any], initial_carry: Callable[[Array], Any], key: Array, count: int) -> Copies:
@@ -49,9 +50,9 @@ def spare_starts(env: Env[Any], steps: int) -> int:
 
 
 def collect(
-    env: Env[Any], initial_carry: Callable[[Array], Any], act: Act, copies: Copies, steps: int
+    env: Env[Any], initial_carry: Callable[[Array], Any], act: Act, copies: Copies, steps: int, watch: Callable[[Any], Any] | None = None
 ) -> tuple[Copies, Trajectory]:
-    """Advance every copy by `steps` slots.
+    """Advance every copy by `steps` slots. `watch` picks what to keep of each slot's env state.
 
     Under `vmap`, a reset inside the loop would be paid for on every step, so starts are prepared ahead. A copy that
     ends more episodes than `spec.min_steps` foresaw goes through its starts again.
@@ -72,7 +73,7 @@ def collect(
         else:
             state, timestep = select(done, take(starts, spare), jax.vmap(env.step)(keys[1], now.state, action))
         after = Copies(now.key, state, timestep, select(done, take(carries, spare), carry))
-        return (after, used + done), Trajectory(now.timestep, action, record)
+        return (after, used + done), Trajectory(now.timestep, action, record, watch and jax.vmap(watch)(now.state))
 
     first = copies._replace(key=keys[0]), jnp.zeros(len(copies.key), jnp.int32)
     (copies, _), trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))

@@ -84,7 +84,7 @@ def test_a_rollout_keeps_final_timesteps_then_starts_afresh_with_a_fresh_carry()
         return carry + 1, jnp.zeros((len(keys), 2), int), carry
 
     copies = rollout.start(env, lambda key: jnp.int32(0), KEY, 3)
-    _, (timestep, _, carry) = rollout.collect(env, lambda key: jnp.int32(0), act, copies, 200)
+    _, (timestep, _, carry, _) = rollout.collect(env, lambda key: jnp.int32(0), act, copies, 200)
     assert timestep.done[:, 0].tolist() == [False, True] * 100
     assert carry[:, 0].tolist() == [0, 1] * 100
     cues = np.asarray(timestep.obs.features[::2, :, :, 1])

@@ -10,7 +10,8 @@ from jax import Array
 from pydantic import Field
 
 from envs_native.api import Env, EnvSpec, TimeStep
-from envs_native.settings import Count, Settings
+from envs_native.settings import Count, InputError, Settings
+from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
 
 Hyper = Mapping[str, Array]
 """The numeric settings that change no shape. They are traced, so a sweep over them is one more `vmap`."""
@@ -24,6 +25,12 @@ class Clock(NamedTuple):
 
     step: Array  # env steps per seed before this iteration
     horizon: Array  # the schedules' length in env steps
+
+
+class Portable(NamedTuple):
+    module: str  # whose source defines `Network(weights, NETWORK)`, which is called with one agent's observation
+    weights: Mapping[str, Any]
+    settings: Mapping[str, Any]  # NETWORK
 
 
 class AlgorithmConfig(Settings):
@@ -50,6 +57,11 @@ class Algorithm(ABC):
     Config: ClassVar[type[AlgorithmConfig]] = AlgorithmConfig
     actions: str = "greedy"
     """How `act` chooses, for the record: "greedy" or "sampled"."""
+
+    devices: Devices = ONE_DEVICE
+    """Those that share each seed's env copies. The runner sets it, if `copy_axes` allows."""
+    plays_matches: bool = False
+    """Its policy plays one of two teams, so it is measured against opponents in any env."""
 
     def __init__(self, config: Any, env: Env[Any]) -> None:
         self.config, self.env = config, env
@@ -82,6 +94,17 @@ class Algorithm(ABC):
     def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
         """`act` over a leading axis of copies. Override it if the batch can be served with less work."""
         return jax.vmap(self.act, (None, 0, 0, 0))(params, keys, carry, timestep)
+
+    def copy_axes(self, state: Any, devices: int) -> Any:
+        """For `devices=N`: a prefix of `state` that gives each part's axis over env copies, or None if it has none.
+
+        `iterate` then sees one device's copies, and joins its results through `self.devices`.
+        """
+        raise InputError("it cannot be split over devices; ippo, mappo and selfplay can")
+
+    def portable(self, params: Any) -> Portable:
+        """One seed's policy as a program that needs only numpy."""
+        raise InputError("its algorithm has no numpy policy; those of algo=selfplay and selfplay_long have")
 
     def footprint(self) -> dict[str, int]:
         """Rough peak bytes per seed, by the config key that lowers them; the runner refuses what cannot fit."""

@@ -42,7 +42,9 @@ class DGN(Algorithm):
 
     @classmethod
     def misfit(cls, config: DGNConfig, spec: EnvSpec) -> str | None:
-        return None if isinstance(spec.action, Discrete) else NEEDS_DISCRETE
+        if not isinstance(spec.action, Discrete):
+            return NEEDS_DISCRETE
+        return "it reads no images, and this env shows one" if spec.image else None
 
     def init_params(self, key: Array) -> Any:
         view = optax.tree.zeros_like(self._view)
@@ -87,7 +89,7 @@ class DGN(Algorithm):
         rate = hyper["lr"] * optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
 
         explore = partial(self._explore, state.params, epsilon)
-        copies, (timestep, action, view) = rollout.collect(
+        copies, (timestep, action, view, _) = rollout.collect(
             self.env, self.initial_carry, explore, state.copies, config.rollout_steps
         )
         replay = decisions.add(state.replay, view, timestep, action, hyper["gamma"])

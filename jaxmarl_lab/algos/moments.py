@@ -5,15 +5,16 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
-from jaxmarl_lab.losses.masks import keep, masked_mean
+from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
+from jaxmarl_lab.losses.masks import keep
 
 MEMORY = 100  # batches
 
 
-def standardised(values: Array, mask: Array) -> Array:
+def standardised(values: Array, mask: Array, devices: Devices = ONE_DEVICE) -> Array:
     """`values` with mean 0 and deviation 1 over the entries in `mask`, and zero elsewhere."""
-    centred = keep(values - masked_mean(values, mask), mask)
-    return centred / jnp.sqrt(masked_mean(centred**2, mask) + 1e-12)
+    centred = keep(values - devices.masked_mean(values, mask), mask)
+    return centred / jnp.sqrt(devices.masked_mean(centred**2, mask) + 1e-12)
 
 
 class Moments(NamedTuple):
@@ -31,14 +32,14 @@ class Moments(NamedTuple):
     def deviation(self) -> Array:
         return jnp.sqrt(self.variance + 1e-4)
 
-    def updated(self, values: Array, mask: Array) -> "Moments":
+    def updated(self, values: Array, mask: Array, devices: Devices = ONE_DEVICE) -> "Moments":
         """`values` is [*mask.shape, *shape]."""
-        axes, count = tuple(range(mask.ndim)), jnp.maximum(mask.sum(), 1)
-        mean = keep(values, mask).sum(axes) / count
-        variance = (keep(values - mean, mask) ** 2).sum(axes) / count
-        share, shift = mask.any() / jnp.minimum(self.batches + 1, MEMORY), mean - self.mean
+        axes, count = tuple(range(mask.ndim)), devices.sum(mask.sum())
+        mean = devices.sum(keep(values, mask).sum(axes)) / jnp.maximum(count, 1)
+        variance = devices.sum((keep(values - mean, mask) ** 2).sum(axes)) / jnp.maximum(count, 1)
+        share, shift = (count > 0) / jnp.minimum(self.batches + 1, MEMORY), mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * variance
-        return Moments(self.mean + share * shift, variance, self.batches + mask.any())
+        return Moments(self.mean + share * shift, variance, self.batches + (count > 0))
 
     def normalise(self, values: Array) -> Array:
         return (values - self.mean) / self.deviation

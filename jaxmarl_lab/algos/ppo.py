@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env, TimeStep
+from envs_native.settings import InputError
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Clock, Hyper
 from jaxmarl_lab.algos.distributions import Distribution
@@ -90,20 +91,34 @@ class PPO(TeamAlgorithm):
         return PPOState(params, self.optimiser.init(_weights(params)), hidden, copies, key)
 
     def iterate(self, state: PPOState, hyper: Hyper, clock: Clock) -> tuple[PPOState, dict[str, Array]]:
+        return self.collect_and_learn(state, hyper, clock)[:2]
+
+    def collect_and_learn(
+        self, state: PPOState, hyper: Hyper, clock: Clock, watch: Any = None
+    ) -> tuple[PPOState, dict[str, Array], Segment]:
         config, rate = self.config, hyper["lr"] * self.decay(hyper, clock)
         key, collect_key, order_key = jax.random.split(state.key, 3)
-        copies, segment, acted = self.collect(state.params, collect_key, state.copies)
+        copies, segment, acted = self.collect(state.params, collect_key, state.copies, watch=watch)
         batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)
 
         def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
             gradient, logs = jax.grad(self.loss, has_aux=True)(carry[0], take(batch, (slice(None), chosen)), hyper)
+            gradient, logs = self.devices.mean((gradient, logs))
             return self.optimiser.descend(*carry, gradient, rate, hyper.get("max_grad_norm")), logs
 
-        order = jax.random.uniform(order_key, (config.epochs, config.num_envs)).argsort(-1)
-        order = order.reshape(config.epochs * config.minibatches, -1)
+        order = self._minibatches(order_key)
         (weights, optimiser), logs = jax.lax.scan(update, (_weights(state.params), state.optimiser), order)
         logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
-        return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, copies, key), logs
+        logs["decisions"] = self.devices.sum(batch.decided.sum())
+        return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, copies, key), logs, segment
+
+    def copy_axes(self, state: PPOState, devices: int) -> Any:
+        if self.config.num_envs % (devices * self.config.minibatches):
+            raise InputError(
+                f"algo.num_envs={self.config.num_envs} should be a multiple of "
+                f"devices × algo.minibatches = {devices * self.config.minibatches}"
+            )
+        return PPOState(params=None, optimiser=None, critic_hidden=1, copies=0, key=None)  # type: ignore[arg-type]
 
     def judge(self, weights: Any, hidden: Array | None, view: View, states: Array) -> tuple[Array, Array | None]:
         """The values in the critic's own units, and its memory after each step. `states` are the agents'."""
@@ -118,16 +133,16 @@ class PPO(TeamAlgorithm):
         value, critic_hidden = self.judge(state.params, state.critic_hidden, segment.view, acted.states)
         credit, view = self.credit(segment, hyper), take(segment.view, slice(-1))
         worth = moments["value"].restore(value) if config.normalise_values else value
-        target = credit.targets(worth[1:], hyper["gamma"], hyper["td_lambda"])
+        target = credit.targets(worth[1:], hyper["gamma"], hyper["td_lambda"], hyper["waiting_lambda"])
         advantage = target - worth[:-1]
         if config.normalise_advantages:
-            advantage = standardised(advantage, credit.decided)
+            advantage = standardised(advantage, credit.decided, self.devices)
         if config.normalise_values:
-            moments["value"] = moments["value"].updated(target, credit.counted)
+            moments["value"] = moments["value"].updated(target, credit.counted, self.devices)
             target = moments["value"].normalise(target)
         for name, values in (view.raw or {}).items():
             mask = credit.counted if name == "features" else ~segment.done[:-1]
-            moments[name] = moments[name].updated(values, mask)
+            moments[name] = moments[name].updated(values, mask, self.devices)
         hidden, log_prob = (segment.hidden, state.critic_hidden), acted.log_prob[:-1]
         batch = Batch(
             hidden, view, segment.action, log_prob, value[:-1], target, advantage, credit.counted, credit.decided
@@ -146,6 +161,8 @@ class PPO(TeamAlgorithm):
             error = losses.td_loss(value, batch.target, batch.counted)
         entropy, change = losses.masked_mean(policy.entropy(), batch.decided), log_prob - batch.log_prob
         kl = losses.masked_mean(jnp.expm1(change) - change, batch.decided)
+        decided, counted = self.devices.weight(batch.decided), self.devices.weight(batch.counted)
+        surrogate, entropy, kl, error = decided * surrogate, decided * entropy, decided * kl, counted * error
         loss = surrogate + hyper["value_weight"] * error - hyper["entropy_weight"] * entropy
         return loss, {"policy_loss": surrogate, "value_loss": error, "entropy": entropy, "kl": kl}
 
@@ -154,6 +171,16 @@ class PPO(TeamAlgorithm):
         sizes["num_envs"] += (self.config.steps_per_iteration + self.config.num_envs) * 2 * self.slot_bytes()[1]
         return sizes
 
+    def _minibatches(self, key: Array) -> Array:
+        """[epochs × minibatches, size] this device's copies in each.
+
+        Each run of `minibatches` neighbouring copies is dealt out at random, so any number of devices gives the same.
+        """
+        config = self.config
+        shape = config.num_envs // config.minibatches, config.epochs, config.minibatches
+        dealt = self.devices.own(jax.random.uniform(key, shape)).argsort(-1)
+        return (dealt.reshape(len(dealt), -1) + config.minibatches * jnp.arange(len(dealt))[:, None]).T
+
     def _observed(self, view: View) -> list[str]:
         """The fields of `view` that are normalised."""
         names = ("features", "global_state") if self.config.normalise_observations else ()
@@ -161,6 +188,7 @@ class PPO(TeamAlgorithm):
 
     def _critic_inputs(self, view: View) -> Inputs:
         inputs = self.inputs(view)
-        return (
-            inputs._replace(features=beside(view.state, inputs.features)) if self.config.critic == "central" else inputs
-        )
+        if self.config.critic != "central":
+            return inputs
+        image = inputs.image if view.global_state is None else None  # which the state makes needless
+        return inputs._replace(features=beside(view.state, inputs.features), image=image)

@@ -10,7 +10,7 @@ from jaxmarl_lab.networks.agents import Kind
 
 
 class PPOConfig(TeamConfig):
-    traced = (*TRACED, "clip", "value_clip", "value_weight", "entropy_weight")
+    traced = (*TRACED, "clip", "value_clip", "value_weight", "entropy_weight", "waiting_lambda")
 
     num_envs: Count = Field(64, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
@@ -26,6 +26,8 @@ class PPOConfig(TeamConfig):
     """Gradient steps per pass; the env copies are divided between them."""
     td_lambda: float = Field(0.95, ge=0, le=1)
     """λ of the generalised advantage estimate."""
+    waiting_lambda: float = Field(1.0, ge=0, le=1)
+    """λ across steps in which the agent has no say; at 1, all that they pay goes to the decision before them."""
     max_grad_norm: float | None = Field(0.5, gt=0)
     """Limit on the gradient's norm; null for none."""
     clip: float = Field(0.2, gt=0)

@@ -24,6 +24,7 @@ class View(NamedTuple):
     noise: Array | None
     latent: Array | None = None
     raw: dict[str, Array] | None = None  # the fields that a learner has normalised, as they were
+    image: Array | None = None  # as the env gave it
 
     @property
     def state(self) -> Array:
@@ -43,6 +44,7 @@ class Segment(NamedTuple):
     reward: Array  # [T, copies, agents] for that action
     terminated: Array  # [T + 1, copies, agents]
     done: Array  # [T + 1, copies]
+    watched: Any = None  # [T] what the learner noted of the env's state
 
 
 class Credit:
@@ -67,11 +69,14 @@ class Credit:
         """Which entries count of `value`: [T, copies, agents], or [T, copies, 1] for the one team."""
         return self.counted if value.shape[-1] > 1 else self.counted.any(-1, keepdims=True)
 
-    def targets(self, next_value: Array, gamma: Array, lam: Array | float) -> Array:
-        """λ-returns, shaped like `next_value`. An agent that has left is worth the mean of its remaining team."""
+    def targets(self, next_value: Array, gamma: Array, lam: Array | float, waiting_lam: Array | float = 1.0) -> Array:
+        """λ-returns, shaped like `next_value`. An agent that has left is worth the mean of its remaining team.
+
+        `waiting_lam` is λ where the agent has no say in the next step: at 1, that step's value is not used.
+        """
         width = next_value.shape[-1]
         if width == len(self._teams):
-            lam = jnp.where(self._waiting, 1.0, lam)  # no estimate is needed of a step on which the agent has no say
+            lam = jnp.where(self._waiting, waiting_lam, lam)
             total = self._pool(jnp.where(self._remaining, next_value, 0.0))
             mean = total / jnp.maximum(self._pool(self._remaining.astype(float)), 1)
             next_value = jnp.where(self._remaining, next_value, mean)

@@ -53,6 +53,7 @@ class TeamAlgorithm(Algorithm):
             kind=config.network,
             outputs=spec.action.n if isinstance(spec.action, Discrete) else spec.action.size,
             width=config.hidden,
+            channels=config.channels,
             head_layers=config.head_layers,
             exchanges=config.exchanges,
             heads=config.heads,
@@ -121,6 +122,7 @@ class TeamAlgorithm(Algorithm):
             global_state=None if obs.state is None else (obs.state / jnp.asarray(spec.state_scale or 1.0)).reshape(-1),
             graph=graphs.among_present(graphs.graph_of(timestep), present) if config.network == "dgn" else None,
             noise=noise,
+            image=None if obs.image is None else jnp.where(present[:, None, None, None], obs.image, 0),
         )
 
     def perceive(self, params: Any, key: Array | None, memory: Memory, timestep: TimeStep) -> tuple[Memory, View]:
@@ -143,7 +145,8 @@ class TeamAlgorithm(Algorithm):
         if config.agent_index and config.share_parameters and not self.env.spec.anonymous:
             features = with_index(features)
         waiting = view.present & ~view.acting
-        return Inputs(features, view.present, waiting, view.age == 0, view.graph, view.noise, view.latent)
+        image = None if view.image is None else view.image / self.env.spec.image_scale
+        return Inputs(features, view.present, waiting, view.age == 0, view.graph, view.noise, view.latent, image)
 
     def forward(self, params: Any, hidden: Array | None, view: View) -> Outputs:
         """Run the agents over `view` [time, copies, ...], from the memory `hidden` [1, copies, ...]."""
@@ -156,22 +159,22 @@ class TeamAlgorithm(Algorithm):
     def act_batch(self, params: Any, keys: Array, carry: Memory, timestep: TimeStep) -> tuple[Memory, Array]:
         sampled = self.config.actions == "sampled"
         epsilon = self.config.hyper().get("epsilon_end") if sampled else None
-        return self._decide(params, epsilon, keys if sampled else None, carry, timestep)[:2]
+        return self.decide(params, epsilon, keys if sampled else None, carry, timestep)[:2]
 
     def collect(
-        self, params: Any, key: Array, copies: rollout.Copies, epsilon: Array | None = None
+        self, params: Any, key: Array, copies: rollout.Copies, epsilon: Array | None = None, watch: Any = None
     ) -> tuple[rollout.Copies, Segment, Acted]:
         """One rollout: the copies after it, its segment, and what was chosen on each of its T + 1 timesteps."""
-        decide, config = partial(self._decide, params, epsilon), self.config
-        after, (timestep, _, record) = rollout.collect(
-            self.env, self.initial_carry, decide, copies, config.rollout_steps
+        decide, config = partial(self.decide, params, epsilon), self.config
+        after, (timestep, _, record, watched) = rollout.collect(
+            self.env, self.initial_carry, decide, copies, config.rollout_steps, watch
         )
-        last = decide(jax.random.split(key, config.num_envs), after.carry, after.timestep)[2]
+        last = decide(self.devices.own(jax.random.split(key, config.num_envs)), after.carry, after.timestep)[2]
         (view, acted), timestep = jax.tree.map(
             lambda slots, final: jnp.concatenate([slots, final[None]]), (record, timestep), (last, after.timestep)
         )
         hidden, ends = take(copies.carry.hidden, None), (timestep.terminated, timestep.done)
-        return after, Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends), acted
+        return after, Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched), acted
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
         return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
@@ -190,6 +193,7 @@ class TeamAlgorithm(Algorithm):
         view = jax.eval_shape(self.blank_view)
         links = {"commnet": 1 + config.exchanges, "g2anet": 2 * agents, "dgn": config.exchanges * min(agents, 8)}
         floats = agents * config.hidden * (20 * (1 + links.get(config.network, 0)) + 3 * config.head_layers)
+        floats += 0 if view.image is None else 4 * view.image.size
         stored = size_in_bytes(view) + size_in_bytes(view.previous) + 5 * agents + 1
         return stored, 2 * stored + 4 * floats
 
@@ -201,7 +205,7 @@ class TeamAlgorithm(Algorithm):
             "hidden": 10 * size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0)))),
         }
 
-    def _decide(
+    def decide(
         self, params: Any, epsilon: Array | None, keys: Array | None, memory: Memory, timestep: TimeStep
     ) -> tuple[Memory, Array, Any]:
         """Act in a batch of copies; without `keys`, greedily."""

@@ -1,6 +1,6 @@
 """The keys that the cooperative learners and PPO share."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,8 @@ class TeamConfig(AlgorithmConfig):
     """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
     hidden: Count = Field(64, ge=1, le=8192)
     """Width of its layers."""
+    channels: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field((16, 16), max_length=6)
+    """Channels of each convolution, where the env shows an image."""
     head_layers: Count = Field(0, ge=0, le=8)
     """Further hidden layers before its output."""
     exchanges: Count = Field(1, ge=0, le=8)

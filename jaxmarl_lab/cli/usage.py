@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
-from jaxmarl_lab.config.schema import EvaluateSettings, TrainSettings
+from jaxmarl_lab.config.schema import EvaluateSettings, ExportSettings, TrainSettings
 
 FORMS = {
     "train": [
@@ -17,17 +17,19 @@ FORMS = {
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
+    "export": [("run=DIR out=DIR [KEY=VALUE ...]", "write a trained policy as a submission that needs only numpy")],
 }
+KEYS: dict[str, type[Settings]] = {"train": TrainSettings, "evaluate": EvaluateSettings, "export": ExportSettings}
+SECTIONS = {"train": ("algo", "env"), "evaluate": ("env",), "export": ()}
 
 
 def usage(command: str) -> str:
-    training = command == "train"
-    sections = ("algo", "env") if training else ("env",)
+    sections = SECTIONS[command]
     blocks = [_block(f"usage: python -m jaxmarl_lab.{command}", FORMS[command])]
     for section in sections:
         names = [(name, entry.meaning) for name, entry in registry.SECTIONS[section].items()]
         blocks.append(_block(f"{section}=", names))
-    blocks.append(_block("keys", _keys(TrainSettings if training else EvaluateSettings, "")))
+    blocks.append(_block("keys", _keys(KEYS[command], "")))
     for section in sections:
         users: dict[type[Settings], list[str]] = {}
         for name in registry.SECTIONS[section]:

@@ -1,4 +1,4 @@
-"""The keys of the two commands, and a run's whole config. Algorithms and envs keep their own keys beside their code."""
+"""The keys of the commands, and a run's whole config. Algorithms and envs keep their own keys beside their code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,10 @@ class TrainSettings(Settings):
     """Episodes in each evaluation during training, which picks the best checkpoint."""
     episodes: Count = Field(128, ge=1, le=MAX_EPISODES)
     """Fresh episodes behind the final table."""
+    snapshots: Count = Field(8, ge=0, le=50)
+    """Where matches are played, the policies from along the run that meet in its closing round robin; 0 for none."""
+    devices: Count = Field(1, ge=1, le=256)
+    """Devices that share each seed's env copies and average its gradients. A CPU can be several."""
     checkpoint_seconds: float = Field(60.0, ge=0)
     """Least time between checkpoints."""
     init: Path | None = None
@@ -49,6 +53,8 @@ class EvaluateSettings(Settings):
     """The run folder to evaluate."""
     policy: str | None = None
     """A scripted baseline to evaluate in place of a trained policy."""
+    opponent: str | None = None
+    """With two teams, who plays the other: a baseline, a run folder, or a submission's folder, whose code is run."""
     checkpoint: Literal["best", "latest"] = "best"
     """Which weights of each seed."""
     episodes: Count | None = Field(None, ge=1, le=MAX_EPISODES)
@@ -68,6 +74,17 @@ class EvaluateSettings(Settings):
             if path and path.exists():
                 raise ValueError(f"{key}={path} exists already, and is never overwritten. Choose another name")
         return self
+
+
+class ExportSettings(Settings):
+    run: Path | None = None
+    """The run folder to export."""
+    out: Path | None = None
+    """A new folder for the submission."""
+    checkpoint: Literal["best", "latest"] = "best"
+    """Which weights."""
+    seed: Count | None = Field(None, ge=0, le=MAX_SEED)
+    """Whose weights; null for the seed with the best validation score."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jax import Array
 
 from envs_native.api import Graph
 from jaxmarl_lab.networks.gru import GRU
-from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.layers import MLP, Convolutions, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
 
 Kind = Literal["mlp", "gru", "commnet", "g2anet", "dgn"]
@@ -26,6 +26,7 @@ class Inputs(NamedTuple):
     graph: Graph | None = None  # for dgn
     noise: Array | None = None  # [agents, agents - 1] for g2anet's gates
     latent: Array | None = None  # [] for a head with `latents`
+    image: Array | None = None  # [agents, height, width, channels]
 
 
 class Outputs(NamedTuple):
@@ -48,11 +49,14 @@ class AgentNetwork(nn.Module):
     latents: int = 0  # with MAVEN's latent, the last layer is a sum of one for the latent and one for the agent
     identities: int = 0  # the number of agents, if that second term may differ by agent
     starts_at_zero: bool = False
+    channels: tuple[int, ...] = (16, 16)  # of the layers that read an image
 
     @nn.compact
     def __call__(self, hidden: Array | None, inputs: Inputs) -> Outputs:
         """`hidden` [copies, agents, width] is the memory before the first step, for the kinds that have one."""
         encoded = Linear(self.width, self.owners, name="encoder")(inputs.features)
+        if inputs.image is not None:
+            encoded += Linear(self.width, self.owners, name="sight")(Convolutions(self.channels)(inputs.image))
         waiting = self.param("waiting", nn.initializers.zeros, (self.owners or 1, self.width))
         states = nn.relu(encoded + inputs.waiting[..., None] * waiting)
         if self.kind in RECURRENT:

@@ -49,6 +49,27 @@ class MLP(nn.Module):
         return Linear(self.widths[-1], self.agents, self.starts_at_zero)(inputs)
 
 
+class Convolutions(nn.Module):
+    """A layer for each of `channels`, with ReLU: the first of 3 × 3 and the others of 2 × 2, each with that stride.
+
+    Patches that do not overlap make a layer one matrix product, which a CPU runs much faster than a convolution.
+    """
+
+    channels: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, image: Array) -> Array:
+        """From [..., height, width, channels], padded with zeros as needed, to one flat axis."""
+        leading, image = image.shape[:-3], image.reshape(-1, *image.shape[-3:])
+        for layer, width in enumerate(self.channels):
+            side = 2 if layer else 3
+            image = jnp.pad(image, [(0, 0), (0, -image.shape[1] % side), (0, -image.shape[2] % side), (0, 0)])
+            count, rows, columns = len(image), image.shape[1] // side, image.shape[2] // side
+            patches = image.reshape(count, rows, side, columns, -1).swapaxes(2, 3).reshape(count, rows, columns, -1)
+            image = nn.relu(Linear(width)(patches))
+        return image.reshape(*leading, -1)
+
+
 class ActionValues(nn.Module):
     """A critic of each action, as one value that all share plus what each adds to it.
 

@@ -77,6 +77,8 @@ class Display:
         self.say("")
         self._console.print(table)
         self.say(f"\n{_method(summary)}")
+        if "opponent" in summary:
+            self.say(_verdict(summary))
         for case in summary["diverged"]:
             self.say(f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before.")
 
@@ -89,6 +91,15 @@ def _figure(figure: Mapping[str, Any]) -> str:
         return f"{mean:.4g}"
     decimals = min(5, max(0, 1 - math.floor(math.log10(stderr))))
     return f"{mean:z.{decimals}f} ± {stderr:.{decimals}f}"
+
+
+def _verdict(summary: Summary) -> str:
+    score = summary["metrics"]["match_score"]
+    low, high = score["interval"]
+    return (
+        f"Against {summary['opponent']}, in both seats: match score {score['mean']:.3f} (a draw is a half), "
+        f"95% interval {low:.3f} to {high:.3f}."
+    )
 
 
 def _method(summary: Summary) -> str:

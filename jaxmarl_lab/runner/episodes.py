@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Baseline, Env, HasBaselines, TimeStep, random_action
+from jaxmarl_lab import sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.runner import compiling, keys, machine
 from jaxmarl_lab.trees import select, size_in_bytes, take
@@ -62,16 +63,21 @@ class _Game(NamedTuple):
     key: Array
     state: Any
     timestep: TimeStep
-    carry: Any
-    reward: Array
+    carry: tuple[Any, ...]  # the actor's, and the opponent's if there is one
+    team: Array  # the actor's
+    returns: Array  # [teams]
     length: Array
 
 
 class Player:
-    """Plays one actor, with a set of weights for each of `seeds`, a batch of episodes at a time."""
+    """Plays one actor, with a set of weights for each of `seeds`, a batch of episodes at a time.
 
-    def __init__(self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1) -> None:
-        self._env, self._actor, self._seeds = env, actor, seeds
+    With an `opponent` the actor plays the first team in even episodes and the second in odd ones, and weights are
+    pairs: the actor's and the opponent's.
+    """
+
+    def __init__(self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1, opponent: Actor | None = None) -> None:
+        self._env, self._actor, self._opponent, self.seeds = env, actor, opponent, seeds
         self._batch = batch_size(env, episodes, seeds)
         self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
 
@@ -86,8 +92,8 @@ class Player:
         for first in range(0, episodes, self._batch):
             games = self._begin(np.int32(purpose), np.int32(seed), np.int32(first))
             batches.append(jax.device_get(self._advance(params, games, np.int32(self._env.spec.max_steps))[1]))
-        spec = self._env.spec
-        names = sorted(batches[0], key=lambda name: (*spec.headline, name).index(name))
+        order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
+        names = sorted(batches[0], key=lambda name: (*order, name).index(name))
         return {
             name: np.concatenate([batch[name] for batch in batches], 1)[:, :episodes].astype(float) for name in names
         }
@@ -105,12 +111,14 @@ class Player:
     def _begin_all(self, purpose: Array, seed: Array, first: Array) -> _Game:
         def begin(episode: Array) -> _Game:
             key, reset_key, carry_key = jax.random.split(jax.random.fold_in(keys.stream(purpose, seed), episode), 3)
-            return _Game(
-                key, *self._env.reset(reset_key), self._actor.initial_carry(carry_key), jnp.zeros(()), jnp.int32(0)
-            )
+            carry = [self._actor.initial_carry(carry_key)]
+            if self._opponent:
+                carry.append(self._opponent.initial_carry(jax.random.fold_in(carry_key, 1)))
+            team, returns = episode % len(carry), jnp.zeros(self._env.spec.num_teams)
+            return _Game(key, *self._env.reset(reset_key), tuple(carry), team, returns, jnp.int32(0))
 
         # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
-        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self._seeds, self._batch)))
+        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))
 
     def _advance_all(self, params: Any, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
         def unfinished(loop: tuple[_Game, Array]) -> Array:
@@ -120,12 +128,28 @@ class Player:
         games, _ = jax.lax.while_loop(
             unfinished, lambda loop: (jax.vmap(self._step)(params, loop[0]), loop[1] + 1), (games, jnp.int32(0))
         )
-        general = {"return": games.reward, "length": games.length, "truncated": games.timestep.truncated}
-        return games, general | jax.vmap(jax.vmap(lambda game: self._env.metrics(game.state)))(games)
+        return games, jax.vmap(jax.vmap(self._metrics))(games)
+
+    def _metrics(self, game: _Game) -> dict[str, Array]:
+        general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
+        if self._opponent:
+            return general | sides.outcome(self._env, game.state, game.returns, game.team)
+        return general | self._env.metrics(game.state)
 
     def _step(self, params: Any, games: _Game) -> _Game:
         key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)
-        carry, action = self._actor.act(params, act_key, games.carry, games.state, games.timestep)
+        carry, action = self._act(params, act_key, games)
         state, timestep = jax.vmap(self._env.step)(step_key, games.state, action)
-        reward = games.reward + self._env.spec.team_reward(timestep.reward)
-        return select(games.timestep.done, games, _Game(key, state, timestep, carry, reward, games.length + 1))
+        returns = games.returns + sides.team_rewards(self._env.spec, timestep.reward)
+        after = _Game(key, state, timestep, carry, games.team, returns, games.length + 1)
+        return select(games.timestep.done, games, after)
+
+    def _act(self, params: Any, keys: Array, games: _Game) -> tuple[tuple[Any, ...], Array]:
+        seen = games.state, games.timestep
+        if not self._opponent:
+            carry, action = self._actor.act(params, keys, games.carry[0], *seen)
+            return (carry,), action
+        own_keys, other_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        carry, action = self._actor.act(params[0], own_keys, games.carry[0], *seen)
+        other, answer = self._opponent.act(params[1], other_keys, games.carry[1], *seen)
+        return (carry, other), select(games.team[:, None] == np.array(self._env.spec.teams), action, answer)

@@ -18,6 +18,7 @@ from jaxmarl_lab.config import sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.runner.checkpoints import Checkpoints
 from jaxmarl_lab.runner.files import write_text
+from jaxmarl_lab.runner.snapshots import Snapshots
 
 LOCK = ".lock"
 LIBRARIES = ("jaxmarl_lab", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -30,6 +31,7 @@ class RunFolder:
         self.summary = self.path / "summary.json"
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.snapshots = Snapshots(self.path / "snapshots")
 
     @property
     def resume_command(self) -> str:

@@ -21,16 +21,18 @@ from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.errors import Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
 from jaxmarl_lab.runner.folder import RunFolder, claim_default
+from jaxmarl_lab.runner.ladder import hold_round_robin
 from jaxmarl_lab.runner.logs import TABLES, as_csv, episode_rows
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.signals import stop_requests
 from jaxmarl_lab.runner.simulators import attending
+from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.runner.summary import Summary, summarise
 from jaxmarl_lab.runner.training import Training
 from jaxmarl_lab.trees import size_in_bytes, take
 
-FREE_ON_RESUME = ("steps", "episodes", "checkpoint_seconds")
+FREE_ON_RESUME = ("steps", "episodes", "checkpoint_seconds", "devices")
 
 
 def fit(
@@ -102,9 +104,10 @@ def _resume(path: Any, given: Values, quiet: bool) -> Run:
 
 
 def _prepare(config: Config, given: Values, place: Path) -> tuple[Config, Program]:
+    request_devices(config.train.devices)
     env, env_part = compose.build_env(config.env, given)
     algorithm = compose.build_algorithm(config.algo, env, config.env.name)
-    program = Program(algorithm, config.train.seed_values, config.train.horizon)
+    program = Program(algorithm, config.train.seed_values, config.train.horizon, config.train.devices)
     machine.refuse_if_too_large(size_in_bytes(program.shapes), algorithm.footprint(), config.train.seeds, place)
     episodes.batch_size(env, max(config.train.episodes, config.train.validation_episodes), config.train.seeds)
     return replace(config, algo=replace(config.algo, settings=algorithm.config), env=env_part), program
@@ -186,6 +189,7 @@ def _way_on(folder: RunFolder) -> str:
 def _conclude(config: Config, program: Program, training: Training, folder: RunFolder) -> Summary:
     """Measure each seed's best weights on the test episodes, and draw the pictures."""
     env, seeds, selection = program.algorithm.env, config.train.seed_values, training.selection
+    opponent = training.examiner.opponent
     results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)
     summary = summarise(
         results,
@@ -199,14 +203,18 @@ def _conclude(config: Config, program: Program, training: Training, folder: RunF
         checkpoint="best",
         selection=selection,
         timing=training.timing,
+        opponent=opponent and opponent.name,
     )
     write_text(
         folder.path / "final_episodes.csv", as_csv(episode_rows(dict(enumerate(seeds)), selection.best_step, results))
     )
     title = f"{config.algo.name} on {config.env.name}"
+    if opponent:
+        hold_round_robin(program.algorithm, program.shapes.learner.params, config.train, folder, title)
+        title += f" against {opponent.name}"
     with replacing(folder.path / "curves.png") as draft:
         metrics, losses = (read_table(folder.path / name) for name in ("metrics.csv", "train.csv"))
-        draw_curves(metrics, losses, env.spec.headline, summary["baselines"], title, draft)
+        draw_curves(metrics, losses, training.examiner.spec.headline, summary["baselines"], title, draft)
     if isinstance(env, Renders):
         with replacing(folder.path / "trajectory.png") as draft:
             env.render(training.player.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")

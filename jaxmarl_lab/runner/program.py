@@ -11,6 +11,7 @@ from jax import Array
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner.splitting import Split
 
 MAX_LOGS = 64
 
@@ -23,10 +24,14 @@ class TrainState(NamedTuple):
     log_counts: Array
 
 
+def _placed(sharding: Any, shapes: Any) -> Any:
+    return jax.tree.map(lambda like: like.update(sharding=sharding), shapes)
+
+
 class Program:
     """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
 
-    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int) -> None:
+    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int = 1) -> None:
         self.algorithm = algorithm
         self.log_names: list[str] = []  # known once `advance` has been traced
         self._seeds, self._horizon = np.asarray(seeds, np.uint32), np.int32(horizon)
@@ -34,9 +39,16 @@ class Program:
         self._start = compiling.jit(jax.vmap(self._start_seed), hot=False)
         self._advance = compiling.jit(self._iterate, donate_argnums=0)
         self.shapes: TrainState = self._start.eval_shape(self._seeds, None, self._hyper)
+        self._layout = None
+        if devices > 1:
+            split = Split(algorithm, self.shapes, devices)
+            self._layout = split.layout
+            layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
+            self._advance = compiling.jit(split.run(self._iterate), donate_argnums=0, **layouts)
 
     def lower_advance(self) -> jax.stages.Lowered:
-        return self._advance.lower(self.shapes, self._hyper, *[np.int32(0)] * 3)
+        state = self._layout and jax.tree.map(_placed, self._layout, self.shapes)
+        return self._advance.lower(state or self.shapes, self._hyper, *[np.int32(0)] * 3)
 
     def lower_start(self, params: Any = None) -> jax.stages.Lowered:
         return self._start.lower(self._seeds, params, self._hyper)
@@ -48,6 +60,7 @@ class Program:
     def advance(self, state: TrainState, done: int, iterations: int) -> TrainState:
         """Run `iterations` after the `done` so far. `state` is used up."""
         counts = np.int32(done), np.int32(iterations), self._horizon
+        state = jax.device_put(state, self._layout) if self._layout else state
         return jax.block_until_ready(self._advance(state, self._hyper, *counts))
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, dict[str, np.ndarray]]:

@@ -15,13 +15,14 @@ from envs_native import Env, InputError, TimeStep
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
-from jaxmarl_lab.config.schema import Config, EvaluateSettings
+from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.checkpoints import Restored
 from jaxmarl_lab.runner.episodes import learned
 from jaxmarl_lab.runner.evaluation import evaluate_actor, evaluate_baseline
 from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.submissions import write_submission
 from jaxmarl_lab.runner.summary import Summary
 from jaxmarl_lab.trees import take
 
@@ -126,6 +127,19 @@ class Run:
             selection=restored.weights.selection,
             timing=restored.timing,
         )
+
+    def export(self, out: str | os.PathLike[str], **settings: Any) -> int:
+        """Write a submission, as `python -m jaxmarl_lab.export` does with `seed` and `checkpoint`. Returns the seed."""
+        refuse_unknown(settings, keys_of(ExportSettings))
+        options = validate(ExportSettings, {"out": out, **settings})
+        assert options.out
+        seed = options.seed
+        if seed is None:
+            algorithm = self.policy().algorithm
+            seed = self.seeds[self.restore_for(algorithm, self._config).weights.selection.best_score.argmax()]
+        policy = self.policy(seed, options.checkpoint)
+        write_submission(policy.algorithm, policy.params, options.out, f"The run in {self.path}")
+        return seed
 
     def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
         """This run's weights, without its replay, provided that they fit `algorithm`, which `config` describes."""

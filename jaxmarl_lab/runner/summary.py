@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from envs_native import Env
+from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config.schema import Part
 from jaxmarl_lab.config.sources import FORMAT
@@ -30,15 +31,20 @@ def summarise(
     checkpoint: str | None = None,
     selection: Selection | None = None,
     timing: Mapping[str, float] | None = None,
+    opponent: str | None = None,
 ) -> Summary:
     """Sum up `results`, and play the `references` on the same test episodes."""
-    episodes = results["return"].shape[1]
+    episodes = next(iter(results.values())).shape[1]
     baselines = {
         name: player.play(None, keys.TEST, episode_seed, episodes)
         for name, player in references.items()
         if name != algo
     }
     diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()
+    metrics = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()}
+    for name in metrics:
+        if opponent and name.startswith("match_score"):
+            metrics[name]["interval"] = list(score_interval(results[name]))
     return {
         "format": FORMAT,
         "algo": algo,
@@ -49,7 +55,7 @@ def summarise(
         "checkpoint": checkpoint,
         "actions": actions,
         "stderr_over": "seeds" if len(seeds) > 1 else "episodes",
-        "metrics": {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()},
+        "metrics": metrics,
         "baselines": {
             baseline: {name: _figure(values) for name, values in played.items()}
             for baseline, played in baselines.items()
@@ -58,6 +64,7 @@ def summarise(
         "episode_seed": episode_seed,
         "env_settings": env_part.settings.model_dump(mode="json"),
         "diverged": [{"seed": seed, "step": step} for seed, step in diverged if step >= 0],
+        **({"opponent": opponent} if opponent else {}),
     }
 
 

@@ -14,9 +14,10 @@ from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.checkpoints import Restored, Weights
 from jaxmarl_lab.runner.display import Display
-from jaxmarl_lab.runner.episodes import Player, learned, reference_players
+from jaxmarl_lab.runner.episodes import learned
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.logs import Logs, episode_rows, seed_rows
+from jaxmarl_lab.runner.matches import Examiner
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.selection import Selection
 from jaxmarl_lab.runner.signals import StopRequest
@@ -35,13 +36,14 @@ class Training:
     def __init__(self, program: Program, settings: TrainSettings, folder: RunFolder, display: Display) -> None:
         self._program, self._settings, self._folder, self._display = program, settings, folder, display
         algorithm = program.algorithm
-        self._spec, self._stride = algorithm.env.spec, algorithm.config.steps_per_iteration
+        self.examiner = Examiner(algorithm.env, algorithm)
+        self._spec, self._stride = self.examiner.spec, algorithm.config.steps_per_iteration
         self._last = -(-settings.steps // self._stride)
         self._evaluate_every = max(1, round((settings.eval_every or settings.horizon / EVALUATIONS) / self._stride))
         self._log_every = max(1, self._evaluate_every // LOGS_PER_EVALUATION)
         episodes = max(settings.episodes, settings.validation_episodes)
-        self.player = Player(algorithm.env, learned(algorithm), episodes, settings.seeds)
-        self.references = reference_players(algorithm.env, settings.episodes)
+        self.player = self.examiner.player(learned(algorithm), episodes, settings.seeds)
+        self.references = self.examiner.references(settings.episodes)
         self.selection = Selection.start(program.shapes.learner.params)
         self._seconds = {f"{activity}_seconds": 0.0 for activity in ACTIVITIES}
         self._iteration = 0
@@ -69,6 +71,7 @@ class Training:
                 self._state = jax.block_until_ready(self._program.start(initial_params))
         self._display.phase("training")
         for_the_end = (program for player in self.references.values() for program in player.lower(None))
+        self._folder.snapshots.drop_after(self.step)
         logs = Logs(self._folder.path, self.step if restored else None)
         with closing(logs), compiling.in_background(for_the_end):
             stop.deferred = True
@@ -120,6 +123,8 @@ class Training:
         with self._timed("evaluate"):
             params = self.selection.latest(self._state.learner.params)
             results = self.player.play(params, keys.VALIDATION, 0, self._settings.validation_episodes)
+            if self.examiner.opponent and self._settings.snapshots:
+                self._folder.snapshots.save(self.step, params)
         means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
         self.selection = self.selection.note_evaluation(params, means, self._spec, self.step)
         seeds = self._healthy_seeds()

@@ -1,0 +1,86 @@
+"""What the two ways to control a stone share: the timestep, the metrics, pictures and submissions."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.api import Box, Discrete, EnvSpec, Observation, Submission, TimeStep, match_metrics
+from envs_native.curling import features
+from envs_native.curling.config import CurlingConfig
+from envs_native.curling.rules import Game
+from envs_native.settings import InputError
+
+TEAMS = (0, 1)
+
+
+def board(game: Game) -> features.Board:
+    return features.Board(game.team, game.released, game.end, game.throws_left, game.score)
+
+
+class CurlingBase:
+    """Each team is one agent. A state has the `game` as a field."""
+
+    def __init__(self, config: CurlingConfig, action: Discrete | Box, max_steps: int, min_steps: int) -> None:
+        self.config = config
+        obs = jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].obs
+        self.spec = EnvSpec(
+            num_agents=2,
+            features=obs.features.shape[1:],
+            image=None if obs.image is None else obs.image.shape[1:],
+            image_scale=10.0,
+            action=action,
+            max_steps=max_steps,
+            min_steps=min_steps,
+            teams=TEAMS,
+            score="match_score",
+            lower_is_better=("forfeits", "jumps"),
+            headline=("match_score", "margin"),
+        )
+
+    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+        raise NotImplementedError
+
+    def ticks(self, states: Any) -> Game:
+        """The game after every tick of an episode, from its states after every step."""
+        raise NotImplementedError
+
+    def metrics(self, state: Any) -> dict[str, Array]:
+        return self.metrics_for(state, jnp.int32(0))
+
+    def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
+        game = state.game
+        counts = {"points": game.score[team], "forfeits": game.forfeits[team], "jumps": game.jumps[team]}
+        return match_metrics(game.score[team] - game.score[1 - team]) | counts
+
+    def render(self, states: Any, path: Path, title: str = "") -> None:
+        from envs_native.curling.draw import draw_game
+
+        draw_game(jax.device_get(self.ticks(states)), path, title)
+
+    def submission(self) -> Submission:
+        if self.config.observation != "competition":
+            raise InputError(
+                "it was trained with env.observation=state, and the competition shows no positions. "
+                "Train with env.observation=competition"
+            )
+        modules = tuple(f"{__package__}.{name}" for name in ("sheet", "pilot", "features", "sight", "entrant"))
+        return Submission("submission.py", "my_controller", modules, {"control": self.config.control, "actions": self.config.actions})
+
+    def whole_state(self, game: Game, team: Array) -> Array:
+        """All of the game, with the stones sorted as `team` would."""
+        raise NotImplementedError
+
+    def timestep(self, game: Game, reward: Array, private: Array, image: Array | None = None) -> TimeStep:
+        """`private` is what the competition lets the thrower know, and `image` what it shows each team."""
+        throws = jnp.arange(2) == game.team
+        state = self.whole_state(game, game.team)
+        if self.config.observation == "state":
+            obs = Observation(jnp.where(throws[:, None], state, self.whole_state(game, 1 - game.team)), state=state)
+        else:
+            seen = jnp.stack([features.shown(board(game), jnp.int32(team), private) for team in TEAMS])
+            obs = Observation(seen, state=state, image=image)
+        playing = jnp.full(2, ~game.done)
+        return TimeStep(obs, reward, playing, playing & throws & ~game.released, ~playing, jnp.bool_(False))

@@ -1,0 +1,94 @@
+"""Curling with one decision for each stone, which the controller of `pilot` carries out."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Baseline, Box, TimeStep
+from envs_native.curling import features, pilot, players, rewards, rules
+from envs_native.curling.base import CurlingBase, board
+from envs_native.curling.config import CurlingConfig
+from envs_native.curling.look import look
+from envs_native.curling.rules import Game, choose
+from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
+
+# `random` and `push` are no throws of the controller's. They ask for their own ticks with these weights.
+AT_RANDOM, PUSHED = -np.inf, np.inf
+
+
+class ThrowState(NamedTuple):
+    game: Game  # with a fresh stone on the spawn
+    at_lookout: Game  # the same, after the look
+    tremor: Array  # the skip's
+    last_throw: tuple[Array, Array]  # its key's data and its action, from which a picture can replay it
+
+
+class CurlingByThrow(CurlingBase):
+    def __init__(self, config: CurlingConfig) -> None:
+        super().__init__(config, Box(3), max_steps=2 * STONES, min_steps=2 * STONES)
+
+    def reset(self, key: Array) -> tuple[ThrowState, TimeStep]:
+        return self._look(rules.new_game(), players.tremors(key), (jax.random.key_data(key), jnp.zeros(3)), jnp.zeros(2))
+
+    def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
+        before, action = state.game, jnp.asarray(action, float)[state.game.team]
+        controls, noise = self._inputs(key, action)
+
+        def held(game: Game) -> Array:
+            return ~game.released & (game.tick < DECISIONS)
+
+        def move(game: Game) -> Game:
+            return rules.move(game, controls[game.tick], jnp.zeros(()), self.config.close_jump)
+
+        game = jax.lax.while_loop(held, move, choose(jnp.isinf(action[2]), before, state.at_lookout))
+        game = rules.finish_throw(rules.roll(game, noise), self.config.fair_end_reward)
+        game = choose(before.done, before._replace(reward=jnp.zeros(2)), game)
+        last_throw = jax.random.key_data(key), action
+        return self._look(game, state.tremor, last_throw, rewards.reward(self.config, before, game))
+
+    def baselines(self) -> Mapping[str, Baseline]:
+        return {
+            "random": lambda key, state, timestep: jnp.full((2, 3), AT_RANDOM, float),
+            "push": lambda key, state, timestep: jnp.full((2, 3), PUSHED, float),
+            "skip": lambda key, state, timestep: jnp.tile(players.skip_throw(state.game, state.tremor), (2, 1)),
+        }
+
+    def ticks(self, states: ThrowState) -> Game:
+        throws = jax.tree.map(lambda leaf: leaf[:-1], states.game), *(part[1:] for part in states.last_throw)
+        games, begun = jax.device_get(jax.jit(jax.vmap(self._replay))(*throws))
+        return jax.tree.map(lambda leaf, last: np.concatenate([leaf[begun], last[-1:]]), games, states.game)
+
+    def whole_state(self, game: Game, team: Array) -> Array:
+        stones = features.stone_features(game.position, jnp.where(game.current, -1, game.owner), team)
+        return jnp.concatenate([features.board_features(board(game), team), stones])
+
+    def _inputs(self, key: Array, action: Array) -> tuple[Array, Array]:
+        """The force and turn on each tick for which the stone may be held, and the noise of each that it may roll."""
+        draws = jax.random.uniform(key, (2 * DECISIONS + LONGEST_ROLL,), minval=-1.0)
+        at_random = jax.vmap(features.from_box)(draws[LONGEST_ROLL:].reshape(DECISIONS, 2))
+        plan = pilot.plan_throw(jnp.nan_to_num(action))
+        planned = (plan @ pilot.COURSE.reshape(-1, len(plan)).T).reshape(DECISIONS, 2)
+        scripted = jnp.where(action[2] == PUSHED, jnp.array(players.PUSH), at_random)
+        return jnp.where(jnp.isinf(action[2]), scripted, planned), draws[:LONGEST_ROLL]
+
+    def _look(
+        self, game: Game, tremor: Array, last_throw: tuple[Array, Array], reward: Array
+    ) -> tuple[ThrowState, TimeStep]:
+        at_lookout, position, owner = look(game)
+        seen = features.stone_features(position, owner, game.team)
+        return ThrowState(game, at_lookout, tremor, last_throw), self.timestep(game, reward, seen)
+
+    def _replay(self, game: Game, key_data: Array, action: Array) -> tuple[Game, Array]:
+        """One throw by `rules.tick`: the game before each tick, and whether that tick belongs to the throw."""
+        controls, noise = self._inputs(jax.random.wrap_key_data(key_data), action)
+
+        def one_tick(loop: tuple[Game, Array, Array], _: None) -> tuple[tuple[Game, Array, Array], tuple[Game, Array]]:
+            game, rolled, going = loop
+            after = rules.tick(game, controls[game.tick], noise[rolled], close_jump=self.config.close_jump)
+            return (after, rolled + game.released, going & (after.tick > 0) & ~after.done), (game, going)
+
+        return jax.lax.scan(one_tick, (game, jnp.int32(0), jnp.bool_(True)), length=DECISIONS + LONGEST_ROLL)[1]

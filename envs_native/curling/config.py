@@ -1,0 +1,31 @@
+"""The keys of curling."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from envs_native.settings import Settings
+
+
+class CurlingConfig(Settings):
+    control: Literal["tick", "throw"] = "tick"
+    """A force and a turn on every tick; or a line and a weight for each stone, which a controller delivers."""
+    actions: Literal["continuous", "table"] = "continuous"
+    """Numbers from -1 to 1, or with control=tick one of the competition's 36 pairs."""
+    observation: Literal["competition", "state"] = "competition"
+    """What a submission can see and work out, or the whole state of the game."""
+    reward: Literal["score", "shaped", "competition"] = "score"
+    """Points and the result; the original trainer's shaping, with control=tick; or the competition's own."""
+    point_reward: float = Field(0.25, ge=0, le=100)
+    """With reward=score, what a point is worth beside 1 for a win and -1 for a loss."""
+    close_jump: bool = False
+    """Release a stone that steps over the release band in one tick; the competition leaves it under control."""
+    fair_end_reward: bool = False
+    """With reward=competition, pay the first end to the team that scored; the competition always pays green."""
+
+    @model_validator(mode="after")
+    def _needs_ticks(self) -> Self:
+        for key, value in (("actions", "table"), ("reward", "shaped")):
+            if self.control == "throw" and getattr(self, key) == value:
+                raise ValueError(f"env.{key}={value} works tick by tick, so it needs env.control=tick")
+        return self

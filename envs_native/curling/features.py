@@ -1,0 +1,98 @@
+"""What a policy is shown, and what its actions mean.
+
+Submissions carry this file, so it uses only what numpy shares with jax.numpy.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.curling import sheet
+from envs_native.curling.sheet import BUTTON, DT, LEFT, MAX_FORCE, MAX_TURN, MIN_FORCE, RADIUS, RIGHT, TOP
+
+FRAMES = 4  # rasters in a stack
+TABLE_SIDE = 6
+LENGTH, SPEED = 60.0, 100.0  # the units of features
+
+
+class Board(NamedTuple):
+    """What the competition tells both teams."""
+
+    team: Array  # the thrower
+    released: Array
+    end: Array
+    throws_left: Array  # [2]
+    score: Array  # [2]
+
+
+class Reckoning(NamedTuple):
+    """Where a held stone is, as far as its thrower can tell from its own actions: walls count, other stones do not."""
+
+    position: Array
+    velocity: Array
+    heading: Array
+    tick: Array
+
+
+def from_box(action: Array) -> Array:
+    """The force and the turn for two numbers from -1 to 1."""
+    force, turn = jnp.clip(action, -1, 1)
+    return jnp.array([MIN_FORCE + (force + 1) / 2 * (MAX_FORCE - MIN_FORCE), MAX_TURN * turn])
+
+
+def from_table(action: Array) -> Array:
+    """The force and the turn for a number from 0 to 35."""
+    return jnp.array([MIN_FORCE + 60.0 * (action // TABLE_SIDE), -MAX_TURN + 12.0 * (action % TABLE_SIDE)])
+
+
+def start_reckoning() -> Reckoning:
+    return Reckoning(jnp.array(sheet.SPAWN), jnp.zeros(2), jnp.zeros(()) + sheet.SPAWN_HEADING, jnp.zeros(()))
+
+
+def reckon(before: Reckoning, control: Array) -> Reckoning:
+    heading, free = before.heading + control[1], before.position + DT * before.velocity
+    within = jnp.clip(free, jnp.array([LEFT, TOP]) + RADIUS, jnp.array([RIGHT - RADIUS, jnp.inf]))
+    push = DT * control[0] * jnp.array([jnp.cos(jnp.radians(heading)), jnp.sin(jnp.radians(heading))])
+    velocity = sheet.HELD_DAMPING * jnp.where(within == free, before.velocity, -before.velocity) + push
+    return Reckoning(2 * within - free, velocity, heading, before.tick + 1)
+
+
+def motion_features(stone: Reckoning) -> Array:
+    """[7] position, velocity, the heading's cosine and sine, and the share of the throw's time that has gone."""
+    place = (stone.position - jnp.array([BUTTON[0], sheet.RELEASE_LINE])) / LENGTH
+    angle = jnp.radians(stone.heading)
+    rest = jnp.array([jnp.cos(angle), jnp.sin(angle), stone.tick / sheet.DECISIONS])
+    return jnp.concatenate([place, stone.velocity / SPEED, rest])
+
+
+def board_features(board: Board, team: Array) -> Array:
+    """[16] the original trainer's four numbers, then how the game stands for `team`."""
+    own, lead = board.throws_left[team], board.score[team] - board.score[1 - team]
+    common = [board.released, board.throws_left[0] / 10, board.throws_left[1] / 10, board.team, board.end]
+    has_last_stone = board.end != team
+    marks = [own == jnp.arange(sheet.STONES_PER_TEAM), jnp.clip(lead, -2, 2) == jnp.arange(-2, 3)]
+    return jnp.concatenate([jnp.array([*common, has_last_stone, lead / 4]), *marks])
+
+
+def stone_features(position: Array, owner: Array, team: Array, extra: Array | None = None) -> Array:
+    """Four rows for `team` and four for the other, each nearest to the button first, flattened.
+
+    A row says that there is a stone, its offset and distance from the button, and whether it would score; then `extra`.
+    `owner` [8] is -1 where there is no stone to show.
+    """
+    offset, slot = (position - jnp.array(BUTTON)) / LENGTH, jnp.arange(sheet.STONES)
+    distance = jnp.sqrt(offset[:, 0] ** 2 + offset[:, 1] ** 2)
+    nearer = (distance[:, None] < distance) | ((distance[:, None] == distance) & (slot[:, None] < slot))
+    nearer, same = nearer & (owner >= 0)[:, None], owner[:, None] == owner
+    row = jnp.where(owner < 0, -1, (owner != team) * sheet.STONES_PER_TEAM + (nearer & same).sum(0))
+    values = jnp.array([jnp.ones_like(distance), offset[:, 0], offset[:, 1], distance, ~(nearer & ~same).any(0)]).T
+    values = values if extra is None else jnp.concatenate([values, extra], -1)
+    matches = row == slot[:, None]
+    return jnp.where(matches.any(1)[:, None], values[matches.argmax(1)], 0.0).reshape(-1)
+
+
+def shown(board: Board, team: Array, private: Array) -> Array:
+    """The features of `team`. `private` is what only the thrower knows, and only while its stone is held."""
+    knows = (board.team == team) & jnp.logical_not(board.released)
+    return jnp.concatenate([board_features(board, team), jnp.where(knows, private, 0.0)])

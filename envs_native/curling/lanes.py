@@ -1,0 +1,36 @@
+"""Batches on the last axis.
+
+`vmap` puts a batch first, which leaves rows of 8 stones for a CPU's vector units. With the batch last they run full.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """From a function whose arrays all have a last axis of lanes, make one for a single lane that `vmap` feeds."""
+    wide = jax.custom_batching.custom_vmap(function)
+
+    @wide.def_vmap
+    def merge(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
+        def fold(leaf: Array, mapped: bool) -> Array:
+            leaf = leaf if mapped else jnp.broadcast_to(leaf, (size, *leaf.shape))
+            return jnp.moveaxis(leaf, 0, -1).reshape(*leaf.shape[1:-1], -1)
+
+        def unfold(leaf: Array) -> Array:
+            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], -1, size), -1, 0)
+
+        results = jax.tree.map(unfold, wide(*jax.tree.map(fold, list(arguments), batched)))
+        return results, jax.tree.map(lambda _: True, results)
+
+    @wraps(function)
+    def single(*arguments: Any) -> Any:
+        results = wide(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], arguments))
+        return jax.tree.map(lambda leaf: leaf[..., 0], results)
+
+    return single

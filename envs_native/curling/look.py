@@ -1,0 +1,39 @@
+"""The controller's look at the house, and where the stones seem to lie after it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.curling import pilot, rules, sheet
+from envs_native.curling.rules import Game
+from envs_native.curling.sheet import CELL, CELLS, FARTHEST, WIDEST
+
+
+def look(game: Game) -> tuple[Game, Array, Array]:
+    """Slide a fresh stone to the lookout and turn it: the game after that, and the position and owner of what it saw.
+
+    A stone seems to lie at the mean of the raster points that it covers. That is what `sight.locate` finds in the
+    rasters themselves; here only the 4 × 4 points round each stone are tested.
+    """
+
+    def slide(game: Game, control: Array) -> tuple[Game, tuple[Array, Array]]:
+        game = rules.move(game, control, jnp.zeros(()), close_jump=True)
+        return game, (game.position - game.place, game.heading)
+
+    game, poses = jax.lax.scan(slide, game, jnp.asarray(pilot.COURSE[: pilot.LOOK_TICKS, :, 0]))
+    offset, heading = (part[-len(pilot.LOOK_HEADINGS) :] for part in poses)
+    cos, sin = (part(jnp.radians(heading))[:, None] for part in (jnp.cos, jnp.sin))
+    row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL  # [views, 8]
+    column = (WIDEST - (offset[..., 0] * sin - offset[..., 1] * cos)) / CELL
+    down, across = np.divmod(np.arange(16), 4)
+    rows, columns = jnp.floor(row)[..., None] + down - 1, jnp.floor(column)[..., None] + across - 1
+    covered = (rows - row[..., None]) ** 2 + (columns - column[..., None]) ** 2 <= (sheet.RADIUS / CELL) ** 2
+    covered &= (rows >= 0) & (rows < CELLS) & (columns >= 0) & (columns < CELLS)
+    ahead, aside = (
+        jnp.where(covered, part, 0.0).sum(-1) for part in (FARTHEST - CELL * rows, WIDEST - CELL * columns)
+    )
+    count = covered.sum((0, 2))
+    total = jnp.stack([(ahead * cos + aside * sin).sum(0), (ahead * sin - aside * cos).sum(0)], -1)
+    position = jnp.array(pilot.LOOKOUT) + total / jnp.maximum(count, 1)[:, None]
+    return game, position, jnp.where((count > 0) & ~game.current, game.owner, -1)

@@ -1,0 +1,45 @@
+"""Finding stones in the rasters of a look. Only submissions need this, so it is plain numpy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from envs_native.curling import sheet
+from envs_native.curling.pilot import LOOK_HEADINGS, LOOKOUT
+
+GRAIN = 1.0  # a stone may seem this much larger than it is
+
+
+def locate(rasters: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The position [8, 2] and the owner [8], or -1, of the stones in a raster for each of `LOOK_HEADINGS`."""
+    position, owner = np.zeros((sheet.STONES, 2)), np.full(sheet.STONES, -1)
+    for team, paint in enumerate(sheet.PAINT):
+        points = []
+        for raster, angle in zip(rasters, np.radians(LOOK_HEADINGS)):  # noqa: B905 (submissions run on old Pythons)
+            rows, columns = np.nonzero(np.asarray(raster) == paint)
+            ahead, aside = sheet.FARTHEST - sheet.CELL * rows, sheet.WIDEST - sheet.CELL * columns
+            points.append(np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)]))
+        for slot, centre in enumerate(_discs(np.concatenate(points) + LOOKOUT), team * sheet.STONES_PER_TEAM):
+            position[slot], owner[slot] = centre, team
+    return position, owner
+
+
+def _discs(points: np.ndarray) -> np.ndarray:
+    """Cover the points with discs, the fullest first, and give the mean of the points that are nearest to each."""
+    steps = np.arange(-sheet.RADIUS, sheet.RADIUS + 1)
+    around = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
+    left, centres = points, []
+    while len(left) and len(centres) < sheet.STONES_PER_TEAM:
+        # The outermost point lies on the rim of its stone, so a disc that holds it cannot straddle two.
+        rim = left[np.linalg.norm(left - left.mean(0), axis=-1).argmax()]
+        tried = rim + around[np.linalg.norm(around, axis=-1) <= sheet.RADIUS]
+        inside = np.linalg.norm(tried[:, None] - left, axis=-1) <= sheet.RADIUS + GRAIN
+        fullest = inside[inside.sum(-1).argmax()]
+        centres.append(left[fullest].mean(0))
+        left = left[~fullest]
+    if not centres:
+        return np.zeros((0, 2))
+    for _ in range(3):
+        nearest = np.linalg.norm(points[:, None] - centres, axis=-1).argmin(-1)
+        centres = [points[nearest == disc].mean(0) for disc in np.unique(nearest)]
+    return np.array(centres)

@@ -1,0 +1,41 @@
+"""The collectives of a learner whose env copies are split over devices. On one device they all do nothing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxmarl_lab.losses.masks import masked_mean
+
+AXIS = "devices"
+
+
+@dataclass(frozen=True)
+class Devices:
+    count: int
+
+    def sum(self, tree: Any) -> Any:
+        return tree if self.count == 1 else jax.lax.psum(tree, AXIS)
+
+    def mean(self, tree: Any) -> Any:
+        return tree if self.count == 1 else jax.lax.pmean(tree, AXIS)
+
+    def weight(self, mask: Array) -> Array | float:
+        """The factor on a device's mean over `mask` that makes the mean over devices that of the joined batch."""
+        return 1.0 if self.count == 1 else self.count * mask.sum() / jnp.maximum(self.sum(mask.sum()), 1)
+
+    def masked_mean(self, values: Array, mask: Array) -> Array:
+        return self.mean(self.weight(mask) * masked_mean(values, mask))
+
+    def own(self, whole: Array) -> Array:
+        """This device's share of the first axis."""
+        return whole if self.count == 1 else whole.reshape(self.count, -1, *whole.shape[1:])[jax.lax.axis_index(AXIS)]
+
+    def joined(self, tree: Any, axis: int) -> Any:
+        """Every device's share of `axis`, side by side."""
+        return tree if self.count == 1 else jax.lax.all_gather(tree, AXIS, axis=axis, tiled=True)
+
+
+ONE_DEVICE = Devices(1)

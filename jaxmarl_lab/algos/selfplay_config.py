@@ -1,0 +1,26 @@
+"""The keys of self-play: PPO's, and those of the opponent pool."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from envs_native.settings import Count
+from jaxmarl_lab.algos.ppo_config import PPOConfig
+from jaxmarl_lab.networks.agents import Kind
+
+
+class SelfPlayConfig(PPOConfig):
+    network: Kind = "gru"
+    """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
+    opponents: Literal["mirror", "tenure", "pfsp"] = "pfsp"
+    """The learner itself; a frozen one until it is beaten; or frozen ones, the harder the more often."""
+    pool_size: Count = Field(5, ge=1, le=1000)
+    """Frozen policies that are kept."""
+    learner_share: float = Field(0.8, ge=0, le=1)
+    """Chance that a new opponent is a copy of the learner, and not drawn from the pool."""
+    window: Count = Field(200, ge=1, le=1_000_000)
+    """With tenure, the last games by which a promotion is judged."""
+    promotion: float = Field(0.55, ge=0, lt=1)
+    """With tenure, the learner must win more than this share of them."""
+    snapshots: Count = Field(20, ge=1, le=1_000_000)
+    """With pfsp, how often in the course of the schedule the learner joins the pool."""

@@ -1,0 +1,38 @@
+"""Statistics of matches, whose games score 1, a half or 0."""
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from jaxmarl_lab.analysis.statistics import mean_and_stderr
+
+ELO = 400 / np.log(10)  # points for each unit of log-odds
+
+
+def score_interval(scores: np.ndarray) -> tuple[float, float]:
+    """A 95% interval for the mean of `scores` [seeds, games].
+
+    Wilson's over all games, which errs on the wide side if there are draws; with several seeds, widened to hold
+    Student's over the seeds.
+    """
+    mean, games, z = scores.mean(), scores.size, stats.norm.ppf(0.975)
+    middle, half = games * mean + z * z / 2, z * np.sqrt(games * mean * (1 - mean) + z * z / 4)
+    low, high = (middle - half) / (games + z * z), (middle + half) / (games + z * z)
+    if len(scores) > 1:
+        half = stats.t.ppf(0.975, len(scores) - 1) * mean_and_stderr(scores.mean(1))[1]
+        low, high = min(low, mean - half), max(high, mean + half)
+    return float(np.clip(low, 0, mean)), float(np.clip(high, mean, 1))
+
+
+def elo_ratings(payoff: np.ndarray, games: int) -> np.ndarray:
+    """The most likely ratings, the first player's being 0, if row scored `payoff` against column in `games` games.
+
+    One drawn game is added to every pair, so that a player who never loses has a finite rating.
+    """
+    share = (games * payoff + 0.5) / (games + 1)
+
+    def misfit(strength: np.ndarray) -> tuple[float, np.ndarray]:
+        lead = strength[:, None] - strength
+        return -(share * special.log_expit(lead)).sum(), (special.expit(lead) - share).sum(1)
+
+    strength = optimize.minimize(misfit, np.zeros(len(payoff)), jac=True, tol=1e-9).x
+    return ELO * (strength - strength[0])

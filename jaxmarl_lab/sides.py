@@ -1,0 +1,133 @@
+"""An env of two teams, from one team's seat."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Contest, Env, EnvSpec, Observation, ResetsInPlace, TimeStep, match_metrics
+from jaxmarl_lab.losses.masks import keep
+from jaxmarl_lab.trees import select, take
+
+
+def team_rewards(spec: EnvSpec, reward: Array) -> Array:
+    """[..., teams] from `reward` [..., agents]."""
+    return jnp.stack([spec.team_reward(reward, team) for team in range(spec.num_teams)], -1)
+
+
+def outcome(env: Env[Any], state: Any, returns: Array, team: Array) -> dict[str, Array]:
+    """How a game stands for `team`. Where the env keeps no score, the greater of the teams' `returns` [2] leads."""
+    if isinstance(env, Contest):
+        return env.metrics_for(state, team)
+    return env.metrics(state) | match_metrics(returns[team] - returns[1 - team])
+
+
+class Sides:
+    """Takes a timestep apart by team, and puts the teams' actions together. The smaller team gets absent agents."""
+
+    def __init__(self, whole: EnvSpec) -> None:
+        self._whole, self._teams = whole, np.array(whole.teams)
+        self._sizes = np.bincount(self._teams)
+        members = [np.flatnonzero(self._teams == team) for team in (0, 1)]
+        self._members = np.stack([np.resize(own, self._sizes.max()) for own in members])
+        self._place = np.array([list(members[team]).index(agent) for agent, team in enumerate(self._teams)])
+        self.spec = replace(
+            whole,
+            num_agents=int(self._sizes.max()),
+            features=(int(np.prod(whole.features)) + 1,),
+            feature_scale=None,
+            teams=None,
+            pooling="sum",
+        )
+
+    def view(self, timestep: TimeStep, team: Array) -> TimeStep:
+        """One team's part. Its features are scaled and flat, and end with the team's number."""
+        obs, size = timestep.obs, jnp.asarray(self._sizes)[team]
+        members, real = jnp.asarray(self._members)[team], jnp.arange(self.spec.num_agents) < size
+        features = (obs.features[members] / jnp.asarray(self._whole.feature_scale or 1.0)).reshape(len(real), -1)
+        features = jnp.concatenate([features, jnp.full((len(real), 1), team, features.dtype)], -1)
+        return TimeStep(
+            Observation(features, take(obs.action_mask, members), obs.state, image=take(obs.image, members)),
+            keep(timestep.reward[members], real) / (size if self._whole.pooling == "mean" else 1),
+            timestep.present[members] & real,
+            timestep.acting[members] & real,
+            timestep.terminated[members] | ~real,
+            timestep.truncated,
+        )
+
+    def join(self, actions: Array) -> Array:
+        """The env's actions from each team's [2, agents of a side, ...]."""
+        return actions[self._teams, self._place]
+
+
+class Rival(NamedTuple):
+    initial_carry: Callable[[Array], Any]
+    act: Callable[[Array, Array, Any, TimeStep], tuple[Any, Array]]
+    """(which rival, key, carry, its view) to (carry, action)."""
+    current: Array | int = 0
+    """Which rival a game that begins now is played against, to its end."""
+
+
+class DuelState(NamedTuple):
+    world: Any
+    seat: Array  # the team of whoever plays this env
+    returns: Array  # [2] of the teams
+    rival: Array
+    rival_carry: Any
+    rival_view: TimeStep
+
+
+class Duel:
+    """An Env of one team, whose `rival` plays the other. The seats are drawn for each game."""
+
+    def __init__(self, env: Env[Any], rival: Rival) -> None:
+        self._env, self._rival, self._sides = env, rival, Sides(env.spec)
+        self.spec = self._sides.spec
+
+    def reset(self, key: Array) -> tuple[DuelState, TimeStep]:
+        return self._begin(key, *self._env.reset(jax.random.fold_in(key, 0)))
+
+    def step(self, key: Array, state: DuelState, action: Array) -> tuple[DuelState, TimeStep]:
+        key, carry, actions = self._moves(key, state, action)
+        return self._go_on(state, carry, *self._env.step(key, state.world, actions))
+
+    def metrics(self, state: DuelState) -> dict[str, Array]:
+        return outcome(self._env, state.world, state.returns, state.seat)
+
+    def _moves(self, key: Array, state: DuelState, action: Array) -> tuple[Array, Any, Array]:
+        key, rival_key = jax.random.split(key)
+        carry, answer = self._rival.act(state.rival, rival_key, state.rival_carry, state.rival_view)
+        actions = jnp.stack([action, answer])
+        return key, carry, self._sides.join(jnp.where(state.seat == 0, actions, actions[::-1]))
+
+    def _begin(self, key: Array, world: Any, timestep: TimeStep) -> tuple[DuelState, TimeStep]:
+        seat = jax.random.bernoulli(jax.random.fold_in(key, 1)).astype(jnp.int32)
+        carry, rival = self._rival.initial_carry(jax.random.fold_in(key, 2)), jnp.int32(self._rival.current)
+        state = DuelState(world, seat, jnp.zeros(2), rival, carry, self._sides.view(timestep, 1 - seat))
+        return state, self._sides.view(timestep, seat)
+
+    def _go_on(self, state: DuelState, carry: Any, world: Any, timestep: TimeStep) -> tuple[DuelState, TimeStep]:
+        returns, view = (
+            state.returns + team_rewards(self._env.spec, timestep.reward),
+            self._sides.view(timestep, 1 - state.seat),
+        )
+        state = state._replace(world=world, returns=returns, rival_carry=carry, rival_view=view)
+        return state, self._sides.view(timestep, state.seat)
+
+
+class HostedDuel(Duel):
+    """For a simulator outside JAX."""
+
+    def step_or_reset(self, key: Array, state: DuelState, action: Array, reset: Array) -> tuple[DuelState, TimeStep]:
+        assert isinstance(self._env, ResetsInPlace)
+        key, carry, actions = self._moves(key, state, action)
+        after = self._env.step_or_reset(key, state.world, actions, reset)
+        return select(reset, self._begin(key, *after), self._go_on(state, carry, *after))
+
+
+def duel(env: Env[Any], rival: Rival) -> Duel:
+    return (HostedDuel if isinstance(env, ResetsInPlace) else Duel)(env, rival)
