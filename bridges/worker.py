@@ -7,6 +7,7 @@ import sys
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any
 
 from bridges.simulator import Group
 
@@ -17,7 +18,8 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
-def main(connection: Connection, lifeline: int) -> None:
+def main(connection: Connection, lifeline: int, server: Any = Group) -> None:
+    """`server` is built from the first message, and has a `description`, `serve(order)` and `close()`."""
     if not os.fork():
         # A process of its own, since a simulator that stalls in C may hold up every thread of the worker.
         connection.close()
@@ -26,7 +28,7 @@ def main(connection: Connection, lifeline: int) -> None:
     faulthandler.enable()
     group = None
     try:
-        group = Group(*connection.recv())
+        group = server(*connection.recv())
         connection.send(group.description)
         while True:
             try:

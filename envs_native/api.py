@@ -172,7 +172,12 @@ class Contest(Protocol):
 
 def match_metrics(margin: Array) -> dict[str, Array]:
     """The result for the team that leads by `margin`. In the match score a draw counts a half."""
-    return {"match_score": (1 + jnp.sign(margin)) / 2, "win_rate": margin > 0, "draw_rate": margin == 0, "margin": margin}
+    return {
+        "match_score": (1 + jnp.sign(margin)) / 2,
+        "win_rate": margin > 0,
+        "draw_rate": margin == 0,
+        "margin": margin,
+    }
 
 
 @runtime_checkable

@@ -13,7 +13,9 @@ from envs_native.settings import InputError
 MAX_FRAMES, FRAME_MILLISECONDS = 200, 80
 
 
-def save_episode(figure: Figure, show: Callable[[int, bool], None], last: int, path: Path) -> None:
+def save_episode(
+    figure: Figure, show: Callable[[int, bool], None], last: int, path: Path, most: int = MAX_FRAMES
+) -> None:
     """`show(step, moving)` sets `figure` to a step from 0 to `last`; `moving` says that it is a frame of a film."""
     if path.suffix.lower() not in (".png", ".gif"):
         raise InputError(f"{path} should end in .png or .gif.")
@@ -23,7 +25,7 @@ def save_episode(figure: Figure, show: Callable[[int, bool], None], last: int, p
         figure.savefig(path, dpi=130, format="png")
         return
     frames = []
-    for step in np.unique(np.linspace(0, last, MAX_FRAMES).round().astype(int)):
+    for step in np.unique(np.linspace(0, last, most).round().astype(int)):
         show(step, True)
         canvas.draw()
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(128))

@@ -10,9 +10,12 @@ from jaxmarl_lab.cli import run_command
 def _evaluate(given: dict[str, Any]) -> None:
     from jaxmarl_lab.runner.display import Display
     from jaxmarl_lab.runner.evaluation import evaluate_without_run
-    from jaxmarl_lab.runner.run import Run
+    from jaxmarl_lab.runner.run import Run, open_trained
 
-    summary = Run(given.pop("run")).evaluate(overrides=given) if "run" in given else evaluate_without_run(given)
+    if "run" in given:
+        summary = Run(given.pop("run")).evaluate(overrides=given)
+    else:
+        summary = evaluate_without_run(given, open_trained)
     display = Display()
     display.table(summary)
     for key in ("render", "out"):

@@ -53,7 +53,9 @@ ENVS = {
     "matrix": Entry("envs_native.games:Matrix", "one step with any payoff table"),
     "m_step": Entry("envs_native.games:MStep", "a game that must be explored together"),
     "levers": Entry("envs_native.games:Levers", "a game that needs messages"),
-    "curling": Entry("envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling:play"),
+    "curling": Entry(
+        "envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling.referee:play"
+    ),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
     "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),

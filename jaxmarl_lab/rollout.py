@@ -50,7 +50,12 @@ def spare_starts(env: Env[Any], steps: int) -> int:
 
 
 def collect(
-    env: Env[Any], initial_carry: Callable[[Array], Any], act: Act, copies: Copies, steps: int, watch: Callable[[Any], Any] | None = None
+    env: Env[Any],
+    initial_carry: Callable[[Array], Any],
+    act: Act,
+    copies: Copies,
+    steps: int,
+    watch: Callable[[Any], Any] | None = None,
 ) -> tuple[Copies, Trajectory]:
     """Advance every copy by `steps` slots. `watch` picks what to keep of each slot's env state.
 

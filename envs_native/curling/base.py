@@ -20,6 +20,11 @@ def board(game: Game) -> features.Board:
     return features.Board(game.team, game.released, game.end, game.throws_left, game.score)
 
 
+def standing(game: Game, team: Array | int) -> dict[str, Array]:
+    counts = {"points": game.score[team], "forfeits": game.forfeits[team], "jumps": game.jumps[team]}
+    return match_metrics(game.score[team] - game.score[1 - team]) | counts
+
+
 class CurlingBase:
     """Each team is one agent. A state has the `game` as a field."""
 
@@ -51,9 +56,7 @@ class CurlingBase:
         return self.metrics_for(state, jnp.int32(0))
 
     def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
-        game = state.game
-        counts = {"points": game.score[team], "forfeits": game.forfeits[team], "jumps": game.jumps[team]}
-        return match_metrics(game.score[team] - game.score[1 - team]) | counts
+        return standing(state.game, team)
 
     def render(self, states: Any, path: Path, title: str = "") -> None:
         from envs_native.curling.draw import draw_game
@@ -67,7 +70,9 @@ class CurlingBase:
                 "Train with env.observation=competition"
             )
         modules = tuple(f"{__package__}.{name}" for name in ("sheet", "pilot", "features", "sight", "entrant"))
-        return Submission("submission.py", "my_controller", modules, {"control": self.config.control, "actions": self.config.actions})
+        return Submission(
+            "submission.py", "my_controller", modules, {"control": self.config.control, "actions": self.config.actions}
+        )
 
     def whole_state(self, game: Game, team: Array) -> Array:
         """All of the game, with the stones sorted as `team` would."""

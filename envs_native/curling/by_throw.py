@@ -23,6 +23,7 @@ AT_RANDOM, PUSHED = -np.inf, np.inf
 class ThrowState(NamedTuple):
     game: Game  # with a fresh stone on the spawn
     at_lookout: Game  # the same, after the look
+    mark: Array  # [2] as the look showed it
     tremor: Array  # the skip's
     last_throw: tuple[Array, Array]  # its key's data and its action, from which a picture can replay it
 
@@ -32,11 +33,13 @@ class CurlingByThrow(CurlingBase):
         super().__init__(config, Box(3), max_steps=2 * STONES, min_steps=2 * STONES)
 
     def reset(self, key: Array) -> tuple[ThrowState, TimeStep]:
-        return self._look(rules.new_game(), players.tremors(key), (jax.random.key_data(key), jnp.zeros(3)), jnp.zeros(2))
+        return self._look(
+            rules.new_game(), players.tremors(key), (jax.random.key_data(key), jnp.zeros(3)), jnp.zeros(2)
+        )
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
         before, action = state.game, jnp.asarray(action, float)[state.game.team]
-        controls, noise = self._inputs(key, action)
+        controls, noise = self._inputs(key, action, state.mark)
 
         def held(game: Game) -> Array:
             return ~game.released & (game.tick < DECISIONS)
@@ -51,14 +54,20 @@ class CurlingByThrow(CurlingBase):
         return self._look(game, state.tremor, last_throw, rewards.reward(self.config, before, game))
 
     def baselines(self) -> Mapping[str, Baseline]:
+        def skip(key: Array, state: ThrowState, timestep: TimeStep) -> Array:
+            return jnp.tile(features.from_throw(players.skip_throw(state.game, state.tremor), state.mark), (2, 1))
+
         return {
             "random": lambda key, state, timestep: jnp.full((2, 3), AT_RANDOM, float),
             "push": lambda key, state, timestep: jnp.full((2, 3), PUSHED, float),
-            "skip": lambda key, state, timestep: jnp.tile(players.skip_throw(state.game, state.tremor), (2, 1)),
+            "skip": skip,
         }
 
     def ticks(self, states: ThrowState) -> Game:
-        throws = jax.tree.map(lambda leaf: leaf[:-1], states.game), *(part[1:] for part in states.last_throw)
+        throws = (
+            *jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.mark)),
+            *(part[1:] for part in states.last_throw),
+        )
         games, begun = jax.device_get(jax.jit(jax.vmap(self._replay))(*throws))
         return jax.tree.map(lambda leaf, last: np.concatenate([leaf[begun], last[-1:]]), games, states.game)
 
@@ -66,11 +75,11 @@ class CurlingByThrow(CurlingBase):
         stones = features.stone_features(game.position, jnp.where(game.current, -1, game.owner), team)
         return jnp.concatenate([features.board_features(board(game), team), stones])
 
-    def _inputs(self, key: Array, action: Array) -> tuple[Array, Array]:
+    def _inputs(self, key: Array, action: Array, mark: Array) -> tuple[Array, Array]:
         """The force and turn on each tick for which the stone may be held, and the noise of each that it may roll."""
         draws = jax.random.uniform(key, (2 * DECISIONS + LONGEST_ROLL,), minval=-1.0)
         at_random = jax.vmap(features.from_box)(draws[LONGEST_ROLL:].reshape(DECISIONS, 2))
-        plan = pilot.plan_throw(jnp.nan_to_num(action))
+        plan = pilot.plan_throw(features.to_throw(jnp.nan_to_num(action), mark))
         planned = (plan @ pilot.COURSE.reshape(-1, len(plan)).T).reshape(DECISIONS, 2)
         scripted = jnp.where(action[2] == PUSHED, jnp.array(players.PUSH), at_random)
         return jnp.where(jnp.isinf(action[2]), scripted, planned), draws[:LONGEST_ROLL]
@@ -80,11 +89,12 @@ class CurlingByThrow(CurlingBase):
     ) -> tuple[ThrowState, TimeStep]:
         at_lookout, position, owner = look(game)
         seen = features.stone_features(position, owner, game.team)
-        return ThrowState(game, at_lookout, tremor, last_throw), self.timestep(game, reward, seen)
+        state = ThrowState(game, at_lookout, features.mark(position, owner, game.team), tremor, last_throw)
+        return state, self.timestep(game, reward, seen)
 
-    def _replay(self, game: Game, key_data: Array, action: Array) -> tuple[Game, Array]:
+    def _replay(self, game: Game, mark: Array, key_data: Array, action: Array) -> tuple[Game, Array]:
         """One throw by `rules.tick`: the game before each tick, and whether that tick belongs to the throw."""
-        controls, noise = self._inputs(jax.random.wrap_key_data(key_data), action)
+        controls, noise = self._inputs(jax.random.wrap_key_data(key_data), action, mark)
 
         def one_tick(loop: tuple[Game, Array, Array], _: None) -> tuple[tuple[Game, Array, Array], tuple[Game, Array]]:
             game, rolled, going = loop

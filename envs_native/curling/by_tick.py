@@ -12,8 +12,8 @@ from envs_native.curling import features, players, rewards, rules, sheet
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig
 from envs_native.curling.features import FRAMES, Reckoning
-from envs_native.curling.view import paint
 from envs_native.curling.rules import Game
+from envs_native.curling.view import paint
 
 TABLE = features.TABLE_SIDE**2
 SCRIPTS = ("random", "push", "skip")
@@ -41,7 +41,9 @@ class CurlingByTick(CurlingBase):
     def step(self, key: Array, state: TickState, action: Array) -> tuple[TickState, TimeStep]:
         config, before, action = self.config, state.game, jnp.asarray(action)[state.game.team]
         if config.actions == "table":
-            scripted = jnp.stack([self._script(name, jax.random.fold_in(key, 1), state) for name in SCRIPTS])
+            scripted = jnp.stack(
+                [players.control(name, jax.random.fold_in(key, 1), before, state.tremor) for name in SCRIPTS]
+            )
             control = jnp.where(action < TABLE, features.from_table(jnp.maximum(action, 0)), scripted[action - TABLE])
         else:
             control = features.from_box(action)
@@ -63,7 +65,9 @@ class CurlingByTick(CurlingBase):
                 if self.config.actions == "table":
                     return jnp.full(2, TABLE + SCRIPTS.index(name), jnp.int32)
                 low, high = features.from_box(-jnp.ones(2)), features.from_box(jnp.ones(2))
-                return jnp.tile(2 * (self._script(name, key, state) - low) / (high - low) - 1, (2, 1))
+                return jnp.tile(
+                    2 * (players.control(name, key, state.game, state.tremor) - low) / (high - low) - 1, (2, 1)
+                )
 
             return act
 
@@ -77,11 +81,6 @@ class CurlingByTick(CurlingBase):
         extra = jnp.concatenate([game.velocity / features.SPEED, game.current[:, None]], -1)
         stones = features.stone_features(game.position, game.owner, team, extra)
         return jnp.concatenate([features.board_features(board(game), team), features.motion_features(held), stones])
-
-    def _script(self, name: str, key: Array, state: TickState) -> Array:
-        if name == "skip":
-            return players.skip_control(state.game, state.tremor)
-        return players.random_control(key) if name == "random" else jnp.array(players.PUSH)
 
     def _show(self, state: TickState, reward: Array) -> TimeStep:
         image = None

@@ -27,10 +27,12 @@ class Entrant:
             self._network = self._new_network()
         if throw != self._throw:
             self._throw, self._tick, self._reckoning = throw, 0, features.start_reckoning()
-            self._rasters, self._plan = [raster] * len(pilot.LOOK_HEADINGS), pilot.plan_throw(jnp.zeros(3))
+            self._rasters, self._plan = [raster] * len(pilot.LOOK_HEADINGS), jnp.eye(5)[0]
         self._rasters = [*self._rasters[1:], raster]
         decide = self._by_throw if self._settings["control"] == "throw" else self._by_tick
-        force, turn = np.clip(decide(board, team), [sheet.MIN_FORCE, -sheet.MAX_TURN], [sheet.MAX_FORCE, sheet.MAX_TURN])
+        force, turn = np.clip(
+            decide(board, team), [sheet.MIN_FORCE, -sheet.MAX_TURN], [sheet.MAX_FORCE, sheet.MAX_TURN]
+        )
         self._tick += 1
         return [[float(force)], [float(turn)]]
 
@@ -47,5 +49,6 @@ class Entrant:
         if self._tick == (pilot.LOOK_TICKS if throwing else 0):
             position, owner = (jnp.asarray(part) for part in sight.locate(self._rasters))
             seen = features.shown(board, jnp.asarray(team), features.stone_features(position, owner, jnp.asarray(team)))
-            self._plan = pilot.plan_throw(self._network(seen, None, team, throwing))
+            action, mark = self._network(seen, None, team, throwing), features.mark(position, owner, jnp.asarray(team))
+            self._plan = pilot.plan_throw(features.to_throw(action, mark))
         return pilot.steer(self._plan, jnp.asarray(self._tick))

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.curling import sheet
+from envs_native.curling import pilot, sheet
 from envs_native.curling.sheet import BUTTON, DT, LEFT, MAX_FORCE, MAX_TURN, MIN_FORCE, RADIUS, RIGHT, TOP
 
 FRAMES = 4  # rasters in a stack
 TABLE_SIDE = 6
 LENGTH, SPEED = 60.0, 100.0  # the units of features
+FINE, SPREAD = 10.0, 3.6  # a throw's line passes its mark at FINE × sinh(SPREAD × action), so up to 183 aside
+STEEPEST, WEIGHTS = 0.6, 1.31  # the slope of an action of 1, and the logarithm of its weight over that of a draw
+DRAW = BUTTON[1] - pilot.BRINK
 
 
 class Board(NamedTuple):
@@ -44,6 +47,25 @@ def from_box(action: Array) -> Array:
 def from_table(action: Array) -> Array:
     """The force and the turn for a number from 0 to 35."""
     return jnp.array([MIN_FORCE + 60.0 * (action // TABLE_SIDE), -MAX_TURN + 12.0 * (action % TABLE_SIDE)])
+
+
+def mark(position: Array, owner: Array, team: Array) -> Array:
+    """What `team` takes its line from: the other's stone nearest to the button, or else the button, which is (0, 0)."""
+    offset, theirs = position - jnp.array(BUTTON), owner == 1 - team
+    return theirs.any() * offset[jnp.where(theirs, offset[:, 0] ** 2 + offset[:, 1] ** 2, jnp.inf).argmin()]
+
+
+def to_throw(action: Array, mark: Array) -> pilot.Throw:
+    """From three numbers from -1 to 1: how far beside `mark` the line passes, its slope, and the weight."""
+    aside, slope, weight = jnp.clip(action, -1, 1)
+    x = mark[0] + FINE * jnp.sinh(SPREAD * aside)
+    return pilot.Throw(x, mark[1], STEEPEST * slope, DRAW * jnp.expm1(WEIGHTS * weight))
+
+
+def from_throw(throw: pilot.Throw, mark: Array) -> Array:
+    aside = throw.x + throw.slope * (mark[1] - throw.y) - mark[0]
+    weight = jnp.log1p(throw.depth / DRAW) / WEIGHTS
+    return jnp.array([jnp.arcsinh(aside / FINE) / SPREAD, throw.slope / STEEPEST, weight])
 
 
 def start_reckoning() -> Reckoning:

@@ -30,9 +30,7 @@ def look(game: Game) -> tuple[Game, Array, Array]:
     rows, columns = jnp.floor(row)[..., None] + down - 1, jnp.floor(column)[..., None] + across - 1
     covered = (rows - row[..., None]) ** 2 + (columns - column[..., None]) ** 2 <= (sheet.RADIUS / CELL) ** 2
     covered &= (rows >= 0) & (rows < CELLS) & (columns >= 0) & (columns < CELLS)
-    ahead, aside = (
-        jnp.where(covered, part, 0.0).sum(-1) for part in (FARTHEST - CELL * rows, WIDEST - CELL * columns)
-    )
+    ahead, aside = (jnp.where(covered, part, 0.0).sum(-1) for part in (FARTHEST - CELL * rows, WIDEST - CELL * columns))
     count = covered.sum((0, 2))
     total = jnp.stack([(ahead * cos + aside * sin).sum(0), (ahead * sin - aside * cos).sum(0)], -1)
     position = jnp.array(pilot.LOOKOUT) + total / jnp.maximum(count, 1)[:, None]

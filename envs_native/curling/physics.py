@@ -19,6 +19,11 @@ MAX_CONTACTS_IN_TICK, MAX_CONTACTS_IN_ROLL = 8, 64
 # What a stone can hit: another slot, or one of these. Of contacts at the same time, that with the least code is taken.
 TOP_WALL, LEFT_WALL, LEFT_POST, RIGHT_WALL, RIGHT_POST = range(STONES, STONES + 5)
 _SLOT = np.arange(STONES, dtype=np.int32)[:, None]
+_GAPS = range(1, STONES // 2 + 1)  # each slot against those that are so far on, round the ring, gives every pair
+_CODES = np.concatenate(  # 256 if the partner is fixed + 16 × the stone + the partner
+    [16 * np.minimum(_SLOT, (_SLOT + gap) % STONES) + np.maximum(_SLOT, (_SLOT + gap) % STONES) for gap in _GAPS]
+    + [256 + 16 * _SLOT + partner for partner in range(TOP_WALL, RIGHT_POST + 1)]
+)
 
 
 class Stones(NamedTuple):
@@ -29,7 +34,7 @@ class Stones(NamedTuple):
 
 class _Contact(NamedTuple):
     time: Array  # infinite if there is none
-    code: Array  # 256 if the partner is fixed + 16 × the stone + the partner
+    times: Array  # of each in `_CODES`
 
 
 def _disc_time(dx: Array, dy: Array, wx: Array, wy: Array, reach: float) -> Array:
@@ -52,24 +57,21 @@ def _wall_time(offset: Array, speed: Array, along: Array, drift: Array, start: f
 def _next_contact(stones: Stones, present: Array) -> _Contact:
     """The first contact if no velocity changed."""
     x, y, vx, vy = parts = [part[:, axis] for part in stones[:2] for axis in (0, 1)]
-    times, codes = [], []
-    for gap in range(1, STONES // 2 + 1):  # each slot against the one `gap` on, round the ring: every pair
+    times = []
+    for gap in _GAPS:
         dx, dy, wx, wy = (part - jnp.roll(part, -gap, 0) for part in parts)
         times.append(jnp.where(jnp.roll(present, -gap, 0), _disc_time(dx, dy, wx, wy, 2 * RADIUS), jnp.inf))
-        codes.append(np.sort([_SLOT, (_SLOT + gap) % STONES], 0).T @ np.array([16, 1], np.int32))
     times.append(_wall_time(y - TOP, vy, x, vx, LEFT, RIGHT))
     for side in (LEFT, RIGHT):
         times += [_wall_time(x - side, vx, y, vy, TOP, BOTTOM), _disc_time(x - side, y - BOTTOM, vx, vy, RADIUS)]
-    codes += [256 + 16 * _SLOT + partner for partner in range(TOP_WALL, RIGHT_POST + 1)]
-    time = jnp.where(present, jnp.stack(times), jnp.inf).reshape(-1, x.shape[-1])
-    first = time.min(0)
-    code = np.concatenate([code.reshape(-1, 1) for code in codes])
-    return _Contact(first, jnp.where(time == first, code, 512).min(0))
+    stacked = jnp.where(present, jnp.stack(times), jnp.inf).reshape(len(_CODES), -1)
+    return _Contact(stacked.min(0), stacked)
 
 
 def _collide(stones: Stones, contact: _Contact, lag: Array, damping: Array, due: Array) -> Stones:
     """Where `due`, move on to `contact` and resolve it. A post reflects about where its stone was `lag` earlier."""
-    stone, partner = contact.code // 16 % 16, contact.code % 16
+    code = jnp.where(contact.times == contact.time, _CODES * 1.0, 512.0).min(0).astype(jnp.int32)
+    stone, partner = code // 16 % 16, code % 16
     sign = ((stone == _SLOT) * 1.0 - (partner == _SLOT))[:, None]
     position = stones.position + stones.velocity * jnp.where(due, contact.time, 0.0)
     offset, closing = sum(sign * position), sum(sign * stones.velocity)

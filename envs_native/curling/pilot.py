@@ -4,6 +4,8 @@ A held stone moves linearly with its force, so the whole course is planned ahead
 Submissions carry this file, so it uses only what numpy shares with jax.numpy.
 """
 
+from typing import NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -24,8 +26,7 @@ from envs_native.curling.sheet import (
 
 LOOKOUT = (SPAWN[0], 304.0)  # as far as a stone can go without touching one that lies on the release band
 LOOK_HEADINGS = (71.0, 79.0, 90.0, 98.0, 105.0)  # uneven, so that each raster's points fall between the others'
-LET_GO = RELEASE_LINE - RADIUS + 1  # the y at which the stone is released
-WIDEST_LINE, STEEPEST_LINE, WEIGHT_RANGE = 120.0, 0.6, 1.15  # what an action of 1 means
+BRINK = RELEASE_LINE - RADIUS - 0.3  # the y of a stone one tick before its release
 
 
 def _response(forces: np.ndarray) -> np.ndarray:
@@ -49,7 +50,7 @@ def _course() -> np.ndarray:
         (0, 0, (LOOKOUT[1] - SPAWN[1]) * _slide(8, 13)),
         (1, 0, np.diff((SPAWN_HEADING, *LOOK_HEADINGS))),
         (1, 1, np.full(4, 1 / 4)),
-        (0, 2, _slide(16, 14)),
+        (0, 2, _slide(17, 15)),
         (1, 3, np.full(5, 1 / 5)),
     ):
         course[now : now + len(amounts), channel, term] = amounts
@@ -60,26 +61,31 @@ def _course() -> np.ndarray:
 
 COURSE = _course()
 LOOK_TICKS = int(np.flatnonzero(COURSE[:, 1, 1])[0])
-RUN_UP, RUN_UP_SPEED = _response(np.ones(15)).tolist()  # for each unit of force
-TRAVEL = DT / (1 - ROLL_DAMPING)  # of a released stone, for each unit of speed
+# For each unit of force: the longest run-up that the sheet has room for, and how far past it the stone comes to rest.
+RUN_UP, _SPEED = _response(np.ones(16)).tolist()
+TRAVEL = DT * _SPEED + (HELD_DAMPING * _SPEED + DT) * DT / (1 - ROLL_DAMPING)
 
 
-def plan_throw(action: Array) -> Array:
-    """The terms of `COURSE` for an action of three numbers from -1 to 1.
+class Throw(NamedTuple):
+    """A straight line, and how hard. Places are measured from the button."""
 
-    They are where the line crosses y = 500, its slope, and the weight: the logarithm of how far down the sheet the
-    stone would roll, 0 being level with the button. The slope is lessened if the run-up would begin in a wall.
-    """
-    line, slope, weight = jnp.clip(action, -1, 1)
-    depth = BUTTON[1] - LET_GO
-    force = depth * jnp.exp(WEIGHT_RANGE * weight) / (TRAVEL * RUN_UP_SPEED)
-    reach, room = depth + RUN_UP * force, BUTTON[0] - LEFT - RADIUS - 2
-    line = WIDEST_LINE * line
-    slope = jnp.clip(STEEPEST_LINE * slope, (line - room) / reach, (line + room) / reach)
+    x: Array  # a point on the line
+    y: Array
+    slope: Array  # x over y
+    depth: Array  # the y at which the stone would come to rest
+
+
+def plan_throw(throw: Throw) -> Array:
+    """The terms of `COURSE`. The slope is lessened if the run-up would begin in a wall, and the force has its limit."""
+    room, brink = BUTTON[0] - LEFT - RADIUS - 1, BRINK - BUTTON[1]
+    force = jnp.minimum((throw.depth - brink) / TRAVEL, MAX_FORCE)
+    x, y = jnp.clip(throw.x, -room, room), jnp.maximum(throw.y, brink + 1)
+    reach = y - brink + RUN_UP * force
+    slope = jnp.clip(throw.slope, (x - room) / reach, (x + room) / reach)
     secant = jnp.sqrt(1 + slope * slope)
     force = jnp.minimum(force * secant, MAX_FORCE)
     run = RUN_UP * force / secant
-    x, y = line - slope * (depth + run), LET_GO - run - LOOKOUT[1]  # from the lookout to where the run-up begins
+    x, y = x - slope * (y - brink + run), BRINK - run - LOOKOUT[1]  # from the lookout to where the run-up begins
     sense = jnp.where(y < 0, -1.0, 1.0)  # the stone keeps facing the house
     facing = jnp.degrees(jnp.arctan2(jnp.abs(y), sense * x))
     aim = jnp.degrees(jnp.arctan2(1.0, slope))

@@ -18,7 +18,9 @@ def locate(rasters: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         for raster, angle in zip(rasters, np.radians(LOOK_HEADINGS)):  # noqa: B905 (submissions run on old Pythons)
             rows, columns = np.nonzero(np.asarray(raster) == paint)
             ahead, aside = sheet.FARTHEST - sheet.CELL * rows, sheet.WIDEST - sheet.CELL * columns
-            points.append(np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)]))
+            points.append(
+                np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)])
+            )
         for slot, centre in enumerate(_discs(np.concatenate(points) + LOOKOUT), team * sheet.STONES_PER_TEAM):
             position[slot], owner[slot] = centre, team
     return position, owner

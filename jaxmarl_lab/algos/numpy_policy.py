@@ -19,7 +19,9 @@ class Network:
         if "mean" in weights:
             limit = settings["feature_limit"]
             features = np.clip((features - weights["mean"]) / weights["deviation"], -limit, limit)
-        inputs = np.concatenate([features, self._previous if settings["last_action"] else [], [1] * settings["agent_index"]])
+        inputs = np.concatenate(
+            [features, self._previous if settings["last_action"] else [], [1] * settings["agent_index"]]
+        )
         state = self._linear("encoder/", inputs) + (not acting) * weights["waiting"][0]
         if image is not None:
             state += self._linear("sight/", self._convolve(image / settings["image_scale"]))

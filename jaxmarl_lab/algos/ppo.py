@@ -96,7 +96,7 @@ class PPO(TeamAlgorithm):
     def collect_and_learn(
         self, state: PPOState, hyper: Hyper, clock: Clock, watch: Any = None
     ) -> tuple[PPOState, dict[str, Array], Segment]:
-        config, rate = self.config, hyper["lr"] * self.decay(hyper, clock)
+        rate = hyper["lr"] * self.decay(hyper, clock)
         key, collect_key, order_key = jax.random.split(state.key, 3)
         copies, segment, acted = self.collect(state.params, collect_key, state.copies, watch=watch)
         batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)

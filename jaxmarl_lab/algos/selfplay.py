@@ -70,7 +70,11 @@ class SelfPlay(Algorithm):
         return SelfPlayState(self._against(params, rivals).init(ppo_key, params, hyper), rivals, key)
 
     def iterate(self, state: SelfPlayState, hyper: Hyper, clock: Clock) -> tuple[SelfPlayState, dict[str, Array]]:
-        learner, rivals, (key, pool_key) = self._against(state.params, state.rivals), state.rivals, jax.random.split(state.key)
+        learner, rivals, (key, pool_key) = (
+            self._against(state.params, state.rivals),
+            state.rivals,
+            jax.random.split(state.key),
+        )
         ppo, logs, segment = learner.collect_and_learn(
             state.ppo, hyper, clock, watch=lambda game: (game.rival, learner.env.metrics(game)["match_score"])
         )

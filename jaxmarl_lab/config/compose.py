@@ -39,7 +39,7 @@ def compose(given: Values) -> Config:
     if env is None:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
-    return check(sources.presets(algo, env) | given)
+    return check(sources.presets(algo, env, given) | given)
 
 
 def check(values: Values) -> Config:

@@ -43,8 +43,11 @@ def flatten(values: Mapping[str, Any]) -> Values:
     return flat
 
 
-def presets(algo: str, env: str) -> Values:
-    """configs/env/ENV.yaml, family/FAMILY-ENV.yaml, algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist."""
+def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Values:
+    """configs/env/ENV.yaml, family/FAMILY-ENV.yaml, algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist.
+
+    Last come their sections under `when`, each named by a KEY=VALUE that must be among `given`.
+    """
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
@@ -55,7 +58,11 @@ def presets(algo: str, env: str) -> Values:
     finally:
         GlobalHydra.instance().hydra = outer
     plain: Any = OmegaConf.to_container(composed)
-    return flatten(plain)
+    cases, chosen = plain.pop("when", {}), {f"{key}={value}" for key, value in (given or {}).items()}
+    values = flatten(plain)
+    for condition, section in cases.items():
+        values |= flatten(section) if condition in chosen else {}
+    return values
 
 
 def read_file(path: Path, of_run: bool = False) -> Values:

@@ -76,7 +76,9 @@ class Player:
     pairs: the actor's and the opponent's.
     """
 
-    def __init__(self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1, opponent: Actor | None = None) -> None:
+    def __init__(
+        self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1, opponent: Actor | None = None
+    ) -> None:
         self._env, self._actor, self._opponent, self.seeds = env, actor, opponent, seeds
         self._batch = batch_size(env, episodes, seeds)
         self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)

@@ -23,7 +23,8 @@ logger = logging.getLogger("jaxmarl_lab")
 def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings, folder: RunFolder, title: str) -> None:
     """Write payoff.csv, elo.csv and ladder.png. Each seed's snapshots play among themselves, on test episodes."""
     baselines = [
-        own._replace(params=np.repeat(own.params, settings.seeds)) for own in baseline_contenders(algorithm.env).values()
+        own._replace(params=np.repeat(own.params, settings.seeds))
+        for own in baseline_contenders(algorithm.env).values()
     ]
     snapshots, actor = _spread_out(folder, shapes, settings.snapshots), learned(algorithm)
     if not snapshots:

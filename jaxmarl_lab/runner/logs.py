@@ -76,7 +76,9 @@ def as_csv(rows: list[Row], header: bool = True) -> str:
     writer = csv.writer(text, lineterminator="\n")
     if header and rows:
         writer.writerow(rows[0])
-    writer.writerows([value if isinstance(value, int | str) else f"{value:.8g}" for value in row.values()] for row in rows)
+    writer.writerows(
+        [value if isinstance(value, int | str) else f"{value:.8g}" for value in row.values()] for row in rows
+    )
     return text.getvalue()
 
 

@@ -27,7 +27,9 @@ def any_baseline(env: Env[Any]) -> Actor:
 
 def baseline_contenders(env: Env[Any]) -> dict[str, Contender]:
     actor = any_baseline(env)
-    return {name: Contender(name, actor, np.array([number], np.int32)) for number, name in enumerate(all_baselines(env))}
+    return {
+        name: Contender(name, actor, np.array([number], np.int32)) for number, name in enumerate(all_baselines(env))
+    }
 
 
 class Matches:
@@ -48,7 +50,8 @@ class Matches:
             for other in self._others or [self._opponent]
         }
         scores = {f"match_score_vs_{other.name}": played[other.name]["match_score"] for other in self._others}
-        return played[self._opponent.name] | scores
+        overall = {"match_score_vs_all": np.mean(list(scores.values()), 0)} if scores else {}
+        return played[self._opponent.name] | scores | overall
 
     def record(self, params: Any, purpose: int, seed: int) -> Any:
         return self._player.record(self._pair(params, self._opponent), purpose, seed)
@@ -74,11 +77,11 @@ class Examiner:
 
     @property
     def spec(self) -> EnvSpec:
-        """The env's, with the score and the headline that apply."""
+        """The env's, with the score and the headline that apply in training."""
         if not self.opponent:
             return self._env.spec
         scores = [f"match_score_vs_{other.name}" for other in self._others[:-1]]
-        return replace(self._env.spec, score="match_score", headline=("match_score", "margin", *scores))
+        return replace(self._env.spec, score="match_score_vs_all", headline=("match_score", "margin", *scores))
 
     def player(self, actor: Actor, episodes: int, seeds: int) -> Player | Matches:
         if not self.opponent:

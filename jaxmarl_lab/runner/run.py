@@ -19,8 +19,7 @@ from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.checkpoints import Restored
-from jaxmarl_lab.runner.episodes import learned
-from jaxmarl_lab.runner.evaluation import evaluate_actor, evaluate_baseline
+from jaxmarl_lab.runner.evaluation import Evaluation, Trained
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.submissions import write_submission
 from jaxmarl_lab.runner.summary import Summary
@@ -87,16 +86,15 @@ class Run:
         validate(EvaluateSettings, {"checkpoint": checkpoint})
         if seed is not None and seed not in self.seeds:
             raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
-        if env is None:
-            env = compose.build_env(self._config.env, {})[0]
-        algorithm = compose.build_algorithm(self._config.algo, env, self._config.env.name)
+        algorithm = self._algorithm(env)
         params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
         return Policy(algorithm, jax.device_put(take(params, 0 if seed is None else self.seeds.index(seed))))
 
     def evaluate(self, *, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Summary:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
 
-        `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `render` or `out`; `overrides`
+        `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `opponent`, `render` or `out`;
+        `overrides`
         changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
         """
         given = sources.flatten({**settings, **(overrides or {})})
@@ -107,19 +105,15 @@ class Run:
                 changeable = " and ".join(["env.KEY settings", *free])
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings) + free)
-        options = validate(EvaluateSettings, {"episodes": self._config.train.episodes} | given)
+        options = validate(EvaluateSettings, given)
         env, env_part = compose.build_env(compose.part("env", self._values | given), given)
-        options = options.model_copy(update={"episodes": options.episodes or self._config.train.episodes})
+        evaluation = Evaluation(env, env_part, options, self._config.train.episodes, open_trained)
         if options.policy is not None:
-            return evaluate_baseline(env, env_part, options)
+            return evaluation.of_baseline()
         algorithm = compose.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
         restored = self.restore_for(algorithm, replace(self._config, env=env_part))
-        return evaluate_actor(
-            env,
-            env_part,
-            options,
-            learned(algorithm),
-            restored.weights.choose(options.checkpoint),
+        return evaluation.of(
+            Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint)),
             algo=self._config.algo.name,
             actions=algorithm.actions,
             seeds=self.seeds,
@@ -135,7 +129,7 @@ class Run:
         assert options.out
         seed = options.seed
         if seed is None:
-            algorithm = self.policy().algorithm
+            algorithm = self._algorithm()
             seed = self.seeds[self.restore_for(algorithm, self._config).weights.selection.best_score.argmax()]
         policy = self.policy(seed, options.checkpoint)
         write_submission(policy.algorithm, policy.params, options.out, f"The run in {self.path}")
@@ -154,6 +148,20 @@ class Run:
             hint = f" Its run differs in {', '.join(changed)}." if changed else ""
             raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
         return restored
+
+    def _trained(self) -> Trained:
+        algorithm = self._algorithm()
+        best = self.restore_for(algorithm, self._config).weights.choose("best")
+        return Trained(self.path, algorithm, self._config.env, best)
+
+    def _algorithm(self, env: Env[Any] | None = None) -> Algorithm:
+        env = compose.build_env(self._config.env, {})[0] if env is None else env
+        return compose.build_algorithm(self._config.algo, env, self._config.env.name)
+
+
+def open_trained(path: Path) -> Trained:
+    """The best weights of every seed of a run, as an opponent."""
+    return Run(path)._trained()
 
 
 def load(path: str | os.PathLike[str]) -> Run:

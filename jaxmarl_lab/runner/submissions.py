@@ -15,8 +15,8 @@ from jaxmarl_lab.runner.bundle import WEIGHTS, bundle
 from jaxmarl_lab.runner.files import write_text
 
 
-def write_submission(algorithm: Algorithm, params: Any, folder: Path, what: str) -> None:
-    """Into a new or empty folder, from one seed's `params`. `what` names the policy in an error."""
+def write_submission(algorithm: Algorithm, params: Any, folder: Path, what: str) -> Path:
+    """Into a new or empty folder, from one seed's `params`; returns the program. `what` opens an error's message."""
     try:
         if not isinstance(algorithm.env, Exports):
             raise InputError("its env has no competition to enter; curling has")
@@ -35,11 +35,10 @@ def write_submission(algorithm: Algorithm, params: Any, folder: Path, what: str)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+    return folder / submission.file_name
 
 
 def referee(env_name: str) -> Any:
-    """The function that plays this env's submissions; None if it has none."""
-    if (target := registry.ENVS[env_name].referee) is None:
-        return None
-    module, _, name = target.partition(":")
+    """The function that plays this env's submissions."""
+    module, _, name = str(registry.ENVS[env_name].referee).partition(":")
     return getattr(import_module(module), name)

@@ -32,6 +32,7 @@ def summarise(
     selection: Selection | None = None,
     timing: Mapping[str, float] | None = None,
     opponent: str | None = None,
+    simulator: str | None = None,
 ) -> Summary:
     """Sum up `results`, and play the `references` on the same test episodes."""
     episodes = next(iter(results.values())).shape[1]
@@ -49,7 +50,7 @@ def summarise(
         "format": FORMAT,
         "algo": algo,
         "env": env_part.name,
-        "simulator": env.spec.simulator,
+        "simulator": simulator or env.spec.simulator,
         "seeds": seeds,
         "episodes": episodes,
         "checkpoint": checkpoint,

@@ -1,0 +1,1 @@
+"""Playing submissions to the curling competition. Their processes import this package, and must not import JAX."""

@@ -1,0 +1,220 @@
+"""The options of curling, its throw controller, and its envs."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import jaxmarl_lab
+from envs_native import InputError, check_env
+from envs_native.curling import features, new_game, pilot, raster, rules, sheet, sight, tick
+from envs_native.curling.look import look
+from jaxmarl_lab.trees import take
+
+KEY = jax.random.key(0)
+seeds, units = st.integers(0, 2**31 - 1), st.floats(-1, 1)
+
+
+def sheet_of(seed, count=7, spread=75):
+    """A game whose last stone is on the spawn, with `count` others that do not overlap, some of them touching."""
+    random, places = np.random.default_rng(seed), []
+    while len(places) < count:
+        place, angle = random.normal(sheet.BUTTON, spread), random.uniform(0, 7)
+        if places and random.random() < 0.3:
+            place = places[-1] + 30.1 * np.array([np.cos(angle), np.sin(angle)])
+        if abs(place[0] - 300) < 134 and place[1] > 340 and all(np.hypot(*(place - p)) > 30 for p in places):
+            places.append(place)
+    position = np.zeros((8, 2), np.float32)
+    position[: count + 1] = [*places, sheet.SPAWN]
+    owner = np.where(np.arange(8) <= count, np.arange(8) % 2, -1).astype(np.int32)
+    return new_game()._replace(position=position, owner=owner, team=owner[count])
+
+
+@cache
+def env_for(**settings):
+    return jaxmarl_lab.make_env("curling", **settings)
+
+
+@cache
+def player(env, purple, green):
+    """A jitted function from a key to the states and timesteps of a game between two baselines."""
+
+    def play(key):
+        def step(now, key):
+            actions = [env.baselines()[name](key, *now)[team] for team, name in enumerate((purple, green))]
+            return env.step(jax.random.fold_in(key, 7), now[0], jnp.stack(actions)), now
+
+        return jax.lax.scan(step, env.reset(key), jax.random.split(key, env.spec.max_steps + 1))[1]
+
+    return jax.jit(play)
+
+
+@jax.jit
+def roll_both_ways(game, noise):
+    def step(game, noise):
+        going = ((game.velocity**2).sum(-1) >= sheet.REST).any()
+        moved = rules.move(game, jnp.zeros(2), noise, False)
+        return rules.choose(going, moved, game), going * moved.contacts
+
+    stepped, contacts = jax.lax.scan(step, game, noise)
+    return rules.roll(game, noise), stepped._replace(contacts=contacts.sum(0))
+
+
+@given(seeds, st.floats(20, 900), st.floats(0.3, 2.8))
+def test_a_roll_from_contact_to_contact_is_the_roll_tick_by_tick(seed, speed, angle):
+    with jax.enable_x64():
+        game, velocity = sheet_of(seed, spread=110), np.zeros((8, 2))
+        velocity[7] = speed * np.cos(angle), speed * np.sin(angle)
+        game = game._replace(position=np.float64(game.position), velocity=velocity, released=np.True_)
+        at_once, stepped = roll_both_ways(game, np.random.default_rng(seed).uniform(-1, 1, sheet.LONGEST_ROLL))
+        np.testing.assert_allclose(at_once.position, stepped.position, atol=1e-6)
+        np.testing.assert_allclose(at_once.velocity, stepped.velocity, atol=1e-6)
+        assert (at_once.tick, at_once.contacts.tolist()) == (stepped.tick, stepped.contacts.tolist())
+
+
+@jax.jit
+def deliver(throw):
+    """The controls of a throw on an empty sheet, and the game when its stone has stopped."""
+    controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_throw(throw), jnp.arange(sheet.DECISIONS))
+
+    def step(game, control):
+        return rules.choose(game.released, game, rules.move(game, control, jnp.zeros(()), False)), None
+
+    return controls, rules.roll(jax.lax.scan(step, new_game(), controls)[0], jnp.zeros(sheet.LONGEST_ROLL))
+
+
+@given(st.tuples(units, units, units), units, units)
+def test_every_action_is_delivered_within_the_limits(action, x, y):
+    controls, game = deliver(features.to_throw(jnp.array(action), jnp.array([135 * x, 150 * y])))
+    assert (controls >= np.array([-100, -30])).all() and (controls <= np.array([200, 30])).all()
+    assert game.released and not game.jumps.any()
+
+
+@given(units, units, units)
+def test_a_draw_stops_where_it_is_aimed(x, y, slope):
+    game = deliver(pilot.Throw(*jnp.array([100 * x, 100 * y, 0.6 * slope, 100 * y])))[1]
+    np.testing.assert_allclose(game.place, [300 + 100 * x, 500 + 100 * y], atol=0.8)  # it has 0.6 left to creep
+
+
+@jax.jit
+def look_with_rasters(game):
+    def step(game, control):
+        game = tick(game, control, 0.0)
+        return game, raster(game)
+
+    controls = pilot.COURSE[: pilot.LOOK_TICKS, :, 0]
+    return look(game)[1:], jax.lax.scan(step, game, controls)[1][-len(pilot.LOOK_HEADINGS) :]
+
+
+@given(seeds, st.integers(0, 7))
+def test_the_look_reports_what_its_rasters_show(seed, count):
+    game = sheet_of(seed, count)
+    seen, rasters = jax.device_get(look_with_rasters(game))
+    found = sight.locate(rasters)
+    for team in (0, 1):
+        told, shown = (position[owner == team] for position, owner in (seen, found))
+        assert len(told) == len(shown)
+        assert all(np.linalg.norm(shown - place, axis=-1).min() < 0.7 for place in told)
+    in_house = np.linalg.norm(game.position - sheet.BUTTON, axis=-1) < 85
+    np.testing.assert_allclose(seen[0][in_house], game.position[in_house], atol=2.5)
+
+
+def test_stone_features_put_each_teams_nearest_first():
+    position = np.array(sheet.BUTTON) + np.array([[0, 120], [60, 0], [0, -30], [0, 0], *[[9, 9]] * 4])
+    rows = features.stone_features(position, np.array([0, 1, 0, -1, -1, -1, -1, -1]), 1).reshape(8, 5)
+    expected = np.zeros((8, 5))
+    expected[[0, 4, 5]] = [1, 1, 0, 1, 0], [1, 0, -0.5, 0.5, 1], [1, 0, 2, 2, 0]
+    np.testing.assert_allclose(rows, expected)
+
+
+@pytest.mark.parametrize("close_jump", [False, True])
+def test_a_jump_is_counted_and_can_be_closed(close_jump):
+    game = new_game()
+    game = game._replace(position=game.position.at[0, 1].set(334), velocity=game.velocity.at[0, 1].set(320))
+    after = jax.jit(tick, static_argnames="close_jump")(game, jnp.zeros(2), 0.0, close_jump=close_jump)
+    assert (after.released, after.jumps.tolist()) == (close_jump, [1, 0])
+
+
+def test_the_first_ends_reward_can_go_to_the_scorer():
+    game = sheet_of(0, 2)._replace(throws_left=jnp.zeros(2, jnp.int32), owner=jnp.array([0, 0, 0, *[-1] * 5]))
+    finish = jax.jit(rules.finish_throw, static_argnums=1)
+    assert finish(game, False).reward.tolist() == [0, 10]
+    assert (finish(game, True).reward.tolist(), finish(game, True).score.tolist()) == ([10, 0], [2, 0])
+
+
+def test_actions_are_clipped_and_nan_does_nothing():
+    step = jax.jit(jax.vmap(tick, (None, 0, None)))
+    games = step(new_game(), jnp.array([[999, 0], [np.nan, -999], [10, np.nan]]), 0.0)
+    np.testing.assert_allclose(games.velocity[:, 0], [[0, 20], [0, 0], [0, 1]], atol=1e-5)
+    assert games.heading.tolist() == [90, 60, 90]
+    assert features.from_table(jnp.array([0, 7, 35])).T.tolist() == [[-100, -30], [-40, -18], [200, 30]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"reward": "shaped"},
+        {"actions": "table", "observation": "state", "reward": "competition"},
+        {"control": "throw"},
+        {"control": "throw", "observation": "state"},
+    ],
+)
+def test_it_follows_the_interface(settings):
+    check_env(env_for(**settings))
+
+
+@pytest.mark.parametrize("setting", [{"actions": "table"}, {"reward": "shaped"}])
+def test_what_needs_ticks_is_refused_for_throws(setting):
+    with pytest.raises(InputError, match=r"needs env\.control=tick"):
+        env_for(control="throw", **setting)
+
+
+def test_each_team_is_shown_only_what_the_competition_shows():
+    states, steps = jax.device_get(player(env_for(), "random", "skip")(KEY))
+    game, ticks = states.game, np.flatnonzero(~states.game.done)
+    pictures = np.asarray(jax.jit(jax.vmap(raster))(game))
+    for age in range(4):
+        shown = steps.obs.image[ticks, game.team[ticks], ..., 3 - age]
+        np.testing.assert_array_equal(shown, pictures[ticks - np.minimum(age, game.tick[ticks])])
+    assert (steps.obs.image[ticks, 1 - game.team[ticks]] == -1).all()
+    assert not steps.obs.features[~steps.acting][:, 16:].any()
+    np.testing.assert_array_equal(steps.acting.any(-1), ~game.released & ~game.done)
+    first = slice(np.argmax(game.released | (game.tick == 100)))  # it meets walls, and no stone
+    assert game.contacts[first].any()
+    np.testing.assert_allclose(states.reckoning.position[first], game.position[first, 0], atol=1e-2)
+    lead = game.score[-1, 0] - game.score[-1, 1]
+    assert lead < 0
+    assert steps.reward.sum(0).tolist() == [0.25 * lead - 1, 1 - 0.25 * lead]
+
+
+def test_a_throw_is_its_ticks_and_can_be_drawn(tmp_path):
+    env = env_for(control="throw")
+    states = jax.device_get(player(env, "skip", "random")(KEY)[0])
+    games = env.ticks(states)
+    starts = np.flatnonzero(games.tick == 0)
+    assert len(starts) == 16 and np.abs(np.diff(games.heading[starts[1] : starts[1] + 9])).min() > 0
+    rested, following = games.position[starts[1:] - 1], games.position[starts[1:]]
+    lying = (games.owner[starts[1:]] >= 0) & ~jax.vmap(lambda game: game.current)(take(games, starts[1:]))
+    np.testing.assert_allclose(rested[lying], following[lying], atol=0.2)
+    env.render(states, tmp_path / "throws.png", "$a title$")
+    assert len(Image.open(tmp_path / "throws.png").getcolors(10**6)) > 50
+
+
+@pytest.mark.slow
+def test_the_baselines_are_the_same_players_under_every_control(tmp_path):
+    envs = env_for(control="throw"), env_for(), env_for(actions="table")
+    for purple, green, throws in (("push", "push", 3), ("skip", "push", 2)):
+        lies = []
+        for env in envs:
+            game = jax.device_get(player(env, purple, green)(KEY)[0].game)
+            lies.append(game.position[np.flatnonzero(game.tick == 0)[throws]])
+        np.testing.assert_allclose(lies[1:], [lies[0]] * 2, atol=6)  # only the noise of the roll differs
+    states = jax.device_get(player(envs[1], "skip", "push")(KEY)[0])
+    envs[1].render(take(states, slice(30)), tmp_path / "game.gif")
+    assert Image.open(tmp_path / "game.gif").n_frames > 20
