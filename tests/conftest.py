@@ -13,6 +13,7 @@ settings.load_profile("quick")
 # Tests spend their time compiling, not running.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_default_matmul_precision", "highest")
+jax.config.update("jax_num_cpu_devices", 2)
 
 
 @pytest.fixture(scope="session", autouse=True)

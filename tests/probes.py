@@ -192,3 +192,35 @@ class Casualty(Probe):
 
     def step(self, key, state, action):
         return state + 1, timestep([[self.junk], [0.0]], 1.0, terminated=jnp.array([True, False]), truncated=state >= 2)
+
+
+class Outguess(Probe):
+    """One agent against two. Twice, each sees a cue and earns 1 for naming it; the pair is paid its mean."""
+
+    spec = EnvSpec(3, (1,), Discrete(2), max_steps=2, min_steps=2, teams=(1, 0, 1), pooling="mean")
+
+    def _show(self, key, time, reward):
+        cues = jax.random.bernoulli(key, shape=(3,))
+        return (time, cues), timestep((2.0 * cues - 1)[:, None], reward, terminated=time >= 2)
+
+    def reset(self, key):
+        return self._show(key, jnp.int32(0), 0.0)
+
+    def step(self, key, state, action):
+        return self._show(key, state[0] + 1, action == state[1])
+
+
+class Spot(Probe):
+    """Name the half of an image that holds the spot."""
+
+    spec = EnvSpec(1, (1,), Discrete(2), max_steps=1, image=(7, 8, 2))
+
+    def reset(self, key):
+        row, column = jax.random.randint(key, (2,), 0, jnp.array([7, 8]))
+        shown = timestep([[0.0]], 0.0)
+        image = jnp.zeros((1, 7, 8, 2), jnp.int8).at[0, row, column, 1].set(1)
+        return (column // 4, image), shown._replace(obs=shown.obs._replace(image=image))
+
+    def step(self, key, state, action):
+        shown = timestep([[0.0]], action == state[0], terminated=True)
+        return state, shown._replace(obs=shown.obs._replace(image=state[1]))

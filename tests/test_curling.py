@@ -193,6 +193,7 @@ def test_each_team_is_shown_only_what_the_competition_shows():
     assert steps.reward.sum(0).tolist() == [0.25 * lead - 1, 1 - 0.25 * lead]
 
 
+@pytest.mark.slow
 def test_a_throw_is_its_ticks_and_can_be_drawn(tmp_path):
     env = env_for(control="throw")
     states = jax.device_get(player(env, "skip", "random")(KEY)[0])

@@ -151,6 +151,12 @@ def test_continuous_actions_find_the_best_setting(name):
     assert mean_return(algorithm, learn(algorithm)[0].params) > -0.1
 
 
+@pytest.mark.parametrize("name", all_but_these_slow(["ippo", "iql"], "ippo"))
+def test_convolutions_find_the_spot(name):
+    algorithm = build(name, probes.Spot(), network="mlp", lr=0.003)
+    assert mean_return(algorithm, learn(algorithm)[0].params) == 1
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["iql", "ippo"])
 def test_two_teams_that_take_turns_each_learn_from_their_own_reward(name):

@@ -7,17 +7,37 @@ algo:
   hidden: 128
   head_layers: 1
   last_action: false
-  num_envs: 512
-  rollout_steps: 17
+  num_envs: 256
+  rollout_steps: 17  # a game and its reset
   epochs: 3
-  minibatches: 4
   gamma: 1.0
   td_lambda: 0.7
   waiting_lambda: 0.5
   entropy_weight: 0.0
   value_clip: null
-  lr: 1e-3
+  lr: 7e-4
+  lr_decay: 0.05
   learner_share: 0.5
-steps: 5e6
+  pool_size: 20
+steps: 3.6e6
 validation_episodes: 128
 episodes: 512
+when:
+  env.control=tick:
+    algo:
+      network: gru
+      hidden: 64
+      head_layers: 0
+      last_action: true
+      num_envs: 64
+      rollout_steps: 256
+      epochs: 2
+      gamma: 0.999
+      td_lambda: 0.98
+      waiting_lambda: 1.0
+      actions: sampled
+    steps: 5e6
+    eval_every: 1e6
+    validation_episodes: 32
+    episodes: 128
+    snapshots: 4

@@ -20,7 +20,7 @@ def describe(ppo: PPO, params: Any) -> Portable:
         moments = params["moments"]["features"]
         weights |= {"mean": moments.mean, "deviation": moments.deviation}
     if isinstance(spec.action, Box):
-        weights["log_std"] = params["log_std"]
+        weights["log_std"] = ppo.log_std(params)
     settings = {
         "box": [spec.action.low, spec.action.high] if isinstance(spec.action, Box) else None,
         "outputs": ppo.network.outputs,

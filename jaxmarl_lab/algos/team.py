@@ -81,8 +81,13 @@ class TeamAlgorithm(Algorithm):
     def stochastic(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
         """The `policy` of a learner whose head gives logits, or with continuous actions the mean."""
         if view.available is None:
-            return Gaussian(head, jnp.broadcast_to(params["log_std"], head.shape))
+            return Gaussian(head, jnp.broadcast_to(self.log_std(params), head.shape))
         return Categorical.of(head, view.available, epsilon)
+
+    def log_std(self, params: Any) -> Array:
+        """The floor is added and not clipped to, so that the gradient never stops."""
+        floor = self.config.min_std
+        return jnp.log(floor + jnp.exp(params["log_std"])) if floor else params["log_std"]
 
     def agent_params(self, key: Array) -> dict[str, Any]:
         """Fresh weights of all that acts."""

@@ -35,6 +35,8 @@ class TeamConfig(AlgorithmConfig):
     """Tell a shared network which agent it serves, unless the env is anonymous."""
     last_action: bool = True
     """Show each agent its previous action."""
+    min_std: float = Field(0.0, ge=0, le=0.5)
+    """With continuous actions, a floor under the policy's deviation, in units in which the env's range is ±1."""
     actions: Literal["greedy", "sampled"] = "greedy"
     """How evaluation chooses: the best action, or as at the end of training."""
 

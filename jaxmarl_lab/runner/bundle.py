@@ -3,7 +3,6 @@
 import ast
 import inspect
 import pprint
-from collections.abc import Iterable
 from importlib import import_module
 
 from envs_native.api import Submission
@@ -19,11 +18,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-jnp = np  # the library runs the same code on jax.numpy'''
-CLOSING = """with np.load(Path(__file__).resolve().parent / "{weights}") as stored:
-    WEIGHTS = dict(stored)
 
-{entry} = Entrant(lambda: Network(WEIGHTS, NETWORK), ENV)
+class _ThisFile:
+    def __getattr__(self, name):
+        return globals()[name]
+
+
+# In the library, the parts below are modules of these names, and run on jax.numpy.
+{modules} = _ThisFile()
+jnp = np'''
+CLOSING = """with np.load(Path(__file__).resolve().parent / "{weights}") as file:
+    STORED = dict(file)
+
+{entry} = Entrant(lambda: Network(STORED, NETWORK), ENV)
 """
 
 
@@ -31,26 +38,17 @@ def bundle(submission: Submission, policy: Portable) -> str:
     modules = [*submission.modules, policy.module]
     tables = {"ENV": submission.settings, "NETWORK": policy.settings}
     parts = [
-        OPENING.format(weights=WEIGHTS),
-        *(_inline(name, [other.rpartition(".")[2] for other in modules]) for name in modules),
+        OPENING.format(weights=WEIGHTS, modules=" = ".join(name.rpartition(".")[2] for name in modules)),
+        *map(_after_imports, modules),
         "\n".join(f"{name} = {pprint.pformat(dict(table))}" for name, table in tables.items()),
         CLOSING.format(weights=WEIGHTS, entry=submission.entry),
     ]
     return "\n\n\n".join(parts)
 
 
-def _inline(module: str, siblings: Iterable[str]) -> str:
-    """A module's source after its imports, with `sibling.name` shortened to `name`."""
+def _after_imports(module: str) -> str:
     source = inspect.getsource(import_module(module))
-    tree, lines = ast.parse(source), [line.encode() for line in source.splitlines()]  # columns count bytes
-    prefixes = [
-        node.value
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in siblings
-    ]
-    for name in sorted(prefixes, key=lambda name: -name.col_offset):
-        line = lines[name.lineno - 1]
-        lines[name.lineno - 1] = line[: name.col_offset] + line[name.col_offset + len(name.id) + 1 :]
+    tree = ast.parse(source)
     opening = [tree.body[0], *(node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom))]
-    body = b"\n".join(lines[opening[-1].end_lineno :]).decode().strip()
+    body = "\n".join(source.splitlines()[opening[-1].end_lineno :]).strip()
     return f"# {str(ast.get_docstring(tree)).splitlines()[0]}\n\n{body}"
