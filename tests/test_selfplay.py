@@ -56,7 +56,11 @@ def tenure_step():
 def test_a_promotion_needs_more_than_110_wins_in_the_last_200_games(scores, promoted):
     pool, step = tenure_step()
     pool, choice = step(pool, scores)
-    assert (choice.due, pool.games, pool.tenure.max()) == (promoted, len(scores) * (1 - promoted), len(scores) * promoted)
+    assert (choice.due, pool.games, pool.tenure.max()) == (
+        promoted,
+        len(scores) * (1 - promoted),
+        len(scores) * promoted,
+    )
 
 
 @given(st.lists(st.tuples(st.integers(200, 204), st.booleans()), min_size=6, max_size=20))
@@ -127,7 +131,9 @@ def test_a_game_is_played_against_one_opponent_from_start_to_end():
     "build",
     [
         lambda: SelfPlay(SelfPlayConfig(**SMALL, opponents="tenure", window=10, promotion=0.1), probes.Outguess()),
-        lambda: PPO(PPOConfig(**SMALL | {"network": "gru"}, normalise_observations=True), jaxmarl_lab.make_env("m_step")),
+        lambda: PPO(
+            PPOConfig(**SMALL | {"network": "gru"}, normalise_observations=True), jaxmarl_lab.make_env("m_step")
+        ),
     ],
     ids=["selfplay", "ippo"],
 )

@@ -90,7 +90,12 @@ def test_a_submission_needs_only_numpy_and_old_syntax(tmp_path):
     program = write_submission(*shaken({"control": "throw"}), tmp_path / "out", "")
     tree = ast.parse(program.read_text("utf-8"), feature_version=(3, 7))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
-    assert {getattr(node, "module", node.names[0].name) for node in imports} == {"__future__", "pathlib", "typing", "numpy"}
+    assert {getattr(node, "module", node.names[0].name) for node in imports} == {
+        "__future__",
+        "pathlib",
+        "typing",
+        "numpy",
+    }
     names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     statements = [*tree.body, *tree.body[-2].body]
     assigned = (target for node in statements if isinstance(node, ast.Assign) for target in node.targets)

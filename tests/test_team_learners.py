@@ -275,6 +275,8 @@ def test_every_algorithm_traces_with_its_presets_on(env):
         config = compose.compose({"algo.name": name, "env.name": env})
         settings = config.env.settings.model_dump_json()
         built[settings] = built.get(settings) or compose.build_env(config.env, {})[0]
+        if name not in compose.algorithms_for(built[settings].spec):  # the table's test covers which these are
+            continue
         algorithm = compose.build_algorithm(config.algo, built[settings], env)
         hyper = algorithm.config.hyper()
         state = jax.eval_shape(lambda: algorithm.init(KEY, algorithm.init_params(KEY), hyper))  # noqa: B023

@@ -19,7 +19,7 @@ class Range:
     """As much of a gym Box as the competition promises."""
 
     def __init__(self, low: float, high: float) -> None:
-        self.low, self.high, self.shape = np.float32([low]), np.float32([high]), (1,)
+        self.low, self.high, self.shape = np.array([low], np.float32), np.array([high], np.float32), (1,)
 
     def sample(self) -> np.ndarray:
         return np.random.uniform(self.low, self.high).astype(np.float32)

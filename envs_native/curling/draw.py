@@ -24,9 +24,12 @@ def draw_game(games: Game, path: Path, title: str) -> None:
     final = f"{title}\npurple {games.score[-1, 0]}, green {games.score[-1, 1]}"
     if path.suffix.lower() == ".png":
         figure = Figure(figsize=(13, 7.9), layout="constrained")
-        figure.suptitle(f"{final}. The player named first is purple. A row is an end, and an arrow a stone further down.", parse_math=False)
+        figure.suptitle(
+            f"{final}. The player named first is purple. A row is an end, and an arrow a stone further down.",
+            parse_math=False,
+        )
         for axes, start, end in zip(figure.subplots(2, STONES).flat, starts, ends, strict=False):
-            _Sheet(axes).show(games, start, end)
+            _Sheet(axes).show(games, int(start), int(end))
             axes.set_title(NAMES[games.team[start]] + ", forfeited" * (not games.released[end]), fontsize=9)
         save_episode(figure, lambda step, moving: None, 0, path)
         return

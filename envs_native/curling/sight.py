@@ -30,7 +30,8 @@ def _discs(points: np.ndarray) -> np.ndarray:
     """Cover the points with discs, the fullest first, and give the mean of the points that are nearest to each."""
     steps = np.arange(-sheet.RADIUS, sheet.RADIUS + 1)
     around = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
-    left, centres = points, []
+    left = points
+    centres: list[np.ndarray] = []
     while len(left) and len(centres) < sheet.STONES_PER_TEAM:
         # The outermost point lies on the rim of its stone, so a disc that holds it cannot straddle two.
         rim = left[np.linalg.norm(left - left.mean(0), axis=-1).argmax()]

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +71,7 @@ class Logs:
         self._events[seed].flush()
 
 
-def as_csv(rows: list[Row], header: bool = True) -> str:
+def as_csv(rows: Sequence[Row], header: bool = True) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     if header and rows:
