@@ -78,9 +78,9 @@ def test_a_roll_from_contact_to_contact_is_the_roll_tick_by_tick(seed, speed, an
 
 
 @jax.jit
-def deliver(throw):
+def deliver(throw, lookout=pilot.FAR):
     """The controls of a throw on an empty sheet, and the game when its stone has stopped."""
-    controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_throw(throw), jnp.arange(sheet.DECISIONS))
+    controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_throw(throw, lookout), jnp.arange(sheet.DECISIONS))
 
     def step(game, control):
         return rules.choose(game.released, game, rules.move(game, control, jnp.zeros(()), False)), None
@@ -88,9 +88,9 @@ def deliver(throw):
     return controls, rules.roll(jax.lax.scan(step, new_game(), controls)[0], jnp.zeros(sheet.LONGEST_ROLL))
 
 
-@given(st.tuples(units, units, units), units, units)
-def test_every_action_is_delivered_within_the_limits(action, x, y):
-    controls, game = deliver(features.to_throw(jnp.array(action), jnp.array([135 * x, 150 * y])))
+@given(st.tuples(units, units, units), units, units, st.sampled_from([pilot.NEAR, pilot.FAR]))
+def test_every_action_is_delivered_within_the_limits(action, x, y, lookout):
+    controls, game = deliver(features.to_throw(jnp.array(action), jnp.array([135 * x, 170 * y])), lookout)
     assert (controls >= np.array([-100, -30])).all() and (controls <= np.array([200, 30])).all()
     assert game.released and not game.jumps.any()
 
@@ -107,21 +107,32 @@ def look_with_rasters(game):
         game = tick(game, control, 0.0)
         return game, raster(game)
 
-    controls = pilot.COURSE[: pilot.LOOK_TICKS, :, 0]
-    return look(game)[1:], jax.lax.scan(step, game, controls)[1][-len(pilot.LOOK_HEADINGS) :]
+    seen = look(game)
+    controls = jnp.asarray(pilot.COURSE[: pilot.LOOK_TICKS]) @ pilot.plan_look(seen.lookout)
+    return seen, jax.lax.scan(step, game, controls)[1][-len(pilot.LOOK_HEADINGS) :]
 
 
 @given(seeds, st.integers(0, 7))
 def test_the_look_reports_what_its_rasters_show(seed, count):
     game = sheet_of(seed, count)
     seen, rasters = jax.device_get(look_with_rasters(game))
-    found = sight.locate(rasters)
+    found = sight.locate(rasters, seen.lookout)
+    np.testing.assert_allclose(seen.game.place, [300, seen.lookout], atol=0.01)  # so it touched nothing
     for team in (0, 1):
-        told, shown = (position[owner == team] for position, owner in (seen, found))
+        told, shown = (position[owner == team] for position, owner in (seen[2:], found))
         assert len(told) == len(shown)
         assert all(np.linalg.norm(shown - place, axis=-1).min() < 0.7 for place in told)
     in_house = np.linalg.norm(game.position - sheet.BUTTON, axis=-1) < 85
-    np.testing.assert_allclose(seen[0][in_house], game.position[in_house], atol=2.5)
+    np.testing.assert_allclose(seen.position[in_house], game.position[in_house], atol=2.5)
+
+
+@given(units, st.floats(335, 366))
+def test_the_look_stops_short_of_a_stone_in_its_way(x, y):
+    game = sheet_of(0, 1)
+    game.position[0] = 300 + 30 * x, y
+    assert look_with_rasters(game)[0].lookout == pilot.NEAR
+    game.position[0] += 80
+    assert look_with_rasters(game)[0].lookout == pilot.FAR
 
 
 def test_stone_features_put_each_teams_nearest_first():

@@ -13,7 +13,7 @@ import pytest
 
 import jaxmarl_lab
 from bridges.curling import referee
-from envs_native.curling import features, pilot, raster
+from envs_native.curling import by_throw, features, pilot, raster
 from jaxmarl_lab import InputError, evaluate, export
 from jaxmarl_lab.algos.selfplay import SelfPlay
 from jaxmarl_lab.algos.selfplay_config import SelfPlayConfig
@@ -80,7 +80,7 @@ def test_a_policy_of_throws_acts_as_in_jax(tmp_path):
     games = algorithm.env.ticks(states)
     said = answers(write_submission(algorithm, params, tmp_path / "out", ""), games)
     throw = np.cumsum(games.tick == 0) - 1
-    plans = jax.vmap(lambda action, mark: pilot.plan_throw(features.to_throw(action, mark)))(chosen, states.mark)
+    plans = jax.vmap(by_throw.plan)(states.look, chosen)
     expected = jax.vmap(pilot.steer)(plans[throw], jnp.asarray(games.tick))
     assert throw[-1] == 15 and np.ptp(chosen, axis=0).min() > 0.01
     np.testing.assert_allclose(said[~games.released], expected[~games.released], atol=0.5)

@@ -15,10 +15,10 @@ algo:
   waiting_lambda: 0.5
   entropy_weight: 0.0
   value_clip: null
-  lr: 7e-4
+  lr: 1e-3
   lr_decay: 0.05
   learner_share: 0.5
-  pool_size: 20
+  pool_size: 10
 steps: 3.6e6
 validation_episodes: 128
 episodes: 512

@@ -2,11 +2,10 @@
 algo:
   hidden: 192
   num_envs: 512
-  lr: 5e-4
-  entropy_weight: 0.003
-  pool_size: 40
+  lr: 7e-4
+  pool_size: 20
   snapshots: 40
-steps: 15e6
+steps: 14e6
 validation_episodes: 256
 when:
   env.control=tick:

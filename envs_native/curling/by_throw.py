@@ -12,7 +12,7 @@ from envs_native.api import Baseline, Box, TimeStep
 from envs_native.curling import features, pilot, players, rewards, rules
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig
-from envs_native.curling.look import look
+from envs_native.curling.look import Look, look
 from envs_native.curling.rules import Game, choose
 from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
 
@@ -22,10 +22,17 @@ AT_RANDOM, PUSHED = -np.inf, np.inf
 
 class ThrowState(NamedTuple):
     game: Game  # with a fresh stone on the spawn
-    at_lookout: Game  # the same, after the look
-    mark: Array  # [2] as the look showed it
+    look: Look
     tremor: Array  # the skip's
     last_throw: tuple[Array, Array]  # its key's data and its action, from which a picture can replay it
+
+
+def mark(seen: Look) -> Array:
+    return features.mark(seen.position, seen.owner, seen.game.team)
+
+
+def plan(seen: Look, action: Array) -> Array:
+    return pilot.plan_throw(features.to_throw(jnp.nan_to_num(action), mark(seen)), seen.lookout)
 
 
 class CurlingByThrow(CurlingBase):
@@ -39,7 +46,7 @@ class CurlingByThrow(CurlingBase):
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
         before, action = state.game, jnp.asarray(action, float)[state.game.team]
-        controls, noise = self._inputs(key, action, state.mark)
+        controls, noise = self._inputs(key, action, state.look)
 
         def held(game: Game) -> Array:
             return ~game.released & (game.tick < DECISIONS)
@@ -47,7 +54,7 @@ class CurlingByThrow(CurlingBase):
         def move(game: Game) -> Game:
             return rules.move(game, controls[game.tick], jnp.zeros(()), self.config.close_jump)
 
-        game = jax.lax.while_loop(held, move, choose(jnp.isinf(action[2]), before, state.at_lookout))
+        game = jax.lax.while_loop(held, move, choose(jnp.isinf(action[2]), before, state.look.game))
         game = rules.finish_throw(rules.roll(game, noise), self.config.fair_end_reward)
         game = choose(before.done, before._replace(reward=jnp.zeros(2)), game)
         last_throw = jax.random.key_data(key), action
@@ -55,7 +62,7 @@ class CurlingByThrow(CurlingBase):
 
     def baselines(self) -> Mapping[str, Baseline]:
         def skip(key: Array, state: ThrowState, timestep: TimeStep) -> Array:
-            return jnp.tile(features.from_throw(players.skip_throw(state.game, state.tremor), state.mark), (2, 1))
+            return jnp.tile(features.from_throw(players.skip_throw(state.game, state.tremor), mark(state.look)), (2, 1))
 
         return {
             "random": lambda key, state, timestep: jnp.full((2, 3), AT_RANDOM, float),
@@ -65,7 +72,7 @@ class CurlingByThrow(CurlingBase):
 
     def ticks(self, states: ThrowState) -> Game:
         throws = (
-            *jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.mark)),
+            *jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.look)),
             *(part[1:] for part in states.last_throw),
         )
         games, begun = jax.device_get(jax.jit(jax.vmap(self._replay))(*throws))
@@ -75,26 +82,24 @@ class CurlingByThrow(CurlingBase):
         stones = features.stone_features(game.position, jnp.where(game.current, -1, game.owner), team)
         return jnp.concatenate([features.board_features(board(game), team), stones])
 
-    def _inputs(self, key: Array, action: Array, mark: Array) -> tuple[Array, Array]:
+    def _inputs(self, key: Array, action: Array, seen: Look) -> tuple[Array, Array]:
         """The force and turn on each tick for which the stone may be held, and the noise of each that it may roll."""
         draws = jax.random.uniform(key, (2 * DECISIONS + LONGEST_ROLL,), minval=-1.0)
         at_random = jax.vmap(features.from_box)(draws[LONGEST_ROLL:].reshape(DECISIONS, 2))
-        plan = pilot.plan_throw(features.to_throw(jnp.nan_to_num(action), mark))
-        planned = (plan @ pilot.COURSE.reshape(-1, len(plan)).T).reshape(DECISIONS, 2)
+        planned = (plan(seen, action) @ pilot.COURSE.reshape(2 * DECISIONS, -1).T).reshape(DECISIONS, 2)
         scripted = jnp.where(action[2] == PUSHED, jnp.array(players.PUSH), at_random)
         return jnp.where(jnp.isinf(action[2]), scripted, planned), draws[:LONGEST_ROLL]
 
     def _look(
         self, game: Game, tremor: Array, last_throw: tuple[Array, Array], reward: Array
     ) -> tuple[ThrowState, TimeStep]:
-        at_lookout, position, owner = look(game)
-        seen = features.stone_features(position, owner, game.team)
-        state = ThrowState(game, at_lookout, features.mark(position, owner, game.team), tremor, last_throw)
-        return state, self.timestep(game, reward, seen)
+        seen = look(game)
+        stones = features.stone_features(seen.position, seen.owner, game.team)
+        return ThrowState(game, seen, tremor, last_throw), self.timestep(game, reward, stones)
 
-    def _replay(self, game: Game, mark: Array, key_data: Array, action: Array) -> tuple[Game, Array]:
+    def _replay(self, game: Game, seen: Look, key_data: Array, action: Array) -> tuple[Game, Array]:
         """One throw by `rules.tick`: the game before each tick, and whether that tick belongs to the throw."""
-        controls, noise = self._inputs(jax.random.wrap_key_data(key_data), action, mark)
+        controls, noise = self._inputs(jax.random.wrap_key_data(key_data), action, seen)
 
         def one_tick(loop: tuple[Game, Array, Array], _: None) -> tuple[tuple[Game, Array, Array], tuple[Game, Array]]:
             game, rolled, going = loop

@@ -27,7 +27,8 @@ class Entrant:
             self._network = self._new_network()
         if throw != self._throw:
             self._throw, self._tick, self._reckoning = throw, 0, features.start_reckoning()
-            self._rasters, self._plan = [raster] * len(pilot.LOOK_HEADINGS), jnp.eye(5)[0]
+            self._lookout = pilot.choose_lookout(jnp.asarray(raster))
+            self._rasters, self._plan = [raster] * len(pilot.LOOK_HEADINGS), pilot.plan_look(self._lookout)
         self._rasters = [*self._rasters[1:], raster]
         decide = self._by_throw if self._settings["control"] == "throw" else self._by_tick
         force, turn = np.clip(
@@ -47,8 +48,8 @@ class Entrant:
     def _by_throw(self, board: features.Board, team: int) -> Any:
         throwing = bool(board.team == team)
         if self._tick == (pilot.LOOK_TICKS if throwing else 0):
-            position, owner = (jnp.asarray(part) for part in sight.locate(self._rasters))
+            position, owner = (jnp.asarray(part) for part in sight.locate(self._rasters, float(self._lookout)))
             seen = features.shown(board, jnp.asarray(team), features.stone_features(position, owner, jnp.asarray(team)))
             action, mark = self._network(seen, None, team, throwing), features.mark(position, owner, jnp.asarray(team))
-            self._plan = pilot.plan_throw(features.to_throw(action, mark))
+            self._plan = pilot.plan_throw(features.to_throw(action, mark), self._lookout)
         return pilot.steer(self._plan, jnp.asarray(self._tick))

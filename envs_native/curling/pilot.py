@@ -17,6 +17,7 @@ from envs_native.curling.sheet import (
     HELD_DAMPING,
     LEFT,
     MAX_FORCE,
+    PAINT,
     RADIUS,
     RELEASE_LINE,
     ROLL_DAMPING,
@@ -24,7 +25,8 @@ from envs_native.curling.sheet import (
     SPAWN_HEADING,
 )
 
-LOOKOUT = (SPAWN[0], 304.0)  # as far as a stone can go without touching one that lies on the release band
+NEAR, FAR = 304.0, 334.0  # the y of the look: short of any stone on the release band, or just short of the band
+LANE = slice(10, 20), slice(12, 18)  # where the first raster shows a stone that is in the way to FAR
 LOOK_HEADINGS = (71.0, 79.0, 90.0, 98.0, 105.0)  # uneven, so that each raster's points fall between the others'
 BRINK = RELEASE_LINE - RADIUS - 0.3  # the y of a stone one tick before its release
 
@@ -44,23 +46,23 @@ def _slide(pushing: int, braking: int) -> np.ndarray:
 
 
 def _course() -> np.ndarray:
-    """[ticks, 2, 5]: each tick's force and turn as multiples of (1, first turn, distance, second turn, force)."""
-    course, now = np.zeros((DECISIONS, 2, 5)), 0
+    """[ticks, 2, 6]: each tick's force and turn as multiples of (slide, 1, turn, distance, second turn, force)."""
+    course, now = np.zeros((DECISIONS, 2, 6)), 0
     for channel, term, amounts in (
-        (0, 0, (LOOKOUT[1] - SPAWN[1]) * _slide(8, 13)),
-        (1, 0, np.diff((SPAWN_HEADING, *LOOK_HEADINGS))),
-        (1, 1, np.full(4, 1 / 4)),
-        (0, 2, _slide(17, 15)),
-        (1, 3, np.full(5, 1 / 5)),
+        (0, 0, _slide(9, 15)),
+        (1, 1, np.diff((SPAWN_HEADING, *LOOK_HEADINGS))),
+        (1, 2, np.full(4, 1 / 4)),
+        (0, 3, _slide(19, 14)),
+        (1, 4, np.full(5, 1 / 5)),
     ):
         course[now : now + len(amounts), channel, term] = amounts
         now += len(amounts)
-    course[now:, 0, 4] = 1.0  # to the end, in case a collision has held the stone up
+    course[now:, 0, 5] = 1.0  # to the end, in case a collision has held the stone up
     return course
 
 
 COURSE = _course()
-LOOK_TICKS = int(np.flatnonzero(COURSE[:, 1, 1])[0])
+LOOK_TICKS = int(np.flatnonzero(COURSE[:, 1, 2])[0])
 # For each unit of force: the longest run-up that the sheet has room for, and how far past it the stone comes to rest.
 RUN_UP, _SPEED = _response(np.ones(16)).tolist()
 TRAVEL = DT * _SPEED + (HELD_DAMPING * _SPEED + DT) * DT / (1 - ROLL_DAMPING)
@@ -75,7 +77,17 @@ class Throw(NamedTuple):
     depth: Array  # the y at which the stone would come to rest
 
 
-def plan_throw(throw: Throw) -> Array:
+def choose_lookout(first_raster: Array) -> Array:
+    lane = first_raster[LANE]
+    return jnp.where(((lane == PAINT[0]) | (lane == PAINT[1])).any(), NEAR, FAR)
+
+
+def plan_look(lookout: Array) -> Array:
+    """The terms of `COURSE` as far as they act before `LOOK_TICKS`."""
+    return jnp.array([lookout - SPAWN[1], 1.0, 0.0, 0.0, 0.0, 0.0])
+
+
+def plan_throw(throw: Throw, lookout: Array | float) -> Array:
     """The terms of `COURSE`. The slope is lessened if the run-up would begin in a wall, and the force has its limit."""
     room, brink = BUTTON[0] - LEFT - RADIUS - 1, BRINK - BUTTON[1]
     force = jnp.minimum((throw.depth - brink) / TRAVEL, MAX_FORCE)
@@ -85,13 +97,14 @@ def plan_throw(throw: Throw) -> Array:
     secant = jnp.sqrt(1 + slope * slope)
     force = jnp.minimum(force * secant, MAX_FORCE)
     run = RUN_UP * force / secant
-    x, y = x - slope * (y - brink + run), BRINK - run - LOOKOUT[1]  # from the lookout to where the run-up begins
+    x, y = x - slope * (y - brink + run), BRINK - run - lookout  # from the lookout to where the run-up begins
     sense = jnp.where(y < 0, -1.0, 1.0)  # the stone keeps facing the house
     facing = jnp.degrees(jnp.arctan2(jnp.abs(y), sense * x))
     aim = jnp.degrees(jnp.arctan2(1.0, slope))
-    return jnp.array([1.0, facing - LOOK_HEADINGS[-1], sense * jnp.sqrt(x * x + y * y), aim - facing, force])
+    distance = sense * jnp.sqrt(x * x + y * y)
+    return jnp.array([lookout - SPAWN[1], 1.0, facing - LOOK_HEADINGS[-1], distance, aim - facing, force])
 
 
 def steer(plan: Array, tick: Array) -> Array:
-    """The force and the turn on this tick of a throw. Before `LOOK_TICKS` they are the same for every plan."""
+    """The force and the turn on this tick of a throw."""
     return (jnp.asarray(COURSE)[jnp.minimum(tick, DECISIONS - 1)] * plan).sum(-1)

@@ -10,7 +10,7 @@ from envs_native.curling.rules import Game
 from envs_native.curling.sheet import BUTTON, RADIUS, STONES
 
 PUSH = (30.0, 0.0)
-IN_PLAY, TAKEOUT_DEPTH = 170.0, 450.0  # from the button; the depth is the most that the controller gives
+IN_PLAY, TAKEOUT_DEPTH = 200.0, 450.0  # from the button; the depth is the most that the controller gives
 SLOPES = np.array([0.0, 0.15, -0.15, 0.3, -0.3])  # in order of preference
 DRAW_SPOTS = np.array([[0.0, 0.0], [45.0, -10.0], [-45.0, -10.0], [0.0, -45.0]])  # from the button, likewise
 TREMOR = (2.0, 5.0)  # in line and depth; without it, a match would be one game played many times
@@ -44,5 +44,5 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
 def control(name: str, key: Array, game: Game, tremor: Array) -> Array:
     """A player's force and turn on this tick. `random` is the competition's: any force and any turn."""
     if name == "skip":
-        return pilot.steer(pilot.plan_throw(skip_throw(game, tremor)), game.tick)
+        return pilot.steer(pilot.plan_throw(skip_throw(game, tremor), pilot.NEAR), game.tick)
     return features.from_box(jax.random.uniform(key, (2,), minval=-1.0)) if name == "random" else jnp.array(PUSH)

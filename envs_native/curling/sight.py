@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from envs_native.curling import sheet
-from envs_native.curling.pilot import LOOK_HEADINGS, LOOKOUT
+from envs_native.curling.pilot import LOOK_HEADINGS
 
 GRAIN = 1.0  # a stone may seem this much larger than it is
 
 
-def locate(rasters: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def locate(rasters: Sequence[np.ndarray], lookout: float) -> tuple[np.ndarray, np.ndarray]:
     """The position [8, 2] and the owner [8], or -1, of the stones in a raster for each of `LOOK_HEADINGS`."""
     position, owner = np.zeros((sheet.STONES, 2)), np.full(sheet.STONES, -1)
     for team, paint in enumerate(sheet.PAINT):
@@ -21,7 +21,8 @@ def locate(rasters: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
             points.append(
                 np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)])
             )
-        for slot, centre in enumerate(_discs(np.concatenate(points) + LOOKOUT), team * sheet.STONES_PER_TEAM):
+        centres = _discs(np.concatenate(points) + np.array([sheet.SPAWN[0], lookout]))
+        for slot, centre in enumerate(centres, team * sheet.STONES_PER_TEAM):
             position[slot], owner[slot] = centre, team
     return position, owner
 

@@ -12,7 +12,7 @@ from jaxmarl_lab.networks.agents import Kind
 class SelfPlayConfig(PPOConfig):
     network: Kind = "gru"
     """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
-    min_std: float = Field(0.04, ge=0, le=0.5)
+    min_std: float = Field(0.02, ge=0, le=0.5)
     """With continuous actions, a floor under the policy's deviation, in units in which the env's range is ±1."""
     opponents: Literal["mirror", "tenure", "pfsp"] = "pfsp"
     """The learner itself; a frozen one until it is beaten; or frozen ones, the harder the more often."""
