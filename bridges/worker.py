@@ -12,8 +12,14 @@ from typing import Any
 from bridges.simulator import Group
 
 
+class Refusal(Exception):
+    """An error whose message says all; the line that raised it is ours, and would mislead."""
+
+
 def describe(error: BaseException) -> str:
     """The error, and the line that raised it."""
+    if isinstance(error, Refusal):
+        return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 

@@ -111,10 +111,8 @@ class Duel:
         return state, self._sides.view(timestep, seat)
 
     def _go_on(self, state: DuelState, carry: Any, world: Any, timestep: TimeStep) -> tuple[DuelState, TimeStep]:
-        returns, view = (
-            state.returns + team_rewards(self._env.spec, timestep.reward),
-            self._sides.view(timestep, 1 - state.seat),
-        )
+        returns = state.returns + team_rewards(self._env.spec, timestep.reward)
+        view = self._sides.view(timestep, 1 - state.seat)
         state = state._replace(world=world, returns=returns, rival_carry=carry, rival_view=view)
         return state, self._sides.view(timestep, state.seat)
 

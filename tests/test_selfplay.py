@@ -20,7 +20,7 @@ from jaxmarl_lab.algos.selfplay_config import SelfPlayConfig
 from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
 from jaxmarl_lab.runner.program import Program
 from tests import probes
-from tests.helpers import assert_same_run
+from tests.helpers import assert_same_run, run_command, words
 
 KEY = jax.random.key(0)
 SMALL = {"hidden": 8, "num_envs": 16, "rollout_steps": 4, "minibatches": 2, "epochs": 2, "lr": 0.02, "network": "mlp"}
@@ -82,7 +82,7 @@ def test_a_new_opponent_is_the_learner_four_times_in_five():
 
 
 def test_pfsp_meets_the_hard_opponents_and_forgets_whom_it_replaces():
-    rule = pools.Prioritised(SelfPlayConfig(pool_size=2, snapshots=4, learner_share=0))
+    rule = pools.Prioritised(SelfPlayConfig(pool_size=2, pool_additions=4, learner_share=0))
     choose, note = jax.jit(rule.choose), jax.jit(rule.note)
     pool = choose(rule.init(jnp.zeros(())), KEY, 1.0, None, 0.2)[0]
     assert rule.chances(pool).tolist() == [1, 0]
@@ -90,7 +90,9 @@ def test_pfsp_meets_the_hard_opponents_and_forgets_whom_it_replaces():
     pool = note(note(pool, results([0.75] * 5000, origin=0)), results([0.25] * 5000, origin=1))
     np.testing.assert_allclose(rule.chances(pool), [0.1, 0.9], atol=0.005)
     pool, choice = choose(pool, KEY, 2.0, None, 0.5)
-    assert (pool.members.tolist(), pool.games[0], choice.policy) == ([2, 1], 0, pool.members[choice.origin])
+    pool = note(pool, results([1] * 5000, origin=0))  # games that were under way against the one who left
+    assert (pool.members.tolist(), pool.games[0], choice.policy) == ([2, 1], 0, choice.origin)
+    assert note(pool, results([1] * 5000, origin=2)).games[0] == 5000
 
 
 def test_a_side_sees_its_own_team_and_the_rival_plays_the_other():
@@ -166,7 +168,15 @@ def test_what_cannot_work_is_refused(overrides, message, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("opponents", ["mirror", "tenure", "pfsp"])
+def test_the_command_makes_two_devices_of_a_cpu_and_the_run_resumes_on_one():
+    settings = OUTGUESS | {"algo.opponents": "mirror", "snapshots": 0}
+    run_command("train", *words(settings), "devices=2", "steps=3200", "out=run")
+    run = jaxmarl_lab.fit(resume="run", steps=6400, devices=1, quiet=True)
+    assert run.summary["metrics"]["return"]["mean"] == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("opponents", ["tenure", "pfsp"])
 def test_it_learns_both_seats_of_any_two_sided_env_and_shows_its_progress(opponents):
     settings = OUTGUESS | {"algo.opponents": opponents, "algo.window": 20}
     run = jaxmarl_lab.fit(overrides=settings, steps=6400, out="run", quiet=True)

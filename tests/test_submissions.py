@@ -13,7 +13,7 @@ import pytest
 
 import jaxmarl_lab
 from bridges.curling import referee
-from envs_native.curling import by_throw, features, pilot, raster
+from envs_native.curling import by_throw, features, new_game, pilot, raster
 from jaxmarl_lab import InputError, evaluate, export
 from jaxmarl_lab.algos.selfplay import SelfPlay
 from jaxmarl_lab.algos.selfplay_config import SelfPlayConfig
@@ -119,6 +119,16 @@ def test_what_cannot_be_exported_says_why(env, settings, reason, tmp_path):
 def test_the_command_refuses_a_run_without_a_competition(trained, capsys):
     assert export.main([f"run={trained.path}", "out=entry"]) == 2
     assert "no competition" in capsys.readouterr().err and not Path("entry").exists()
+    assert export.main([f"run={trained.path}", "out=null"]) == 2
+
+
+def test_a_sampling_policy_follows_the_referees_seed(tmp_path):
+    program = write_submission(*shaken({}, actions="sampled"), tmp_path / "out", "")
+    seen, said = referee.observation(jax.device_get(new_game()), np.zeros((30, 30)), 0), []
+    for seed in (1, 1, 2):
+        np.random.seed(seed)
+        said.append(runpy.run_path(str(program))["my_controller"](seen, None, True))
+    assert said[0] == said[1] != said[2]
 
 
 def outsider(source):
@@ -148,8 +158,9 @@ def test_from_training_to_a_match_against_a_program():
     run = jaxmarl_lab.fit("selfplay", overrides=small, steps=272, snapshots=0, out="run", quiet=True)
     assert list(run.summary["baselines"]) == ["random", "push", "skip"] and run.config["env"]["close_jump"]
     assert export.main(["run=run", "out=entry"]) == 0
-    outsider("import notes\n" + PUSHER.replace("    return", "    notes.note(observation)\n    return"))
-    Path("their entry/notes.py").write_text(
+    outsider("from parts import notes\n" + PUSHER.replace("    return", "    notes.note(observation)\n    return"))
+    Path("their entry/parts").mkdir()
+    Path("their entry/parts/notes.py").write_text(
         "seen = set()\n"
         "def note(observation):\n"
         "    if not seen:\n"
@@ -159,3 +170,8 @@ def test_from_training_to_a_match_against_a_program():
     summary = run.evaluate(opponent="their entry", episodes=2)
     assert (summary["simulator"], summary["episodes"], summary["metrics"]["forfeits"]["mean"]) == ("referee", 2, 0)
     assert Path("seats").read_text().split() == ["green", "purple"]  # loaded afresh for each game, in each seat
+    assert not summary["env_settings"]["close_jump"]
+    with pytest.raises(InputError, match="the competition's rules"):
+        run.evaluate(opponent="their entry", overrides={"env.close_jump": True})
+    assert evaluate.main(["env=curling", "policy=random", "opponent=run", "episodes=1", "out=other.json"]) == 0
+    assert '"simulator": "referee"' in Path("other.json").read_text()

@@ -1,6 +1,6 @@
 """Matches between programs, through the competition's interface and under its exact rules."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ def _advance(key: Array, number: Array, game: Game, control: Array, script: Arra
     return game, raster(game)
 
 
-def play(entrants: Sequence[Path | str], keys: Array) -> dict[str, np.ndarray]:
+def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Array], None, None]:
     """The first entrant's metrics in a game for each of `keys`; it is purple in the even ones.
 
     An entrant is the path of a submission.py, which is run in a process of its own, or the name of a baseline. One
@@ -59,7 +59,6 @@ def play(entrants: Sequence[Path | str], keys: Array) -> dict[str, np.ndarray]:
                 raise SimulatorError(f"{entrants[place]} failed: {error}") from None
         return answers
 
-    results = []
     first = jax.device_get(jax.jit(lambda: (new_game(), raster(new_game())))())
     try:
         ask({place: (entrants[place], RANGES) for place in workers}, START_SECONDS)
@@ -75,7 +74,6 @@ def play(entrants: Sequence[Path | str], keys: Array) -> dict[str, np.ndarray]:
                 control = np.array(answers.get(thrower, (0.0, 0.0)))
                 game, picture = jax.device_get(_advance(key, ticks, game, control, script))
                 ticks += 1
-            results.append(standing(game, number % 2))
+            yield standing(game, number % 2)
     finally:
         stop_all(list(workers.values()))
-    return {name: np.array([result[name] for result in results], float) for name in results[0]}

@@ -45,7 +45,7 @@ class Seat:
         except (TypeError, ValueError, IndexError):
             force = turn = math.nan
         if math.isnan(force) or math.isnan(turn):
-            raise ValueError(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
+            raise worker.Refusal(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
         return force, turn
 
     def close(self) -> None:
@@ -53,20 +53,30 @@ class Seat:
 
     def _load(self, seed: int) -> None:
         """The competition has no call that resets an agent, so all of its own modules are loaded afresh."""
-        for name, module in list(sys.modules.items()):
-            if Path(vars(module).get("__file__") or "/").parent == self._path.parent:
-                del sys.modules[name]
+        for name in [name for name, module in sys.modules.items() if self._owns(name, module)]:
+            del sys.modules[name]
+        _seed(seed)
         spec = importlib.util.spec_from_file_location("submission", self._path)
         assert spec and spec.loader
         sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         if not hasattr(module, "my_controller"):
-            raise ValueError("it defines no my_controller")
+            raise worker.Refusal("it defines no my_controller")
         self._controller = module.my_controller
-        random.seed(seed)
-        np.random.seed(seed)
-        if "torch" in sys.modules:
-            sys.modules["torch"].manual_seed(seed)
+        _seed(seed)  # again, for what it has only now imported
+
+    def _owns(self, name: str, module: Any) -> bool:
+        """Not by the file alone: the folder may also hold the environment in which numpy is installed."""
+        top, about = self._path.parent / name.partition(".")[0], getattr(module, "__dict__", {})
+        places = [about["__file__"]] if about.get("__file__") else about.get("__path__", [])
+        return any(Path(place).is_relative_to(top) or Path(place).with_suffix("") == top for place in places)
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ algo:
   num_envs: 512
   lr: 7e-4
   pool_size: 20
-  snapshots: 40
+  pool_additions: 40
 steps: 14e6
 validation_episodes: 256
 when:

@@ -17,6 +17,7 @@ from envs_native.curling.view import paint
 
 TABLE = features.TABLE_SIDE**2
 SCRIPTS = ("random", "push", "skip")
+RESERVED = -1000  # with the table, this action and those below it ask for one of the SCRIPTS
 EVERY_BYTE, TOP_BYTE = 0x01010101, 0x01000000
 
 
@@ -44,7 +45,9 @@ class CurlingByTick(CurlingBase):
             scripted = jnp.stack(
                 [players.control(name, jax.random.fold_in(key, 1), before, state.tremor) for name in SCRIPTS]
             )
-            control = jnp.where(action < TABLE, features.from_table(jnp.maximum(action, 0)), scripted[action - TABLE])
+            control = jnp.where(
+                action > RESERVED, features.from_table(jnp.clip(action, 0, TABLE - 1)), scripted[RESERVED - action]
+            )
         else:
             control = features.from_box(action)
         noise = jax.random.uniform(key, minval=-1.0)
@@ -58,12 +61,12 @@ class CurlingByTick(CurlingBase):
         return state, self._show(state, rewards.reward(config, before, game))
 
     def baselines(self) -> Mapping[str, Baseline]:
-        """The table has no entry for what these do, so there they give numbers past its end, which `step` knows."""
+        """The table has no entry for what these do, so there they give reserved numbers."""
 
         def baseline(name: str) -> Baseline:
             def act(key: Array, state: TickState, timestep: TimeStep) -> Array:
                 if self.config.actions == "table":
-                    return jnp.full(2, TABLE + SCRIPTS.index(name), jnp.int32)
+                    return jnp.full(2, RESERVED - SCRIPTS.index(name), jnp.int32)
                 low, high = features.from_box(-jnp.ones(2)), features.from_box(jnp.ones(2))
                 return jnp.tile(
                     2 * (players.control(name, key, state.game, state.tremor) - low) / (high - low) - 1, (2, 1)

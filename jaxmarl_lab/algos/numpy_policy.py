@@ -10,7 +10,7 @@ class Network:
     """One game's worth of memory. Call it on every step of the env, also while the agent has no say."""
 
     def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
-        self._weights, self._settings, self._random = weights, settings, np.random.default_rng()
+        self._weights, self._settings = weights, settings
         self._hidden, self._previous = np.zeros(weights["waiting"].size), np.zeros(settings["outputs"])
 
     def __call__(self, features: np.ndarray, image: np.ndarray | None, team: int, acting: bool) -> Any:
@@ -54,9 +54,9 @@ class Network:
     def _choose(self, head: np.ndarray, acting: bool) -> Any:
         sampled = self._settings["sampled"]
         if self._settings["box"] is None:
-            action = int(np.argmax(head + sampled * self._random.gumbel(size=head.shape))) if acting else 0
+            action = int(np.argmax(head + sampled * np.random.gumbel(size=head.shape))) if acting else 0
             self._previous = np.eye(len(head))[action]
             return action
-        noise = sampled * np.exp(self._weights["log_std"]) * self._random.normal(size=head.shape)
+        noise = sampled * np.exp(self._weights["log_std"]) * np.random.normal(size=head.shape)
         self._previous, (low, high) = acting * np.clip(head + noise, -1, 1), self._settings["box"]
         return low + (self._previous + 1) / 2 * (high - low)

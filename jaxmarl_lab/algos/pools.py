@@ -17,7 +17,7 @@ class Results(NamedTuple):
     """The slots of a rollout in order of time. Leaves are [slots]."""
 
     ended: Array  # a game ended here
-    origin: Array  # of its opponent: a place in the pool, or FROM_LEARNER
+    origin: Array  # of its opponent: the rule's name for a member, or FROM_LEARNER
     current: Array  # it was played against the opponent whom new games meet
     score: Array  # the learner's: 1, a half or 0
 
@@ -79,7 +79,7 @@ class Tenure:
             pool.promotions + due,
         )
         place = jax.random.categorical(place_key, jnp.where(pool.tenure > 0, 0.0, -jnp.inf))
-        return pool, _either(source_key, config, due, learner, pool.members, place)
+        return pool, _either(source_key, config, due, learner, take(pool.members, place), place)
 
     def logs(self, pool: TenurePool) -> dict[str, Array]:
         return {"pool": (pool.tenure > 0).sum(), "promotions": pool.promotions}
@@ -103,7 +103,7 @@ class Prioritised:
         return PrioritisedPool(repeated(policy, len(empty)), empty, empty, jnp.int32(1))
 
     def note(self, pool: PrioritisedPool, results: Results) -> PrioritisedPool:
-        against = results.ended & (results.origin == jnp.arange(len(pool.games))[:, None])
+        against = results.ended & (results.origin == self._names(pool)[:, None])
         games, points = against.sum(-1), jnp.where(against, results.score, 0.0).sum(-1)
         fade = jnp.exp(-games / MEMORY_GAMES)
         return pool._replace(points=fade * pool.points + points, games=fade * pool.games + games)
@@ -117,21 +117,27 @@ class Prioritised:
         self, pool: PrioritisedPool, key: Array, learner: Any, outgoing: Choice, progress: Array
     ) -> tuple[PrioritisedPool, Choice]:
         config, (source_key, place_key) = self._config, jax.random.split(key)
-        due, oldest = progress * config.snapshots >= pool.snapshots, pool.snapshots % config.pool_size
+        due, oldest = progress * config.pool_additions >= pool.snapshots, pool.snapshots % config.pool_size
         known = ~due | (jnp.arange(config.pool_size) != oldest)
         members = stored(pool.members, oldest, learner, due)
         pool = PrioritisedPool(members, pool.points * known, pool.games * known, pool.snapshots + due)
         place = jax.random.categorical(place_key, jnp.log(self.chances(pool)))
-        return pool, _either(source_key, config, jnp.bool_(True), learner, members, place)
+        member = take(members, place), self._names(pool)[place]
+        return pool, _either(source_key, config, jnp.bool_(True), learner, *member)
 
     def logs(self, pool: PrioritisedPool) -> dict[str, Array]:
         return {"pool": jnp.minimum(pool.snapshots, self._config.pool_size)}
 
+    def _names(self, pool: PrioritisedPool) -> Array:
+        """Which snapshot each place holds, or will first hold. A game against one that has left counts for nobody."""
+        places = jnp.arange(self._config.pool_size)
+        return places + jnp.maximum(pool.snapshots - 1 - places, 0) // len(places) * len(places)
 
-def _either(key: Array, config: SelfPlayConfig, due: Array, learner: Any, members: Any, place: Array) -> Choice:
+
+def _either(key: Array, config: SelfPlayConfig, due: Array, learner: Any, member: Any, name: Array) -> Choice:
     fresh = jax.random.bernoulli(key, config.learner_share)
-    origin = jnp.where(fresh, FROM_LEARNER, place).astype(jnp.int32)
-    return Choice(due, select(fresh, learner, take(members, place)), origin)
+    origin = jnp.where(fresh, FROM_LEARNER, name).astype(jnp.int32)
+    return Choice(due, select(fresh, learner, member), origin)
 
 
 RULES: dict[str, Any] = {"tenure": Tenure, "pfsp": Prioritised}

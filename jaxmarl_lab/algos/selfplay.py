@@ -21,7 +21,7 @@ class Rivals(NamedTuple):
     """The opponent whom new games meet, and the one before it, who stays until its games have ended."""
 
     policies: Any  # [2]
-    origin: Array  # [2] a place in the pool, or FROM_LEARNER
+    origin: Array  # [2] as in `pools.Results`
     current: Array
     pool: Any
 
@@ -40,6 +40,10 @@ def _policy(params: Any) -> Any:
     return {name: weights for name, weights in params.items() if name != "critic"}
 
 
+# For the learner that only acts, and needs its env for the shapes.
+_NOBODY = sides.Rival(lambda key: None, lambda which, key, carry, view: (carry, view.reward))
+
+
 class SelfPlay(Algorithm):
     Config = SelfPlayConfig
     config: SelfPlayConfig
@@ -47,7 +51,7 @@ class SelfPlay(Algorithm):
 
     def __init__(self, config: SelfPlayConfig, env: Env[Any]) -> None:
         self._sides = sides.Sides(env.spec)
-        self._ppo = PPO(config, sides.duel(env, sides.Rival(lambda key: None, NotImplemented)))  # only for its shapes
+        self._ppo = PPO(config, sides.duel(env, _NOBODY))
         self._rule = pools.RULES[config.opponents](config) if config.opponents in pools.RULES else None
         super().__init__(self._ppo.config, env)
         self.actions = config.actions
@@ -70,11 +74,8 @@ class SelfPlay(Algorithm):
         return SelfPlayState(self._against(params, rivals).init(ppo_key, params, hyper), rivals, key)
 
     def iterate(self, state: SelfPlayState, hyper: Hyper, clock: Clock) -> tuple[SelfPlayState, dict[str, Array]]:
-        learner, rivals, (key, pool_key) = (
-            self._against(state.params, state.rivals),
-            state.rivals,
-            jax.random.split(state.key),
-        )
+        learner, rivals = self._against(state.params, state.rivals), state.rivals
+        key, pool_key = jax.random.split(state.key)
         ppo, logs, segment = learner.collect_and_learn(
             state.ppo, hyper, clock, watch=lambda game: (game.rival, learner.env.metrics(game)["match_score"])
         )
@@ -133,5 +134,6 @@ class SelfPlay(Algorithm):
         outgoing = pools.Choice(jnp.bool_(False), take(rivals.policies, rivals.current), rivals.origin[rivals.current])
         pool, choice = self._rule.choose(rivals.pool, key, _policy(params), outgoing, clock.step / clock.horizon)
         free = 1 - rivals.current
-        policies, origin = pools.stored((rivals.policies, rivals.origin), free, choice[1:], choice.due)
+        policies = pools.stored(rivals.policies, free, choice.policy, choice.due)
+        origin = pools.stored(rivals.origin, free, choice.origin, choice.due)
         return Rivals(policies, origin, jnp.where(choice.due, free, rivals.current), pool)

@@ -24,5 +24,5 @@ class SelfPlayConfig(PPOConfig):
     """With tenure, the last games by which a promotion is judged."""
     promotion: float = Field(0.55, ge=0, lt=1)
     """With tenure, the learner must win more than this share of them."""
-    snapshots: Count = Field(20, ge=1, le=1_000_000)
+    pool_additions: Count = Field(20, ge=1, le=1_000_000)
     """With pfsp, how often in the course of the schedule the learner joins the pool."""

@@ -2,42 +2,28 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import numpy as np
-
-from bridges.processes import SimulatorError
 from envs_native import Env, InputError
 from envs_native.api import Renders
 from jaxmarl_lab import registry
-from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import compiling, keys, submissions
+from jaxmarl_lab.runner import compiling, keys, refereed, submissions
 from jaxmarl_lab.runner.episodes import all_baselines, learned, scripted
-from jaxmarl_lab.runner.errors import RunError
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.matches import Contender, Examiner, baseline_contenders
+from jaxmarl_lab.runner.refereed import Trained
 from jaxmarl_lab.runner.simulators import attending
 from jaxmarl_lab.runner.summary import Summary, summarise
 from jaxmarl_lab.trees import take
 
 REFEREED_GAMES = 100
 logger = logging.getLogger("jaxmarl_lab")
-
-
-class Trained(NamedTuple):
-    """A run's weights, with the algorithm and the env that they are for."""
-
-    path: Path
-    algorithm: Algorithm
-    env_part: Part
-    params: Any  # [seeds, ...]
 
 
 OpenRun = Callable[[Path], Trained]
@@ -50,18 +36,16 @@ def evaluate_without_run(given: sources.Values, open_run: OpenRun) -> Summary:
         raise InputError("Give run=DIR for a trained policy, or env=NAME policy=NAME for a scripted one.")
     refuse_unknown(given, compose.known_keys(given, "env") + keys_of(EvaluateSettings))
     values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
-    options = validate(EvaluateSettings, values)
     env, env_part = compose.build_env(compose.part("env", values), given)
-    return Evaluation(env, env_part, options, TrainSettings().episodes, open_run).of_baseline()
+    return Evaluation(env, env_part, given, TrainSettings().episodes, open_run).of_baseline()
 
 
 class Evaluation:
-    def __init__(
-        self, env: Env[Any], env_part: Part, options: EvaluateSettings, episodes: int, open_run: OpenRun
-    ) -> None:
-        """`episodes` applies unless the options have their own."""
-        self._env, self._env_part, self._options = env, env_part, options
-        self._episodes, self._open_run = options.episodes or episodes, open_run
+    def __init__(self, env: Env[Any], env_part: Part, given: sources.Values, episodes: int, open_run: OpenRun) -> None:
+        """`given` holds the user's keys; `episodes` applies unless that is among them."""
+        self._env, self._env_part, self._given, self._open_run = env, env_part, given, open_run
+        self._options = validate(EvaluateSettings, given)
+        self._episodes = self._options.episodes or episodes
 
     def of_baseline(self) -> Summary:
         known, name = all_baselines(self._env), self._options.policy
@@ -77,6 +61,9 @@ class Evaluation:
             raise InputError(
                 f"render= needs an env that can draw itself, and env={self._env_part.name} has no `render`."
             )
+        if options.render and isinstance(opponent, Path | Trained):
+            why = f"was trained with {self._differences(opponent)}" if isinstance(opponent, Trained) else "is a program"
+            raise InputError(f"render= draws only games within one env, and opponent={options.opponent} {why}.")
         for path in filter(None, (options.render, options.out)):
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -114,16 +101,19 @@ class Evaluation:
         own, theirs = self._env_part, other.env_part
         if (own.name, own.target) != (theirs.name, theirs.target):
             raise InputError(f"opponent={name} was trained on env={theirs.target or theirs.name}.")
-        differences = ", ".join(
-            f"env.{key}={value}" for key, value in theirs.settings if getattr(own.settings, key) != value
-        )
+        differences = self._differences(other)
         if other.algorithm.env.spec == self._env.spec:
             if differences:
                 logger.warning("The opponent was trained with %s, and plays with this run's settings.", differences)
             return Contender(name, learned(other.algorithm), other.params)
         if registry.ENVS[own.name].referee:
+            logger.warning("The opponent was trained with %s, so the two meet as submissions.", differences)
             return other
         raise InputError(f"opponent={name} sees or acts differently, because it was trained with {differences}.")
+
+    def _differences(self, other: Trained) -> str:
+        own = self._env_part.settings
+        return ", ".join(f"env.{key}={value}" for key, value in other.env_part.settings if getattr(own, key) != value)
 
     def _in_env(self, subject: Trained | str, opponent: Contender | None, about: dict[str, Any]) -> Summary:
         env, options = self._env, self._options
@@ -147,21 +137,19 @@ class Evaluation:
 
     def _through_referee(self, subject: Trained | str, opponent: Trained | Path, about: dict[str, Any]) -> Summary:
         """Each seed is exported, and plays as the competition would have it."""
-        options, played = self._options, []
-        if options.render:
-            raise InputError(
-                f"render= cannot draw a game against opponent={options.opponent}, which plays as a program."
+        options, part = self._options, self._env_part
+        used = part.kind.Config()
+        if isinstance(subject, Trained):
+            used = part.kind.Config(
+                **submissions.parts(subject.algorithm, take(subject.params, 0), subject.refusal)[0].settings
             )
-        numbers = np.arange(options.episodes or REFEREED_GAMES)
-        game_keys = jax.vmap(jax.random.fold_in, (None, 0))(keys.stream(keys.TEST, options.seed), numbers)
-        for place in range(len(about["seeds"])):
-            with tempfile.TemporaryDirectory() as folder:
-                entrants = [_entrant(who, place, Path(folder, side)) for side, who in (("a", subject), ("b", opponent))]
-                try:
-                    played.append(submissions.referee(self._env_part.name)(entrants, game_keys))
-                except SimulatorError as error:
-                    raise RunError(str(error)) from None
-        results = {name: np.stack([games[name] for games in played]) for name in played[0]}
+        for key, value in used:
+            if f"env.{key}" in self._given and getattr(part.settings, key) != value:
+                raise InputError(f"env.{key} cannot apply: a match between submissions has the competition's rules.")
+        results = refereed.match(
+            part.name, subject, opponent, len(about["seeds"]), options.seed, options.episodes or REFEREED_GAMES
+        )
+        self._env_part = replace(part, settings=used)
         return self._report(results, {}, options.opponent, about | {"simulator": "referee"})
 
     def _report(self, results: Any, references: Any, opponent: str | None, about: dict[str, Any]) -> Summary:
@@ -172,12 +160,3 @@ class Evaluation:
         if options.out:
             write_json(options.out, summary)
         return summary
-
-
-def _entrant(who: Trained | Path | str, place: int, folder: Path) -> Path | str:
-    if not isinstance(who, Trained):
-        return who
-    params = take(who.params, place % len(jax.tree.leaves(who.params)[0]))
-    return submissions.write_submission(
-        who.algorithm, params, folder, f"This match is between submissions, and the run in {who.path}"
-    )

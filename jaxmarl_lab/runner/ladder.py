@@ -32,11 +32,12 @@ def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings,
     players = baselines + [Contender(f"step_{step}", actor, params) for step, params in snapshots.items()]
     games, programs, rows = settings.validation_episodes, {}, []
     payoff = np.full((settings.seeds, len(players), len(players)), 0.5)
-    for (second, other), (first, own) in itertools.combinations(enumerate(players), 2):
+    for earlier, later in itertools.combinations(range(len(players)), 2):
+        own, other = players[later], players[earlier]
         if (kinds := (own.actor, other.actor)) not in programs:
             programs[kinds] = Player(algorithm.env, own.actor, games, settings.seeds, other.actor)
         scores = programs[kinds].play((own.params, other.params), keys.TEST, 0, games)["match_score"]
-        payoff[:, first, second], payoff[:, second, first] = scores.mean(1), 1 - scores.mean(1)
+        payoff[:, later, earlier], payoff[:, earlier, later] = scores.mean(1), 1 - scores.mean(1)
         for seed, played in zip(settings.seed_values, scores, strict=True):
             low, high = score_interval(played[None])
             row = {"seed": seed, "player": own.name, "opponent": other.name, "games": games}

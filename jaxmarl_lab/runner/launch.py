@@ -141,7 +141,7 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
                 training.run(stop, restored, initial_params)
                 _raise_if_all_diverged(training, folder)
                 display.phase("evaluating")
-                summary = _conclude(config, program, training, folder)
+                summary = _conclude(config, program, training, folder, display)
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {_way_on(folder)}", stop.signal or signal.SIGINT) from None
         except OSError as error:
@@ -186,7 +186,7 @@ def _way_on(folder: RunFolder) -> str:
     return f"{saved}. Continue with:\n  {folder.resume_command}"
 
 
-def _conclude(config: Config, program: Program, training: Training, folder: RunFolder) -> Summary:
+def _conclude(config: Config, program: Program, training: Training, folder: RunFolder, display: Display) -> Summary:
     """Measure each seed's best weights on the test episodes, and draw the pictures."""
     env, seeds, selection = program.algorithm.env, config.train.seed_values, training.selection
     opponent = training.examiner.opponent
@@ -208,8 +208,10 @@ def _conclude(config: Config, program: Program, training: Training, folder: RunF
     write_text(
         folder.path / "final_episodes.csv", as_csv(episode_rows(dict(enumerate(seeds)), selection.best_step, results))
     )
+    write_json(folder.summary, summary)
     title = f"{config.algo.name} on {config.env.name}"
     if opponent:
+        display.phase("playing the round robin")
         hold_round_robin(program.algorithm, program.shapes.learner.params, config.train, folder, title)
         title += f" against {opponent.name}"
     with replacing(folder.path / "curves.png") as draft:
@@ -218,5 +220,4 @@ def _conclude(config: Config, program: Program, training: Training, folder: RunF
     if isinstance(env, Renders):
         with replacing(folder.path / "trajectory.png") as draft:
             env.render(training.player.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")
-    write_json(folder.summary, summary)
     return summary

@@ -19,8 +19,9 @@ from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.checkpoints import Restored
-from jaxmarl_lab.runner.evaluation import Evaluation, Trained
+from jaxmarl_lab.runner.evaluation import Evaluation
 from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.refereed import Trained
 from jaxmarl_lab.runner.submissions import write_submission
 from jaxmarl_lab.runner.summary import Summary
 from jaxmarl_lab.trees import take
@@ -94,8 +95,7 @@ class Run:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
 
         `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `opponent`, `render` or `out`;
-        `overrides`
-        changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
+        `overrides` changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
         """
         given = sources.flatten({**settings, **(overrides or {})})
         free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
@@ -107,7 +107,7 @@ class Run:
         refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings) + free)
         options = validate(EvaluateSettings, given)
         env, env_part = compose.build_env(compose.part("env", self._values | given), given)
-        evaluation = Evaluation(env, env_part, options, self._config.train.episodes, open_trained)
+        evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
         if options.policy is not None:
             return evaluation.of_baseline()
         algorithm = compose.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
@@ -126,7 +126,8 @@ class Run:
         """Write a submission, as `python -m jaxmarl_lab.export` does with `seed` and `checkpoint`. Returns the seed."""
         refuse_unknown(settings, keys_of(ExportSettings))
         options = validate(ExportSettings, {"out": out, **settings})
-        assert options.out
+        if options.out is None:
+            raise InputError("Give out=DIR, a new folder for the submission.")
         seed = options.seed
         if seed is None:
             algorithm = self._algorithm()
