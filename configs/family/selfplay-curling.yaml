@@ -30,14 +30,15 @@ when:
       head_layers: 0
       last_action: true
       num_envs: 64
-      rollout_steps: 256
+      rollout_steps: 128
       epochs: 2
       gamma: 0.999
       td_lambda: 0.98
       waiting_lambda: 1.0
-      actions: sampled
-    steps: 5e6
-    eval_every: 1e6
+      first_log_std: -2.0  # wider turns add up to a random walk
+      opponents: mirror
+    steps: 2.4e6
+    eval_every: 4e5
     validation_episodes: 32
-    episodes: 128
+    episodes: 64
     snapshots: 4

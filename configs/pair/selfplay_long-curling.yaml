@@ -9,5 +9,5 @@ steps: 14e6
 validation_episodes: 256
 when:
   env.control=tick:
-    steps: 30e6
-    eval_every: 2e6
+    steps: 14e6
+    eval_every: 1e6

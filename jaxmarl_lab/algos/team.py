@@ -95,7 +95,7 @@ class TeamAlgorithm(Algorithm):
         params = {"agents": fresh_params(self.network, key, self.blank_hidden(), self.inputs(view))}
         if isinstance(self.env.spec.action, Box):
             own = (self.network.owners,) if self.network.owners else ()
-            params["log_std"] = jnp.full((*own, self.network.outputs), -0.5, float)
+            params["log_std"] = jnp.full((*own, self.network.outputs), self.config.first_log_std, float)
         return params
 
     def initial_carry(self, key: Array | None) -> Memory:

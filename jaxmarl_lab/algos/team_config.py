@@ -35,6 +35,8 @@ class TeamConfig(AlgorithmConfig):
     """Tell a shared network which agent it serves, unless the env is anonymous."""
     last_action: bool = True
     """Show each agent its previous action."""
+    first_log_std: float = Field(-0.5, ge=-5, le=1)
+    """With continuous actions, the logarithm of the policy's deviation at the start."""
     min_std: float = Field(0.0, ge=0, le=0.5)
     """With continuous actions, a floor under the policy's deviation, in units in which the env's range is ±1."""
     actions: Literal["greedy", "sampled"] = "greedy"
