@@ -1,6 +1,5 @@
 """The keys of an env from another library, which does not say all that our spec does."""
 
-from importlib.util import find_spec
 from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator
@@ -31,8 +30,3 @@ class ForeignSettings(Arguments):
     def check_teams(self, agents: int) -> None:
         if self.teams is not None and len(self.teams) != agents:
             raise InputError(f"env.teams has {len(self.teams)} entries, and the env has {agents} agents.")
-
-
-def require(package: str, extra: str) -> None:
-    if find_spec(package) is None:
-        raise InputError(f'This env needs the {package} package. Install it with: pip install "jaxmarl_lab[{extra}]"')

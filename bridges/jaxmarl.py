@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bridges.foreign import Arguments, ForeignSettings, require
+from bridges.foreign import Arguments, ForeignSettings
 from bridges.spaces import Actions
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
-from envs_native.settings import InputError
+from envs_native.settings import InputError, require
 
 UNSTATED_LIMIT = 1000
 DEADLINES = ("switch_riddle",)  # games in which the limit is a rule, after which nothing has value

@@ -1,7 +1,8 @@
 """Any PettingZoo env with the parallel API."""
 
-from bridges.foreign import ForeignSettings, require
+from bridges.foreign import ForeignSettings
 from bridges.hosted import HostedEnv, HostSettings
+from envs_native.settings import require
 
 
 class PettingZooConfig(HostSettings, ForeignSettings):

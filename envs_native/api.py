@@ -1,6 +1,6 @@
 """The Env interface. Everything here describes one copy of an environment; `jax.vmap` adds the rest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -107,6 +107,8 @@ class EnvSpec:
     """Shape of one agent's image, if it is shown one."""
     image_scale: float = 1.0
     """Typical size of the image's entries."""
+    rounds: int | None = None
+    """Where an episode is a series of puzzles, the steps given to each. Every answer is paid, and the last counts."""
 
     def __post_init__(self) -> None:
         shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)
@@ -160,6 +162,64 @@ class HasBaselines(Protocol):
     """Optional: scripted policies that every result is set beside."""
 
     def baselines(self) -> Mapping[str, Baseline]: ...
+
+
+@runtime_checkable
+class HasCases(Protocol):
+    """Optional: episodes to be measured on that are not drawn at random, such as a user's files."""
+
+    def cases(self, testing: bool) -> int | None:
+        """How many there are for the final figures, or else for choosing the best checkpoint. None is no end."""
+
+    def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[Any, TimeStep]:
+        """Begin episode `number` [], going round again after the last. With -1 it only fills a batch, and may idle."""
+
+
+@runtime_checkable
+class PoolsMetrics(Protocol):
+    """Optional, for figures that are no plain mean over episodes. `metrics` may then hold arrays for it to reduce."""
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From every metric [seeds, episodes, ...] to values [seeds, episodes] whose means are the figures."""
+
+
+def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Values [..., episodes] with the mean and, to first order, the standard error of mean(top) / mean(bottom)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = bottom.mean(-1, keepdims=True)
+        ratio = top.mean(-1, keepdims=True) / scale
+        return ratio + (top - ratio * bottom) / scale
+
+
+@runtime_checkable
+class Warns(Protocol):
+    """Optional: what a user must not overlook in a result."""
+
+    def warnings(self, means: Mapping[str, float]) -> list[str]:
+        """Sentences about one seed's mean of each metric."""
+
+
+@runtime_checkable
+class Refines(Protocol):
+    """Optional: a search that improves on a policy's answer."""
+
+    def refiner(self, calls: int) -> Callable[[Array, Any, Array], Array]:
+        """(key, state, action) to an action that is no worse, by `calls` of the env's model. May raise InputError."""
+
+
+@runtime_checkable
+class WritesAnswers(Protocol):
+    """Optional: what a policy answers is itself the product, and `export` writes it."""
+
+    def write_answers(self, episodes: Iterable[Any], folder: Path) -> None:
+        """Each of `episodes` holds states as `render` takes them."""
+
+
+@runtime_checkable
+class KeepsLogs(Protocol):
+    """Optional: a simulator's own log files. The runner sets `logging` for a policy's steps, and not a baseline's."""
+
+    logging: bool
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, random_action
+from envs_native.api import Discrete, Env, EnvSpec, Observation, PoolsMetrics, TimeStep, random_action
 from envs_native.settings import InputError
 
 
@@ -43,6 +43,9 @@ def check_env(env: Env[Any], play: bool = True) -> None:
             "jnp.where for `if`, and shapes that do not depend on values."
         ) from None
     faults = _timestep_faults(env.spec, first[1]) + _drift(first, second)
+    if isinstance(env, PoolsMetrics):
+        pooled = env.pool_metrics({key: np.ones((1, 1, *value.shape)) for key, value in metrics.items()})
+        metrics = {key: values[0, 0] for key, values in pooled.items()}
     faults += [f"metric {key!r} should be a scalar" for key, value in metrics.items() if value.shape]
     if env.spec.score not in {*metrics, "return"}:
         faults.append(f"spec.score is {env.spec.score!r}, which is not among its metrics")

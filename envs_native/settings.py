@@ -1,6 +1,8 @@
 """What reads users' input: the base of every config, text files, and the one error that bad input raises."""
 
 import codecs
+import os
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -36,6 +38,16 @@ def _whole_number(value: Any) -> Any:
 
 Count = Annotated[int, BeforeValidator(_whole_number)]
 """An integer that may be written as 1e6."""
+
+
+def located(text: str, source: Any) -> Path:
+    """The path `text`, which is part of the setting `source`. In a YAML file it is relative to that file's folder."""
+    return (getattr(source, "folder", Path()) / os.path.expanduser(text)).absolute()  # noqa: PTH111
+
+
+def require(package: str, extra: str, user: str = "This env") -> None:
+    if find_spec(package) is None:
+        raise InputError(f'{user} needs the {package} package. Install it with: pip install "jaxmarl_lab[{extra}]"')
 
 
 def read_text(path: Path, max_bytes: int) -> str:

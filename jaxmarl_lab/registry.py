@@ -1,7 +1,7 @@
 """Names to algorithms and envs. Classes are imported only when they are asked for."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     default_env: str | None = None
     family: str | None = None  # the algorithms that share the presets configs/family/FAMILY-ENV.yaml
     referee: str | None = None  # module:function that plays outside submissions against each other
+    bridges: Mapping[str, str] | None = None  # by env.simulator, the module:function that joins the env to it
 
 
 _DGN = "jaxmarl_lab.algos.dgn:DGN"
@@ -75,6 +76,12 @@ def entry(section: str, name: Any) -> Entry:
     if not isinstance(name, str) or name not in known:
         raise InputError(f"There is no {section} {name!r}.{nearest(str(name), known)} Choose from {', '.join(known)}.")
     return known[name]
+
+
+def find_bridge(name: str, simulator: str | None) -> Any:
+    """The function that joins `env=NAME` to this simulator, or None if the env runs by itself."""
+    module, _, function = (entry("env", name).bridges or {}).get(simulator or "", "").partition(":")
+    return getattr(import_module(module), function) if module else None
 
 
 def find_class(section: str, name: str, target: str | None = None) -> Any:

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.curling.lanes import in_lanes
 from envs_native.curling.sheet import BOTTOM, DT, LEFT, RADIUS, REST, RIGHT, STONES, TOP
+from envs_native.lanes import in_lanes
 
 SLACK = 0.01  # a shallower overlap is rounding and collides at once; a deeper one passes through
 MAX_CONTACTS_IN_TICK, MAX_CONTACTS_IN_ROLL = 8, 64

@@ -67,6 +67,8 @@ def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
     built = _construct("env", env, *[env.settings] * hasattr(env.kind, "Config"))
     if env.name == registry.CUSTOM:
         check_env(built)
+    if join := registry.find_bridge(env.name, getattr(env.settings, "simulator", None)):
+        built = join(built)
     completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
     for name, value in env.settings:
         if f"env.{name}" in given and getattr(completed, name) != value:

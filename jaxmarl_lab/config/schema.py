@@ -58,7 +58,9 @@ class EvaluateSettings(Settings):
     checkpoint: Literal["best", "latest"] = "best"
     """Which weights of each seed."""
     episodes: Count | None = Field(None, ge=1, le=MAX_EPISODES)
-    """Episodes per seed; null for as many as a final table has."""
+    """Episodes per seed; null for each case that the env's files hold, or as many as a final table has."""
+    refine: Count = Field(0, ge=0, le=1_000_000)
+    """In routing, calls of the twin that a local search spends on improving each answer."""
     seed: Count = Field(0, ge=0, le=MAX_SEED)
     """Picks the set of episodes; 0 is the set of the final table."""
     render: Path | None = None
@@ -80,7 +82,11 @@ class ExportSettings(Settings):
     run: Path | None = None
     """The run folder to export."""
     out: Path | None = None
-    """A new folder for the submission."""
+    """A new folder for what is written."""
+    policy: str | None = None
+    """In routing, a scripted baseline whose answers are written in place of a trained policy's."""
+    refine: Count = Field(0, ge=0, le=1_000_000)
+    """In routing, calls of the twin that a local search spends on improving each answer."""
     checkpoint: Literal["best", "latest"] = "best"
     """Which weights."""
     seed: Count | None = Field(None, ge=0, le=MAX_SEED)

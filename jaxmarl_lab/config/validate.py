@@ -69,7 +69,9 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         return value.folder / path if isinstance(value, FileText) else path.absolute()
     if not isinstance(value, str):
         return _typed(value) if is_mapping else value
-    if str in kinds or get_origin(annotation) is Literal:
+    if str in kinds:
+        return value  # a key that takes a name or a path reads a FileText's folder
+    if get_origin(annotation) is Literal:
         return str(value)
     try:
         override = OverridesParser.create().parse_override(f"key={value}")

@@ -81,6 +81,8 @@ class Display:
             self.say(_verdict(summary))
         for case in summary["diverged"]:
             self.say(f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before.")
+        for warning in summary.get("warnings", ()):
+            self._console.print(f"WARNING: {warning}", style="bold red", soft_wrap=True)
 
 
 def _figure(figure: Mapping[str, Any]) -> str:
@@ -106,7 +108,8 @@ def _method(summary: Summary) -> str:
     seeds = len(summary["seeds"])
     spread = f"{seeds} seeds (baselines: over episodes)" if seeds > 1 else "episodes"
     weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] else ""
+    refined = f", refined with {summary['refine']} calls of the twin" if "refine" in summary else ""
     return (
         f"Mean ± standard error over {spread}; the same {summary['episodes']} episodes in each column.\n"
-        f"{summary['env']}, {summary['simulator']} simulator; {weights}{summary['actions']} actions."
+        f"{summary['env']}, {summary['simulator']} simulator; {weights}{summary['actions']} actions{refined}."
     )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, Env, HasBaselines, TimeStep, random_action
+from envs_native.api import Baseline, Env, HasBaselines, HasCases, PoolsMetrics, TimeStep, random_action
 from jaxmarl_lab import sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.runner import compiling, keys, machine
@@ -39,6 +39,19 @@ def scripted(baseline: Baseline) -> Actor:
     return Actor(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
 
 
+def refined(actor: Actor, refine: Callable[[Array, Any, Array], Array]) -> Actor:
+    def act(params: Any, keys: Array, carry: Any, state: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        carry, action = actor.act(params, keys, carry, state, timestep)
+        return carry, jax.vmap(refine)(jax.vmap(jax.random.fold_in, (0, None))(keys, 2), state, action)
+
+    return Actor(actor.initial_carry, act)
+
+
+def cases(env: Env[Any], testing: bool) -> int | None:
+    """The number of episodes that the env asks to be measured on, if it does."""
+    return env.cases(testing) if isinstance(env, HasCases) else None
+
+
 def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
     own = env.baselines() if isinstance(env, HasBaselines) else {}
     return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
@@ -54,6 +67,7 @@ def batch_size(env: Env[Any], episodes: int, seeds: int) -> int:
     """How many episodes each seed plays at once. Raises InputError if not even one fits in memory."""
     each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
     batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
+    batch = -(-episodes // -(-episodes // batch))  # as many batches, but even ones
     needed = STEP_OVERHEAD * seeds * batch * each
     machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
     return batch
@@ -85,39 +99,52 @@ class Player:
 
     def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""
-        begin = self._begin.lower(*[np.int32(0)] * 3)
+        begin = self._begin.lower(*[np.int32(0)] * 4)
         yield begin
         yield self._advance.lower(params, begin.out_info, np.int32(0))
 
     def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
         batches = []
         for first in range(0, episodes, self._batch):
-            games = self._begin(np.int32(purpose), np.int32(seed), np.int32(first))
+            games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
             batches.append(jax.device_get(self._advance(params, games, np.int32(self._env.spec.max_steps))[1]))
         order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
-        names = sorted(batches[0], key=lambda name: (*order, name).index(name))
-        return {
-            name: np.concatenate([batch[name] for batch in batches], 1)[:, :episodes].astype(float) for name in names
-        }
+        played = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
+        if isinstance(self._env, PoolsMetrics) and not self._opponent:
+            played = self._env.pool_metrics(played)
+        return {name: played[name] for name in sorted(played, key=lambda name: (*order, name).index(name))}
 
     def record(self, params: Any, purpose: int, seed: int) -> Any:
         """The env's states through the first episode of the first seed, stacked over time."""
-        games, states = self._begin(np.int32(purpose), np.int32(seed), np.int32(0)), []
-        while True:
-            state, timestep = take(jax.device_get((games.state, games.timestep)), (0, 0))
-            states.append(jax.tree.map(np.array, state))
-            if timestep.done or len(states) > self._env.spec.max_steps:
-                return jax.tree.map(lambda *leaves: np.stack(leaves), *states)
-            games = self._advance(params, games, np.int32(1))[0]
+        return next(self.trace(params, purpose, seed, 1))
 
-    def _begin_all(self, purpose: Array, seed: Array, first: Array) -> _Game:
+    def trace(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[Any]:
+        """For each episode of the first seed, the env's states stacked over time."""
+        for first in range(0, episodes, self._batch):
+            games, states = self._begin(*np.array([purpose, seed, first, episodes], np.int32)), []
+            wanted = (0, slice(episodes - first))
+            while True:
+                state, done, lengths = take(jax.device_get((games.state, games.timestep.done, games.length)), wanted)
+                states.append(jax.tree.map(np.array, state))
+                if done.all() or len(states) > self._env.spec.max_steps:
+                    break
+                games = self._advance(params, games, np.int32(1))[0]
+            stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+            yield from (take(stacked, (slice(length + 1), place)) for place, length in enumerate(lengths))
+
+    def _begin_all(self, purpose: Array, seed: Array, first: Array, episodes: Array) -> _Game:
         def begin(episode: Array) -> _Game:
             key, reset_key, carry_key = jax.random.split(jax.random.fold_in(keys.stream(purpose, seed), episode), 3)
             carry = [self._actor.initial_carry(carry_key)]
             if self._opponent:
                 carry.append(self._opponent.initial_carry(jax.random.fold_in(carry_key, 1)))
             team, returns = episode % len(carry), jnp.zeros(self._env.spec.num_teams)
-            return _Game(key, *self._env.reset(reset_key), tuple(carry), team, returns, jnp.int32(0))
+            if isinstance(self._env, HasCases):
+                number = jnp.where(episode < episodes, episode, -1)
+                start = self._env.reset_case(reset_key, number, purpose == keys.TEST)
+            else:
+                start = self._env.reset(reset_key)
+            return _Game(key, *start, tuple(carry), team, returns, jnp.int32(0))
 
         # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
         return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))

@@ -64,6 +64,9 @@ def _start(given: Values, quiet: bool) -> Run:
     if out:
         RunFolder(out).refuse_if_taken()
     config, program = _prepare(config, given, out or Path("runs").absolute())
+    for key, testing in (("episodes", True), ("validation_episodes", False)):
+        if key not in given and (count := episodes.cases(program.algorithm.env, testing)):
+            config = replace(config, train=config.train.model_copy(update={key: count}))
     initial_params = _borrow_weights(config, program)
     folder = RunFolder(out) if out else claim_default(config)
     with folder.locked():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from envs_native.api import Env, RunsOnHost
+from envs_native.api import Env, KeepsLogs, RunsOnHost
 from jaxmarl_lab.runner.errors import RunError
 
 
@@ -30,3 +30,16 @@ def attending(env: Env[Any], advice: Callable[[], str] = str) -> Iterator[None]:
     finally:
         traceback_log.removeFilter(unexplained)
         env.close()
+
+
+@contextmanager
+def logged(env: Env[Any]) -> Iterator[None]:
+    """Let the steps within the block into the simulator's own logs, if it keeps any."""
+    if not isinstance(env, KeepsLogs):
+        yield
+        return
+    env.logging = True
+    try:
+        yield
+    finally:
+        env.logging = False

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from envs_native import Env
+from envs_native.api import Env, Warns
 from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config.schema import Part
@@ -33,6 +33,7 @@ def summarise(
     timing: Mapping[str, float] | None = None,
     opponent: str | None = None,
     simulator: str | None = None,
+    refine: int = 0,
 ) -> Summary:
     """Sum up `results`, and play the `references` on the same test episodes."""
     episodes = next(iter(results.values())).shape[1]
@@ -66,7 +67,20 @@ def summarise(
         "env_settings": env_part.settings.model_dump(mode="json"),
         "diverged": [{"seed": seed, "step": step} for seed, step in diverged if step >= 0],
         **({"opponent": opponent} if opponent else {}),
+        **({"refine": refine} if refine else {}),
+        **({"warnings": warnings} if (warnings := _warnings(env, results, seeds)) else {}),
     }
+
+
+def _warnings(env: Env[Any], results: Results, seeds: list[int]) -> list[str]:
+    if not isinstance(env, Warns):
+        return []
+    means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
+    return [
+        f"Seed {seed}: {warning}" if len(seeds) > 1 else warning
+        for place, seed in enumerate(seeds)
+        for warning in env.warnings({name: float(values[place]) for name, values in means.items()})
+    ]
 
 
 def _figure(values: np.ndarray) -> dict[str, Any]:

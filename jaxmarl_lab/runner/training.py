@@ -21,6 +21,7 @@ from jaxmarl_lab.runner.matches import Examiner
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.runner.selection import Selection
 from jaxmarl_lab.runner.signals import StopRequest
+from jaxmarl_lab.runner.simulators import logged
 
 EVALUATIONS = 20  # over the schedule, unless eval_every is given
 LOGS_PER_EVALUATION = 5
@@ -105,7 +106,7 @@ class Training:
         """Run up to `chunk` iterations, stopping where something is due. Returns the size for the next chunk."""
         ahead = [every - self._iteration % every for every in (self._log_every, self._evaluate_every)]
         count, began = min(chunk, self._last - self._iteration, *ahead), time.perf_counter()
-        with self._timed("train"):
+        with self._timed("train"), logged(self._program.algorithm.env):
             self._state = self._program.advance(self._state, self._iteration, count)
         self._iteration += count
         self._display.advance(self.step, self._last * self._stride)

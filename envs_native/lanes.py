@@ -1,6 +1,7 @@
 """Batches on the last axis.
 
-`vmap` puts a batch first, which leaves rows of 8 stones for a CPU's vector units. With the batch last they run full.
+`vmap` puts a batch first, which leaves short rows, such as 8 stones, for a CPU's vector units. With the batch last they
+run full.
 """
 
 from collections.abc import Callable
@@ -34,3 +35,23 @@ def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.map(lambda leaf: leaf[..., 0], results)
 
     return single
+
+
+def in_blocks(function: Callable[..., Any], most: int) -> Callable[..., Any]:
+    """`function` of lanes, run on at most `most` of them at a time, so that its work stays within a CPU's cache."""
+
+    def blocked(*arguments: Any) -> Any:
+        lanes = jax.tree.leaves(arguments)[0].shape[-1]
+        if lanes <= most or jax.default_backend() != "cpu":
+            return function(*arguments)
+        count = -(-lanes // most)
+        width = -(-lanes // count)
+
+        def cut(leaf: Array) -> Array:
+            leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, count * width - lanes)], "edge")
+            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], count, width), -2, 0)
+
+        results = jax.lax.map(lambda block: function(*block), jax.tree.map(cut, arguments))
+        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)[..., :lanes], results)
+
+    return blocked
