@@ -14,7 +14,12 @@ MAX_FRAMES, FRAME_MILLISECONDS = 200, 80
 
 
 def save_episode(
-    figure: Figure, show: Callable[[int, bool], None], last: int, path: Path, most: int = MAX_FRAMES
+    figure: Figure,
+    show: Callable[[int, bool], None],
+    last: int,
+    path: Path,
+    most: int = MAX_FRAMES,
+    milliseconds: int = FRAME_MILLISECONDS,
 ) -> None:
     """`show(step, moving)` sets `figure` to a step from 0 to `last`; `moving` says that it is a frame of a film."""
     if path.suffix.lower() not in (".png", ".gif"):
@@ -29,5 +34,5 @@ def save_episode(
         show(step, True)
         canvas.draw()
         frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(128))
-    durations = [FRAME_MILLISECONDS] * (len(frames) - 1) + [2000]
+    durations = [milliseconds] * (len(frames) - 1) + [2000]
     frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)

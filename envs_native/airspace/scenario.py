@@ -1,9 +1,7 @@
 """A user's own traffic, from a CSV file as people and spreadsheets save it."""
 
 import csv
-import io
 import re
-import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,17 +10,14 @@ import numpy as np
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import MAX_AIRCRAFT
 from envs_native.settings import InputError, read_text
+from envs_native.sheets import DELIMITERS, NUMBER, Row, split_rows
 
 MAX_BYTES = 2_000_000
 COLUMNS = ("start_x", "start_y", "goal_x", "goal_y")
 NAME_COLUMNS = ("callsign", "name", "flight", "aircraft", "id")
 SUMMARY_LABELS = ("total", "totals", "sum", "mean", "average")
-DELIMITERS = ",;\t| "
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 UNIT = re.compile(r"[(\[](.*)[)\]]")
 NAUTICAL_MILES = ("nm", "nmi", "nauticalmiles")
-
-Row = tuple[int, list[str]]  # line number and cells
 
 
 class Scenario(NamedTuple):
@@ -67,20 +62,11 @@ def _table(text: str) -> tuple[list[str], list[Row]]:
 
 
 def _rows(text: str, delimiter: str) -> list[Row]:
-    """The rows that hold something, less comments and trailing empty cells."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], 1
-    for record in reader:
-        if reader.line_num > line and text.count('"') % 2:
-            raise InputError(f"line {line} opens a quotation mark that is never closed.")
-        cells = [unicodedata.normalize("NFKC", cell).replace("−", "-").strip() for cell in record]
-        while cells and not cells[-1]:
-            cells.pop()
+    def is_comment(cells: list[str]) -> bool:
         content = sum(bool(NUMBER.fullmatch(cell.lstrip("# "))) or _column(cell) in COLUMNS for cell in cells)
-        if cells and not (cells[0].startswith("#") and content < len(COLUMNS)):
-            rows.append((line, cells))
-        line = reader.line_num + 1
-    return rows
+        return cells[0].startswith("#") and content < len(COLUMNS)
+
+    return [row for row in split_rows(text, delimiter) if not is_comment(row[1])]
 
 
 def _letters(cell: str) -> str:

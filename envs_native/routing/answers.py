@@ -1,0 +1,43 @@
+"""Link weights and next-hop tables as CSV files, which `env.table` reads again."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs_native.routing.base import FIGURES, NetworkEnv, NetworkState
+from envs_native.routing.paths import link_weights
+from envs_native.sheets import as_text
+
+
+def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Path) -> None:
+    """weights.csv, results.csv, and a table in next_hops/ for each matrix."""
+    topology, listed = env.topology, env.traffic.names
+    nodes = [as_text(name) for name in topology.names]
+    weights, results = list[list[Any]](), list[list[Any]]()
+    (folder / "next_hops").mkdir()
+    for states in episodes:
+        verdict = states.verdict
+        for step in np.flatnonzero(verdict.counts):
+            number = len(results) + 1
+            name = as_text(listed[min(int(verdict.number[step]), len(listed) - 1)]) if listed else "random"
+            figures = (f"{verdict.figures[figure][step]:.6g}" for figure in FIGURES)
+            results.append([number, name, env.spec.simulator, *figures])
+            if env.kind == "weights":
+                found = np.asarray(link_weights(topology, states.setting[step]), int)
+                weights += [
+                    [number, name, nodes[u], nodes[v], w] for (u, v), w in zip(topology.links, found, strict=True)
+                ]
+            hops = ([nodes[hop] if hop >= 0 else "" for hop in row] for row in verdict.route[step])
+            rows = ([node, *row] for node, row in zip(nodes, hops, strict=True))
+            _write(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
+    if weights:
+        _write(folder / "weights.csv", ["matrix", "name", "from", "to", "weight"], weights)
+    _write(folder / "results.csv", ["matrix", "name", "simulator", *FIGURES], results)
+
+
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])

@@ -1,0 +1,220 @@
+"""What `routing` and `balancer` share: matrices come one after another, and a simulator judges the answer to each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Box, EnvSpec, Observation, TimeStep, ratio_of_means, team_step
+from envs_native.routing.config import NetworkConfig
+from envs_native.routing.costs import Outcome, costs, side_figures
+from envs_native.routing.topology import Topology
+from envs_native.routing.traffic import Flow, Traffic
+from envs_native.routing.twin import Loads
+
+FIGURES = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
+SEEDS = 30_000  # OMNeT++ multiplies a seed set by the number of its generators
+
+
+class Request(NamedTuple):
+    """A matrix and its answer, for a packet simulator."""
+
+    wanted: Array  # [] if not, nothing is simulated
+    seed: Array
+    traffic: Array  # [N, N]
+    route: Array  # [N, N] next hops, or in the balancer the chances of port 0
+    setting: Array  # for the logs, as is the action
+    action: Array
+
+
+class Judge(Protocol):
+    """A packet simulator, behind a bridge."""
+
+    name: str
+    failure: str | None
+    logging: bool
+
+    def __call__(self, request: Request) -> tuple[Outcome, Outcome]:
+        """The outcome of the request's route, and that of hop count's on the same packets."""
+
+    def close(self) -> None: ...
+
+
+class Problem(NamedTuple):
+    flow: Flow
+    seed: Array  # for the packet simulator
+    hop_cost: Array  # by the twin
+    hop_offered: Array  # [2E]
+    first_look: Loads  # under the setting that an episode starts with
+
+
+class Verdict(NamedTuple):
+    """On the last answer."""
+
+    counts: Array  # it was its matrix's last round
+    number: Array  # of that matrix
+    route: Array
+    offered: Array  # [2E] each arc's traffic over its capacity
+    hop_offered: Array
+    figures: dict[str, Array]
+
+
+class NetworkState(NamedTuple):
+    problem: Problem
+    setting: Array  # the action in force, before any softmax
+    step: Array
+    over: Array
+    verdict: Verdict
+    totals: dict[str, Array]  # of the figures that count
+
+
+class NetworkEnv(ABC):
+    """A subclass says what a setting is: how it forwards packets, and what it starts as."""
+
+    kind: ClassVar[Literal["weights", "table", "balancer"]]
+    hop_route: np.ndarray
+    first_setting: np.ndarray
+    rounds = 1
+
+    def __init__(self, config: Any, topology: Topology, traffic: Traffic) -> None:
+        self.config: NetworkConfig = config
+        self.topology, self.traffic = topology, traffic
+        self._judge: Judge | None = None
+        pairs, size = len(topology.pairs[0]), len(self.first_setting)
+        self.spec = EnvSpec(
+            num_agents=1,
+            features=(pairs + size * (config.state == "RT"),),
+            action=Box(size, -1.0 if config.actions == "DELTA" else 0.0, 1.0),
+            max_steps=config.episode_matrices * self.rounds,
+            min_steps=config.episode_matrices * self.rounds,
+            pooling="mean",
+            score="cost",
+            lower_is_better=("cost_ratio", *FIGURES),
+            headline=("cost_ratio", "cost", "lost", "peak_utilisation"),
+            simulator="twin",
+        )
+
+    @abstractmethod
+    def route(self, setting: Array) -> Array: ...
+
+    @abstractmethod
+    def twin(self, traffic: Array, route: Any) -> tuple[Outcome, Loads]: ...
+
+    def cost(self, traffic: Array, outcome: Outcome) -> Array:
+        return costs(self.topology, traffic, outcome)[self.config.reward]
+
+    def reset(self, key: Array) -> tuple[NetworkState, TimeStep]:
+        number = jax.random.randint(jax.random.fold_in(key, 1), (), 0, self.cases(False) or 1)
+        return self.reset_case(key, number, jnp.asarray(False))
+
+    def cases(self, testing: bool) -> int | None:
+        return self.traffic.count and -(-self.traffic.count // self.config.episode_matrices)
+
+    def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[NetworkState, TimeStep]:
+        first = (number % (self.cases(True) or 2**14)) * self.config.episode_matrices
+        problem = self._pose(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
+        zeros, setting = dict.fromkeys(FIGURES, jnp.zeros(())), jnp.asarray(self.first_setting, float)
+        offered = problem.first_look.offered, problem.hop_offered
+        verdict = Verdict(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
+        state = NetworkState(problem, setting, jnp.int32(0), jnp.asarray(number < 0), verdict, zeros)
+        return state, team_step(self.observe(state, problem.first_look), terminated=state.over)
+
+    def step(self, key: Array, state: NetworkState, action: Array) -> tuple[NetworkState, TimeStep]:
+        problem, action, step = state.problem, action.reshape(-1), state.step + 1
+        setting, traffic = self.apply(state.setting, action), problem.flow.matrix
+        route, counts = self.route(setting), (step % self.rounds == 0) & ~state.over
+        (outcome, loads), hop_cost = self.twin(traffic, route), problem.hop_cost
+        if self._judge:
+            found, by_hops = self._judge(Request(counts, problem.seed, traffic, route, setting, action))
+            outcome, hop_cost = _where(counts, (found, self.cost(traffic, by_hops)), (outcome, hop_cost))
+        cost = self.cost(traffic, outcome)
+        figures = side_figures(self.topology, traffic, outcome)
+        figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
+        verdict = Verdict(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
+        totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}
+        over, lone = state.over | (step >= self.spec.max_steps), self.config.episode_matrices == 1
+        if not lone:
+            if (count := self.traffic.count or 1) > 1:
+                over |= counts & (problem.flow.number + 1 >= count)
+            problem = _where(counts, self._pose(key, self.traffic.next(key, problem.flow)), problem)
+            loads = _where(counts, problem.first_look, loads)
+        state = NetworkState(problem, setting, step, over, verdict, totals)
+        reward = self.config.relative * hop_cost - cost
+        return state, team_step(self.observe(state, loads), reward, over & lone, over & (not lone))
+
+    def apply(self, setting: Array, action: Array) -> Array:
+        if self.config.actions == "NEW":
+            return action.astype(setting.dtype)
+        return jnp.clip(setting + self.config.max_delta * jnp.clip(action, -1, 1), 0, 1)
+
+    def towards(self, state: NetworkState, setting: Any) -> Array:
+        """The action that leads to `setting`, or under DELTA as near as one step can."""
+        if self.config.actions == "DELTA":
+            setting = jnp.clip((setting - state.setting) / self.config.max_delta, -1, 1)
+        return jnp.asarray(setting, float).reshape(self.spec.num_agents, -1)
+
+    def observe(self, state: NetworkState, loads: Loads) -> Observation:
+        traffic = state.problem.flow.matrix[self.topology.pairs]
+        return Observation((jnp.append(state.setting, traffic) if self.config.state == "RT" else traffic)[None])
+
+    def metrics(self, state: NetworkState) -> dict[str, Array]:
+        return {name: total / (state.step // self.rounds) for name, total in state.totals.items()}
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        ratio = ratio_of_means(played["cost"], played["hop_count_cost"])
+        return {name: values for name, values in played.items() if name != "truncated"} | {"cost_ratio": ratio}
+
+    def warnings(self, means: Mapping[str, float]) -> list[str]:
+        if means["peak_utilisation"] > 100:
+            return ["Links are offered over 100 times their capacity. Check the units of the traffic, and for loops."]
+        return []
+
+    def render(self, states: NetworkState, path: Path, title: str = "") -> None:
+        from envs_native.routing.draw import draw_episode  # matplotlib takes a second to import
+
+        draw_episode(self.topology, states.verdict, Path(path), title, f"{self.config.reward} cost")
+
+    def judged_by(self, judge: Judge) -> None:
+        self._judge, self.spec = judge, replace(self.spec, simulator=judge.name)
+
+    @property
+    def failure(self) -> str | None:
+        return self._judge.failure if self._judge else None
+
+    @failure.setter
+    def failure(self, message: str | None) -> None:
+        if self._judge:
+            self._judge.failure = message
+
+    @property
+    def logging(self) -> bool:
+        return bool(self._judge and self._judge.logging)
+
+    @logging.setter
+    def logging(self, wanted: bool) -> None:
+        if self._judge:
+            self._judge.logging = wanted
+
+    def close(self) -> None:
+        if self._judge:
+            self._judge.close()
+
+    def first_look(self, traffic: Array, by_hops: Loads) -> Loads:
+        return by_hops
+
+    def _pose(self, key: Array, flow: Flow) -> Problem:
+        outcome, loads = self.twin(flow.matrix, self.hop_route)
+        seed = jax.random.randint(jax.random.fold_in(key, 2), (), 0, SEEDS)
+        if self.config.simulator_seed is not None:
+            seed = jnp.full_like(seed, self.config.simulator_seed)
+        return Problem(flow, seed, self.cost(flow.matrix, outcome), loads.offered, self.first_look(flow.matrix, loads))
+
+
+def _where(condition: Array, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), chosen, otherwise)

@@ -1,0 +1,108 @@
+"""The keys of `routing` and `balancer`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from envs_native.settings import Count, Settings, located
+
+RANDOM_TRAFFIC = ("EXP", "UNI", "NORM", "CONTROLLED", "OU")
+DRIFTING_MATRICES = 32
+CATALOGUE_NAME = re.compile(r"((topozoo|sndlib|gabriel|backbone|caida)(/\w+)*/)?[\w-]+", re.IGNORECASE)
+
+Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+
+
+class NetworkConfig(Settings):
+    traffic: str = "AUTO"
+    """A file or folder of matrices; EXP, UNI, NORM, CONTROLLED, OU, STATEQ:RATE or STAT:CSV; DEMANDS, those of the topology; or AUTO: DEMANDS if there are any, else EXP."""  # noqa: E501
+    load: float = Field(1.0, gt=0, le=1e12)
+    """Factor on all traffic."""
+    matrices: Count | None = Field(None, ge=1, le=100_000)
+    """Traffic matrices per episode; null for 1, or 32 with DELTA, CONTROLLED or OU."""
+    state: Annotated[Literal["T", "RT"], Upper] = "T"
+    """The observation: the traffic, or the current routing and then the traffic."""
+    actions: Annotated[Literal["NEW", "DELTA"], Upper] = "NEW"
+    """An action is the new routing, or a change to the current one."""
+    max_delta: float = Field(0.1, gt=0, le=1)
+    """The largest such change."""
+    reward: Annotated[Literal["AVG", "MAX", "AXM", "GEO", "LOST"], Upper] = "AVG"
+    """The cost: the pairs' mean delay, the longest, the mean of those two, their geometric mean, or the loss."""
+    relative: bool = False
+    """Pay what the action saves on hop count's cost, and not minus its cost. The best policy is the same."""
+    simulator: Literal["twin", "packet", "omnet"] = "twin"
+    """A queueing model on the device, our packet simulator (the routing extra), or OMNeT++."""
+    simulator_seed: Count | None = Field(None, ge=0, le=30_000)
+    """The seed of every packet simulation (0 is the original's); null for one drawn for each matrix."""
+    omnet: Path | None = None
+    """For OMNeT++, the folder that `python -m bridges.omnet` wrote, or one that holds omnet/router/networkRL."""
+    workers: Count = Field(2, ge=1, le=256)
+    """Packet simulations that run at once."""
+    timeout: float = Field(120.0, gt=0, le=86_400)
+    """Seconds that one run of OMNeT++ may take."""
+    logs: Path | None = None
+    """With packet or omnet, a folder for the original's Log.csv, rewardLog.csv and omnetLog.csv."""
+
+    @field_validator("traffic", mode="before")
+    @classmethod
+    def _mode_or_path(cls, value: Any) -> Any:
+        if not isinstance(value, str | Path):
+            return value
+        text = str(value)
+        mode, colon, rest = text.partition(":")
+        if text.upper() in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS") or (colon and mode.upper() in ("STAT", "STATEQ")):
+            return mode.upper() + colon + rest
+        if colon and mode.upper() == "FILE" and (usual := located(f"traffic/{rest}", value)).is_file():
+            return str(usual)
+        if not (path := rest if colon and mode.upper() in ("FILE", "DIR") else text):
+            raise ValueError("should name a mode, a file or a folder")
+        return str(located(path, value))
+
+    @model_validator(mode="after")
+    def _logs_have_a_source(self) -> Self:
+        if self.logs and self.simulator == "twin":
+            raise ValueError("env.logs records packet simulations, so it needs env.simulator=packet or omnet")
+        return self
+
+    @property
+    def episode_matrices(self) -> int:
+        drifts = self.actions == "DELTA" or self.traffic in ("CONTROLLED", "OU")
+        return self.matrices or (DRIFTING_MATRICES if drifts else 1)
+
+
+class RoutingConfig(NetworkConfig):
+    topology: str = "nsfnet"
+    """A GraphML, GML, edge-list or adjacency-matrix file, or a name such as sndlib/geant or topozoo/Abilene."""
+    capacity: float | None = Field(None, gt=0)
+    """Capacity of the links for which the topology gives none; null for 9000 if it gives none at all."""
+    units: Literal["model", "same"] = "model"
+    """Capacities in bit/s and your traffic in packets (1000 bits) per second; or both in any one unit."""
+    control: Literal["network", "links", "table"] = "network"
+    """One agent sets all weights; each link has an agent, which sees its loads; or the action is a next-hop table."""
+    rounds: Count = Field(8, ge=1, le=1000)
+    """With an agent for each link, the looks at the loads per matrix. The weights set after the last one count."""
+    table: Path | None = None
+    """A file or folder with a next-hop table, or one for each matrix, to evaluate with policy=table."""
+
+    @field_validator("topology", mode="before")
+    @classmethod
+    def _name_or_path(cls, value: Any) -> Any:
+        if not isinstance(value, str | Path):
+            return value
+        path = located(str(value), value)
+        if str(value).lower() == "nsfnet":
+            return "nsfnet"
+        return str(value) if CATALOGUE_NAME.fullmatch(str(value)) and not path.is_file() else str(path)
+
+    @model_validator(mode="after")
+    def _fits_control(self) -> Self:
+        if (self.table or self.control != "network") and (self.actions, self.state) != ("NEW", "T"):
+            raise ValueError("env.actions=DELTA and env.state=RT go with env.control=network, and with no env.table")
+        return self
+
+
+class BalancerConfig(NetworkConfig):
+    nodes: Count = Field(5, ge=3, le=32)
+    """Nodes on the ring."""

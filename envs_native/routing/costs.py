@@ -1,0 +1,64 @@
+"""What a simulation found, and the figures that follow from it. The functions take numpy or JAX arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envs_native.routing.topology import QUEUE, Topology
+
+REWARDS = ("AVG", "MAX", "AXM", "GEO", "LOST")
+
+
+class Outcome(NamedTuple):
+    delay: Any  # [N, N] mean seconds from the row's node to the column's; infinite if none arrived; diagonal -1
+    lost: Any  # [] packets dropped per second
+    starved: Any  # [N, N] the chance that none arrived; in a packet simulation, 0 or 1
+
+
+def measured(delay: Any, lost: Any) -> Outcome:
+    """The outcome of a packet simulation."""
+    return Outcome(delay, lost, (delay == np.inf).astype(delay.dtype))
+
+
+def wanted_pairs(traffic: Any) -> Any:
+    """[N, N] the pairs that count: those with something to send."""
+    return (traffic > 0) & ~np.eye(len(traffic), dtype=bool)
+
+
+def charged_delays(topology: Topology, traffic: Any, outcome: Outcome) -> tuple[Any, Any]:
+    """Each pair's delay if it is served, and what it is charged if it starves: N times the longest delay.
+
+    If all starve, the longest delay is taken to be that of N full queues.
+    """
+    xp = outcome.delay.__array_namespace__()
+    served = wanted_pairs(traffic) & (outcome.delay < np.inf)
+    full_queues = topology.size * QUEUE / topology.service_rate.min()
+    longest = xp.where(served.any(), xp.where(served, outcome.delay, 0.0).max(), full_queues)
+    return xp.where(served, outcome.delay, longest), topology.size * longest
+
+
+def costs(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
+    """Minus each of the five rewards. Where starving is only a chance, they are taken in expectation."""
+    xp, wanted = outcome.delay.__array_namespace__(), wanted_pairs(traffic)
+    delay, penalty = charged_delays(topology, traffic, outcome)
+    chance, count = xp.where(wanted, outcome.starved, 0.0), xp.maximum(wanted.sum(), 1)
+
+    def mean(served: Any, starved: Any) -> Any:
+        return xp.where(wanted, served + chance * (starved - served), 0.0).sum() / count
+
+    average, none_starves = mean(delay, penalty), (1 - chance).prod()
+    worst = none_starves * penalty / topology.size + (1 - none_starves) * penalty
+    geometric = xp.exp(mean(xp.log(xp.maximum(delay, 1e-30)), xp.log(xp.maximum(penalty, 1e-30))))
+    return dict(zip(REWARDS, (average, worst, (average + worst) / 2, geometric, outcome.lost), strict=True))
+
+
+def side_figures(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
+    """What the rewards hide: drops, starved pairs, and the delay of the served pairs, weighted by their traffic."""
+    xp, wanted = outcome.delay.__array_namespace__(), wanted_pairs(traffic)
+    weight = xp.where(wanted, traffic * (1 - outcome.starved), 0.0)
+    return {
+        "lost": outcome.lost,
+        "starved_pairs": xp.where(wanted, outcome.starved, 0.0).sum(),
+        "weighted_delay": (weight * charged_delays(topology, traffic, outcome)[0]).sum()
+        / xp.maximum(weight.sum(), 1e-30),
+    }

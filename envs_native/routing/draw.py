@@ -1,0 +1,71 @@
+"""Pictures of a network's load, beside hop count's."""
+
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, Normalize
+from matplotlib.figure import Figure
+
+from envs_native.pictures import save_episode
+from envs_native.routing.base import Verdict
+from envs_native.routing.topology import Topology
+
+MOST_FRAMES, MOST_LABELS, FULL_SCALE = 64, 40, 1.5
+# Blues up to capacity, and a jump to reds past it.
+COLOURS = ListedColormap(
+    np.vstack([colormaps["Blues"](np.linspace(0.2, 0.95, 100)), colormaps["YlOrRd"](np.linspace(0.45, 0.95, 50))])
+)
+
+
+def draw_episode(topology: Topology, verdict: Verdict, path: Path, title: str, cost_name: str) -> None:
+    """`verdict` is stacked over time. Each half of a link shows the load that leaves the node at its end."""
+    figure = Figure(figsize=(11, 5.8), dpi=80)
+    figure.suptitle(title, parse_math=False)
+    place, scale = _layout(topology), ScalarMappable(Normalize(0, FULL_SCALE), COLOURS)
+    panels = [figure.add_axes((left, 0.14, 0.48, 0.73)) for left in (0.01, 0.51)]
+    halves = [_draw_network(axes, topology, place) for axes in panels]
+    bar = figure.colorbar(scale, figure.add_axes((0.3, 0.09, 0.4, 0.025)), orientation="horizontal", extend="max")
+    bar.set_label("traffic offered over capacity; each half of a link is the direction away from its node")
+
+    def show(frame: int, moving: bool) -> None:
+        step = frame + 1  # nothing has been answered at the reset
+        sides = (
+            (f"policy, step {step}" if moving else "policy", verdict.offered, "cost"),
+            ("hop count", verdict.hop_offered, "hop_count_cost"),
+        )
+        for axes, lines, (name, offered, cost) in zip(panels, halves, sides, strict=True):
+            for line, colour in zip(lines, scale.to_rgba(np.asarray(offered[step])), strict=True):
+                line.set_color(colour)
+            figures = f"{cost_name} {verdict.figures[cost][step]:.3g}, peak load {offered[step].max():.2f}"
+            axes.set_title(f"{name}: {figures}", fontsize=11)
+
+    save_episode(figure, show, len(verdict.offered) - 2, path, MOST_FRAMES, milliseconds=600)
+
+
+def _layout(topology: Topology) -> np.ndarray:
+    if topology.position is not None:
+        return topology.position
+    found = nx.kamada_kawai_layout(nx.from_numpy_array(topology.adjacent))
+    return np.array([found[node] for node in range(topology.size)])
+
+
+def _draw_network(axes: Any, topology: Topology, place: np.ndarray) -> list[Any]:
+    few = topology.size <= MOST_LABELS
+    widths = (4.5 if few else 2.5) * np.tile(np.maximum(topology.capacity / topology.capacity.max(), 0.1), 2) ** 0.5
+    lines = [
+        axes.plot(*np.c_[start, (start + end) / 2], lw=width, solid_capstyle="butt")[0]
+        for start, end, width in zip(place[topology.tail], place[topology.head], widths, strict=True)
+    ]
+    inside = few and max(map(len, topology.names)) <= 2
+    axes.plot(*place.T, "o", ms=15 if inside else 6, mfc="white", mec="#333333")
+    for name, point in zip(topology.names, place, strict=True) if few else ():
+        style = {"ha": "center", "va": "center" if inside else "bottom", "fontsize": 8, "parse_math": False}
+        box = None if inside else {"facecolor": "white", "alpha": 0.7, "edgecolor": "none", "pad": 0.5}
+        axes.annotate(name[:20], point, (0, 0 if inside else 5), textcoords="offset points", bbox=box, **style)
+    axes.margins(0.07)
+    axes.set_axis_off()
+    return lines

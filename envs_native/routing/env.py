@@ -1,0 +1,174 @@
+"""Routing behind the Env interface: by link weights, from one agent or one for each link, or by a table."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Baseline, Box, Observation, TimeStep
+from envs_native.routing import links, paths, twin
+from envs_native.routing.answers import write_answers
+from envs_native.routing.base import NetworkEnv, NetworkState
+from envs_native.routing.config import RoutingConfig
+from envs_native.routing.costs import Outcome
+from envs_native.routing.matrix_files import read_tables
+from envs_native.routing.search import local_search
+from envs_native.routing.topology import CAPACITY, MEAN_BITS
+from envs_native.routing.topology_files import load_topology
+from envs_native.routing.traffic import open_traffic
+from envs_native.settings import InputError
+
+SEARCH_CALLS = 128
+STATIC_MATRICES, STATIC_CALLS = 128, 400
+STATIC_WORK = 100_000  # matrices × arcs × nodes in one call, so that large networks search on fewer matrices
+LEAST_CAPACITY = 100.0
+
+
+class Routing(NetworkEnv):
+    """The class that `env.control` names. This one has a single agent, which sets every link's weight."""
+
+    Config = RoutingConfig
+    config: RoutingConfig
+    kind = "weights"
+
+    def __new__(cls, config: RoutingConfig) -> "Routing":
+        kinds: dict[str, type[Routing]] = {"network": Routing, "links": LinkRouting, "table": TableRouting}
+        return super().__new__(kinds["table" if config.table else config.control])
+
+    def __init__(self, config: RoutingConfig) -> None:
+        topology, unit = load_topology(config.topology, config.capacity), 1.0
+        if config.units == "same":
+            scale = CAPACITY / np.median(topology.capacity)
+            topology, unit = replace(topology, capacity=topology.capacity * scale), scale / MEAN_BITS
+        elif topology.capacity.min() < LEAST_CAPACITY:
+            raise InputError(
+                f"{config.topology}: {topology.describe(int(topology.capacity.argmin()))} carries "
+                f"{topology.capacity.min():g} bit/s, and a packet has 1000 bits. If capacities and traffic are in "
+                "another unit, such as Gbit/s, set env.units=same."
+            )
+        self.hop_route = paths.hop_count_table(topology)
+        self.first_setting = self.hop_route.reshape(-1) if self.kind == "table" else np.full(len(topology.links), 0.5)
+        super().__init__(config, topology, open_traffic(config, topology, unit, fitted=True))
+
+    def route(self, setting: Array) -> Array:
+        return self._shortest_paths(setting)
+
+    def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
+        return twin.by_table(self.topology, traffic, route)
+
+    def baselines(self) -> Mapping[str, Baseline]:
+        def playing(choose: Callable[[Array, NetworkState], Any]) -> Baseline:
+            return lambda key, state, timestep: self._weights_as_action(state, choose(key, state))
+
+        hop_count, middle = paths.hop_count_action(self.topology), np.full(len(self.topology.links), 0.5)
+        return {
+            "hop_count": playing(lambda key, state: hop_count),
+            "inverse_capacity": playing(lambda key, state: middle),
+            "random": playing(lambda key, state: self._random_weights(key)),
+            "static": playing(lambda key, state: self._static),
+            "search": playing(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
+        }
+
+    def refiner(self, calls: int) -> Callable[[Array, NetworkState, Array], Array]:
+        if self.kind != "weights" or self.config.actions != "NEW":
+            raise InputError("refine= searches over link weights, so it needs env.actions=NEW and no next-hop table.")
+        return lambda key, state, action: self.towards(state, self._search(key, state, action.reshape(-1), calls))
+
+    def write_answers(self, episodes: Iterable[NetworkState], folder: Path) -> None:
+        write_answers(self, episodes, folder)
+
+    def _shortest_paths(self, action: Array) -> Array:
+        return paths.next_hops(self.topology, paths.link_weights(self.topology, action))
+
+    def _weights_as_action(self, state: NetworkState, action: Any) -> Array:
+        return self.towards(state, action)
+
+    def _random_weights(self, key: Array) -> Array:
+        return jax.random.uniform(key, (len(self.topology.links),))
+
+    def _predicted_cost(self, traffic: Array, action: Array) -> Array:
+        return self.cost(traffic, self.twin(traffic, self._shortest_paths(action))[0])
+
+    def _search(self, key: Array, state: NetworkState, start: Any, calls: int) -> Array:
+        """Only in a matrix's last round, the one that counts."""
+        due = (state.step + 1) % self.rounds == 0 if self.rounds > 1 else True
+        return local_search(key, partial(self._predicted_cost, state.problem.flow.matrix), start, calls * due)
+
+    @cached_property
+    def _static(self) -> np.ndarray:
+        """One action for all matrices, searched on some of its own, or on a spread of those that are listed."""
+        listed, arcs = self.traffic.count, len(self.topology.tail)
+        count = min(listed or STATIC_MATRICES, STATIC_MATRICES, max(4, STATIC_WORK // (arcs * self.topology.size)))
+
+        def find() -> Array:
+            key, search_key = jax.random.split(jax.random.key(2**31 - 1))
+            numbers = np.linspace(0, (listed or count) - 1, count).round().astype(np.int32)
+            matrices = jax.vmap(self.traffic.first)(jax.random.split(key, count), jnp.asarray(numbers)).matrix
+            each = jax.vmap(self._predicted_cost, (0, None))
+            return local_search(search_key, lambda a: each(matrices, a).mean(), jnp.full(arcs // 2, 0.5), STATIC_CALLS)
+
+        with jax.core.eval_context():  # it is first asked for while a baseline is traced
+            return np.asarray(jax.jit(find)())
+
+
+class LinkRouting(Routing):
+    """Each link has an agent. They see the loads that their weights give, and try again."""
+
+    def __init__(self, config: RoutingConfig) -> None:
+        self.rounds = config.rounds
+        super().__init__(config)
+        self._view = links.LinkView(self.topology)
+        shape = {"num_agents": len(self.first_setting), "features": (links.FEATURES,), "action": Box(1, 0.0, 1.0)}
+        self.spec = replace(self.spec, **shape, anonymous=True, rounds=self.rounds)  # type: ignore[arg-type]
+
+    def first_look(self, traffic: Array, by_hops: twin.Loads) -> twin.Loads:
+        if np.ptp(self.topology.capacity) == 0:
+            return by_hops
+        return self.twin(traffic, self.route(jnp.asarray(self.first_setting)))[1]
+
+    def observe(self, state: NetworkState, loads: twin.Loads) -> Observation:
+        fresh = (state.step % self.rounds == 0) & ~state.over
+        setting, problem = jnp.where(fresh, self.first_setting, state.setting), state.problem
+        return self._view.observe(setting, loads, problem.first_look, problem.flow.matrix)
+
+
+class TableRouting(Routing):
+    """The action is N × N next hops. An entry that is no neighbour stands for the neighbour nearest in number."""
+
+    kind = "table"  # type: ignore[assignment]
+
+    def __init__(self, config: RoutingConfig) -> None:
+        super().__init__(config.model_copy(update={"control": "table"}))
+        self.spec = replace(self.spec, action=Box(self.topology.size**2, 0.0, self.topology.size - 1.0))
+        self._tables = read_tables(config.table, self.topology) if config.table else None
+        if self._tables is not None and len(self._tables) not in (1, self.traffic.count):
+            matrices = f"lists {self.traffic.count}" if self.traffic.count else "draws random"
+            raise InputError(
+                f"{config.table} holds {len(self._tables)} tables, and env.traffic {matrices} matrices. "
+                "Give one table, or one for each matrix of a list."
+            )
+
+    def route(self, setting: Array) -> Array:
+        nodes = np.arange(self.topology.size)
+        nearest = np.where(self.topology.adjacent[:, None], np.abs(nodes[:, None] - nodes), np.inf).argmin(-1)
+        asked = jnp.clip(jnp.round(setting), 0, nodes[-1]).astype(jnp.int32).reshape(len(nodes), -1)
+        return jnp.where(nodes[:, None] == nodes, -1, jnp.asarray(nearest, jnp.int32)[nodes[:, None], asked])
+
+    def baselines(self) -> Mapping[str, Baseline]:
+        def table(key: Array, state: NetworkState, timestep: TimeStep) -> Array:
+            return self.towards(state, jnp.asarray(self._tables).at[state.problem.flow.number].get(mode="clip"))
+
+        return {**super().baselines(), **({} if self._tables is None else {"table": table})}
+
+    def _weights_as_action(self, state: NetworkState, action: Any) -> Array:
+        return self.towards(state, self._shortest_paths(action))
+
+    def _random_weights(self, key: Array) -> Array:
+        """As in the original's benchmark of tables, the weights themselves are uniform."""
+        return jnp.log(super()._random_weights(key))

@@ -1,0 +1,56 @@
+"""From an action to link weights, and from those to a table of next hops."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from envs_native.lanes import in_lanes
+from envs_native.routing.topology import Topology
+
+HEAVIEST = 64_000  # fits OSPF's 16 bits, and a path of 256 such links still adds up exactly in float32
+
+
+def link_weights(topology: Topology, action: ArrayLike) -> Array:
+    """Whole numbers [E] in proportion to exp(action) / capacity: with equal capacities, to the action's softmax.
+
+    Being whole, they tie exactly where they should, and a router that is given them finds the same paths.
+    """
+    log_weight = jnp.nan_to_num(action) - np.log(topology.capacity / topology.capacity.max())
+    return jnp.maximum(jnp.round(HEAVIEST * jnp.exp(log_weight - log_weight.max())), 1.0)
+
+
+def hop_count_action(topology: Topology) -> np.ndarray:
+    """The action that weighs all links alike. It leaves the box from 0 to 1 if capacities differ much."""
+    logs = np.log(topology.capacity)
+    return 0.5 + logs - (logs.max() + logs.min()) / 2
+
+
+def next_hops(topology: Topology, weights: ArrayLike) -> Array:
+    """[N, N] the lowest-numbered neighbour of the row's node on a lightest path to the column's; -1 on the diagonal."""
+    return in_lanes(partial(_next_hops, topology))(jnp.asarray(weights, float))
+
+
+def _next_hops(topology: Topology, weights: Array) -> Array:
+    size, itself = topology.size, np.eye(topology.size, dtype=bool)[..., None]
+    direct = jnp.where(topology.adjacent[..., None], weights[topology.arc % len(weights)], jnp.inf)
+
+    def through(node: Array, distance: Array) -> Array:
+        row = distance[node]  # also the column, since weights are the same both ways
+        return jnp.minimum(distance, row[:, None] + row)
+
+    def prefer(rank: Array, table: Array) -> Array:
+        node = size - 1 - rank
+        return jnp.where(direct[node][:, None] + distance[node] == distance, node, table)
+
+    distance = jax.lax.fori_loop(0, size, through, jnp.where(itself, 0.0, direct))
+    return jax.lax.fori_loop(0, size, prefer, jnp.full(distance.shape, -1, jnp.int32))
+
+
+def hop_count_table(topology: Topology) -> np.ndarray:
+    """What `next_hops` gives for equal weights."""
+    onward = topology.adjacent[:, None] & (topology.hops[None] == topology.hops[..., None] - 1)
+    return np.where(topology.hops > 0, onward.argmax(-1), -1).astype(np.int32)

@@ -1,0 +1,109 @@
+"""Where traffic matrices come from: five random modes, or a list."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
+from envs_native.routing.matrix_files import read_rates, read_traffic
+from envs_native.routing.topology import LEAST_RATE, Topology, nsfnet
+from envs_native.settings import InputError
+
+MAX_RATE = 1e15
+
+
+class Flow(NamedTuple):
+    matrix: Array  # [N, N] packets/s, with a zero diagonal
+    number: Array  # [] its place in the list, or in the episodes' sequence
+    memory: Any = None
+
+
+class RandomTraffic:
+    count, names = None, None
+
+    def __init__(self, mode: str, size: int, scale: float) -> None:
+        self._mode, self._size, self.scale = mode, size, scale
+
+    def first(self, key: Array, number: Array) -> Flow:
+        memory: Any = None
+        if self._mode == "OU":
+            memory = jnp.asarray(self._size**2 / 2, float), jnp.ones((self._size, self._size))
+        elif self._mode == "CONTROLLED":
+            key, first_key = jax.random.split(key)
+            memory = self._uniform(first_key)
+        return self.next(key, Flow(jnp.zeros(()), number - 1, memory))
+
+    def next(self, key: Array, flow: Flow) -> Flow:
+        (one, other), memory = jax.random.split(key), flow.memory
+        cells, shape, pairs = self._size**2, (self._size, self._size), ~np.eye(self._size, dtype=bool)
+        if self._mode == "EXP":
+            gravity = jnp.outer(*jax.random.exponential(one, (2, self._size)))
+            matrix = jax.random.exponential(other) * gravity / gravity.mean(where=pairs)
+        elif self._mode == "UNI":
+            matrix = self._uniform(key)
+        elif self._mode == "NORM":
+            matrix = cells / 2 * (1 + jax.random.normal(one)) * _shares(jax.random.normal(other, shape))
+        elif self._mode == "CONTROLLED":
+            matrix = memory = jnp.where(jax.random.bernoulli(one, 1 / cells, shape), self._uniform(other), memory)
+        else:
+            total = memory[0] + 0.01 * (cells / 2 - memory[0]) + 0.05 * cells * jax.random.normal(one)
+            logits = memory[1] + 0.01 * (1 - memory[1]) + 0.1 * jax.random.normal(other, shape)
+            matrix, memory = total * _shares(logits), (total, logits)
+        return Flow(jnp.maximum(self.scale * matrix, LEAST_RATE) * pairs, flow.number + 1, memory)
+
+    def _uniform(self, key: Array) -> Array:
+        one, other = jax.random.split(key)
+        total = jax.random.uniform(one, maxval=1.25 * self._size**2)
+        return total * _shares(jax.random.uniform(other, (self._size, self._size)))
+
+
+def _shares(logits: Array) -> Array:
+    return jax.nn.softmax(logits, axis=(0, 1))
+
+
+class ListedTraffic:
+    def __init__(self, matrices: np.ndarray, names: Sequence[str]) -> None:
+        self.matrices, self.names, self.count = matrices, names, len(matrices)
+
+    def first(self, key: Array, number: Array) -> Flow:
+        return Flow(jnp.asarray(self.matrices, float)[jnp.minimum(number, self.count - 1)], number)
+
+    def next(self, key: Array, flow: Flow) -> Flow:
+        return self.first(key, flow.number + 1)
+
+
+Traffic = RandomTraffic | ListedTraffic
+
+
+def headroom(topology: Topology) -> float:
+    """The rate for every pair at which shortest paths would fill the whole network's capacity."""
+    return float(topology.service_rate.sum() / topology.hops.sum())
+
+
+def open_traffic(config: NetworkConfig, topology: Topology, unit: float, fitted: bool) -> Traffic:
+    """`unit` turns the user's rates into packets/s. `fitted` random traffic loads any network as it does NSFNET."""
+    mode, _, rest = config.traffic.partition(":")
+    if mode == "AUTO":
+        mode = "EXP" if topology.demands is None else "DEMANDS"
+    if mode in RANDOM_TRAFFIC:
+        return RandomTraffic(mode, topology.size, config.load * (headroom(topology) / headroom(nsfnet())) ** fitted)
+    if mode == "DEMANDS":
+        if topology.demands is None:
+            raise InputError("env.traffic=DEMANDS: this topology comes with none. Those of SNDlib do.")
+        half_full = topology.service_rate.sum() / 2 / (topology.demands * topology.hops).sum()
+        matrices, names, unit = topology.demands[None], ["demands"], half_full
+    elif mode in ("STAT", "STATEQ"):
+        matrices, names = read_rates(mode, rest, topology), [mode]
+    else:
+        matrices, names = read_traffic(Path(config.traffic), topology)
+    matrices = matrices * (unit * config.load) * ~np.eye(topology.size, dtype=bool)
+    for name, matrix in zip(names, matrices, strict=True):
+        if not 0 < matrix.max() <= MAX_RATE:
+            fault = f"a rate above the limit of {MAX_RATE:g} packets/s" if matrix.any() else "no traffic at all"
+            raise InputError(f"env.traffic={config.traffic[:200]}: the matrix {name} has {fault}.")
+    return ListedTraffic(matrices, names)

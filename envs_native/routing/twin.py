@@ -1,0 +1,150 @@
+"""The twin: each arc as a finite queue, and the fixed point of their loads and losses.
+
+Inside, arrays end in an axis of lanes. Flows are kept by destination, [node or arc, destination], so that one sweep
+over the arcs moves all traffic one hop, and no path is ever listed.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from envs_native.lanes import in_blocks, in_lanes
+from envs_native.routing.costs import Outcome
+from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP, Topology
+from envs_native.settings import InputError
+
+ROUNDS, SPLIT_ROUNDS = 8, 40
+WAIT_FACTOR = 1.05  # fitted to recorded runs, which plain M/M/1/K reads 3.5% low
+TRICKLE = 0.02  # packets/s below which a flow's first packet, which is sure to be sent, decides whether it starves
+MOST_KEPT = 1 - 1e-5  # under split forwarding, so that traffic in a certain loop stays finite
+BLOCK_ENTRIES = 40_000
+
+
+class Loads(NamedTuple):
+    """Every leaf is [2E], by arc."""
+
+    offered: Array  # traffic over capacity, if nothing were dropped before it
+    arriving: Array  # the same, less what is
+    kept: Array  # the share of that which finds room in the queue
+    wait: Array  # seconds in the queue and on the wire
+    paths: Array  # the pairs that are routed over it
+
+
+def predict_delay(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike) -> Outcome:
+    """Delays and loss for `traffic` [N, N] in packets/s, forwarded by the table `next_hop` [N, N], loops and all."""
+    for name, matrix in (("traffic", traffic), ("next_hop", next_hop)):
+        if np.shape(matrix) != topology.arc.shape:
+            raise InputError(f"{name} should have shape {topology.arc.shape}, not {np.shape(matrix)}.")
+    return by_table(topology, traffic, next_hop)[0]
+
+
+def by_table(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike) -> tuple[Outcome, Loads]:
+    most = max(1, BLOCK_ENTRIES // (len(topology.tail) * topology.size))
+    return in_lanes(in_blocks(partial(_by_table, topology), most))(jnp.asarray(traffic, float), jnp.asarray(next_hop))
+
+
+def by_chance(topology: Topology, traffic: ArrayLike, first_port: ArrayLike) -> tuple[Outcome, Loads]:
+    """On a ring, where `first_port` [N, N] is the chance that the row's node sends through port 0."""
+    return in_lanes(partial(_by_chance, topology))(jnp.asarray(traffic, float), jnp.asarray(first_port, float))
+
+
+def queue(load: Array) -> tuple[Array, Array]:
+    """M/M/1/K at this load: the share of packets that are kept, and the service times that each then takes.
+
+    p_n ∝ load^n, which in overload is summed from the full end.
+    """
+    over = load > 1
+    ratio = jnp.where(over, 1 / jnp.maximum(load, 1), load)
+    total = moment = jnp.zeros_like(load)
+    for count in reversed(range(QUEUE)):
+        total, moment = 1 + ratio * total, count + ratio * moment
+    ahead = jnp.where(over, QUEUE - 1 - moment / total, moment / total)
+    return jnp.where(over, ratio, 1.0) * total / (1 + ratio * total), 1 + WAIT_FACTOR * ahead
+
+
+def _by_table(topology: Topology, traffic: Array, next_hop: Array) -> tuple[Outcome, Loads]:
+    tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
+    rate, service = _rates(traffic), topology.service_rate[:, None]
+    used = (next_hop[tail] == head[:, None, None]) & ~itself[tail]
+
+    def onward(values: Array, otherwise: float) -> Array:
+        """For each node and destination, the entry of `values` [arc, destination] that lies on its way."""
+        return jnp.full(rate.shape, otherwise).at[tail].add(jnp.where(used, values - otherwise, 0.0))
+
+    def further(loop: tuple[Array, Array]) -> tuple[Array, Array]:
+        return loop[0] + 1, jnp.maximum(itself, onward(loop[1][head], 0.0))
+
+    # A packet crosses at most N arcs, which bounds the sweeps also where the table has loops.
+    start = jnp.int32(0), jnp.broadcast_to(itself, rate.shape).astype(float)
+    depth, arrives = jax.lax.while_loop(lambda loop: (loop[0] < topology.size) & (loop[1].min() < 1), further, start)
+
+    def carried(source: Array, kept: Array) -> Array:
+        passed = jnp.where(used, kept[:, None], 0.0)
+        at_node = jax.lax.fori_loop(1, depth, lambda _, there: source.at[head].add(passed * there[tail]), source)
+        return jnp.where(used, at_node[tail], 0.0).sum(1)
+
+    whole = jnp.ones((len(tail), rate.shape[-1]))
+    offered = carried(rate, whole) / service
+    load = jax.lax.fori_loop(1, ROUNDS, lambda _, load: carried(rate, queue(load)[0]) / service, offered)
+    kept, turns = queue(load)
+    wait = turns / service
+
+    def extend(_: Array, path: tuple[Array, Array]) -> tuple[Array, Array]:
+        return onward(wait[:, None] + path[0][head], 0.0), onward(kept[:, None] * path[1][head], 0.0) + itself
+
+    delay, survival = jax.lax.fori_loop(0, depth, extend, (jnp.zeros_like(rate), start[1]))
+    paths = carried((traffic > 0) * 1.0, whole)
+    return _outcome(rate, jnp.where(arrives > 0, delay, jnp.inf), survival), Loads(offered, load, kept, wait, paths)
+
+
+def _by_chance(topology: Topology, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
+    tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
+    rate, service = _rates(traffic), topology.service_rate[:, None]
+    first = (topology.port[tail, head] == 0)[:, None, None]
+    share = jnp.where(itself[tail], 0.0, jnp.where(first, first_port[tail], 1 - first_port[tail]))
+
+    def visits(kept: Array) -> Array:
+        """[u, v, destination] how often a packet from u is at v."""
+        passed = share * jnp.minimum(kept, MOST_KEPT)[:, None]
+        return _power_series(jnp.zeros((topology.size, *rate.shape)).at[tail, head].set(passed))
+
+    def carried(source: Array, kept: Array) -> Array:
+        return (share * (source[:, None] * visits(kept)).sum(0)[tail]).sum(1)
+
+    whole = jnp.ones((len(tail), rate.shape[-1]))
+    kept = jax.lax.fori_loop(
+        0, SPLIT_ROUNDS, lambda _, kept: (kept + queue(carried(rate, kept) / service)[0]) / 2, whole
+    )
+    load, seen = carried(rate, kept) / service, visits(kept)
+    wait = queue(load)[1] / service
+    survival = (seen * itself).sum(1)
+    spent = jnp.zeros_like(rate).at[tail].add(share * (kept * wait)[:, None] * survival[head])
+    delay = jnp.where(survival > 0, (seen * spent).sum(1) / jnp.maximum(survival, 1e-30), jnp.inf)
+    loads = Loads(carried(rate, whole) / service, load, kept, wait, carried((traffic > 0) * 1.0, whole))
+    return _outcome(rate, delay, jnp.minimum(survival, 1.0)), loads
+
+
+def _power_series(step: Array) -> Array:
+    """I + M + M² + ... over the first two axes, by eliminating one node at a time."""
+
+    def eliminate(node: Array, walks: Array) -> Array:
+        return walks + walks[:, node, None] * walks[node] / (1 - walks[node, node])
+
+    return np.eye(len(step))[..., None, None] + jax.lax.fori_loop(0, len(step), eliminate, step)
+
+
+def _rates(traffic: Array) -> Array:
+    return jnp.where(np.eye(len(traffic), dtype=bool)[..., None], 0.0, jnp.maximum(traffic, LEAST_RATE))
+
+
+def _outcome(rate: Array, delay: Array, survival: Array) -> Outcome:
+    itself = np.eye(len(rate), dtype=bool)[..., None]
+    sending = jnp.maximum(0.0, DURATION - jnp.maximum(WARM_UP, 1 / jnp.maximum(rate, LEAST_RATE)))
+    starved = jnp.where(rate < TRICKLE, 1 - survival, 1.0) * jnp.exp(-rate * survival * sending)
+    lost = (1 - WARM_UP / DURATION) * (rate * (1 - survival)).sum((0, 1))
+    return Outcome(jnp.where(itself, -1.0, delay), lost, jnp.where(itself, 0.0, starved))

@@ -1,0 +1,179 @@
+"""A user's topologies, traffic matrices and tables."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from envs_native import InputError
+from envs_native.routing import Topology, load_topology
+from envs_native.routing.matrix_files import read_tables, read_traffic
+from jaxmarl_lab import make_env
+from jaxmarl_lab.config import compose
+
+NAMES = ("Oslo", "San José", "Bern", "Riga")
+SQUARE = Topology.of(NAMES, [(0, 1), (1, 2), (2, 3), (0, 3)])
+RATES = np.array([[0, 1.5, 2, 3], [4, 0, 5, 6], [7, 8, 0, 9], [10, 11, 0.25, 0]])
+PLAIN = "0,1.5,2,3\n4,0,5,6\n7,8,0,9\n10,11,0.25,0\n"
+LABELLED = ",Oslo,San José,Bern,Riga\nOslo,0,1.5,2,3\nSan José,4,0,5,6\nBern,7,8,0,9\nRiga,10,11,0.25,0\n"
+EDGES = "source,target,capacity\nOslo,San José,1000\nSan José,Bern,2000\nBern,Riga,3000\nRiga,Oslo,4000\n"
+
+
+def saved(folder, text, name="file.csv", encoding="utf-8"):
+    (folder / name).write_bytes(text.encode(encoding))
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        LABELLED,
+        "-1,1.5,2,3,4,-1,5,6,7,8,-1,9,10,11,0.25,-1,\n",
+        "Peak hour 2026\n\n" + LABELLED.upper().replace("\n", ",\r\n") + ",,,,\n",
+        LABELLED.replace(",", ";").replace(".", ","),
+        LABELLED.replace(",", "\t").replace("\n", "\n\t").replace("\tOslo\tSan", "\tfrom\tOslo\tSan"),
+        PLAIN.replace(",", "   "),
+        "0,1,2,3\n" + PLAIN,
+        "Oslo,San José,Bern,Riga\n" + PLAIN,
+        LABELLED.partition("\n")[2],
+        ",1,2,3,4\n1,,1.5,2,3\n2,4,,5,6\n3,7,8,-,9\n4,10,11,0.25,\n",
+        "to,Riga,Oslo,Bern,San José\nBern,9,7,0,8\nRiga,0,10,0.25,11\nOslo,3,0,2,1.5\nSan José,6,4,5,0\n",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_matrix_reads_the_same_however_it_is_saved(text, encoding, tmp_path):
+    np.testing.assert_array_equal(read_traffic(saved(tmp_path, text, encoding=encoding), SQUARE)[0], [RATES])
+
+
+@given(
+    matrices=arrays(float, st.tuples(st.integers(1, 5), st.just(4), st.just(4)), elements=st.floats(0, 1e9)),
+    delimiter=st.sampled_from(",;\t "),
+    width=st.sampled_from([4, 16]),
+)
+def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
+    matrices, path = matrices * (1 - np.eye(4)), tmp_path_factory.mktemp("rates") / "rates.txt"
+    np.savetxt(path, matrices.reshape(-1, width), delimiter=delimiter)
+    np.testing.assert_array_equal(read_traffic(path, SQUARE)[0], matrices)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "the file is empty"),
+        ("1,2,3\n4,5,6\n7,8,9\n", "3 rows of up to 3 cells .* 4 nodes"),
+        (",".join("1" * 15), "line 1 has 15 values"),
+        (PLAIN.replace("8", "-8"), "line 3: the rate from 'Bern' to 'San José' is -8"),
+        (PLAIN.replace("5,6", "nan,6"), "line 2: the rate from 'San José' to 'Bern' is 'nan'"),
+        (PLAIN.replace(",8,", ",,"), "line 3: .* is empty"),
+        (PLAIN.replace(",9", ""), "line 3 has 3 values"),
+        (PLAIN.replace(",9", ',"9,000"'), "a fraction or thousands"),
+        (LABELLED.replace("Bern", "Berne"), "line 1, 'Berne' is not a node"),
+        ("A,B,C,D\n" + PLAIN, "line 1, 'A' is not a node"),
+        (LABELLED.replace("\nBern", "\nOslo"), "'Oslo' is there twice"),
+        (LABELLED + "Total,21,20.5,7.25,18\n", "has no totals"),
+    ],
+)
+def test_a_faulty_matrix_is_named_with_its_place(text, message, tmp_path):
+    with pytest.raises(InputError, match=f"file.csv: .*{message}"):
+        read_traffic(saved(tmp_path, text), SQUARE)
+
+
+def test_a_folder_is_read_in_natural_order(tmp_path):
+    for number in (10, 2, 1):
+        np.savetxt(tmp_path / f"tm{number}.TXT", number * RATES)
+    saved(tmp_path, "junk", "._tm1.txt")
+    matrices, names = read_traffic(tmp_path, SQUARE)
+    assert names == ["tm1.TXT", "tm2.TXT", "tm10.TXT"] and matrices[:, 0, 2].tolist() == [2, 4, 20]
+
+
+def test_a_table_takes_names_or_numbers_and_only_neighbours(tmp_path):
+    table = np.array([[-1, 1, 1, 3], [0, -1, 2, 2], [3, 1, -1, 3], [0, 0, 2, -1]])
+    named = "\n".join(",".join(NAMES[hop] if hop >= 0 else "" for hop in row) for row in table)
+    for text in (named, ",".join(map(str, table.flat))):
+        np.testing.assert_array_equal(read_tables(saved(tmp_path, text), SQUARE), [table])
+    with pytest.raises(InputError, match="line 1: the next hop from 'Oslo' to 'Riga' is 'Bern', which is no neighbour"):
+        read_tables(saved(tmp_path, named.replace("Riga", "Bern", 1)), SQUARE)
+
+
+def graph():
+    ends = [(NAMES[at], NAMES[(at + 1) % 4], {"Capacity": 1000.0 * (at + 1)}) for at in range(4)]
+    return nx.Graph(ends)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", EDGES),
+        (
+            "a.csv",
+            "Our backbone\n\n"
+            + EDGES.replace(",", ";").replace("capacity", "Bandwidth (bit/s)").replace("000", "000,0"),
+        ),
+        ("a.txt", EDGES.partition("\n")[2].replace(",", "\t") + "Oslo\tRiga\t4000\n"),
+        (
+            "a.csv",
+            ",Oslo,San José,Bern,Riga\nOslo,,1000,,4000\nSan José,1000,,2000\nBern,0,2000,0,3000\nRiga,4000,,3000,",
+        ),
+        ("a.graphml", "\n".join(nx.generate_graphml(graph()))),
+        ("a.GML", "\n".join(nx.generate_gml(graph().to_directed()))),
+    ],
+    ids=range(6),
+)
+def test_a_topology_reads_the_same_in_every_format(name, text, tmp_path):
+    topology = load_topology(saved(tmp_path, text, name))
+    assert topology.names == NAMES and topology.links.tolist() == SQUARE.links.tolist()
+    assert topology.capacity.tolist() == [1000, 4000, 2000, 3000]
+
+
+@pytest.mark.parametrize(
+    "text", ["0 1 0\n1 0 1\n0 1 0\n", "2 1\n0 1\n", "0,1,9000\n1,2,9000\n", "0,1,2\n0,1,0\n1,0,1\n0,1,0"]
+)
+def test_numbered_nodes_keep_their_order(text, tmp_path):
+    topology = load_topology(saved(tmp_path, text))
+    assert topology.links.tolist() == [[0, 1], [1, 2]] and topology.capacity.tolist() == [9000, 9000]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", EDGES + "Lima,Quito,5\n", "not connected: no path leads from 'Oslo' to 'Lima'"),
+        ("a.csv", EDGES.replace("3000", "-3"), "from 'Bern' to 'Riga' has capacity -3"),
+        ("a.csv", EDGES.replace("3000", "3 Gbit/s"), "line 4: the capacity is '3 Gbit/s'"),
+        ("a.csv", EDGES.replace("3000", ""), "has no capacity, and others have"),
+        ("a.csv", EDGES.replace("capacity", "km"), "no column capacity"),
+        ("a.csv", EDGES + "Bern,Riga,3000\n", "lines 4 and 6 list the same link"),
+        ("a.csv", EDGES + "Riga,Bern,1\n", "full duplex"),
+        ("a.csv", EDGES + "riga,Oslo,1\n", "differ only in letter case"),
+        ("a.txt", "0 1\n1\n1 2\n2 0\n", "line 2"),
+        ("a.graphml", "<graphml>", "cannot be read as GraphML"),
+        ("a.gml", "graph [ node [", "cannot be read as GML"),
+    ],
+    ids=range(11),
+)
+def test_a_faulty_topology_is_named_with_its_place(name, text, message, tmp_path):
+    with pytest.raises(InputError, match=f"{name}: .*{message}"):
+        load_topology(saved(tmp_path, text, name))
+
+
+def test_a_named_topology_brings_its_demands_at_half_its_capacity():
+    env = make_env("routing", topology="GEANT")
+    carried = (env.traffic.matrices[0] * env.topology.hops).sum()
+    assert env.topology.size == 22 and carried == pytest.approx(env.topology.service_rate.sum() / 2)
+    assert make_env("routing", topology="topozoo/Abilene").cases(True) is None
+
+
+def test_any_one_unit_keeps_the_utilisation(tmp_path):
+    files = {"topology": saved(tmp_path, EDGES.replace("000", ""), "net.csv"), "traffic": saved(tmp_path, LABELLED)}
+    env = make_env("routing", units="same", **files)
+    assert env.traffic.matrices[0, 0, 1] / env.topology.service_rate[0] == pytest.approx(1.5)
+
+
+def test_paths_in_a_preset_start_at_its_folder(tmp_path):
+    (folder := tmp_path / "study").mkdir()
+    saved(folder, EDGES, "net")
+    preset = saved(folder, "algo: ddpg\nenv:\n  topology: net\n  traffic: DIR:a,b\n", "mine.yaml")
+    settings = compose.compose({"config": preset}).env.settings
+    assert (settings.topology, settings.traffic) == (str(folder / "net"), str(folder / "a,b"))
