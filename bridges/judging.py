@@ -1,0 +1,118 @@
+"""The bridge from the routing envs to a packet simulator: one host call per step, served by a few threads."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bridges.callback import batched_host_call
+from bridges.omnet.logs import Logs
+from bridges.processes import SimulatorError
+from envs_native.routing.base import NetworkEnv, Request
+from envs_native.routing.costs import Outcome, measured
+from envs_native.routing.topology import DURATION, LEAST_RATE
+from envs_native.routing.traffic import ListedTraffic, RandomTraffic
+from envs_native.settings import InputError
+
+MAX_PACKETS = 500_000_000  # in one simulation: minutes of ours
+REMEMBERED_BYTES = 50_000_000
+
+
+class Job(NamedTuple):
+    rates: np.ndarray  # [N, N] as a simulator is given them
+    route: np.ndarray
+    seed: int
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.blake2b(b"%b%b%d" % (self.rates.tobytes(), self.route.tobytes(), self.seed)).digest()
+
+
+def as_sent(traffic: Any) -> np.ndarray:
+    """Rates as Traffic.txt holds them: three decimals, none below 0.001, and -1 on the diagonal."""
+    rates = np.maximum(np.char.mod("%.3f", np.asarray(traffic, float)).astype(float), LEAST_RATE)
+    np.fill_diagonal(rates, -1)
+    return rates
+
+
+def too_many_packets(rates: np.ndarray) -> str | None:
+    if (packets := DURATION * np.maximum(rates, 0).sum()) <= MAX_PACKETS:
+        return None
+    return (
+        f"a simulation would send {packets:.2g} packets, and the limit is {MAX_PACKETS:.0e}. "
+        "env.units=same scales the links to 9000 bit/s and the traffic with them, which changes no utilisation."
+    )
+
+
+class HostJudge(ABC):
+    """A simulation is a function of its rates, route and seed, so one that has been run is not run again."""
+
+    name: str
+
+    def __init__(self, env: NetworkEnv) -> None:
+        self._env, self.logging = env, False
+        self.failure: str | None = None
+        self._threads: ThreadPoolExecutor | None = None
+        self._known: dict[bytes, tuple[np.ndarray, float]] = {}
+        self._logs = Logs(env, env.config.logs) if env.config.logs else None
+        if fault := too_many_packets(_heavy_matrix(env.traffic, env.topology.size)):
+            raise InputError(f"With env.simulator={self.name}, {fault}")
+        shapes = (2, *env.topology.arc.shape), (2,)
+        self._call = batched_host_call(self._serve, tuple(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes))
+
+    @abstractmethod
+    def simulate(self, job: Job) -> tuple[np.ndarray, float]:
+        """Delays [N, N] and the loss. Several threads call it at once. Raises SimulatorError."""
+
+    def __call__(self, request: Request) -> tuple[Outcome, Outcome]:
+        delay, lost = self._call(request)
+        return measured(delay[0], lost[0]), measured(delay[1], lost[1])
+
+    def close(self) -> None:
+        threads, self._threads = self._threads, None
+        if threads:
+            threads.shutdown(cancel_futures=True)
+
+    def _serve(self, requests: Request) -> tuple[np.ndarray, np.ndarray]:
+        delay, lost = np.ones((len(requests.seed), 2, *self._env.topology.arc.shape)), np.zeros((len(requests.seed), 2))
+        asked = {copy: Request(*(field[copy] for field in requests)) for copy in np.flatnonzero(requests.wanted)}
+        jobs = {}
+        for copy, request in asked.items():
+            rates = as_sent(request.traffic)
+            for side, route in enumerate((request.route, self._env.hop_route)):
+                sent = np.array(route, float).round(3) if self._env.kind == "balancer" else np.array(route, int)
+                jobs[copy, side] = Job(rates, sent, int(request.seed))
+        try:
+            for place, found in zip(jobs, self._run_all(list(jobs.values())), strict=True):
+                delay[place], lost[place] = found
+            for copy, request in asked.items() if self.logging else ():
+                if self._logs:
+                    self._logs.add(request, measured(delay[copy, 0], lost[copy, 0]))
+        except (SimulatorError, OSError) as error:
+            self.failure = str(error)  # JAX wraps the error in one of its own
+            self.close()
+            if self._logs and self.logging and isinstance(error, SimulatorError):
+                self._logs.add_failure(self.failure)
+            raise
+        return delay, lost
+
+    def _run_all(self, jobs: list[Job]) -> list[tuple[np.ndarray, float]]:
+        if len(self._known) * 8 * self._env.topology.arc.size > REMEMBERED_BYTES:
+            self._known.clear()
+        digests = [job.digest for job in jobs]
+        new = {digest: job for digest, job in zip(digests, jobs, strict=True) if digest not in self._known}
+        for job in new.values():
+            if fault := too_many_packets(job.rates):
+                raise SimulatorError(fault)
+        self._threads = self._threads or ThreadPoolExecutor(self._env.config.workers)
+        self._known.update(zip(new, self._threads.map(self.simulate, new.values()), strict=True))
+        return [self._known[digest] for digest in digests]
+
+
+def _heavy_matrix(traffic: ListedTraffic | RandomTraffic, size: int) -> np.ndarray:
+    if isinstance(traffic, ListedTraffic):
+        return traffic.matrices[traffic.matrices.sum((1, 2)).argmax()]
+    return np.full((size, size), traffic.scale)

@@ -1,0 +1,113 @@
+"""The event loop, compiled by numba.
+
+Its arithmetic is that of the recorded OMNeT++ runs: time in whole picoseconds, MT19937 words in the order of packet
+creation, and at equal times departures first, then creations, then arrivals in the order in which they were sent.
+"""
+
+import heapq
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from envs_native.routing.topology import DURATION, QUEUE, WARM_UP
+
+PICO = 1e12
+LARGEST_BITS = 50_000
+NEVER = np.iinfo(np.int64).max
+SPLIT_HOPS = 10_000  # split forwarding has no hop limit, but a packet of no length would circle for ever in no time
+PAIR, BORN, BITS, HOPS_LEFT = range(4)  # a packet's fields
+WORDS, SHIFT = 624, 397
+
+
+def _compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(nogil=True, cache=True)(function)
+    except RuntimeError:  # there is nowhere to keep compiled code
+        return numba.njit(nogil=True)(function)
+
+
+@_compiled
+def _uniform(twister: np.ndarray) -> float:
+    """The next word over 2³². The last entry of `twister` is the place in it."""
+    at = twister[WORDS]
+    after = twister[WORDS] = (at + 1) % WORDS
+    mixed = (twister[at] & 0x80000000) | (twister[after] & 0x7FFFFFFF)
+    word = twister[at] = twister[(at + SHIFT) % WORDS] ^ (mixed >> 1) ^ (0x9908B0DF * (mixed & 1))
+    word ^= word >> 11
+    word ^= (word << 7) & 0x9D2C5680
+    word ^= (word << 15) & 0xEFC60000
+    return (word ^ (word >> 18)) / 2.0**32
+
+
+@_compiled
+def _seeded(seed: int, skipped: int) -> np.ndarray:
+    twister = np.zeros(WORDS + 1, np.int64)
+    twister[0] = seed
+    for at in range(1, WORDS):
+        twister[at] = (1812433253 * (twister[at - 1] ^ (twister[at - 1] >> 30)) + at) & 0xFFFFFFFF
+    for _ in range(skipped):
+        _uniform(twister)
+    return twister
+
+
+@_compiled
+def run(
+    rate: np.ndarray, arcs: np.ndarray, chance: np.ndarray | None, head: np.ndarray, capacity: np.ndarray, seed: int
+) -> tuple[np.ndarray, int]:
+    """Mean delays [N, N] and the packets lost per second.
+
+    A node sends on `arcs[node, destination, 0]`; given `chance` [N, N], with that chance, and else on entry 1.
+    """
+    size = len(rate)
+    twister = _seeded(seed, size)
+    pairs = [pair for pair in range(size * size) if pair // size != pair % size]
+    creations = [(int(1 / rate.flat[pair] * PICO), pair, pair) for pair in pairs]  # time, serial number, pair
+    heapq.heapify(creations)
+    departures = [(NEVER, 0, 0)]  # time, serial number, arc
+    landed = [(0, 0, 0, 0, 0) for _ in range(0)]  # node and packet, for those that left an arc at this instant
+    queues, front, length = np.zeros((len(head), QUEUE, 4), np.int64), np.zeros_like(head), np.zeros_like(head)
+    total, delivered = np.zeros(size * size), np.zeros(size * size)
+    now, serial, dropped, last = 0, size * size, 0, False
+    while not last:
+        serial += 1
+        if departures[0][0] <= (now if landed else creations[0][0]):
+            now, _, arc = heapq.heappop(departures)
+            sent = queues[arc, front[arc]]
+            landed.append((head[arc], sent[PAIR], sent[BORN], sent[BITS], sent[HOPS_LEFT]))
+            front[arc], length[arc] = (front[arc] + 1) % QUEUE, length[arc] - 1
+            if length[arc]:
+                heapq.heappush(
+                    departures, (now + int(queues[arc, front[arc], BITS] / capacity[arc] * PICO), serial, arc)
+                )
+            continue
+        if landed and creations[0][0] > now:
+            node, pair, born, bits, hops = landed.pop(0)
+        else:
+            now, _, pair = creations[0]
+            bits = min(int(-1000 * math.log(1 - _uniform(twister))), LARGEST_BITS)
+            gap = -(1 / rate.flat[pair]) * math.log(1 - _uniform(twister))
+            heapq.heapreplace(creations, (now + int(gap * PICO), serial, pair))
+            node, born, hops, last = pair // size, now, size if chance is None else SPLIT_HOPS, now > DURATION * PICO
+            if chance is not None:  # its port is drawn after the sizes of all that are created at this instant
+                landed.append((node, pair, born, bits, hops))
+                continue
+        goal, counts = pair % size, now > WARM_UP * PICO
+        if node == goal:
+            total[pair] += counts * (now - born) / PICO
+            delivered[pair] += counts
+            continue
+        arc = arcs[node, goal, 0 if chance is None or _uniform(twister) < chance[node, goal] else 1]
+        if not hops or length[arc] == QUEUE:
+            dropped += counts
+            continue
+        slot = queues[arc, (front[arc] + length[arc]) % QUEUE]
+        slot[PAIR], slot[BORN], slot[BITS], slot[HOPS_LEFT] = pair, born, bits, hops - 1
+        length[arc] += 1
+        if length[arc] == 1:
+            heapq.heappush(departures, (now + int(bits / capacity[arc] * PICO), serial, arc))
+    delay = np.where(delivered > 0, total / np.maximum(delivered, 1), np.inf).reshape(size, size)
+    np.fill_diagonal(delay, -1)
+    return delay, int(dropped // DURATION)

@@ -1,0 +1,58 @@
+"""The packet simulator as a function, and as an env's judge."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bridges.judging import HostJudge, Job, as_sent, too_many_packets
+from envs_native.routing.base import NetworkEnv
+from envs_native.routing.costs import Outcome, measured
+from envs_native.routing.topology import Topology
+from envs_native.settings import InputError, require
+
+
+def simulate_packets(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike, seed: int = 0) -> Outcome:
+    """Simulate `traffic` [N, N] in packets/s, forwarded by the table `next_hop` [N, N], for 1024 s.
+
+    Rates are rounded to three decimals, and none is below 0.001. Diagonals are ignored.
+    """
+    rates, table, pairs = np.asarray(traffic, float), np.asarray(next_hop), topology.pairs
+    if not rates.shape == table.shape == topology.arc.shape:
+        raise InputError(f"traffic and next_hop should be {topology.arc.shape}, not {rates.shape} and {table.shape}.")
+    for row, column in zip(*pairs, strict=True):
+        if not 0 <= rates[row, column] < np.inf:
+            raise InputError(
+                f"traffic[{row}, {column}] is {rates[row, column]}, and should be finite and not negative."
+            )
+        if table[row, column] not in topology.head[topology.tail == row]:
+            raise InputError(f"next_hop[{row}, {column}] is {table[row, column]}, which is no neighbour of node {row}.")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"seed={seed} should lie from 0 to 2**32 - 1.")
+    if fault := too_many_packets(rates := as_sent(rates)):
+        raise InputError(f"With this traffic, {fault}")
+    return measured(*run_job(topology, Job(rates, np.where(topology.hops > 0, table, -1).astype(int), seed), False))
+
+
+def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, float]:
+    """With `split`, the route holds the chances of port 0 on a ring."""
+    require("numba", "routing", "The packet simulator")
+    from bridges.packet import events
+
+    if split:
+        arcs = topology.arc[topology.adjacent].reshape(-1, 1, 2).repeat(topology.size, 1)
+    else:
+        arcs = np.take_along_axis(topology.arc, job.route, 1)[..., None]
+    chance, capacity = job.route if split else None, np.tile(topology.capacity, 2)
+    return events.run(job.rates, arcs, chance, topology.head, capacity, int(job.seed))
+
+
+class PacketJudge(HostJudge):
+    name = "packet"
+
+    def simulate(self, job: Job) -> tuple[np.ndarray, float]:
+        return run_job(self._env.topology, job, self._env.kind == "balancer")
+
+
+def join(env: NetworkEnv) -> NetworkEnv:
+    require("numba", "routing", "env.simulator=packet")
+    env.judged_by(PacketJudge(env))
+    return env

@@ -1,0 +1,191 @@
+"""The packet simulator, and the file protocol of OMNeT++."""
+
+import shlex
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import psutil
+import pytest
+
+from bridges.judging import Job
+from bridges.omnet import own_model, protocol
+from bridges.omnet.judge import OmnetJudge
+from bridges.packet import simulate_packets
+from bridges.packet.judge import run_job
+from bridges.processes import SimulatorError
+from envs_native import InputError
+from envs_native.routing import load_topology, paths
+from envs_native.routing.topology import ring
+from jaxmarl_lab import evaluate, make_env
+from tests.helpers import DATA, ROOT
+
+KEY = jax.random.key(0)
+NSFNET, RECORDED = load_topology("nsfnet"), DATA / "routing"
+CASES, LOOPS, SEEDS, RINGS = (
+    dict(np.load(RECORDED / f"{name}.npz")) for name in ("cases", "loops", "seeds", "balancer")
+)
+LIGHT = Job(CASES["traffic"][0], CASES["next_hop"][0], 0)
+PROGRAM = f'PYTHONPATH={shlex.quote(str(ROOT))} exec {shlex.quote(sys.executable)} -m bridges.packet "$@"'
+
+
+def printed(delay, lost, *_):
+    return protocol.delay_record(delay, lost)
+
+
+def recorded(runs, at, prefix=""):
+    return printed(runs[f"{prefix}delay"][at], runs[f"{prefix}lost"][at])
+
+
+def install(home, script, model="router", topology=NSFNET):
+    """A shell script in the place of the original's binary. It finds its run's folder in $folder."""
+    (place := home / "omnet" / model).mkdir(parents=True)
+    (place / "networkRL").write_text(f'#!/bin/sh\nfolder=$(dirname "$4")\n{script}\n')
+    (place / "networkRL").chmod(0o755)
+    for name, text in protocol.topology_files(topology).items():
+        (place / name).write_text(text)
+    return home
+
+
+@pytest.mark.parametrize(
+    "cases", [range(3, 240, 16), pytest.param(range(240), marks=pytest.mark.slow)], ids=["some", "all"]
+)
+def test_packets_repeat_the_recorded_runs(cases):
+    for at in cases:
+        assert printed(*simulate_packets(NSFNET, CASES["traffic"][at], CASES["next_hop"][at])) == recorded(CASES, at), (
+            at
+        )
+
+
+@pytest.mark.slow
+def test_packets_repeat_the_runs_with_loops_other_seeds_and_split_forwarding():
+    for at in range(4):
+        assert printed(*simulate_packets(NSFNET, LOOPS["traffic"][at], LOOPS["next_hop"][at])) == recorded(LOOPS, at)
+    for at, column in np.ndindex(SEEDS["lost"].shape):
+        case, seed = SEEDS["case"][at], SEEDS["seed"][column]
+        found = simulate_packets(NSFNET, CASES["traffic"][case], CASES["next_hop"][case], seed)
+        assert printed(*found) == recorded(SEEDS, (at, column))
+    for size, at in ((size, at) for size in (3, 5) for at in range(18)):
+        job = Job(RINGS[f"ring{size}_traffic"][at], RINGS[f"ring{size}_balancing"][at], 0)
+        assert printed(*run_job(ring(size), job, True)) == recorded(RINGS, at, f"ring{size}_")
+
+
+def test_a_certain_loop_ends():
+    assert run_job(ring(3), Job(np.full((3, 3), 3.0), np.ones((3, 3)), 0), True)[0][0, 2] == np.inf
+
+
+def test_packets_refuse_what_cannot_be_sent():
+    with pytest.raises(InputError, match=r"next_hop\[0, 1\] is 9, which is no neighbour"):
+        simulate_packets(NSFNET, LIGHT.rates, np.full((14, 14), 9))
+    with pytest.raises(InputError, match=r"traffic\[0, 1\] is -"):
+        simulate_packets(NSFNET, -LIGHT.rates, LIGHT.route)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "settings"),
+    [
+        ("linkweight_light", "routing", {}),
+        pytest.param("linkweight_heavy", "routing", {}, marks=pytest.mark.slow),
+        pytest.param("fixed_routing", "routing", {"control": "table"}, marks=pytest.mark.slow),
+        pytest.param("balancer", "balancer", {"nodes": 3, "state": "RT", "actions": "DELTA"}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_step_leaves_the_originals_files_byte_for_byte(case, name, settings, tmp_path):
+    theirs, ours = RECORDED / "protocol" / case, tmp_path / "ours"
+    ours.mkdir()
+    script = f'printf "%s " "$@" > words; ({PROGRAM}) && cp "$folder"/*.txt "$folder"/folder.ini ours && touch done'
+    script = f"[ -e done ] && {PROGRAM}\n{script}"  # the second simulation is hop count's
+    install(tmp_path, script, *(("balancer", ring(3)) if name == "balancer" else ()))
+    given = {"traffic": f"FILE:{theirs / 'Traffic.txt'}", "logs": ours, "workers": 1, "simulator_seed": 0}
+    env = make_env(name, simulator="omnet", **given, **settings)
+    env.logging, action = True, np.loadtxt(theirs / "action.txt", np.float32, delimiter=",")[None]
+    reward = jax.jit(lambda: env.step(KEY, env.reset(KEY)[0], jax.numpy.asarray(action))[1].reward)()
+    assert -reward[0] == pytest.approx(np.loadtxt(theirs / "rewardLog.csv"), abs=5e-4)
+    *words, settings_file = (tmp_path / "words").read_text().split()
+    place = "omnet/balancer/" if name == "balancer" else "omnet/router/"
+    assert words == ["-n", place, f"{place}omnetpp.ini"]
+    for file in theirs.iterdir():
+        expected = file.read_bytes().replace(
+            f"runs/{case}/".encode(), settings_file.removesuffix("folder.ini").encode()
+        )
+        assert file.name == "action.txt" or (ours / file.name).read_bytes() == expected, file.name
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (
+            "echo '<!> Error in module: no such gate'; echo; echo End.; exit 1",
+            "status 1. It said: <!> Error in module: no such gate$",
+        ),
+        ("echo '<!> Error: late'", "reported an error. It said: <!> Error: late"),
+        ("echo fine", "wrote no Delay.txt. It said: fine"),
+        ('echo 1,2, > "$folder/Delay.txt"', "has 2 values where 197 are due"),
+        ('yes nan, | head -197 | tr -d "\n" > "$folder/Delay.txt"', "negative or not a number"),
+        ("kill -SEGV $$", "killed by signal 11"),
+    ],
+)
+def test_a_failure_is_an_error_and_never_the_last_result(script, message, tmp_path):
+    good = shlex.quote(str(RECORDED / "protocol" / "linkweight_light" / "Delay.txt"))
+    install(tmp_path, f'[ -e ran ] || {{ touch ran; exec cp {good} "$folder"; }}\n{script}')
+    judge = OmnetJudge(make_env("routing"))
+    assert judge.simulate(LIGHT)[0].shape == (14, 14)
+    with pytest.raises(SimulatorError, match=message):
+        judge.simulate(LIGHT)
+
+
+def test_a_hang_is_ended_with_its_children(tmp_path):
+    install(tmp_path, "echo stuck; sleep 600 & echo $! > child; wait")
+    with pytest.raises(SimulatorError, match=r"within 0.5 s \(env.timeout\). It said: stuck"):
+        OmnetJudge(make_env("routing", timeout=0.5)).simulate(LIGHT)
+    time.sleep(0.2)
+    child = int((tmp_path / "child").read_text())
+    assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.slow
+def test_copies_run_at_once_in_their_own_folders_and_a_failure_ends_the_command(tmp_path, capsys):
+    meet = 'echo "$folder" >> met; until [ "$(wc -l < met)" -ge 2 ]; do sleep 0.05; done'
+    install(tmp_path, f"{meet}; echo '<!> Error: out of luck'; exit 1")
+    assert evaluate.main(["env=routing", "policy=random", "env.simulator=omnet", "env.timeout=20", "episodes=4"]) == 1
+    assert (
+        "The simulator failed: networkRL: it ended with status 1. It said: <!> Error: out of luck"
+        in capsys.readouterr().err
+    )
+    folders = (tmp_path / "met").read_text().split()
+    assert len(set(folders)) == len(folders) >= 2
+
+
+def test_anothers_binary_is_refused_for_another_network(tmp_path):
+    install(tmp_path, "exit 0")
+    with pytest.raises(InputError, match="is for another network"):
+        make_env("routing", simulator="omnet", topology="sndlib/nobel-us")
+
+
+def test_compiling_says_where_omnet_is_to_be_had(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match="not on the PATH"):
+        own_model.compile_model(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("opp_makemake"), reason="OMNeT++ is not installed")
+def test_our_model_on_real_omnet_agrees_with_the_recorded_runs_and_with_packet(tmp_path):
+    home = own_model.compile_model(tmp_path / "a model").parent
+    judge = OmnetJudge(make_env("routing", omnet=home))
+    with ThreadPoolExecutor(2) as threads:
+        jobs = [Job(CASES["traffic"][at], CASES["next_hop"][at], 0) for at in range(0, 240, 30)]
+        assert [printed(*found) for found in threads.map(judge.simulate, jobs)] == [
+            recorded(CASES, at) for at in range(0, 240, 30)
+        ]
+    with pytest.raises(SimulatorError, match="The rate to node 1 is not above zero"):
+        judge.simulate(LIGHT._replace(rates=0 * LIGHT.rates))
+    job = Job(RINGS["ring5_traffic"][4], RINGS["ring5_balancing"][4], 0)
+    assert printed(*OmnetJudge(make_env("balancer", omnet=home)).simulate(job)) == recorded(RINGS, 4, "ring5_")
+    (tmp_path / "net.txt").write_text("0 1 5000\n1 2 20000.5\n2 3 9000\n0 3 12000\n1 3 3000\n")
+    env = make_env("routing", topology="net.txt", omnet=home)
+    job = Job(np.full((4, 4), 3.0), paths.hop_count_table(env.topology), 7)
+    assert printed(*OmnetJudge(env).simulate(job)) == printed(*run_job(env.topology, job, False))
