@@ -3,7 +3,7 @@
 games     the known answers, five seeds in each run, with the last weights too
 spread    every learner on JaxMARL's simple_spread and on ours
 smax      QMIX on 3m, and PPO on 2s3z
-airspace  IPPO and IQL, to set beside DGN
+airspace  IPPO, IQL and MADDPG, to set beside DGN
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, train
-from jaxmarl_lab.registry import ALGORITHMS, CUSTOM
+from jaxmarl_lab.registry import ALGORITHMS
 
 GAMES = {
     "two_step": ("qmix", "vdn"),
@@ -20,7 +20,7 @@ GAMES = {
     "levers": ("commnet", "g2anet"),
 }
 BATTLES = (("qmix", "3m"), ("ippo", "2s3z"), ("mappo", "2s3z"))
-LEARNERS = [name for name in ALGORITHMS if name not in ("dgn_r", "dgn_dense", "dqn", CUSTOM)]
+LEARNERS = ["dgn", *(name for name, entry in ALGORITHMS.items() if entry.default_env == "spread")]
 
 
 def folder(out: Path, algo: str, env: str, seeds: int) -> Path:
@@ -66,7 +66,7 @@ def smax(out: Path, seeds: int) -> None:
 
 
 def airspace(out: Path, seeds: int) -> None:
-    results = {algo: run(out, algo, "airspace", seeds) for algo in ("ippo", "iql")}
+    results = {algo: run(out, algo, "airspace", seeds) for algo in ("ippo", "iql", "maddpg")}
     metrics = ("conflicts", "arrival_rate", "route_deviation")
     rows = [[algo, *(figure(one["metrics"], name, 3) for name in metrics), *cost(one)] for algo, one in results.items()]
     print_table(["algo", *metrics, "steps", "whole command s"], rows)

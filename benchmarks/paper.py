@@ -17,6 +17,7 @@ VARIANTS = {
     "no_window": (["algo=dgn", "algo.window=1"], 15.02),
     "binary_graph": (["algo=dgn", "algo.graph=binary"], 28.67),
     "dqn": (["algo=dqn"], 23.91),
+    "maddpg": (["algo=maddpg", "env=airspace"], 20.42),
     "dgn_r": (["algo=dgn_r"], None),
     "dgn_dense": (["algo=dgn_dense"], None),
 }

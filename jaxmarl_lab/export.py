@@ -10,14 +10,22 @@ from jaxmarl_lab.cli import run_command
 def _export(given: dict[str, Any]) -> None:
     from envs_native import InputError
     from jaxmarl_lab.config.schema import ExportSettings
-    from jaxmarl_lab.config.validate import keys_of, refuse_unknown
+    from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
+    from jaxmarl_lab.runner.answers import write_answers
+    from jaxmarl_lab.runner.episodes import baseline_named
+    from jaxmarl_lab.runner.evaluation import env_without_run
     from jaxmarl_lab.runner.run import Run
 
-    refuse_unknown(given, keys_of(ExportSettings))
-    if not {"run", "out"} <= given.keys():
-        raise InputError("Give run=DIR, the run to export, and out=DIR, a new folder for its submission.")
-    seed = Run(given.pop("run")).export(**given)
-    print(f"Wrote the {given.get('checkpoint', 'best')} weights of seed {seed} to {given['out']}")
+    refuse_unknown([key for key in given if "." not in key], keys_of(ExportSettings))
+    if "out" not in given or ("run" in given) == ("policy" in given) or not {"run", "env.name"} & given.keys():
+        raise InputError("Give run=DIR, the run to export (or env=NAME policy=NAME), and out=DIR, a new folder.")
+    if "run" in given:
+        seed = Run(given.pop("run")).export(given["out"], given)
+        print(f"Exported the {given.get('checkpoint', 'best')} weights of seed {seed} to {given['out']}")
+    else:
+        env, options = env_without_run(given, ExportSettings)[0], validate(ExportSettings, given)
+        write_answers(env, baseline_named(env, options.policy), None, options)
+        print(f"Exported the answers of {options.policy} to {given['out']}")
 
 
 def main(words: Sequence[str]) -> int:

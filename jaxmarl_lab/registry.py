@@ -24,6 +24,8 @@ _Q = "jaxmarl_lab.algos.q_learning:QLearning"
 _PG = "jaxmarl_lab.algos.policy_gradient:PolicyGradient"
 _PPO = "jaxmarl_lab.algos.ppo:PPO"
 _SELFPLAY = "jaxmarl_lab.algos.selfplay:SelfPlay"
+_DDPG = "jaxmarl_lab.algos.ddpg:DDPG"
+_JUDGES = {"packet": "bridges.packet.judge:join", "omnet": "bridges.omnet.judge:join"}
 
 ALGORITHMS = {
     "dgn": Entry(_DGN, "Q-learning with graph attention over each agent's neighbours", "airspace", "dgn"),
@@ -45,6 +47,11 @@ ALGORITHMS = {
     "mappo": Entry(_PPO, "PPO with a critic that sees the global state", "spread", "ppo"),
     "selfplay": Entry(_SELFPLAY, "PPO for one of two teams, against its own earlier selves", "curling", "selfplay"),
     "selfplay_long": Entry(_SELFPLAY, "selfplay, larger and for longer", "curling", "selfplay"),
+    "ddpg": Entry(_DDPG, "a deterministic policy that climbs a critic of its own action", "routing", "ddpg"),
+    "maddpg": Entry(_DDPG, "ddpg with a critic that sees every agent; also for discrete actions", "spread", "ddpg"),
+    "link_pg": Entry(
+        "jaxmarl_lab.algos.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
+    ),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 ENVS = {
@@ -57,6 +64,8 @@ ENVS = {
     "curling": Entry(
         "envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling.referee:play"
     ),
+    "routing": Entry("envs_native.routing:Routing", "link weights that lower a network's delay", bridges=_JUDGES),
+    "balancer": Entry("envs_native.routing:Balancer", "which way round a ring packets are sent", bridges=_JUDGES),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
     "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),

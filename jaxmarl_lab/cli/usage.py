@@ -17,7 +17,11 @@ FORMS = {
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
-    "export": [("run=DIR out=DIR [KEY=VALUE ...]", "write a trained policy as a submission that needs only numpy")],
+    "export": [
+        ("run=DIR out=DIR [KEY=VALUE ...]", "curling: write a submission that needs only numpy"),
+        ("run=DIR out=DIR env.traffic=FILE [KEY=VALUE ...]", "routing: write link weights and next-hop tables"),
+        ("env=routing policy=NAME out=DIR env.traffic=FILE ...", "the same for a baseline, such as search"),
+    ],
 }
 KEYS: dict[str, type[Settings]] = {"train": TrainSettings, "evaluate": EvaluateSettings, "export": ExportSettings}
 SECTIONS = {"train": ("algo", "env"), "evaluate": ("env",), "export": ()}

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from envs_native.settings import Count, Settings
+from envs_native.settings import Count, InputError, Settings
 
 MAX_STEPS = 2_000_000_000  # step counters are int32
 MAX_EPISODES = 1_000_000
@@ -91,6 +91,12 @@ class ExportSettings(Settings):
     """Which weights."""
     seed: Count | None = Field(None, ge=0, le=MAX_SEED)
     """Whose weights; null for the seed with the best validation score."""
+
+    @property
+    def folder(self) -> Path:
+        if self.out is None:
+            raise InputError("Give out=DIR, a new folder for what is exported.")
+        return self.out
 
 
 @dataclass(frozen=True)

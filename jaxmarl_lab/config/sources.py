@@ -58,10 +58,10 @@ def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Valu
     finally:
         GlobalHydra.instance().hydra = outer
     plain: Any = OmegaConf.to_container(composed)
-    cases, chosen = plain.pop("when", {}), {f"{key}={value}" for key, value in (given or {}).items()}
+    cases, chosen = plain.pop("when", {}), {f"{key}={value}".lower() for key, value in (given or {}).items()}
     values = flatten(plain)
     for condition, section in cases.items():
-        values |= flatten(section) if condition in chosen else {}
+        values |= flatten(section) if condition.lower() in chosen else {}
     return values
 
 

@@ -7,6 +7,7 @@ from jaxmarl_lab.losses.mixers import qmix_mix, vdn_mix
 from jaxmarl_lab.losses.policy import (
     clipped_value_loss,
     counterfactual_advantage,
+    group_advantages,
     masked_policy,
     policy_gradient_loss,
     ppo_loss,
@@ -24,6 +25,7 @@ __all__ = [
     "discriminator_loss",
     "double_q_value",
     "greedy_action",
+    "group_advantages",
     "lambda_returns",
     "latent_policy_loss",
     "masked_mean",

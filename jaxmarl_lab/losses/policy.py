@@ -41,3 +41,13 @@ def clipped_value_loss(value: Array, old_value: Array, target: Array, mask: Arra
     value = keep(value, mask)
     held = old_value + jnp.clip(value - old_value, -clip, clip)
     return masked_mean(jnp.maximum((value - target) ** 2, (held - target) ** 2), mask)
+
+
+def group_advantages(reward: Array, softening: Array | float = 0.3) -> Array:
+    """Rewards [..., group] less their group's mean, over its deviation plus `softening` times the mean deviation.
+
+    Without softening, a group in which nothing matters would count as much as any.
+    """
+    centred = reward - reward.mean(-1, keepdims=True)
+    deviation = jnp.sqrt((centred**2).mean(-1, keepdims=True))
+    return centred / (deviation + softening * deviation.mean() + 1e-30)

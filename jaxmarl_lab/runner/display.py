@@ -67,7 +67,7 @@ class Display:
             self.say(f"step {step:>{len(f'{total:,}')},}/{total:,}  {seconds:5.0f} s  {'  '.join(parts)}")
 
     def table(self, summary: Summary) -> None:
-        columns = {summary["algo"]: summary["metrics"], **summary["baselines"]}
+        columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         table.add_column("metric", overflow="fold")
         for name in columns:

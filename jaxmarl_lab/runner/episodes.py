@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, Env, HasBaselines, HasCases, PoolsMetrics, TimeStep, random_action
+from envs_native.api import Baseline, Env, HasBaselines, HasCases, PoolsMetrics, Refines, TimeStep, random_action
+from envs_native.settings import InputError
 from jaxmarl_lab import sides
 from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runner import compiling, keys, machine
 from jaxmarl_lab.trees import select, size_in_bytes, take
 
@@ -39,7 +41,14 @@ def scripted(baseline: Baseline) -> Actor:
     return Actor(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
 
 
-def refined(actor: Actor, refine: Callable[[Array, Any, Array], Array]) -> Actor:
+def refined(env: Env[Any], actor: Actor, calls: int) -> Actor:
+    """`actor`, with each action improved by the env's search."""
+    if not calls:
+        return actor
+    if not isinstance(env, Refines):
+        raise InputError("refine= needs an env that can search for better actions, as routing can.")
+    refine = env.refiner(calls)
+
     def act(params: Any, keys: Array, carry: Any, state: Any, timestep: TimeStep) -> tuple[Any, Array]:
         carry, action = actor.act(params, keys, carry, state, timestep)
         return carry, jax.vmap(refine)(jax.vmap(jax.random.fold_in, (0, None))(keys, 2), state, action)
@@ -55,6 +64,13 @@ def cases(env: Env[Any], testing: bool) -> int | None:
 def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
     own = env.baselines() if isinstance(env, HasBaselines) else {}
     return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
+
+
+def baseline_named(env: Env[Any], name: str | None) -> Actor:
+    if name not in (known := all_baselines(env)):
+        wrong = f"There is no policy {name!r}.{nearest(name, known)} " if name else ""
+        raise InputError(f"{wrong}Give policy=NAME, one of {', '.join(known)}.")
+    return scripted(known[name])
 
 
 def reference_players(env: Env[Any], episodes: int) -> dict[str, "Player"]:

@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envs_native import Env, InputError
+from envs_native import Env, InputError, Settings
 from envs_native.api import Renders
 from jaxmarl_lab import registry
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import compiling, keys, refereed, submissions
-from jaxmarl_lab.runner.episodes import all_baselines, learned, scripted
+from jaxmarl_lab.runner.episodes import baseline_named, cases, learned, refined
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.matches import Contender, Examiner, baseline_contenders
 from jaxmarl_lab.runner.refereed import Trained
-from jaxmarl_lab.runner.simulators import attending
+from jaxmarl_lab.runner.simulators import attending, logged
 from jaxmarl_lab.runner.summary import Summary, summarise
 from jaxmarl_lab.trees import take
 
@@ -34,10 +34,16 @@ def evaluate_without_run(given: sources.Values, open_run: OpenRun) -> Summary:
     if "env.name" not in given:
         refuse_unknown([key for key in given if "." not in key], [*keys_of(EvaluateSettings), "env"])
         raise InputError("Give run=DIR for a trained policy, or env=NAME policy=NAME for a scripted one.")
-    refuse_unknown(given, compose.known_keys(given, "env") + keys_of(EvaluateSettings))
+    return Evaluation(
+        *env_without_run(given, EvaluateSettings), given, TrainSettings().episodes, open_run
+    ).of_baseline()
+
+
+def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env[Any], Part]:
+    """`given` holds env keys and those of `command`."""
+    refuse_unknown(given, compose.known_keys(given, "env") + keys_of(command))
     values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
-    env, env_part = compose.build_env(compose.part("env", values), given)
-    return Evaluation(env, env_part, given, TrainSettings().episodes, open_run).of_baseline()
+    return compose.build_env(compose.part("env", values), given)
 
 
 class Evaluation:
@@ -45,14 +51,11 @@ class Evaluation:
         """`given` holds the user's keys; `episodes` applies unless that is among them."""
         self._env, self._env_part, self._given, self._open_run = env, env_part, given, open_run
         self._options = validate(EvaluateSettings, given)
-        self._episodes = self._options.episodes or episodes
+        self._episodes = self._options.episodes or cases(env, True) or episodes
 
     def of_baseline(self) -> Summary:
-        known, name = all_baselines(self._env), self._options.policy
-        if name not in known:
-            wrong = f"There is no policy {name!r}.{registry.nearest(name, known)} " if name else ""
-            raise InputError(f"{wrong}Give policy=NAME, one of {', '.join(known)}.")
-        return self.of(name, algo=name, actions="scripted", seeds=[self._options.seed])
+        baseline_named(self._env, name := self._options.policy)
+        return self.of(str(name), algo=name, actions="scripted", seeds=[self._options.seed])
 
     def of(self, subject: Trained | str, **about: Any) -> Summary:
         """`subject` is a run's weights or the name of a baseline; `about` describes it, as `summarise` takes it."""
@@ -124,10 +127,12 @@ class Evaluation:
                 subject.params,
             )
         else:
-            examiner, actor, params = Examiner(env, None, opponent), scripted(all_baselines(env)[subject]), None
+            examiner, actor, params = Examiner(env, None, opponent), baseline_named(env, subject), None
+        actor = refined(env, actor, options.refine)
         player, against = examiner.player(actor, self._episodes, len(about["seeds"])), examiner.opponent
         with attending(env):
-            results = player.play(params, keys.TEST, options.seed, self._episodes)
+            with logged(env):
+                results = player.play(params, keys.TEST, options.seed, self._episodes)
             summary = self._report(results, examiner.references(self._episodes), against and against.name, about)
             if options.render and isinstance(env, Renders):
                 title = f"{about['algo']} on {self._env_part.name}" + (f" against {against.name}" if against else "")
@@ -155,7 +160,14 @@ class Evaluation:
     def _report(self, results: Any, references: Any, opponent: str | None, about: dict[str, Any]) -> Summary:
         env, options = self._env, self._options
         summary = summarise(
-            results, references, env, self._env_part, episode_seed=options.seed, opponent=opponent, **about
+            results,
+            references,
+            env,
+            self._env_part,
+            episode_seed=options.seed,
+            opponent=opponent,
+            refine=options.refine,
+            **about,
         )
         if options.out:
             write_json(options.out, summary)

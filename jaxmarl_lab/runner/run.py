@@ -12,13 +12,16 @@ import numpy as np
 from jax import Array
 
 from envs_native import Env, InputError, TimeStep
+from envs_native.api import WritesAnswers
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
-from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings
+from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import storage
+from jaxmarl_lab.runner.answers import write_answers
 from jaxmarl_lab.runner.checkpoints import Restored
+from jaxmarl_lab.runner.episodes import learned
 from jaxmarl_lab.runner.evaluation import Evaluation
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.refereed import Trained
@@ -85,11 +88,9 @@ class Run:
     def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
         """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
         validate(EvaluateSettings, {"checkpoint": checkpoint})
-        if seed is not None and seed not in self.seeds:
-            raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
-        algorithm = self._algorithm(env)
+        place, algorithm = self._place(seed), self._algorithm(env)
         params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
-        return Policy(algorithm, jax.device_put(take(params, 0 if seed is None else self.seeds.index(seed))))
+        return Policy(algorithm, jax.device_put(take(params, place)))
 
     def evaluate(self, *, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Summary:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
@@ -99,14 +100,8 @@ class Run:
         """
         given = sources.flatten({**settings, **(overrides or {})})
         free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
-        for key in given:
-            other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
-            if other_env or (key.startswith("algo.") and key not in free):
-                changeable = " and ".join(["env.KEY settings", *free])
-                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
-        refuse_unknown(given, compose.known_keys(self._values, "env") + keys_of(EvaluateSettings) + free)
+        env, env_part = self._changed_env(given, keys_of(EvaluateSettings), free)
         options = validate(EvaluateSettings, given)
-        env, env_part = compose.build_env(compose.part("env", self._values | given), given)
         evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
         if options.policy is not None:
             return evaluation.of_baseline()
@@ -122,18 +117,18 @@ class Run:
             timing=restored.timing,
         )
 
-    def export(self, out: str | os.PathLike[str], **settings: Any) -> int:
-        """Write a submission, as `python -m jaxmarl_lab.export` does with `seed` and `checkpoint`. Returns the seed."""
-        refuse_unknown(settings, keys_of(ExportSettings))
-        options = validate(ExportSettings, {"out": out, **settings})
-        if options.out is None:
-            raise InputError("Give out=DIR, a new folder for the submission.")
-        seed = options.seed
-        if seed is None:
-            algorithm = self._algorithm()
-            seed = self.seeds[self.restore_for(algorithm, self._config).weights.selection.best_score.argmax()]
-        policy = self.policy(seed, options.checkpoint)
-        write_submission(policy.algorithm, policy.params, options.out, f"The run in {self.path}")
+    def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
+        """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""
+        given = sources.flatten({"out": out, **settings, **(overrides or {})})
+        env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [])
+        options, algorithm = validate(ExportSettings, given), self._algorithm(env)
+        weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
+        seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
+        params = take(weights.choose(options.checkpoint), self._place(seed))
+        if isinstance(env, WritesAnswers) or options.refine:
+            write_answers(env, learned(algorithm), take(params, None), options)
+        else:
+            write_submission(algorithm, params, options.folder, f"The run in {self.path}")
         return seed
 
     def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
@@ -149,6 +144,21 @@ class Run:
             hint = f" Its run differs in {', '.join(changed)}." if changed else ""
             raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
         return restored
+
+    def _place(self, seed: int | None) -> int:
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
+        return 0 if seed is None else self.seeds.index(seed)
+
+    def _changed_env(self, given: sources.Values, keys: list[str], free: list[str]) -> tuple[Env[Any], Part]:
+        """`given` may hold env keys, a command's `keys`, and the algorithm's that are `free`."""
+        for key in given:
+            other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
+            if other_env or (key.startswith("algo.") and key not in free):
+                changeable = " and ".join(["env.KEY settings", *free])
+                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
+        refuse_unknown(given, compose.known_keys(self._values, "env") + keys + free)
+        return compose.build_env(compose.part("env", self._values | given), given)
 
     def _trained(self) -> Trained:
         algorithm = self._algorithm()

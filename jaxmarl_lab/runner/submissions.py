@@ -1,6 +1,5 @@
 """Writing a policy as a competition's program."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,16 @@ from envs_native.api import Exports, Submission
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.base import Portable
 from jaxmarl_lab.runner.bundle import WEIGHTS, bundle
-from jaxmarl_lab.runner.files import write_text
+from jaxmarl_lab.runner.files import new_folder, write_text
 
 
 def parts(algorithm: Algorithm, params: Any, what: str) -> tuple[Submission, Portable]:
     """The env's half and the algorithm's, for one seed's `params`. `what` opens an error's message."""
     try:
         if not isinstance(algorithm.env, Exports):
-            raise InputError("its env has no competition to enter; curling has")
+            raise InputError(
+                "its env has no competition to enter, as curling has, and no answers to write, as routing has"
+            )
         return algorithm.env.submission(), algorithm.portable(params)
     except InputError as error:
         raise InputError(f"{what} cannot be exported: {error}.") from None
@@ -27,16 +28,7 @@ def parts(algorithm: Algorithm, params: Any, what: str) -> tuple[Submission, Por
 def write_submission(algorithm: Algorithm, params: Any, folder: Path, what: str) -> Path:
     """Into a new or empty folder. Returns the program."""
     submission, policy = parts(algorithm, params, what)
-    try:
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise InputError(f"out={folder} exists already, and is never overwritten. Choose another.")
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
-    try:
+    with new_folder(folder):
         np.savez(folder / WEIGHTS, **policy.weights)
         write_text(folder / submission.file_name, bundle(submission, policy))
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
     return folder / submission.file_name

@@ -40,7 +40,7 @@ def summarise(
     baselines = {
         name: player.play(None, keys.TEST, episode_seed, episodes)
         for name, player in references.items()
-        if name != algo
+        if name != algo or refine
     }
     diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()
     metrics = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()}

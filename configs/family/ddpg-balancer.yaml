@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - ddpg-routing
+steps: 400_000

@@ -1,0 +1,15 @@
+# @package _global_
+steps: 2_500_000
+env:
+  relative: true
+algo:
+  gamma: 0
+  saturation_weight: 0.02
+  compress_features: true
+  num_envs: 128
+  rollout_steps: 16
+  critic_hidden: [128, 128]
+when:
+  env.actions=DELTA:
+    algo:
+      gamma: 0.9

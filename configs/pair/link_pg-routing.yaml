@@ -1,0 +1,4 @@
+# @package _global_
+steps: 8_000_000
+env:
+  control: links

@@ -1,0 +1,71 @@
+"""The keys of DDPG and MADDPG."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from envs_native.settings import Count
+from jaxmarl_lab.algos.base import AlgorithmConfig
+
+Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
+
+
+class DDPGConfig(AlgorithmConfig):
+    traced = (
+        *("lr", "critic_lr", "lr_decay", "max_grad_norm", "gamma", "tau", "saturation_weight"),
+        *("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction"),
+    )
+
+    critic: Literal["local", "central"] = "local"
+    """A critic sees its own agent's features and action, or also the other agents' and the global state."""
+    twin_critics: bool = False
+    """Train two critics, and take the lower of their targets."""
+    hidden: Widths = Field((64, 64), min_length=1, max_length=8)
+    """Width of each hidden layer of the actor."""
+    critic_hidden: Widths = Field((64, 64), min_length=1, max_length=8)
+    """Likewise for a critic."""
+    reward: Literal["team", "own"] = "team"
+    """Whose reward an agent learns from."""
+    compress_features: bool = False
+    """Take sign(x) ln(1 + |x|) of features with a long tail, before they are normalised."""
+
+    replay_steps: Count = Field(100_000, ge=1, le=1_000_000_000)
+    """Replay capacity, in env steps."""
+    warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
+    """Env steps before the first update."""
+    updates: Count = Field(16, ge=1, le=100_000)
+    """Gradient steps after each rollout."""
+    batch_size: Count = Field(128, ge=1, le=10_000_000)
+    """Env steps per gradient step."""
+
+    lr: float = Field(1e-3, gt=0)
+    """The actor's learning rate (Adam) at the start."""
+    critic_lr: float = Field(2e-3, gt=0)
+    """The critic's."""
+    lr_decay: float = Field(0.1, gt=0, le=1)
+    """Share of those rates that is left from the schedule's end on; they fall linearly."""
+    max_grad_norm: float | None = Field(10.0, gt=0)
+    """Limit on each gradient's norm; null for none."""
+    gamma: float = Field(0.9, ge=0, le=1)
+    """Discount per env step."""
+    tau: float = Field(0.02, gt=0, le=1)
+    """How far the target networks move towards the online ones after each gradient step."""
+    saturation_weight: float = Field(1e-3, ge=0)
+    """Weight of the actor's squared outputs before tanh or softmax, which keeps their gradients alive."""
+    noise_theta: float = Field(0.2, gt=0, le=10)
+    """With continuous actions, how fast the Ornstein-Uhlenbeck noise returns to 0: x += 0.1 (sigma z − theta x)."""
+    noise_sigma: float = Field(0.4, ge=0)
+    """Its sigma, in widths of the action's range. With these defaults the noise's deviation is 0.2."""
+    epsilon_end: float = Field(0.3, ge=0, le=1)
+    """Share of the noise that is left once it has fallen."""
+    epsilon_fraction: float = Field(0.8, gt=0, le=1)
+    """Share of the schedule over which it falls."""
+
+    @model_validator(mode="after")
+    def _replay_fits(self) -> Self:
+        if self.replay_steps < self.steps_per_iteration:
+            raise ValueError(
+                f"algo.replay_steps={self.replay_steps} should hold a rollout, "
+                f"algo.num_envs × algo.rollout_steps = {self.steps_per_iteration}"
+            )
+        return self

@@ -1,0 +1,213 @@
+"""A policy gradient for puzzles that are answered in rounds, with one agent shared over a graph.
+
+The env's state is a value, so one round can be played many times over. The learner tries a group of mirrored actions
+from the same state, and moves towards those that did better than their group. It needs no critic.
+"""
+
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from pydantic import Field, model_validator
+
+from envs_native.api import Box, Env, EnvSpec, Graph, TimeStep
+from envs_native.settings import Count
+from jaxmarl_lab import losses
+from jaxmarl_lab.algos import optim
+from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock, Hyper
+from jaxmarl_lab.algos.distributions import Gaussian
+from jaxmarl_lab.networks import fresh_params
+from jaxmarl_lab.networks.relations import RelationalNetwork
+from jaxmarl_lab.trees import select, size_in_bytes, take
+
+FIRST_SPREAD = -1.5  # before the sigmoid
+
+
+class LinkPGConfig(AlgorithmConfig):
+    traced = ("lr", "lr_decay", "max_grad_norm", "optimism", "entropy_weight")
+
+    num_envs: Count = Field(256, ge=2, le=1_000_000)
+    """Actions tried in each step; each group of them shares an env copy."""
+    rollout_steps: Count = Field(0, ge=0, le=1000)
+    """Steps between updates: the env's rounds, which 0 stands for."""
+    group: Count = Field(16, ge=2, le=4096, multiple_of=2)
+    """Actions tried from one state, in mirrored pairs."""
+    hidden: Count = Field(32, ge=1, le=8192)
+    """Width of every layer."""
+    layers: Count = Field(3, ge=0, le=16)
+    """Rounds of messages between neighbouring links."""
+    keep_best: bool = True
+    """In the last round, repeat the answer that was paid best, and do not try another."""
+    actions: Literal["greedy", "sampled"] = "sampled"
+    """How evaluation chooses each try: the mean, or a draw as in training."""
+    optimism: float = Field(1.0, ge=0, le=1)
+    """The share that is forgiven of what a try falls short of the best so far, which can be gone back to."""
+    min_std: float = Field(0.15, gt=0, le=1)
+    """A floor under the policy's deviation, in units in which the env's range is ±1."""
+    entropy_weight: float = Field(0.0, ge=0)
+    """Weight of the policy's entropy."""
+    lr: float = Field(1.5e-3, gt=0)
+    """Adam's learning rate at the start."""
+    lr_decay: float = Field(0.03, gt=0, le=1)
+    """Share of that rate that is left from the schedule's end on; it falls linearly."""
+    max_grad_norm: float | None = Field(1.0, gt=0)
+    """Limit on the gradient's norm; null for none."""
+
+    @model_validator(mode="after")
+    def _whole_groups(self) -> Self:
+        if self.num_envs % self.group:
+            raise ValueError(f"algo.num_envs={self.num_envs} should be a multiple of algo.group={self.group}")
+        return self
+
+
+class Try(NamedTuple):
+    action: Array  # [agents, size] in units in which the env's range is ±1
+    features: Array  # [agents, F] that it led to
+    reward: Array
+
+
+class Memory(NamedTuple):
+    age: Array  # rounds played on this puzzle
+    last: Array  # the action
+    best: Try
+
+
+class View(NamedTuple):
+    features: Array
+    graph: Graph
+    origin: Array  # the action that the network's output is added to
+
+
+class Copy(NamedTuple):
+    state: Any
+    timestep: TimeStep
+
+
+class LinkPGState(NamedTuple):
+    params: Any
+    optimiser: Any
+    copies: Copy
+    key: Array
+
+
+class LinkPG(Algorithm):
+    Config = LinkPGConfig
+    config: LinkPGConfig
+
+    def __init__(self, config: LinkPGConfig, env: Env[Any]) -> None:
+        assert isinstance(env.spec.action, Box) and env.spec.rounds
+        super().__init__(config.model_copy(update={"rollout_steps": env.spec.rounds}), env)
+        self._box, self._rounds, self.actions = env.spec.action, env.spec.rounds, config.actions
+        self.network = RelationalNetwork(2 * self._box.size, config.hidden, config.layers)
+        self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+
+    @classmethod
+    def misfit(cls, config: LinkPGConfig, spec: EnvSpec) -> str | None:
+        if not spec.rounds or not isinstance(spec.action, Box):
+            return (
+                "it needs an agent for each link, and rounds to try weights in, as with env=routing env.control=links"
+            )
+        return None
+
+    def init_params(self, key: Array) -> Any:
+        view = jax.eval_shape(lambda first: self._perceive(self.initial_carry(key), first)[1], self._start[1])
+        return fresh_params(self.network, key, *optax.tree.zeros_like(view)[:2])
+
+    def init(self, key: Array, params: Any, hyper: Hyper) -> LinkPGState:
+        key, env_key = jax.random.split(key)
+        return LinkPGState(params, optim.ADAM.init(params), self._fresh_copies(env_key), key)
+
+    def initial_carry(self, key: Array | None) -> Memory:
+        spec = self.env.spec
+        middle = jnp.zeros((spec.num_agents, self._box.size))
+        return Memory(jnp.int32(0), middle, Try(middle, jnp.zeros((spec.num_agents, *spec.features)), jnp.zeros(())))
+
+    def act(self, params: Any, key: Array, carry: Memory, timestep: TimeStep) -> tuple[Memory, Array]:
+        memory, view = self._perceive(carry, timestep)
+        policy = self._policy(params, view)
+        action = jnp.clip(policy.sample(key) if self.actions == "sampled" else policy.mode(), -1, 1)
+        if self.config.keep_best and self._rounds > 1:
+            action = jnp.where(memory.age == self._rounds - 1, memory.best.action, action)
+        return self._played(memory, action), self._for_env(action)
+
+    def iterate(self, state: LinkPGState, hyper: Hyper, clock: Clock) -> tuple[LinkPGState, dict[str, Array]]:
+        key, play_key, reset_key = jax.random.split(state.key, 3)
+        play = jax.vmap(partial(self._play_puzzle, state.params, hyper))
+        copies, (views, actions, gains, rewards) = play(jax.random.split(play_key, self._puzzles), state.copies)
+        advantage = losses.group_advantages(gains)
+        views, actions, advantage = jax.tree.map(
+            lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (views, actions, advantage)
+        )
+
+        def loss(params: Any) -> tuple[Array, dict[str, Array]]:
+            policy = jax.vmap(partial(self._policy, params))(views)
+            log_prob = take(policy, (slice(None), None)).log_prob(actions).sum(-1)
+            surrogate = losses.policy_gradient_loss(log_prob, advantage, jnp.ones(advantage.shape, bool))
+            logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
+            return surrogate - hyper["entropy_weight"] * policy.entropy().sum(-1).mean(), logs
+
+        gradient, logs = jax.grad(loss, has_aux=True)(state.params)
+        rate = hyper["lr"] * optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
+        params, optimiser = optim.ADAM.descend(
+            state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm")
+        )
+        copies = select(copies.timestep.done, self._fresh_copies(reset_key), copies)
+        return LinkPGState(params, optimiser, copies, key), logs | {"reward": rewards.mean(), "lr": rate}
+
+    def footprint(self) -> dict[str, int]:
+        config, graph = self.config, self._start[1].obs.graph
+        network = 4 * config.hidden * (1 + config.layers) * (graph.mask.size + 12 * len(graph.mask))
+        return {"num_envs": 12 * config.num_envs * size_in_bytes(self._start) + self._puzzles * self._rounds * network}
+
+    @property
+    def _puzzles(self) -> int:
+        return self.config.num_envs // self.config.group
+
+    def _fresh_copies(self, key: Array) -> Copy:
+        return Copy(*jax.vmap(self.env.reset)(jax.random.split(key, self._puzzles)))
+
+    def _play_puzzle(self, params: Any, hyper: Hyper, key: Array, copy: Copy) -> tuple[Copy, Any]:
+        """Each round goes on from the first of its group's actions, so the states are those that the policy meets."""
+
+        def one_round(now: tuple[Copy, Memory], key: Array) -> tuple[tuple[Copy, Memory], Any]:
+            (noise_key, step_key), (memory, view) = jax.random.split(key), self._perceive(now[1], now[0].timestep)
+            policy = self._policy(params, view)
+            noise = jax.random.normal(noise_key, (self.config.group // 2, *policy.mean.shape))
+            actions = policy.mean + jnp.exp(policy.log_std) * jnp.concatenate([noise, -noise])
+            clipped = jnp.clip(actions, -1, 1)
+            after = Copy(*jax.vmap(self.env.step, (None, None, 0))(step_key, now[0].state, self._for_env(clipped)))
+            rewards = self.env.spec.team_reward(after.timestep.reward)
+            forgiven = hyper["optimism"] * (memory.age > 0) * jnp.maximum(memory.best.reward - rewards, 0.0)
+            return (take(after, 0), self._played(memory, clipped[0])), (view, actions, rewards + forgiven, rewards)
+
+        (copy, _), record = jax.lax.scan(
+            one_round, (copy, self.initial_carry(None)), jax.random.split(key, self._rounds)
+        )
+        return copy, record
+
+    def _perceive(self, memory: Memory, timestep: TimeStep) -> tuple[Memory, View]:
+        """The network sees the best try so far, and how the last one differed from it."""
+        assert timestep.obs.graph is not None
+        tried = memory.age > 0
+        last = Try(memory.last * tried, timestep.obs.features, self.env.spec.team_reward(timestep.reward))
+        change = (memory.age > 1) * (last.reward - memory.best.reward) / (jnp.abs(memory.best.reward) + 1e-30)
+        best = select((memory.age <= 1) | (change >= 0), last, memory.best)
+        moved = tried * (last.action - memory.best.action)
+        shared = jnp.array([tried, memory.age / self._rounds, jnp.tanh(20 * change), jnp.sign(change)])
+        own = [best.features, last.features - best.features, moved, moved * jnp.sign(change)]
+        features = jnp.concatenate([*own, jnp.broadcast_to(shared, (len(moved), len(shared)))], -1)
+        return memory._replace(best=best), View(features, timestep.obs.graph, best.action)
+
+    def _played(self, memory: Memory, action: Array) -> Memory:
+        return Memory((memory.age + 1) % self._rounds, action, memory.best)
+
+    def _policy(self, params: Any, view: View) -> Gaussian:
+        outputs: Any = self.network.apply(params, view.features, view.graph)
+        change, spread = jnp.split(outputs, 2, -1)
+        return Gaussian(view.origin + change, jnp.log(self.config.min_std + jax.nn.sigmoid(spread + FIRST_SPREAD)))
+
+    def _for_env(self, action: Array) -> Array:
+        return self._box.low + (action + 1) / 2 * (self._box.high - self._box.low)
