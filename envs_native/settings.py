@@ -26,6 +26,10 @@ class Settings(BaseModel):
             raise ValueError("should not be true or false")
         return value
 
+    def inputs(self) -> dict[str, list[Path]]:
+        """By key, the files that a run keeps a copy of: the one that it names, or some in the folder that it names."""
+        return {key: [value] for key, value in self if isinstance(value, Path) and value.is_file()}
+
 
 def _whole_number(value: Any) -> Any:
     if isinstance(value, str) and "e" in value.lower():

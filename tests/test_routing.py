@@ -208,12 +208,12 @@ def test_search_spends_its_calls_and_never_gets_worse():
         return ((action - 0.9) ** 2).sum()
 
     start = jnp.full(8, 0.5)
-    found = local_search(KEY, cost, start, 60)
+    found = local_search(KEY, jnp.asarray, cost, start, 60)
     jax.effects_barrier()
     assert len(calls) == 60 and (calls[0] == start).all()
     assert ((found - 0.9) ** 2).sum() == pytest.approx(min(((call - 0.9) ** 2).sum() for call in calls))
     assert ((found - 0.9) ** 2).sum() < ((start - 0.9) ** 2).sum() / 2
-    np.testing.assert_array_equal(local_search(KEY, cost, start, 0), start)
+    np.testing.assert_array_equal(local_search(KEY, jnp.asarray, cost, start, 0), start)
 
 
 @given(arrays(float, (2, 5), elements=st.floats(0.1, 9)))

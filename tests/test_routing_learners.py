@@ -156,7 +156,8 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
     links = "=A,B,10\nB,C,10\nC,D,20\nD,=A,10\nB,D,5\n"
     (tmp_path / "net.csv").write_text(links)
     (tmp_path / "other.csv").write_text(links + "D,E,10\nE,=A,10\n")
-    np.savetxt(tmp_path / "four.csv", np.full((4, 4), 2.0), delimiter=",")
+    (tmp_path / "four").mkdir()
+    np.savetxt(tmp_path / "four" / "1.csv", np.full((4, 4), 2.0), delimiter=",")
     np.savetxt(tmp_path / "five, peak.csv", 6 * np.random.default_rng(0).random((15, 5)), delimiter=",")
     small = {
         "algo.hidden": 4,
@@ -167,11 +168,15 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
         "env.units": "same",
     }
     run = jaxmarl_lab.fit(
-        "link_pg", steps=32, overrides=small | {"env.topology": "net.csv", "env.traffic": "four.csv"}, quiet=True
+        "link_pg", steps=32, overrides=small | {"env.topology": "net.csv", "env.traffic": "four"}, quiet=True
     )
     assert (
         run.summary["episodes"] == 1 and run.summary["simulator"] == "twin" and (run.path / "trajectory.png").exists()
     )
+    (tmp_path / "net.csv").unlink()
+    (tmp_path / "four").rename("gone")
+    run = jaxmarl_lab.load(run.path.rename("moved"))
+    assert run.policy().algorithm.env.topology.size == 4
     with pytest.raises(InputError, match="traffic is random"):
         run.export("nothing", {"env.traffic": "EXP"})
 

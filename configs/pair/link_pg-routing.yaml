@@ -1,4 +1,4 @@
 # @package _global_
-steps: 8_000_000
+steps: 4_000_000
 env:
   control: links

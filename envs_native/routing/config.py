@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from envs_native.routing.matrix_files import list_files
 from envs_native.settings import Count, Settings, located
 
 RANDOM_TRAFFIC = ("EXP", "UNI", "NORM", "CONTROLLED", "OU")
@@ -65,6 +66,10 @@ class NetworkConfig(Settings):
         if self.logs and self.simulator == "twin":
             raise ValueError("env.logs records packet simulations, so it needs env.simulator=packet or omnet")
         return self
+
+    def inputs(self) -> dict[str, list[Path]]:
+        paths = {key: Path(value) for key, value in self if key in ("traffic", "topology", "table") and value}
+        return {key: list_files(path) for key, path in paths.items() if path.is_absolute()}
 
     @property
     def episode_matrices(self) -> int:

@@ -92,13 +92,14 @@ class Routing(NetworkEnv):
     def _random_weights(self, key: Array) -> Array:
         return jax.random.uniform(key, (len(self.topology.links),))
 
-    def _predicted_cost(self, traffic: Array, action: Array) -> Array:
-        return self.cost(traffic, self.twin(traffic, self._shortest_paths(action))[0])
+    def _predicted_cost(self, traffic: Array, table: Array) -> Array:
+        return self.cost(traffic, self.twin(traffic, table)[0])
 
     def _search(self, key: Array, state: NetworkState, start: Any, calls: int) -> Array:
         """Only in a matrix's last round, the one that counts."""
         due = (state.step + 1) % self.rounds == 0 if self.rounds > 1 else True
-        return local_search(key, partial(self._predicted_cost, state.problem.flow.matrix), start, calls * due)
+        cost = partial(self._predicted_cost, state.problem.flow.matrix)
+        return local_search(key, self._shortest_paths, cost, start, calls * due)
 
     @cached_property
     def _static(self) -> np.ndarray:
@@ -110,8 +111,8 @@ class Routing(NetworkEnv):
             key, search_key = jax.random.split(jax.random.key(2**31 - 1))
             numbers = np.linspace(0, (listed or count) - 1, count).round().astype(np.int32)
             matrices = jax.vmap(self.traffic.first)(jax.random.split(key, count), jnp.asarray(numbers)).matrix
-            each = jax.vmap(self._predicted_cost, (0, None))
-            return local_search(search_key, lambda a: each(matrices, a).mean(), jnp.full(arcs // 2, 0.5), STATIC_CALLS)
+            each, start = partial(jax.vmap(self._predicted_cost, (0, None)), matrices), jnp.full(arcs // 2, 0.5)
+            return local_search(search_key, self._shortest_paths, lambda table: each(table).mean(), start, STATIC_CALLS)
 
         with jax.core.eval_context():  # it is first asked for while a baseline is traced
             return np.asarray(jax.jit(find)())

@@ -43,7 +43,7 @@ def _read_all(
     path: Path, topology: Topology, convert: Callable[[Grid, Topology], np.ndarray], suffixes: tuple[str, ...]
 ) -> tuple[np.ndarray, list[str]]:
     matrices, names, nodes = list[np.ndarray](), list[str](), Nodes(topology.names)
-    for file in _files(path, suffixes):
+    for file in list_files(path, suffixes):
         text = None if file.suffix.lower() in set(ARRAYS) & set(suffixes) else read_text(file, MAX_BYTES)
         try:
             if text is None:
@@ -57,7 +57,8 @@ def _read_all(
     return np.stack(matrices), names
 
 
-def _files(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
+def list_files(path: Path, suffixes: tuple[str, ...] = TEXT + ARRAYS) -> list[Path]:
+    """The file at `path`, or those in it that are read."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     if not path.is_dir():

@@ -64,6 +64,7 @@ def _from_edges(rows: list[Row], columns: list[int]) -> Any:
     )
     for line, cells in rows:
         u, v, *stated = (cells[column] if column < len(cells) else "" for column in columns)
+        u, v = _whole(u), _whole(v)
         if not u or not v:
             raise InputError(f"line {line} should name two nodes.")
         if lines.setdefault((u, v), line) != line:
@@ -74,9 +75,14 @@ def _from_edges(rows: list[Row], columns: list[int]) -> Any:
             raise InputError(f"line {line}: the capacity {error}.") from None
     spellings: dict[str, str] = {}
     for node in graph:
-        if (other := spellings.setdefault(node.casefold(), node)) != node:
-            raise InputError(f"{other!r} and {node!r} differ only in letter case. Are they one node?")
+        if (other := spellings.setdefault(re.sub(r"[\s.,]+", " ", node.casefold()).strip(), node)) != node:
+            raise InputError(f"{other!r} and {node!r} differ only in letter case or punctuation. Are they one node?")
     return graph
+
+
+def _whole(name: str) -> str:
+    """A node's number that was saved as a float, such as 3.0."""
+    return f"{float(name):.0f}" if re.fullmatch(r"\d{1,9}\.0*|\d\.\d+e\+0\d", name) else name
 
 
 def _matrix_names(rows: list[Row]) -> list[str] | None:

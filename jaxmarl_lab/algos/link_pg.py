@@ -33,9 +33,9 @@ class LinkPGConfig(AlgorithmConfig):
     """Actions tried in each step; each group of them shares an env copy."""
     rollout_steps: Count = Field(0, ge=0, le=1000)
     """Steps between updates: the env's rounds, which 0 stands for."""
-    group: Count = Field(16, ge=2, le=4096, multiple_of=2)
+    group: Count = Field(8, ge=2, le=4096, multiple_of=2)
     """Actions tried from one state, in mirrored pairs."""
-    hidden: Count = Field(32, ge=1, le=8192)
+    hidden: Count = Field(48, ge=1, le=8192)
     """Width of every layer."""
     layers: Count = Field(3, ge=0, le=16)
     """Rounds of messages between neighbouring links."""
@@ -45,7 +45,7 @@ class LinkPGConfig(AlgorithmConfig):
     """How evaluation chooses each try: the mean, or a draw as in training."""
     optimism: float = Field(1.0, ge=0, le=1)
     """The share that is forgiven of what a try falls short of the best so far, which can be gone back to."""
-    min_std: float = Field(0.15, gt=0, le=1)
+    min_std: float = Field(0.17, gt=0, le=1)
     """A floor under the policy's deviation, in units in which the env's range is ±1."""
     entropy_weight: float = Field(0.0, ge=0)
     """Weight of the policy's entropy."""

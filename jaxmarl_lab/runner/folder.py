@@ -6,7 +6,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -48,13 +48,13 @@ class RunFolder:
         """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
         content = config.as_dict()
         for section, part in (("algo", config.algo), ("env", config.env)):
-            for key, value in part.settings:
-                if isinstance(value, Path) and value.is_file():
-                    copy = self.path / "inputs" / f"{section}.{key}" / value.name
-                    if copy != value:
-                        copy.parent.mkdir(parents=True, exist_ok=True)
-                        shutil.copyfile(value, copy)
-                    content[section][key] = copy.relative_to(self.path).as_posix()
+            for key, files in part.settings.inputs().items():
+                place, named = Path("inputs", f"{section}.{key}"), Path(getattr(part.settings, key))
+                (self.path / place).mkdir(parents=True, exist_ok=True)
+                for file in files:
+                    with suppress(shutil.SameFileError):
+                        shutil.copyfile(file, self.path / place / file.name)
+                content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
         content = {"format": sources.FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
