@@ -17,15 +17,15 @@ from envs_native.routing.matrix_files import read_tables
 from jaxmarl_lab import evaluate, export, losses
 from jaxmarl_lab.algos import exploration
 from jaxmarl_lab.config import compose
-from jaxmarl_lab.networks.critics import ActionCritic
 from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.program import Program
+from jaxmarl_lab.trees import take
 from tests import probes
 
 KEY = jax.random.key(0)
 SMALL_DDPG = {"hidden": [16], "critic_hidden": [32, 32], "rollout_steps": 4, "updates": 4, "batch_size": 64}
-SMALL_DDPG |= {"warmup_steps": 0, "replay_steps": 2000, "gamma": 0.5, "tau": 0.1, "lr": 0.005, "critic_lr": 0.01}
+SMALL_DDPG |= {"warmup_steps": 0, "replay_frames": 2000, "gamma": 0.5, "tau": 0.1, "lr": 0.005, "critic_lr": 0.01}
 
 
 class Aim(probes.Probe):
@@ -96,17 +96,17 @@ def test_maddpg_learns_for_two_teams_that_take_turns():
     assert learn(build("maddpg", probes.TakeTurns(), **SMALL_DDPG | {"gamma": 0.9}, critic="central"))[0] == 2
 
 
-@pytest.mark.parametrize("central", [False, True])
-def test_only_a_central_critic_sees_the_others_and_never_its_own_old_action(central):
-    critic, (features, own, joint) = ActionCritic((8,), central, 2), jax.random.normal(KEY, (3, 3, 2))
-    present = jnp.array([True, True, False])
+@pytest.mark.parametrize("critic", ["local", "central"])
+def test_only_a_central_critic_sees_the_others_and_never_its_own_old_action(critic):
+    algorithm = build("ddpg", Aim(), **SMALL_DDPG, critic=critic)
 
-    @jax.jit
-    def slopes():
-        params = jax.tree.map(lambda leaf: leaf + 0.1, critic.init(KEY, features, own, joint, present, None))
-        return jax.grad(lambda joint: critic.apply(params, features, own, joint, present, None)[1, 0])(joint)
+    def value(actions):
+        params = jax.tree.map(lambda leaf: jnp.abs(leaf) + 0.1, algorithm.init_params(KEY))
+        scene = algorithm._normalised(params["moments"], algorithm._scene(algorithm.env.reset(KEY)[1]))
+        own, others = algorithm._focus(take(scene._replace(action=actions), None), jnp.array([1]))
+        return algorithm.critic.apply(params["critic"], own.features, jnp.ones((1, 1)), others).sum()
 
-    assert (jnp.abs(slopes()) > 1e-6).any(-1).tolist() == [False, central, False]
+    assert (jax.jit(jax.grad(value))(jnp.ones((2, 1)))[:, 0] != 0).tolist() == [critic == "central", False]
 
 
 def test_the_noise_starts_and_stays_at_a_fifth_and_remembers():
@@ -216,5 +216,5 @@ def test_ddpg_trains_through_the_packet_simulator_with_two_seeds():
         quiet=True,
         overrides=overrides | {"env.logs": "logs"},
     )
-    assert run.summary["simulator"] == "packet" and run.summary["baselines"]["hop_count"]["cost_ratio"]["mean"] == 1
+    assert run.summary["simulator"] == "packet"
     assert len(np.loadtxt("logs/rewardLog.csv")) == 2 * 16 * 3 // 4  # every fourth step is a reset

@@ -7,6 +7,7 @@ algo:
   saturation_weight: 0.02
   compress_features: true
   num_envs: 128
+  replay_frames: 200_000
   rollout_steps: 16
   critic_hidden: [128, 128]
 when:

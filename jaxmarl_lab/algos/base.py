@@ -46,6 +46,13 @@ class AlgorithmConfig(Settings):
     def steps_per_iteration(self) -> int:
         return self.num_envs * self.rollout_steps
 
+    def check_replay(self, frames: int) -> None:
+        if frames < 2 * self.steps_per_iteration:
+            raise ValueError(
+                f"algo.replay_frames={frames} should hold two rollouts, "
+                f"2 × algo.num_envs × algo.rollout_steps = {2 * self.steps_per_iteration}"
+            )
+
     def hyper(self) -> dict[str, Array]:
         values = {key: getattr(self, key) for key in self.traced}
         return {key: jnp.float32(value) for key, value in values.items() if value is not None}

@@ -9,15 +9,15 @@ import optax
 from jax import Array
 
 from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
-from jaxmarl_lab import buffers, losses, rollout
-from jaxmarl_lab.algos import exploration, optim
+from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos import decisions, exploration, optim
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.ddpg_config import DDPGConfig
 from jaxmarl_lab.algos.distributions import NEVER
 from jaxmarl_lab.algos.moments import Moments
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.agents import with_index
-from jaxmarl_lab.networks.critics import ActionCritic
+from jaxmarl_lab.networks.critics import ActionCritic, Others
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.sides import team_rewards
 from jaxmarl_lab.trees import size_in_bytes, take
@@ -26,29 +26,21 @@ FEATURE_LIMIT = 10.0  # deviations
 
 
 class Scene(NamedTuple):
-    """One step as the networks read it, before it is normalised."""
+    """One step as the networks read it. Replay holds it before it is normalised."""
 
     features: Array  # [agents, F]
     present: Array
     acting: Array
     available: Array | None
+    action: Array  # [agents, size] from -1 to 1, or one-hot; zero for an agent that has no say
     state: Array | None
-
-
-class Transition(NamedTuple):
-    before: Scene
-    action: Array  # [agents, size] from -1 to 1, or one-hot; zero for an agent that had no say
-    reward: Array  # [agents]
-    goes_on: Array  # [agents] it has not terminated
-    after: Scene
 
 
 class DDPGState(NamedTuple):
     params: Any  # "actor", "critic", and the "moments" that they were trained with
     target: Any
     optimisers: Any
-    replay: buffers.Ring
-    filled: Array
+    replay: decisions.Replay
     copies: rollout.Copies
     key: Array
 
@@ -60,10 +52,12 @@ class DDPG(Algorithm):
     def __init__(self, config: DDPGConfig, env: Env[Any]) -> None:
         super().__init__(config, env)
         action = env.spec.action
+        self._box = action if isinstance(action, Box) else None
         self._shape = env.spec.num_agents, action.n if isinstance(action, Discrete) else action.size
         self.actor = MLP((*config.hidden, self._shape[1]), starts_at_zero=True)
-        self.critic = ActionCritic(config.critic_hidden, config.critic == "central", 1 + config.twin_critics)
+        self.critic = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+        self._blank = jax.eval_shape(self._scene, self._start[1])
 
     @classmethod
     def misfit(cls, config: DDPGConfig, spec: EnvSpec) -> str | None:
@@ -72,51 +66,49 @@ class DDPG(Algorithm):
         return "it reads no images, and this env shows one" if spec.image else None
 
     def init_params(self, key: Array) -> Any:
-        (actor_key, critic_key), blank = jax.random.split(key), self._blank()
-        moments = {name: Moments.start(values.shape[-1:]) for name, values in _observed(blank.before).items()}
-        seen = self._normalised(moments, blank.before)
+        (actor_key, critic_key), blank = jax.random.split(key), optax.tree.zeros_like(self._blank)
+        moments = {name: Moments.start(values.shape[-1:]) for name, values in _observed(blank).items()}
+        own, others = self._focus(self._normalised(moments, take(blank, None)), jnp.zeros(1, int))
         return {
-            "actor": fresh_params(self.actor, actor_key, seen.features),
-            "critic": fresh_params(
-                self.critic, critic_key, seen.features, *[blank.action] * 2, seen.present, seen.state
-            ),
+            "actor": fresh_params(self.actor, actor_key, own.features),
+            "critic": fresh_params(self.critic, critic_key, own.features, own.action, others),
             "moments": moments | {"reward": Moments.start()},
         }
 
     def init(self, key: Array, params: Any, hyper: Hyper) -> DDPGState:
-        key, env_key = jax.random.split(key)
+        config, (key, env_key) = self.config, jax.random.split(key)
         weights = {name: params[name] for name in ("actor", "critic")}
         optimisers = {name: optim.ADAM.init(part) for name, part in weights.items()}
-        copies = rollout.start(self.env, partial(self._first_noise, hyper), env_key, self.config.num_envs)
-        replay = buffers.init(self._blank(), self.config.replay_steps)
-        return DDPGState(params, weights, optimisers, replay, jnp.int32(0), copies, key)
+        copies = rollout.start(self.env, partial(self._first_noise, hyper), env_key, config.num_envs)
+        replay = decisions.init(self._blank, config.num_envs, self._shape[0], config.replay_frames)
+        return DDPGState(params, weights, optimisers, replay, copies, key)
 
     def act(self, params: Any, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
         seen = self._normalised(params["moments"], self._scene(timestep))
         return carry, self._for_env(self._choice(self.actor.apply(params["actor"], seen.features), seen))
 
     def iterate(self, state: DDPGState, hyper: Hyper, clock: Clock) -> tuple[DDPGState, dict[str, Array]]:
-        config, (key, update_key) = self.config, jax.random.split(state.key)
-        epsilon = optim.ramp(
-            jnp.ones(()), hyper["epsilon_end"], clock.step / (hyper["epsilon_fraction"] * clock.horizon)
-        )
-        decay = optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
-        copies, new, valid = self._collect(state, hyper, epsilon)
-        replay = buffers.add(state.replay, new, valid)
-        filled = jnp.minimum(state.filled + valid.sum(), replay.capacity)
-        counted = new.before.present & valid[:, None]
-        moments = {
-            name: state.params["moments"][name].updated(values, valid if name == "state" else counted)
-            for name, values in (_observed(new.before) | {"reward": new.reward}).items()
-        }
+        config, (key, sample_key, update_key) = self.config, jax.random.split(state.key, 3)
+        progress = clock.step / clock.horizon
+        epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
+        decay = optim.ramp(jnp.ones(()), hyper["lr_decay"], progress)
+        copies, replay, moments = self._collect(state, hyper, epsilon)
+        batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
         def update(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            (weights, target, optimisers, totals), keys = (
-                carry,
-                jax.random.split(jax.random.fold_in(update_key, number)),
+            (weights, target, optimisers, totals), batch = carry, take(batches, number)
+            scenes = [
+                self._normalised(moments, take(replay.frames.items.view, at)) for at in (batch.before, batch.after)
+            ]
+            gradient, logs = jax.grad(self._loss, has_aux=True)(
+                weights,
+                target,
+                scenes,
+                batch,
+                moments["reward"].deviation,
+                hyper,
+                jax.random.fold_in(update_key, number),
             )
-            batch = take(replay.items, jax.random.randint(keys[0], (config.batch_size,), 0, filled))
-            gradient, logs = jax.grad(self._loss, has_aux=True)(weights, target, moments, batch, hyper, keys[1])
             weights, optimisers = dict(weights), dict(optimisers)
             for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
                 weights[name], optimisers[name] = optim.ADAM.descend(
@@ -130,67 +122,87 @@ class DDPG(Algorithm):
         totals = dict.fromkeys(("td_loss", "q", "saturation"), jnp.zeros(()))
         weights, target, optimisers, totals = jax.lax.fori_loop(0, updates, update, (*first, totals))
         logs = {name: total / updates for name, total in totals.items()}  # NaN, so not logged, during the warm-up
-        state = DDPGState(weights | {"moments": moments}, target, optimisers, replay, filled, copies, key)
+        state = DDPGState(weights | {"moments": moments}, target, optimisers, replay, copies, key)
         return state, logs | {"lr": hyper["lr"] * decay} | ({"epsilon": epsilon} if self._box else {})
 
     def footprint(self) -> dict[str, int]:
-        config, step = self.config, size_in_bytes(jax.eval_shape(self._blank))
+        config, agents = self.config, self._shape[0]
+        frame = size_in_bytes(jax.eval_shape(lambda: decisions.init(self._blank, 1, agents, 1).frames.items))
         world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
         return {
-            "replay_steps": config.replay_steps * step,
-            "batch_size": config.batch_size
-            * (3 * step + 64 * self._shape[0] * sum(config.hidden + config.critic_hidden)),
-            "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * step,
+            "replay_frames": config.replay_frames * frame,
+            "batch_size": config.batch_size * (6 * frame + 64 * agents * sum(config.hidden + config.critic_hidden)),
+            "updates": config.updates * config.batch_size * (8 * agents + 64),
+            "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * frame,
             "hidden": 10 * size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0)))),
         }
 
-    @property
-    def _box(self) -> Box | None:
-        return self.env.spec.action if isinstance(self.env.spec.action, Box) else None
+    def _collect(self, state: DDPGState, hyper: Hyper, epsilon: Array) -> tuple[rollout.Copies, decisions.Replay, Any]:
+        """One rollout: the copies after it, and the replay and the moments with it in them."""
 
-    def _collect(self, state: DDPGState, hyper: Hyper, epsilon: Array) -> tuple[rollout.Copies, Transition, Array]:
-        """A rollout's transitions on one axis, and which of them are real: the others lead from an end to a start."""
-
-        def explore(key: Array, noise: Any, timestep: TimeStep) -> tuple[Any, Array, Array]:
-            seen = self._normalised(state.params["moments"], self._scene(timestep))
+        def explore(key: Array, noise: Any, timestep: TimeStep) -> tuple[Any, Array, Scene]:
+            seen = self._normalised(state.params["moments"], scene := self._scene(timestep))
             action = self._choice(self.actor.apply(state.params["actor"], seen.features), seen, key)
             if self._box:
                 noise = exploration.next_noise(key, noise, hyper["noise_theta"], hyper["noise_sigma"])
                 action = exploration.perturbed(action, 2 * epsilon * noise) * seen.acting[:, None]
-            return noise, self._for_env(action), action
+            return noise, self._for_env(action), scene._replace(action=action)
 
-        copies, (before, _, action, _) = rollout.collect(
+        copies, (timestep, _, scenes, _) = rollout.collect(
             self.env, partial(self._first_noise, hyper), jax.vmap(explore), state.copies, self.config.rollout_steps
         )
-        after = jax.tree.map(lambda slots, last: jnp.concatenate([slots[1:], last[None]]), before, copies.timestep)
-        before, action, after = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (before, action, after))
-        spec, reward, scenes = self.env.spec, after.reward, jax.vmap(self._scene)
+        spec, reward = self.env.spec, timestep.reward
         if self.config.reward == "team":
-            reward = team_rewards(spec, reward)[:, jnp.array(spec.teams or [0] * spec.num_agents)]
-        return copies, Transition(scenes(before), action, reward, ~after.terminated, scenes(after)), ~before.done
+            reward = team_rewards(spec, reward)[..., jnp.array(spec.teams or [0] * spec.num_agents)]
+        no_choice = jnp.zeros(reward.shape, jnp.int32)  # the actions are in the scenes
+        replay = decisions.add(state.replay, scenes, timestep._replace(reward=reward), no_choice, hyper["gamma"])
+        counted = {"features": scenes.present, "state": ~timestep.done, "reward": reward != 0}
+        moments = {
+            name: state.params["moments"][name].updated(values, counted[name])
+            for name, values in (_observed(scenes) | {"reward": reward}).items()
+        }
+        return copies, replay, moments
 
     def _loss(
-        self, weights: Any, target: Any, moments: Any, batch: Transition, hyper: Hyper, key: Array
+        self,
+        weights: Any,
+        target: Any,
+        scenes: list[Scene],
+        batch: decisions.Sample,
+        unit: Array,
+        hyper: Hyper,
+        key: Array,
     ) -> tuple[Array, dict[str, Array]]:
-        """The critic's loss plus the actor's; neither has a gradient in the other's weights."""
-        before, after = (self._normalised(moments, scene) for scene in (batch.before, batch.after))
+        """The critic's loss plus the actor's; neither has a gradient in the other's weights. Values are in `unit`s."""
 
-        def values(critic: Any, seen: Scene, own: Array, joint: Array) -> Any:
-            return self.critic.apply(critic, seen.features, own, joint, seen.present, seen.state)
+        def values(critic: Any, own: Scene, others: Others | None) -> Any:
+            return self.critic.apply(critic, own.features, own.action, others)
 
-        next_action = self._choice(self.actor.apply(target["actor"], after.features), after)
-        next_value = values(target["critic"], after, next_action, next_action).min(0)
-        reward, discount = batch.reward / moments["reward"].deviation, hyper["gamma"] * batch.goes_on
-        taken = values(weights["critic"], before, batch.action, batch.action)
-        error = jax.vmap(lambda q: losses.q_loss(q, reward, discount, next_value, before.present))(taken).mean()
-
-        outputs: Any = self.actor.apply(weights["actor"], before.features)
-        judged = values(
-            jax.lax.stop_gradient(weights["critic"]), before, self._choice(outputs, before, key), batch.action
+        (before, after), decision = scenes, batch.decision
+        after = after._replace(action=self._choice(self.actor.apply(target["actor"], after.features), after))
+        next_value = values(target["critic"], *self._focus(after, batch.agent)).min(0)
+        own, others = self._focus(before, batch.agent)
+        errors = jax.vmap(losses.q_loss, (0, None, None, None, None))(
+            values(weights["critic"], own, others),
+            decision.reward / unit,
+            decision.discount,
+            next_value,
+            decision.valid,
         )
-        q, saturation = losses.masked_mean(judged[0], before.acting), losses.masked_mean(outputs**2, before.acting)
-        loss = error - q + hyper["saturation_weight"] * saturation
-        return loss, {"td_loss": error, "q": q * moments["reward"].deviation, "saturation": saturation}
+        outputs: Any = self.actor.apply(weights["actor"], own.features)
+        proposed = own._replace(action=self._choice(outputs, own, key))
+        q = losses.masked_mean(values(jax.lax.stop_gradient(weights["critic"]), proposed, others)[0], decision.valid)
+        saturation = losses.masked_mean(outputs**2, decision.valid)
+        loss = errors.mean() - q + hyper["saturation_weight"] * saturation
+        return loss, {"td_loss": errors.mean(), "q": q * unit, "saturation": saturation}
+
+    def _focus(self, scenes: Scene, agent: Array) -> tuple[Scene, Others | None]:
+        """One agent's part of each of a batch of scenes, and what its critic sees of the rest."""
+        own = take(scenes._replace(state=None), (jnp.arange(len(agent)), agent))
+        mask = scenes.present & (jnp.arange(self._shape[0]) != agent[:, None])
+        return own, Others(
+            scenes.features, scenes.action, mask, scenes.state
+        ) if self.config.critic == "central" else None
 
     def _choice(self, outputs: Any, seen: Scene, key: Array | None = None) -> Array:
         """From the actor's outputs to an action as the critic reads it. With a `key`, a discrete one is drawn."""
@@ -220,7 +232,7 @@ class DDPG(Algorithm):
         state = None
         if obs.state is not None and self.config.critic == "central" and not spec.anonymous:
             state = (obs.state / jnp.asarray(spec.state_scale or 1.0)).reshape(-1)
-        return Scene(features, present, timestep.acting & present, obs.action_mask, state)
+        return Scene(features, present, timestep.acting & present, obs.action_mask, jnp.zeros(self._shape), state)
 
     def _normalised(self, moments: Any, scene: Scene) -> Scene:
         scaled: dict[str, Any] = {
@@ -230,10 +242,6 @@ class DDPG(Algorithm):
         if self._shape[0] > 1 and not self.env.spec.anonymous:
             scaled["features"] = with_index(scaled["features"])
         return scene._replace(**scaled)
-
-    def _blank(self) -> Transition:
-        scene = optax.tree.zeros_like(jax.eval_shape(self._scene, self._start[1]))
-        return Transition(scene, jnp.zeros(self._shape), jnp.zeros(self._shape[0]), scene.present, scene)
 
 
 def _observed(scene: Scene) -> dict[str, Array]:

@@ -29,14 +29,14 @@ class DDPGConfig(AlgorithmConfig):
     compress_features: bool = False
     """Take sign(x) ln(1 + |x|) of features with a long tail, before they are normalised."""
 
-    replay_steps: Count = Field(100_000, ge=1, le=1_000_000_000)
-    """Replay capacity, in env steps."""
+    replay_frames: Count = Field(100_000, ge=1, le=1_000_000_000)
+    """Replay capacity, in env steps on which some agent's decision began or ended."""
     warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
     """Env steps before the first update."""
     updates: Count = Field(16, ge=1, le=100_000)
     """Gradient steps after each rollout."""
     batch_size: Count = Field(128, ge=1, le=10_000_000)
-    """Env steps per gradient step."""
+    """Decisions per gradient step."""
 
     lr: float = Field(1e-3, gt=0)
     """The actor's learning rate (Adam) at the start."""
@@ -63,9 +63,5 @@ class DDPGConfig(AlgorithmConfig):
 
     @model_validator(mode="after")
     def _replay_fits(self) -> Self:
-        if self.replay_steps < self.steps_per_iteration:
-            raise ValueError(
-                f"algo.replay_steps={self.replay_steps} should hold a rollout, "
-                f"algo.num_envs × algo.rollout_steps = {self.steps_per_iteration}"
-            )
+        self.check_replay(self.replay_frames)
         return self

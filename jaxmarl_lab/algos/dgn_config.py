@@ -81,9 +81,5 @@ class DGNConfig(AlgorithmConfig):
             raise ValueError(f"algo.hidden={self.hidden} should be a multiple of algo.heads={self.heads}")
         if self.regularise_attention and not self.layers:
             raise ValueError("algo.regularise_attention needs attention, and algo.layers is 0")
-        if self.replay_frames < 2 * self.steps_per_iteration:
-            raise ValueError(
-                f"algo.replay_frames={self.replay_frames} should hold two rollouts, "
-                f"2 × algo.num_envs × algo.rollout_steps = {2 * self.steps_per_iteration}"
-            )
+        self.check_replay(self.replay_frames)
         return self

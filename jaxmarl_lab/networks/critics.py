@@ -1,5 +1,7 @@
 """A critic of actions that are its input, for deterministic policies."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -7,26 +9,34 @@ from jax import Array
 from jaxmarl_lab.networks.layers import MLP, Linear
 
 
-class ActionCritic(nn.Module):
-    """Each agent's value [critics, ..., agents] if it took `own` while the others took their part of `joint`.
+class Others(NamedTuple):
+    """What a central critic sees besides its own agent."""
 
-    A central critic reads the mean of an embedding of the others, so its size does not grow with their number.
+    features: Array  # [..., agents, F]
+    actions: Array  # [..., agents, size]
+    mask: Array  # [..., agents] present, and not the agent itself
+    state: Array | None  # [..., S]
+
+
+class ActionCritic(nn.Module):
+    """One agent's value of its action, [critics, ...].
+
+    It reads the `others` as the mean of an embedding, so its size does not grow with their number.
     """
 
     widths: tuple[int, ...]
-    central: bool
     critics: int
 
     @nn.compact
-    def __call__(self, features: Array, own: Array, joint: Array, present: Array, state: Array | None) -> Array:
+    def __call__(self, features: Array, action: Array, others: Others | None) -> Array:
         width, values = self.widths[0], []
         for _ in range(self.critics):
-            hidden = Linear(width)(features) + Linear(width)(own)
-            if self.central:
-                told = nn.relu(Linear(width)(jnp.concatenate([features, joint], -1))) * present[..., None]
-                others = jnp.maximum(present.sum(-1)[..., None, None] - 1, 1)
-                hidden += Linear(width)((told.sum(-2, keepdims=True) - told) / others)
-                if state is not None:
-                    hidden += Linear(width)(state)[..., None, :]
+            hidden = Linear(width)(features) + Linear(width)(action)
+            if others is not None:
+                told = nn.relu(Linear(width)(jnp.concatenate([others.features, others.actions], -1)))
+                shares = others.mask / jnp.maximum(others.mask.sum(-1, keepdims=True), 1)
+                hidden += Linear(width)((shares[..., None] * told).sum(-2))
+                if others.state is not None:
+                    hidden += Linear(width)(others.state)
             values.append(MLP((*self.widths[1:], 1), starts_at_zero=True)(nn.relu(hidden))[..., 0])
         return jnp.stack(values)
