@@ -29,11 +29,12 @@ from bridges.omnet.protocol import delay_record
 from bridges.packet import simulate_packets
 from envs_native.routing import link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
-from jaxmarl_lab.runner import compiling
+from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner.episodes import Player, learned, reference_players, refined
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET, BATCH, REFINE = load_topology("nsfnet"), 1024, 120
-UNSEEN = ("topozoo/Abilene", "sndlib/geant", "sndlib/nobel-germany")
+UNSEEN = ("topozoo/Abilene", "sndlib/geant")
 
 
 def seconds(work: Callable[[], Any], repeats: int) -> list[float]:
@@ -118,46 +119,38 @@ def runs(algo: str, options: Any) -> tuple[list[jaxmarl_lab.Run], list[float]]:
     return [jaxmarl_lab.load(folder) for folder in folders.values()], taken
 
 
-def score_rows(name: str, trained: list[jaxmarl_lab.Run], settings: dict[str, Any], baselines: bool) -> list[list[str]]:
-    def row(name: str, each: list[dict[str, Any]]) -> list[str]:
-        ratios = [figures["cost_ratio"]["mean"] for figures in each]
-        others = ("cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
-        means = (f"{statistics.mean(figures[other]['mean'] for figures in each):.4g}" for other in others)
-        return [name, f"{statistics.mean(ratios):.3f}", ", ".join(f"{ratio:.3f}" for ratio in ratios), *means]
-
-    summaries = [
-        run.evaluate(overrides={"env.simulator": "packet", "env.simulator_seed": 0, **settings}) for run in trained
+def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes: int, **settings: Any) -> None:
+    """What `evaluate env.simulator=packet env.simulator_seed=0` gives for each run, with all in one program."""
+    keys_of_run = {key: value for key, value in trained[0].config["env"].items() if key != "name"}
+    env = jaxmarl_lab.make_env("routing", **keys_of_run | settings | {"simulator": "packet", "simulator_seed": 0})
+    policies, algo = [run.policy(env=env) for run in trained], trained[0].config["algo"]["name"]
+    params = jax.tree.map(lambda *leaves: np.stack(leaves), *(policy.params for policy in policies))
+    compiling.use_cache()
+    played = {}
+    for calls in refinements:
+        player = Player(env, refined(env, learned(policies[0].algorithm), calls), episodes, len(trained))
+        played[f"`{algo}`" + f", `refine={calls}`" * bool(calls)] = player.play(params, keys.TEST, 0, episodes)
+    for name, player in reference_players(env, episodes).items():
+        if name != "inverse_capacity":  # which is hop count where links are alike
+            played[f"`{name}`"] = player.play(None, keys.TEST, 0, episodes)
+    others = ("cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
+    rows = [
+        [name, f"{found['cost_ratio'].mean():.3f}", ", ".join(f"{seed:.3f}" for seed in found["cost_ratio"].mean(1))]
+        + [f"{found[other].mean():.2f}" for other in others]
+        for name, found in played.items()
     ]
-    beside = [row(other, [figures]) for other, figures in summaries[0]["baselines"].items()] if baselines else []
-    return [row(name, [summary["metrics"] for summary in summaries]), *beside]
-
-
-HEADER = [
-    "policy",
-    "cost ratio",
-    "each seed",
-    "cost, s",
-    "lost",
-    "starved pairs",
-    "weighted delay, s",
-    "peak utilisation",
-]
+    print_table([env.config.topology, "cost_ratio", "each seed", *others], rows)
 
 
 def learner(algo: str, options: Any) -> None:
-    (trained, taken), anchors = runs(algo, options), {"env.traffic": str(DATA / "anchors.npz")}
-    rows = score_rows(algo, trained, anchors, True)
-    if algo == "link_pg":
-        rows += score_rows(f"{algo}, refine={REFINE}", trained, anchors | {"refine": REFINE}, False)
-    print_table(HEADER, rows)
+    trained, taken = runs(algo, options)
+    score(trained, (0, REFINE) if algo == "link_pg" else (0,), 200, traffic=DATA / "anchors.npz")
     print("Whole command, s:", ", ".join(f"{value:.0f}" for value in taken), end="\n\n")
 
 
 def unseen(options: Any) -> None:
-    trained = runs("link_pg", options)[0]
     for name in UNSEEN:
-        settings = {"env.topology": name, "env.traffic": "EXP", "episodes": 100}
-        print_table([name, *HEADER[1:]], score_rows("link_pg", trained, settings, True))
+        score(runs("link_pg", options)[0], (0,), 100, topology=name, traffic="EXP")
 
 
 def main() -> None:
