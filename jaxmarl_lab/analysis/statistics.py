@@ -1,6 +1,12 @@
-"""Means with their spread."""
+"""Means and other summaries, with their spread."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
+
+RESAMPLES, BLOCK = 2000, 100
 
 
 def mean_and_stderr(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -11,3 +17,47 @@ def mean_and_stderr(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean = values.sum(-1, where=defined) / count
         variance = ((values - np.expand_dims(mean, -1)) ** 2).sum(-1, where=defined) / (count - 1)
         return mean, np.sqrt(variance / count)
+
+
+class Estimate(NamedTuple):
+    """With its 95% interval, which is NaN where a sample has one value."""
+
+    value: Any
+    low: Any
+    high: Any
+
+
+def interquartile_mean(strata: Sequence[np.ndarray]) -> np.ndarray:
+    """The mean of the middle half of all values, along the last axis. Strata weigh the same, whatever their size."""
+    values = np.concatenate(strata, -1)
+    shares = np.concatenate([np.full(stratum.shape[-1], 1 / stratum.shape[-1] / len(strata)) for stratum in strata])
+    order = values.argsort(-1)
+    ends = shares[order].cumsum(-1)
+    weights = np.clip(ends, 0.25, 0.75) - np.clip(ends - shares[order], 0.25, 0.75)
+    return 2 * (np.take_along_axis(values, order, -1) * weights).sum(-1)
+
+
+def share_above(strata: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """The performance profile [..., levels]: the mean over strata of the share of values that reach each level."""
+    return np.mean([(stratum[..., None] >= levels).mean(-2) for stratum in strata], 0)
+
+
+def chance_of_improvement(strata: Sequence[np.ndarray]) -> np.ndarray:
+    """That a value of x exceeds one of y, a tie counting a half, averaged over the strata x, y, x, y, ..."""
+    chances = []
+    for ours, theirs in zip(strata[::2], strata[1::2], strict=True):
+        count, ranks = ours.shape[-1], rankdata(np.concatenate([ours, theirs], -1), axis=-1)
+        chances.append((ranks[..., :count].mean(-1) - (count + 1) / 2) / theirs.shape[-1])
+    return np.mean(chances, 0)
+
+
+def bootstrap(statistic: Callable[[Sequence[np.ndarray]], np.ndarray], strata: Sequence[np.ndarray]) -> Estimate:
+    """A percentile interval from resampling each stratum by itself (Agarwal et al., 2021), with fixed draws."""
+    value, random = statistic(strata), np.random.default_rng(0)
+    if min(map(len, strata)) < 2:
+        return Estimate(value, value * np.nan, value * np.nan)
+    drawn = [
+        statistic([random.choice(stratum, (BLOCK, len(stratum))) for stratum in strata])
+        for _ in range(RESAMPLES // BLOCK)
+    ]
+    return Estimate(value, *np.quantile(np.concatenate(drawn), [0.025, 0.975], 0))

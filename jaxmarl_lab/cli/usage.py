@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
-from jaxmarl_lab.config.schema import EvaluateSettings, ExportSettings, TrainSettings
+from jaxmarl_lab.config.schema import EvaluateSettings, ExportSettings, ReportSettings, TrainSettings
 
 FORMS = {
     "train": [
@@ -17,14 +17,20 @@ FORMS = {
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
+    "report": [("runs=[DIR,DIR] out=DIR [metric=NAME]", "compare runs: figures, tables and a page")],
     "export": [
         ("run=DIR out=DIR [KEY=VALUE ...]", "curling: write a submission that needs only numpy"),
         ("run=DIR out=DIR env.traffic=FILE [KEY=VALUE ...]", "routing: write link weights and next-hop tables"),
         ("env=routing policy=NAME out=DIR env.traffic=FILE ...", "the same for a baseline, such as search"),
     ],
 }
-KEYS: dict[str, type[Settings]] = {"train": TrainSettings, "evaluate": EvaluateSettings, "export": ExportSettings}
-SECTIONS = {"train": ("algo", "env"), "evaluate": ("env",), "export": ()}
+KEYS: dict[str, type[Settings]] = {
+    "train": TrainSettings,
+    "evaluate": EvaluateSettings,
+    "export": ExportSettings,
+    "report": ReportSettings,
+}
+SECTIONS = {"train": ("algo", "env"), "evaluate": ("env",), "export": (), "report": ()}
 
 
 def usage(command: str) -> str:

@@ -99,6 +99,15 @@ class ExportSettings(Settings):
         return self.out
 
 
+class ReportSettings(Settings):
+    runs: str | None = None
+    """Run folders, or folders that hold some, as in [runs/a,runs/b]."""
+    out: Path | None = None
+    """A new folder for the report."""
+    metric: str | None = None
+    """What is compared; null for each env's most telling metric."""
+
+
 @dataclass(frozen=True)
 class Part:
     """A chosen algorithm or env, with its settings."""

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from rich import box, progress
@@ -66,17 +66,21 @@ class Display:
         if not self._live:
             self.say(f"step {step:>{len(f'{total:,}')},}/{total:,}  {seconds:5.0f} s  {'  '.join(parts)}")
 
-    def table(self, summary: Summary) -> None:
-        columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
+    def rows(self, header: Sequence[str], rows: Iterable[Sequence[str]], first_figure: int) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        table.add_column("metric", overflow="fold")
-        for name in columns:
-            table.add_column(Text(name), justify="right", overflow="fold")
-        for metric in summary["metrics"]:
-            table.add_row(Text(metric), *(_figure(figures[metric]) for figures in columns.values()))
+        for at, name in enumerate(header):
+            table.add_column(Text(name), justify="left" if at < first_figure else "right", overflow="fold")
+        for row in rows:
+            table.add_row(*map(Text, row))
         self.say("")
         self._console.print(table)
-        self.say(f"\n{_method(summary)}")
+        self.say("")
+
+    def table(self, summary: Summary) -> None:
+        columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
+        rows = ([metric, *(_figure(figures[metric]) for figures in columns.values())] for metric in summary["metrics"])
+        self.rows(["metric", *columns], rows, 1)
+        self.say(_method(summary))
         if "opponent" in summary:
             self.say(_verdict(summary))
         for case in summary["diverged"]:

@@ -1,6 +1,7 @@
 """A run folder: what lies where, its lock, and its config.yaml. Nothing that it needs lies outside it."""
 
 import itertools
+import json
 import platform
 import shlex
 import shutil
@@ -9,15 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import filelock
 import yaml
 
-from envs_native import InputError
+from envs_native import EnvSpec, InputError
 from jaxmarl_lab.config import sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.runner.checkpoints import Checkpoints
-from jaxmarl_lab.runner.files import write_text
+from jaxmarl_lab.runner.files import write_json, write_text
 from jaxmarl_lab.runner.snapshots import Snapshots
 
 LOCK = ".lock"
@@ -29,6 +31,7 @@ class RunFolder:
         self.path = path.absolute()
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
+        self._measures = self.path / "measures.json"
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.snapshots = Snapshots(self.path / "snapshots")
@@ -57,6 +60,16 @@ class RunFolder:
                 content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
         content = {"format": sources.FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    def write_measures(self, spec: EnvSpec) -> None:
+        """What a report needs to know of the env, which may be slow to build, or impossible on another machine."""
+        write_json(self._measures, {"headline": spec.headline, "lower_is_better": spec.lower_is_better})
+
+    def read_measures(self) -> dict[str, Any] | None:
+        try:
+            return json.loads(self._measures.read_text("utf-8"))
+        except (OSError, ValueError):
+            return None
 
     def refuse_if_taken(self) -> None:
         try:

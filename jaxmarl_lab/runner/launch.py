@@ -135,6 +135,7 @@ def _see_through(config: Config, program: Program, folder: RunFolder, quiet: boo
             initial_params = _restore(training, program, folder)
             if rewrite_config:
                 folder.write_config(config)
+            folder.write_measures(training.examiner.spec)
             seeds = f"{config.train.seeds} seeds" if config.train.seeds > 1 else f"seed {config.train.seed}"
             origin = f", from step {training.step:,}" if restored else ""
             display.say(f"{config.algo.name} on {config.env.name}, {seeds}{origin}, in {folder.path}")

@@ -1,0 +1,1 @@
+"""Comparing runs: their statistics, and the figures, tables and page that show them."""

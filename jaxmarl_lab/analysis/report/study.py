@@ -1,0 +1,129 @@
+"""Runs sorted into tasks and methods, and the statistics that compare the methods."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, chance_of_improvement, interquartile_mean
+
+ENOUGH_SEEDS = 5
+
+
+class Trial(NamedTuple):
+    """One seed of one run, in the metric of its task."""
+
+    run: str
+    seed: int
+    steps: np.ndarray  # [evaluations]
+    seconds: np.ndarray  # [evaluations] of training, for all the run's seeds together
+    curve: np.ndarray  # [evaluations] on the validation episodes
+    final: float  # of its best weights on the test episodes; NaN if the run is unfinished
+
+
+@dataclass
+class Task:
+    env: str
+    label: str
+    metric: str
+    lower_is_better: bool
+    methods: dict[str, list[Trial]] = field(default_factory=dict)
+    baselines: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def axis(self) -> str:
+        return f"{self.metric} ({'lower' if self.lower_is_better else 'higher'} is better)"
+
+    @property
+    def finals(self) -> dict[str, np.ndarray]:
+        """Of the methods that have any."""
+        found = {name: np.array([trial.final for trial in trials]) for name, trials in self.methods.items()}
+        return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
+
+    def normalised(self) -> dict[str, np.ndarray]:
+        """The finals, from 0 for the task's worst seed to 1 for its best."""
+        finals = {name: self.sign * values for name, values in self.finals.items()}
+        every = np.concatenate(list(finals.values()))
+        return {name: (values - every.min()) / (np.ptp(every) or 1.0) for name, values in finals.items()}
+
+
+class Comparison(NamedTuple):
+    """Of the methods in one task, or of those that are in all."""
+
+    label: str
+    axis: str
+    sign: int
+    scores: dict[str, list[np.ndarray]]  # by method, a stratum for each task
+    iqm: dict[str, Estimate]
+    improvement: dict[tuple[str, str], Estimate]  # the chance that a seed of the first beats one of the second
+
+
+@dataclass
+class Study:
+    tasks: list[Task]
+    notes: list[str]
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(name for task in self.tasks for name in task.methods))
+
+    def add(self, task: Task, method: str, trials: Iterable[Trial]) -> None:
+        """Of one seed that is there twice, the longer run counts."""
+        kept = {trial.seed: trial for trial in task.methods.get(method, [])}
+        repeated: dict[tuple[str, str], list[int]] = {}
+        for trial in trials:
+            if (other := kept.get(trial.seed)) is not None:
+                trial, other = sorted((other, trial), key=lambda one: (np.isnan(one.final), -one.steps[-1]))
+                repeated.setdefault((trial.run, other.run), []).append(trial.seed)
+            kept[trial.seed] = trial
+        task.methods[method] = [kept[seed] for seed in sorted(kept)]
+        for (counted, dropped), seeds in repeated.items():
+            listed = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+            self.notes.append(f"{counted} and {dropped} both hold {listed} of {method}. Only the first counts.")
+
+    def note_small_samples(self) -> None:
+        for task in self.tasks:
+            counts = {name: len(values) for name, values in task.finals.items() if len(values) < ENOUGH_SEEDS}
+            if counts:
+                listed = "; ".join(f"{name} has {count}" for name, count in counts.items())
+                self.notes.append(
+                    f"Too few seeds on {task.label}: {listed}. Below {ENOUGH_SEEDS} an interval is too narrow to be "
+                    "trusted, and one seed gives none."
+                )
+
+    def comparisons(self) -> list[Comparison]:
+        scored = [task for task in self.tasks if task.finals]
+        found = [
+            _compare(task.label, task.axis, task.sign, {name: [values] for name, values in task.finals.items()})
+            for task in scored
+        ]
+        normalised = [task.normalised() for task in scored]
+        common = {
+            name: [each[name] for each in normalised]
+            for name in self.methods
+            if all(name in each for each in normalised)
+        }
+        if len(scored) > 1 and len(common) > 1:
+            found.append(
+                _compare(f"all {len(scored)} tasks", "score from the worst seed (0) to the best (1)", 1, common)
+            )
+        return found
+
+
+def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndarray]]) -> Comparison:
+    iqm = {name: bootstrap(interquartile_mean, strata) for name, strata in scores.items()}
+    ranked = sorted(scores, key=lambda name: -sign * iqm[name].value)
+    improvement = {
+        (one, other): bootstrap(
+            chance_of_improvement,
+            [sign * side for pair in zip(scores[one], scores[other], strict=True) for side in pair],
+        )
+        for one, other in combinations(ranked, 2)
+    }
+    return Comparison(label, axis, sign, {name: scores[name] for name in ranked}, iqm, improvement)

@@ -1,0 +1,169 @@
+"""Reading run folders into a Study: which are the same task, which the same method, and what to call each."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envs_native import InputError
+from jaxmarl_lab.analysis.report.study import Study, Task, Trial
+from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.registry import nearest
+from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.matches import Examiner
+
+MAX_RUNS, MAX_METHODS, MAX_TASKS = 5000, 40, 60
+OF_THE_METHOD = ("steps", "init")
+NO_EFFECT = ("env.workers", "env.timeout", "env.logs", "env.omnet")
+LONGEST_VALUE = 40
+
+
+class Opened(NamedTuple):
+    folder: RunFolder
+    config: Config
+    values: dict[str, str]  # every setting that bears on the result
+    chosen: set[str]  # those of them that depart from the presets
+
+
+def read_study(paths: Sequence[Path], metric: str | None) -> Study:
+    """`paths` are run folders, or folders that hold some. Without a `metric`, each env's first headline is taken."""
+    folders = list(dict.fromkeys(found.resolve() for path in paths for found in _run_folders(path)))
+    if not 0 < len(folders) <= MAX_RUNS:
+        raise InputError(f"runs= holds {len(folders)} runs, and should hold 1 to {MAX_RUNS}.")
+    runs, study, tasks = [_open(RunFolder(folder)) for folder in folders], Study([], []), dict[str, Task]()
+    root = os.path.commonpath([folder.parent for folder in folders])
+    for run in runs:
+        name, logged = str(run.folder.path.relative_to(root)), read_table(run.folder.path / "metrics.csv")
+        if not len(logged.get("step", ())):
+            study.notes.append(f"{name} has logged nothing yet, and is left out.")
+            continue
+        label, method = _task_label(run, runs), _method_label(run, runs)
+        if label not in tasks:
+            tasks[label] = _task(run, label, metric)
+        if tasks[label].metric not in logged:
+            known = [key for key in logged if key not in ("seed", "step")]
+            wanted = tasks[label].metric
+            raise InputError(f"{name} has no metric {wanted!r}.{nearest(wanted, known)} It has {', '.join(known)}.")
+        study.add(tasks[label], method, _trials(run, name, logged, tasks[label], study.notes))
+    study.tasks = list(tasks.values())
+    if not tasks:
+        raise InputError("None of these runs has logged an evaluation yet.")
+    if len(tasks) > MAX_TASKS or len(study.methods) > MAX_METHODS:
+        raise InputError(
+            f"These runs make {len(study.methods)} methods on {len(tasks)} tasks, and a report may compare "
+            f"{MAX_METHODS} on {MAX_TASKS}. Name fewer."
+        )
+    study.note_small_samples()
+    return study
+
+
+def _run_folders(path: Path, depth: int = 3) -> list[Path]:
+    if (path / "config.yaml").is_file():
+        return [path]
+    inner = sorted(child for child in path.iterdir() if child.is_dir()) if path.is_dir() and depth else []
+    found = [run for child in inner for run in _run_folders(child, depth - 1)]
+    if not found and depth == 3:
+        raise InputError(
+            f"{path} is not a run folder: {'it holds none either' if path.exists() else 'it does not exist'}."
+        )
+    return found
+
+
+def _open(folder: RunFolder) -> Opened:
+    config = compose.check(folder.read_config())
+    values, preset = _settings(config), sources.flatten(config.as_dict())
+    names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
+    usual = _settings(compose.check(sources.presets(config.algo.name, config.env.name) | names))
+    return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
+
+
+def _settings(config: Config) -> dict[str, str]:
+    """As text. A file is known by its name and content, since each run has its own copy."""
+    values = sources.flatten(config.as_dict())
+    for section, part in (("algo", config.algo), ("env", config.env)):
+        for key, files in part.settings.inputs().items():
+            digest = hashlib.blake2b(b"".join(file.read_bytes() for file in files), digest_size=2).hexdigest()
+            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{digest}"
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        for key, value in values.items()
+        if ("." in key or key in OF_THE_METHOD) and key not in NO_EFFECT
+    }
+
+
+def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
+    """An env key that an algorithm's preset sets, such as how it observes, is part of the method, not of the task."""
+    env = run.config.env.target or run.config.env.name
+    alike = [other for other in runs if (other.config.env.target or other.config.env.name) == env]
+    chosen = {key for other in alike for key in other.chosen if key.startswith("env.")}
+    return _label(env, run.values, [key for key in _differing(alike) if key in chosen])
+
+
+def _method_label(run: Opened, runs: Iterable[Opened]) -> str:
+    algo = run.config.algo.target or run.config.algo.name
+    alike = [
+        other
+        for other in runs
+        if (other.config.algo.target or other.config.algo.name, other.config.env.name) == (algo, run.config.env.name)
+    ]
+    return _label(algo, run.values, [key for key in _differing(alike) if not key.startswith("env.")])
+
+
+def _differing(runs: Sequence[Opened]) -> list[str]:
+    return [key for key in runs[0].values if len({run.values.get(key) for run in runs}) > 1]
+
+
+def _label(name: str, values: Mapping[str, str], keys: Iterable[str]) -> str:
+    def short(value: str) -> str:
+        digest = hashlib.blake2b(value.encode(), digest_size=2).hexdigest()
+        return value if len(value) <= LONGEST_VALUE else f"...{value[8 - LONGEST_VALUE :]}#{digest}"
+
+    return " ".join([name, *(f"{key.rpartition('.')[2]}={short(values[key])}" for key in keys if key in values)])
+
+
+def _task(run: Opened, label: str, metric: str | None) -> Task:
+    measures = run.folder.read_measures()
+    if measures is None:
+        env = compose.build_env(run.config.env, {})[0]
+        spec = Examiner(env, compose.build_algorithm(run.config.algo, env, run.config.env.name)).spec
+        measures = {"headline": spec.headline, "lower_is_better": spec.lower_is_better}
+    metric = metric or measures["headline"][0]
+    return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])
+
+
+def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, notes: list[str]) -> list[Trial]:
+    train, summary = run.config.train, _summary(run.folder)
+    finals: dict[int, Any] = {}
+    if summary and summary["timing"]["env_steps"] >= train.steps:
+        finals = dict(zip(summary["seeds"], summary["metrics"][task.metric]["per_seed"], strict=True))
+        levels = {baseline: figures[task.metric]["mean"] for baseline, figures in summary["baselines"].items()}
+        task.baselines = {baseline: level for baseline, level in levels.items() if level is not None} | task.baselines
+        notes += [f"{name}: {warning}" for warning in summary.get("warnings", ())]
+        notes += [
+            f"Seed {case['seed']} of {name} diverged, and counts with its weights from before."
+            for case in summary["diverged"]
+        ]
+    else:
+        reached = f"step {logged['step'].max():,} of {train.steps:,}"
+        notes.append(f"{name} is unfinished, at {reached}. It is in the curves, and not in the final figures.")
+    timing, trials = read_table(run.folder.path / "timing.csv"), []
+    for seed in np.unique(logged["seed"]).tolist():
+        steps, curve = (logged[column][logged["seed"] == seed] for column in ("step", task.metric))
+        seconds = (
+            np.interp(steps, timing["step"], timing["train_seconds"]) if len(timing.get("step", ())) else 0.0 * steps
+        )
+        trials.append(Trial(name, seed, steps, seconds, curve, np.nan if finals.get(seed) is None else finals[seed]))
+    return trials
+
+
+def _summary(folder: RunFolder) -> dict[str, Any] | None:
+    try:
+        return json.loads(folder.summary.read_text("utf-8-sig")) if folder.summary.exists() else None
+    except ValueError as error:
+        raise InputError(f"{folder.summary} is not as it was written ({error}). Restore it, or move it away.") from None
