@@ -1,5 +1,6 @@
 # @package _global_
 algo:
+  read_edges: true
   reward: own
   gamma: 0.95
   replay_frames: 30_000

@@ -88,7 +88,7 @@ class DDPG(Algorithm):
         return carry, self._for_env(self._choice(self.actor.apply(params["actor"], seen.features), seen))
 
     def iterate(self, state: DDPGState, hyper: Hyper, clock: Clock) -> tuple[DDPGState, dict[str, Array]]:
-        config, (key, sample_key, update_key) = self.config, jax.random.split(state.key, 3)
+        config, (key, sample_key) = self.config, jax.random.split(state.key)
         progress = clock.step / clock.horizon
         epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
         decay = optim.ramp(jnp.ones(()), hyper["lr_decay"], progress)
@@ -107,7 +107,6 @@ class DDPG(Algorithm):
                 batch,
                 moments["reward"].deviation,
                 hyper,
-                jax.random.fold_in(update_key, number),
             )
             weights, optimisers = dict(weights), dict(optimisers)
             for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
@@ -171,7 +170,6 @@ class DDPG(Algorithm):
         batch: decisions.Sample,
         unit: Array,
         hyper: Hyper,
-        key: Array,
     ) -> tuple[Array, dict[str, Array]]:
         """The critic's loss plus the actor's; neither has a gradient in the other's weights. Values are in `unit`s."""
 
@@ -190,8 +188,16 @@ class DDPG(Algorithm):
             decision.valid,
         )
         outputs: Any = self.actor.apply(weights["actor"], own.features)
-        proposed = own._replace(action=self._choice(outputs, own, key))
-        q = losses.masked_mean(values(jax.lax.stop_gradient(weights["critic"]), proposed, others)[0], decision.valid)
+
+        def worth(action: Array) -> Array:
+            return values(jax.lax.stop_gradient(weights["critic"]), own._replace(action=action), others)[0]
+
+        if self._box:
+            q = losses.masked_mean(worth(jnp.tanh(outputs)), decision.valid)
+        else:  # a critic's slope at a one-hot corner says little, so every action is put to it
+            each = jnp.broadcast_to(jnp.eye(self._shape[1])[:, None], (self._shape[1], *outputs.shape))
+            q = (jax.nn.softmax(_masked(outputs, own)) * jax.vmap(worth, out_axes=1)(each)).sum(-1)
+            q = losses.masked_mean(q, decision.valid)
         saturation = losses.masked_mean(outputs**2, decision.valid)
         loss = errors.mean() - q + hyper["saturation_weight"] * saturation
         return loss, {"td_loss": errors.mean(), "q": q * unit, "saturation": saturation}
@@ -208,10 +214,9 @@ class DDPG(Algorithm):
         """From the actor's outputs to an action as the critic reads it. With a `key`, a discrete one is drawn."""
         if self._box:
             return jnp.tanh(outputs) * seen.acting[..., None]
-        logits = outputs if seen.available is None else jnp.where(seen.available, outputs, NEVER)
-        if key is None:
-            return jax.nn.one_hot(logits.argmax(-1), self._shape[1]) * seen.acting[..., None]
-        return exploration.straight_through(key, logits) * seen.acting[..., None]
+        logits = _masked(outputs, seen)
+        chosen = logits.argmax(-1) if key is None else jax.random.categorical(key, logits)
+        return jax.nn.one_hot(chosen, self._shape[1]) * seen.acting[..., None]
 
     def _for_env(self, action: Array) -> Array:
         if box := self._box:
@@ -226,6 +231,9 @@ class DDPG(Algorithm):
     def _scene(self, timestep: TimeStep) -> Scene:
         spec, obs, present = self.env.spec, timestep.obs, timestep.present
         features = (obs.features / jnp.asarray(spec.feature_scale or 1.0)).reshape(spec.num_agents, -1)
+        if self.config.read_edges and obs.graph is not None and obs.graph.edges is not None:
+            edges = jnp.where(obs.graph.mask[..., None], obs.graph.edges, 0.0)
+            features = jnp.concatenate([features, obs.graph.mask, edges.reshape(spec.num_agents, -1)], -1)
         features = jnp.where(present[:, None], features, 0.0)
         if self.config.compress_features:
             features = jnp.sign(features) * jnp.log1p(jnp.abs(features))
@@ -246,3 +254,7 @@ class DDPG(Algorithm):
 
 def _observed(scene: Scene) -> dict[str, Array]:
     return {"features": scene.features} | ({} if scene.state is None else {"state": scene.state})
+
+
+def _masked(logits: Array, scene: Scene) -> Array:
+    return logits if scene.available is None else jnp.where(scene.available, logits, NEVER)

@@ -26,6 +26,8 @@ class DDPGConfig(AlgorithmConfig):
     """Likewise for a critic."""
     reward: Literal["team", "own"] = "team"
     """Whose reward an agent learns from."""
+    read_edges: bool = False
+    """Append to an agent's features those of its edges in the env's graph, slot by slot."""
     compress_features: bool = False
     """Take sign(x) ln(1 + |x|) of features with a long tail, before they are normalised."""
 

@@ -20,9 +20,3 @@ def next_noise(key: Array, noise: Array, theta: Array, sigma: Array) -> Array:
 def perturbed(action: Array, noise: Array) -> Array:
     """Noise that would leave the range is applied the other way, so that an action at a bound still explores."""
     return jnp.clip(jnp.where(jnp.abs(action + noise) < 1, action + noise, action - noise), -1, 1)
-
-
-def straight_through(key: Array, logits: Array) -> Array:
-    """A one-hot draw from the softmax, with the gradient of its Gumbel-softmax relaxation (Jang et al., 2017)."""
-    soft = jax.nn.softmax(logits + jax.random.gumbel(key, logits.shape))
-    return jax.nn.one_hot(soft.argmax(-1), soft.shape[-1]) + soft - jax.lax.stop_gradient(soft)
