@@ -88,8 +88,8 @@ class HostJudge(ABC):
         try:
             for place, found in zip(jobs, self._run_all(list(jobs.values())), strict=True):
                 delay[place], lost[place] = found
-            for copy, request in asked.items() if self.logging else ():
-                if self._logs:
+            if self._logs and self.logging:
+                for copy, request in asked.items():
                     self._logs.add(request, measured(delay[copy, 0], lost[copy, 0]))
         except (SimulatorError, OSError) as error:
             self.failure = str(error)  # JAX wraps the error in one of its own

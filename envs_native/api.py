@@ -107,6 +107,8 @@ class EnvSpec:
     """Shape of one agent's image, if it is shown one."""
     image_scale: float = 1.0
     """Typical size of the image's entries."""
+    about: str = ""
+    """What was read from a user's files, in a few words. It is shown with every result."""
     rounds: int | None = None
     """Where an episode is a series of puzzles, the steps given to each. Every answer is paid, and the last counts."""
 

@@ -4,7 +4,7 @@ import codecs
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
 
@@ -17,6 +17,9 @@ class Settings(BaseModel):
     """A frozen, hashable set of keys. The docstring under each field is its line in `--help`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    layout_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that say what the entries of an observation stand for, to agents that are not anonymous."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -58,6 +61,8 @@ def read_text(path: Path, max_bytes: int) -> str:
     """A user's text file: UTF-8, or UTF-16 with a byte-order mark as spreadsheets write it."""
     if not path.is_file():
         raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f'{path}: this is a workbook. Save the sheet as "CSV UTF-8".')
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: the file is larger than the limit of {max_bytes / 1e6:g} MB.")

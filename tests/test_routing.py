@@ -118,6 +118,10 @@ def test_a_faster_link_is_sooner_crossed():
     np.testing.assert_array_equal(link_weights(line, paths.hop_count_action(line)), [64000, 64000])
 
 
+def test_ties_are_counted():
+    assert [paths.tied_pairs(ring(4), np.array(weights)) for weights in ([1, 1, 1, 1], [1, 2, 4, 8])] == [4, 0]
+
+
 def test_the_five_rewards_are_the_originals():
     for traffic, delay, lost, reward in zip(
         *(CASES[key] for key in ("traffic", "delay", "lost", "reward")), strict=True
@@ -238,6 +242,7 @@ def test_blocks_of_lanes_change_no_result():
         ({"topology": "abilene"}, "write sndlib/abilene or topozoo/Abilene"),
         ({"topology": "atlantis"}, "no such name"),
         ({"topology": "gabriel/500/0"}, "3 to 256 nodes"),
+        ({"units": "same", "traffic": "STATEQ:1"}, "states no capacities"),
         ({"capacity": 10}, "set env.units=same"),
         ({"control": "links", "actions": "DELTA"}, "go with env.control=network"),
         ({"logs": "here"}, "needs env.simulator=packet or omnet"),

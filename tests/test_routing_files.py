@@ -39,7 +39,8 @@ def saved(folder, text, name="file.csv", encoding="utf-8"):
         "0,1,2,3\n" + PLAIN,
         "Oslo,San José,Bern,Riga\n" + PLAIN,
         LABELLED.partition("\n")[2],
-        ",1,2,3,4\n1,,1.5,2,3\n2,4,,5,6\n3,7,8,-,9\n4,10,11,0.25,\n",
+        ",0,1,2,3\n0,,1.5,2,3\n1,4,,5,6\n2,7,8,-,9\n3,10,11,0.25,\n",
+        "# Riga,Bern,San José,Oslo\n0,0.25,11,10\n9,0,8,7\n6,5,0,4\n3,2,1.5,0\n",
         "to,Riga,Oslo,Bern,San José\nBern,9,7,0,8\nRiga,0,10,0.25,11\nOslo,3,0,2,1.5\nSan José,6,4,5,0\n",
     ],
 )
@@ -73,6 +74,11 @@ def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
         (LABELLED.replace("Bern", "Berne"), "line 1, 'Berne' is not a node"),
         ("A,B,C,D\n" + PLAIN, "line 1, 'A' is not a node"),
         (LABELLED.replace("\nBern", "\nOslo"), "'Oslo' is there twice"),
+        (",0,1,2\n0,0,5,6\n1,7,0,8\n2,9,10,0\n", "labels for 3 nodes"),
+        ("0;1.200;800;9\n" * 4, "a fraction or thousands"),
+        (PLAIN + "nan,nan,nan,nan\n" * 4 + PLAIN, "line 5: .* is 'nan'"),
+        ("nan," * 16 + "\n" + "1," * 16, "line 1: .* is 'nan'"),
+        ("Oslo,Bern,3\n" * 12, "no list of pairs"),
         (LABELLED + "Total,21,20.5,7.25,18\n", "has no totals"),
     ],
 )
@@ -92,7 +98,7 @@ def test_a_folder_is_read_in_natural_order(tmp_path):
 def test_a_table_takes_names_or_numbers_and_only_neighbours(tmp_path):
     table = np.array([[-1, 1, 1, 3], [0, -1, 2, 2], [3, 1, -1, 3], [0, 0, 2, -1]])
     named = "\n".join(",".join(NAMES[hop] if hop >= 0 else "" for hop in row) for row in table)
-    for text in (named, ",".join(map(str, table.flat))):
+    for text in (named, ",".join(map(str, 1.0 * table.ravel()))):
         np.testing.assert_array_equal(read_tables(saved(tmp_path, text), SQUARE), [table])
     with pytest.raises(InputError, match="line 1: the next hop from 'Oslo' to 'Riga' is 'Bern', which is no neighbour"):
         read_tables(saved(tmp_path, named.replace("Riga", "Bern", 1)), SQUARE)
@@ -117,10 +123,21 @@ def graph():
             "a.csv",
             ",Oslo,San José,Bern,Riga\nOslo,,1000,,4000\nSan José,1000,,2000\nBern,0,2000,0,3000\nRiga,4000,,3000,",
         ),
+        ("a.csv", ",Oslo,San José,Bern,Riga\nOslo,,1000,,4000\nSan José,,,2000\nBern,,,,3000\nRiga\n"),
+        (
+            "a.csv",
+            "# "
+            + EDGES.replace("capacity", "capacity used (%),capacity")
+            .replace("é,1", "é,7,1")
+            .replace("n,2", "n,7,2")
+            .replace("a,3", "a,7,3")
+            .replace("o,4", "o,7,4"),
+        ),
+        ("a.gml", "\n".join(nx.generate_gml(graph())).replace("000.0", "e+03").replace("Capacity", "capacity_bps")),
         ("a.graphml", "\n".join(nx.generate_graphml(graph()))),
         ("a.GML", "\n".join(nx.generate_gml(graph().to_directed()))),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_a_topology_reads_the_same_in_every_format(name, text, tmp_path):
     topology = load_topology(saved(tmp_path, text, name))
@@ -129,7 +146,15 @@ def test_a_topology_reads_the_same_in_every_format(name, text, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["0 1 0\n1 0 1\n0 1 0\n", "2 1\n0 1\n", "0,1,9000\n1,2,9000\n", "0,1,2\n0,1,0\n1,0,1\n0,1,0"]
+    "text",
+    [
+        "0 1 0\n1 0 1\n0 1 0\n",
+        "2 1\n0 1\n",
+        "0,1,9000\n1,2,9000\n",
+        "0 1 {}\n1 2 {}\n",
+        "0.0 1.0  # core\n1.0 2.0\n",
+        "0,1,2\n0,1,0\n1,0,1\n0,1,0",
+    ],
 )
 def test_numbered_nodes_keep_their_order(text, tmp_path):
     topology = load_topology(saved(tmp_path, text))
@@ -147,11 +172,15 @@ def test_numbered_nodes_keep_their_order(text, tmp_path):
         ("a.csv", EDGES + "Bern,Riga,3000\n", "lines 4 and 6 list the same link"),
         ("a.csv", EDGES + "Riga,Bern,1\n", "full duplex"),
         ("a.csv", EDGES + "riga,Oslo,1\n", "differ only in letter case"),
+        ("a.csv", EDGES.replace("3000", "3,000"), "line 4 has 4 cells for 3 columns"),
+        ("a.csv", "source,target,capacity,unit\na,b,1,Gbps\nb,c,9,Mbps\n", "different units"),
+        ("a.csv", "source,target,capacity_ab,capacity_ba\na,b,1,2\n", "could be the capacity"),
+        ("a.csv", "here,there\na,b\nb,c\n", "line 1 is neither"),
         ("a.txt", "0 1\n1\n1 2\n2 0\n", "line 2"),
         ("a.graphml", "<graphml>", "cannot be read as GraphML"),
         ("a.gml", "graph [ node [", "cannot be read as GML"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_a_faulty_topology_is_named_with_its_place(name, text, message, tmp_path):
     with pytest.raises(InputError, match=f"{name}: .*{message}"):
@@ -162,6 +191,8 @@ def test_a_named_topology_brings_its_demands_at_half_its_capacity():
     env = make_env("routing", topology="GEANT")
     carried = (env.traffic.matrices[0] * env.topology.hops).sum()
     assert env.topology.size == 22 and carried == pytest.approx(env.topology.service_rate.sum() / 2)
+    undirected = load_topology("sndlib/polska").demands
+    assert (undirected == undirected.T).all() and (env.topology.demands != env.topology.demands.T).any()
     assert make_env("routing", topology="topozoo/Abilene").cases(True) is None
 
 

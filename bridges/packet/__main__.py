@@ -17,7 +17,10 @@ from envs_native.routing.topology import LEAST_RATE, Topology
 
 
 def simulate(model: Path, settings: Path, seed: int) -> None:
-    if not (named := re.search(r'folderName\s*=\s*"(.*)"', settings.read_text("utf-8"))):
+    text = settings.read_text("utf-8")
+    if stated := re.search(r"^seed-0-mt\s*=\s*(\d+)", text, re.MULTILINE):
+        seed = int(stated[1])
+    if not (named := re.search(r'folderName\s*=\s*"(.*)"', text)):
         raise ValueError(f"{settings} sets no folderName")
     folder, adjacent = Path(named[1]), protocol.read_adjacency(model)
     topology = Topology.of([str(node) for node in range(len(adjacent))], np.argwhere(np.triu(adjacent)))

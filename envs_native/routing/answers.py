@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from envs_native.routing.base import FIGURES, NetworkEnv, NetworkState
-from envs_native.routing.paths import link_weights
+from envs_native.routing.paths import link_weights, tied_pairs
 from envs_native.sheets import as_text
 
 
@@ -27,6 +27,7 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
             results.append([number, name, env.spec.simulator, *figures])
             if env.kind == "weights":
                 found = np.asarray(link_weights(topology, states.setting[step]), int)
+                results[-1].append(tied_pairs(topology, found))
                 weights += [
                     [number, name, nodes[u], nodes[v], w] for (u, v), w in zip(topology.links, found, strict=True)
                 ]
@@ -35,7 +36,7 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
             _write(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
     if weights:
         _write(folder / "weights.csv", ["matrix", "name", "from", "to", "weight"], weights)
-    _write(folder / "results.csv", ["matrix", "name", "simulator", *FIGURES], results)
+    _write(folder / "results.csv", ["matrix", "name", "simulator", *FIGURES, *["tied_pairs"] * bool(weights)], results)
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -98,6 +98,7 @@ class NetworkEnv(ABC):
             lower_is_better=("cost_ratio", *FIGURES),
             headline=("cost_ratio", "cost", "lost", "peak_utilisation"),
             simulator="twin",
+            about=f"{topology.summary}; {traffic.summary}",
         )
 
     @abstractmethod
@@ -178,6 +179,8 @@ class NetworkEnv(ABC):
     def render(self, states: NetworkState, path: Path, title: str = "") -> None:
         from envs_native.routing.draw import draw_episode  # matplotlib takes a second to import
 
+        matrix = self.traffic.names[int(states.verdict.number[-1])] if self.traffic.names else "random traffic"
+        title = f"{title}: {matrix}, cost by the {self.spec.simulator} simulator"
         draw_episode(self.topology, states.verdict, Path(path), title, f"{self.config.reward} cost")
 
     def judged_by(self, judge: Judge) -> None:

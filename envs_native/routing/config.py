@@ -78,6 +78,8 @@ class NetworkConfig(Settings):
 
 
 class RoutingConfig(NetworkConfig):
+    layout_keys = ("topology",)
+
     topology: str = "nsfnet"
     """A GraphML, GML, edge-list or adjacency-matrix file, or a name such as sndlib/geant or topozoo/Abilene."""
     capacity: float | None = Field(None, gt=0)

@@ -15,7 +15,7 @@ from envs_native.api import Baseline, Box, Observation, TimeStep
 from envs_native.routing import links, paths, twin
 from envs_native.routing.answers import write_answers
 from envs_native.routing.base import NetworkEnv, NetworkState
-from envs_native.routing.config import RoutingConfig
+from envs_native.routing.config import RANDOM_TRAFFIC, RoutingConfig
 from envs_native.routing.costs import Outcome
 from envs_native.routing.matrix_files import read_tables
 from envs_native.routing.search import local_search
@@ -44,6 +44,9 @@ class Routing(NetworkEnv):
     def __init__(self, config: RoutingConfig) -> None:
         topology, unit = load_topology(config.topology, config.capacity), 1.0
         if config.units == "same":
+            own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
+            if own_rates and config.capacity is None and (topology.capacity == CAPACITY).all():
+                raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
             scale = CAPACITY / np.median(topology.capacity)
             topology, unit = replace(topology, capacity=topology.capacity * scale), scale / MEAN_BITS
         elif topology.capacity.min() < LEAST_CAPACITY:

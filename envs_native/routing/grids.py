@@ -3,14 +3,14 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from envs_native.settings import InputError
 from envs_native.sheets import DELIMITERS, NUMBER, Row, split_rows
 
 SAMPLE_CHARACTERS = 100_000  # which decide the delimiter
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Grid(NamedTuple):
@@ -18,6 +18,7 @@ class Grid(NamedTuple):
 
     cells: list[list[str]]
     lines: list[int]  # of each row
+    mark: str = "."  # of decimals in its file, if that can be told
 
 
 class Nodes:
@@ -33,11 +34,11 @@ class Nodes:
         return self._exact[cell] if cell in self._exact else self._loose.get(_folded(cell))
 
     def order(self, labels: list[str]) -> list[int] | None:
-        """The node of each label, if they name every node once, or count them from 0 or from 1."""
+        """The node of each label, if they name every node once, or count them: from 0, or among numbers from 1."""
         found = [node for label in labels if (node := self.find(label)) is not None]
         if len(labels) == len(set(found)) == len(self.names):
             return found
-        counted = any(labels == [str(first + node) for node in range(len(self.names))] for first in (0, 1))
+        counted = len(labels) == len(self.names) and counts_up(labels) and (labels[0] == "0" or self.find("0") == 0)
         return list(range(len(labels))) if counted else None
 
     def complaint(self, labels: list[str]) -> str:
@@ -57,31 +58,50 @@ def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
-def decimal_commas(cells: Iterator[str]) -> bool:
-    """Whether some cell shows that a comma marks a fraction here."""
-    return any("," in cell and is_number(cell) and not THOUSANDS.fullmatch(cell) for cell in cells)
+def counts_up(cells: list[str]) -> bool:
+    return any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
 
 
-def number(cell: str, commas: bool) -> float:
-    """`commas` says that the file has decimal commas. An error's message continues "the rate ... "."""
+def whole(cell: str) -> str:
+    """A node's number that was saved as a float, such as 3.0, as a whole number."""
+    is_float = re.fullmatch(r"\d{1,9}\.0*|\d\.\d+e\+0\d", cell)
+    return f"{float(cell):.0f}" if is_float and float(cell).is_integer() else cell
+
+
+def decimal_mark(text: str, rows: list[Row]) -> str:
+    """That which some cell shows beyond doubt. If none does, it is the point, except among semicolons."""
+    for mark in filter(text.__contains__, ",."):
+        if any(mark in cell and is_number(cell) and not THOUSANDS.fullmatch(cell) for _, row in rows for cell in row):
+            return mark
+    return "" if ";" in text else "."
+
+
+def number(cell: str, mark: str) -> float:
+    """`mark` is the file's decimal mark. An error's message continues "the rate ... "."""
     if not is_number(cell):
         raise InputError(f"is {repr(cell[:40]) if cell else 'empty'}, and should be a plain number")
-    if THOUSANDS.fullmatch(cell.replace(".", ",") if commas else cell) and commas == ("." in cell):
+    if THOUSANDS.fullmatch(cell) and cell[-4] != mark:
         raise InputError(f"is {cell!r}, a fraction or thousands? Write numbers with no thousands separator")
     return float(cell.replace(",", "."))
 
 
-def sheet_rows(text: str, is_value: Callable[[str], bool]) -> list[Row]:
-    """The rows that are not comments, by the delimiter that yields most values."""
+def sheet_rows(text: str, is_value: Callable[[str], bool], is_header: Callable[[list[str]], bool]) -> list[Row]:
+    """By the delimiter that yields most values. A row behind a # is a comment, unless it is a header."""
 
     def values(delimiter: str) -> int:
         rows = split_rows(text[:SAMPLE_CHARACTERS].replace('"', ""), delimiter)
         return sum(is_value(cell) for _, cells in rows if len(cells) > 1 for cell in cells)
 
     try:
-        return [row for row in split_rows(text, max(DELIMITERS, key=values)) if not row[1][0].startswith("#")]
+        rows = split_rows(text, delimiter := max(DELIMITERS, key=values))
     except csv.Error as error:
         raise InputError(f"it cannot be read as a table ({error}).") from None
+    kept = []
+    for line, cells in rows:
+        bare = cells[1:] if cells[0] == "#" and delimiter == " " else [cells[0].lstrip("# "), *cells[1:]]
+        if not cells[0].startswith("#") or is_header(bare):
+            kept.append((line, bare if cells[0].startswith("#") else cells))
+    return kept
 
 
 def without_margin(rows: list[Row]) -> list[Row]:
@@ -91,40 +111,47 @@ def without_margin(rows: list[Row]) -> list[Row]:
 
 
 def read_grids(text: str, nodes: Nodes, sparse: bool = False) -> list[Grid]:
-    """Every table of `text`. Titles and notes, which are rows of few cells, are passed over.
-
-    In a `sparse` table, any cell may be empty.
-    """
+    """Every table of `text`. In a `sparse` one, any cell may be empty."""
     size = len(nodes.names)
 
     def is_value(cell: str) -> bool:
         return is_number(cell) or nodes.find(cell) is not None
 
-    def in_table(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell]
-        mostly = 2 * sum(map(is_value, filled)) > max(len(filled), 0 if sparse and len(cells) > 1 else 2)
-        return mostly or (len(filled) >= size and is_value(filled[-1]))
-
-    every = sheet_rows(text, is_value)
-    rows = without_margin([row for row in every if in_table(row[1])])
+    every = sheet_rows(text, is_value, lambda cells: nodes.order(cells[-size:]) is not None)
+    rows = without_margin(_less_titles(every, is_value, size, 0 if sparse else 2))
     if not rows:
-        raise InputError(f"it holds no table of {size} × {size} values." if every else "the file is empty.")
-    if max(len(cells) for _, cells in rows) > 2 * size or len(rows) == 1:
-        return [_on_one_line(line, cells, size) for line, cells in rows]
-    labelled = max(len(cells) for _, cells in rows) > size
-    headed = nodes.order(rows[0][1][-size:]) is not None and (labelled or len(rows) % (size + 1) == 0)
+        raise InputError(f"it holds no table of {size} × {size} plain values." if every else "the file is empty.")
+    (widest_line, widest), mark = max(rows, key=lambda row: len(row[1])), decimal_mark(text, rows)
+    if len(widest) > 2 * size or len(rows) == 1:
+        return [_on_one_line(line, cells, size)._replace(mark=mark) for line, cells in rows]
+    labelled, first = len(widest) > size, rows[0][1]
+    headed = nodes.order(first[-size:]) is not None and (labelled or len(rows) % (size + 1) == 0)
     if not headed:
         _refuse_foreign_header([row for row in every if row[0] <= rows[0][0]][-2:], nodes)
+        if counts_up(first[1:]) and first[1:] == [cells[0] for _, cells in rows[1 : len(first)]]:
+            raise InputError(f"line {rows[0][0]} holds labels for {len(first) - 1} nodes, and the topology has {size}.")
     height = size + headed
     for _, cells in rows[headed:] if sparse else ():
         cells += [""] * (size + labelled - len(cells))
-    if len(rows) % height or max(len(cells) for _, cells in rows) > size + 1:
-        line, widest = max(rows, key=lambda row: len(row[1]))
+    if len(rows) % height or len(widest) > size + 1 or len(widest) < size:
         raise InputError(
-            f"lines {rows[0][0]} to {rows[-1][0]} hold {len(rows)} rows of up to {len(widest)} cells (line {line}). "
-            f"The topology has {size} nodes, so a table is {size} × {size}, besides any labels, and has no totals."
+            f"lines {rows[0][0]} to {rows[-1][0]} hold {len(rows)} rows of up to {len(widest)} cells "
+            f"(line {widest_line}). The topology has {size} nodes, so a table is {size} × {size}, besides any labels. "
+            "It has no totals, and is no list of pairs."
         )
-    return [_square(rows[at : at + height], nodes, headed, labelled) for at in range(0, len(rows), height)]
+    blocks = (rows[at : at + height] for at in range(0, len(rows), height))
+    return [_square(block, nodes, headed, labelled)._replace(mark=mark) for block in blocks]
+
+
+def _less_titles(rows: list[Row], is_value: Callable[[str], bool], size: int, few: int) -> list[Row]:
+    """A title is mostly words, or has `few` cells. Once a table has begun, no row as wide as it is a title."""
+    kept: list[Row] = []
+    for line, cells in rows:
+        filled = [cell for cell in cells if cell]
+        wide = len(filled) >= size and (bool(kept) or is_value(filled[-1]) or len(filled) >= size**2)
+        if wide or 2 * sum(map(is_value, filled)) > max(len(filled), few):
+            kept.append((line, cells))
+    return kept
 
 
 def _refuse_foreign_header(rows: list[Row], nodes: Nodes) -> None:

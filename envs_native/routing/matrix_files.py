@@ -1,20 +1,22 @@
 """A user's traffic matrices and next-hop tables."""
 
+import logging
 import re
 import zipfile
 from collections.abc import Callable
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from envs_native.routing.grids import Grid, Nodes, decimal_commas, number, read_grids
+from envs_native.routing.grids import Grid, Nodes, number, read_grids, whole
 from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, read_text
 
 MAX_BYTES = 50_000_000  # of one file, and of all in a folder
 MAX_FILES = 100_000
 TEXT, ARRAYS = (".txt", ".csv", ".tsv"), (".npy", ".npz")
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 def read_traffic(path: Path, topology: Topology) -> tuple[np.ndarray, list[str]]:
@@ -43,7 +45,10 @@ def _read_all(
     path: Path, topology: Topology, convert: Callable[[Grid, Topology], np.ndarray], suffixes: tuple[str, ...]
 ) -> tuple[np.ndarray, list[str]]:
     matrices, names, nodes = list[np.ndarray](), list[str](), Nodes(topology.names)
-    for file in list_files(path, suffixes):
+    files = list_files(path, suffixes)
+    if path.is_dir() and (others := sorted(file.name for file in {*path.iterdir()} - {*files} if file.name[0] != ".")):
+        logger.warning("In %s only %s files are read, and not %s.", path, ", ".join(suffixes), ", ".join(others[:5]))
+    for file in files:
         text = None if file.suffix.lower() in set(ARRAYS) & set(suffixes) else read_text(file, MAX_BYTES)
         try:
             if text is None:
@@ -80,10 +85,10 @@ def _natural(name: str) -> list[int | str]:
 
 
 def _rates(grid: Grid, topology: Topology) -> np.ndarray:
-    matrix, commas = np.zeros(topology.arc.shape), decimal_commas(chain.from_iterable(grid.cells))
+    matrix = np.zeros(topology.arc.shape)
     for row, column in zip(*(index.tolist() for index in topology.pairs), strict=True):
         try:
-            matrix[row, column] = value = number(grid.cells[row][column], commas)
+            matrix[row, column] = value = number(grid.cells[row][column], grid.mark)
             if value < 0:
                 raise InputError(f"is {value:g}, and cannot be negative")
         except InputError as error:
@@ -94,9 +99,9 @@ def _rates(grid: Grid, topology: Topology) -> np.ndarray:
 def _next_hops(grid: Grid, topology: Topology) -> np.ndarray:
     table, nodes = np.full(topology.arc.shape, -1), Nodes(topology.names)
     pairs = list(zip(*topology.pairs, strict=True))
-    by_number = any(grid.cells[row][column] == "0" for row, column in pairs) and nodes.find("0") is None
+    by_number = any(whole(grid.cells[row][column]) == "0" for row, column in pairs) and nodes.find("0") is None
     for row, column in pairs:
-        cell = grid.cells[row][column]
+        cell = whole(grid.cells[row][column])
         node = int(cell) if by_number and re.fullmatch(r"\d{1,3}", cell) else nodes.find(cell)
         if node is None or node >= topology.size or topology.arc[row, node] < 0:
             place = _place(grid, topology, row, column, "next hop")

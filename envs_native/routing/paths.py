@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from scipy.sparse.csgraph import shortest_path
 
 from envs_native.lanes import in_lanes
 from envs_native.routing.topology import Topology
@@ -17,7 +18,7 @@ HEAVIEST = 64_000  # fits OSPF's 16 bits, and a path of 256 such links still add
 def link_weights(topology: Topology, action: ArrayLike) -> Array:
     """Whole numbers [E] in proportion to exp(action) / capacity: with equal capacities, to the action's softmax.
 
-    Being whole, they tie exactly where they should, and a router that is given them finds the same paths.
+    Being whole, they tie exactly where they should, and can be given to a router as they are.
     """
     log_weight = jnp.nan_to_num(action) - np.log(topology.capacity / topology.capacity.max())
     return jnp.maximum(jnp.round(HEAVIEST * jnp.exp(log_weight - log_weight.max())), 1.0)
@@ -48,6 +49,15 @@ def _next_hops(topology: Topology, weights: Array) -> Array:
 
     distance = jax.lax.fori_loop(0, size, through, jnp.where(itself, 0.0, direct))
     return jax.lax.fori_loop(0, size, prefer, jnp.full(distance.shape, -1, jnp.int32))
+
+
+def tied_pairs(topology: Topology, weights: np.ndarray) -> int:
+    """How many entries of the table have a second next hop that is as good, where a router might split traffic."""
+    both, direct = np.tile(weights, 2), np.zeros(topology.arc.shape)
+    direct[topology.tail, topology.head] = both
+    distance, choices = shortest_path(direct), np.zeros(topology.arc.shape, int)
+    np.add.at(choices, topology.tail, both[:, None] + distance[topology.head] == distance[topology.tail])
+    return int((choices > 1).sum())
 
 
 def hop_count_table(topology: Topology) -> np.ndarray:

@@ -62,7 +62,12 @@ class Topology:
         return built
 
     def __repr__(self) -> str:
-        return f"<Topology of {self.size} nodes and {len(self.links)} links>"
+        return f"<Topology of {self.summary}>"
+
+    @property
+    def summary(self) -> str:
+        rates = dict.fromkeys(f"{rate:,.0f}" for rate in (self.capacity.min(), self.capacity.max()))
+        return f"{self.size} nodes and {len(self.links)} links of {' to '.join(rates)} bit/s"
 
     def describe(self, link: int) -> str:
         return "the link from {!r} to {!r}".format(*(self.names[node] for node in self.links[link]))

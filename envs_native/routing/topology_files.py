@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from envs_native.routing.config import CATALOGUE_NAME
 from envs_native.routing.topology import CAPACITY, MAX_LINKS, Topology, nsfnet
-from envs_native.routing.topology_tables import CAPACITY_NAMES, graph_from_table, letters
+from envs_native.routing.topology_tables import capacity_name, graph_from_table, letters
 from envs_native.settings import InputError, read_text, require
 
 MAX_BYTES = 10_000_000
@@ -49,17 +50,27 @@ def _from_catalogue(name: str) -> Any:
 
 
 def _from_text(text: str, suffix: str) -> Any:
-    is_xml = suffix in (".graphml", ".xml") or text.lstrip().startswith("<")
-    if not is_xml and suffix != ".gml" and not re.search(r"^\s*graph\s*\[", text[:10_000], re.MULTILINE):
+    start = text[:10_000].lstrip()
+    parse: Callable[[str], Any] = _parse_gml
+    if suffix in (".graphml", ".xml") or start.startswith("<"):
+        kind, parse = "GraphML", lambda text: nx.parse_graphml(text.lstrip(), force_multigraph=True)
+    elif suffix == ".gml" or re.search(r"^[ \t]*graph\s*\[", start, re.MULTILINE):
+        kind = "GML"
+    elif re.search(r"^\S+ \S+ \{.*\}\s*$", start, re.MULTILINE):
+        kind, parse = "an edge list of networkx", lambda text: nx.parse_edgelist(text.splitlines())
+    else:
         return graph_from_table(text)
     try:
-        if is_xml:
-            return nx.parse_graphml(text.lstrip(), force_multigraph=True)
-        if not re.search(r"\bmultigraph\s+\d", text):  # the Topology Zoo has parallel links and does not say so
-            text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
-        return nx.parse_gml(text, label="id")
+        return parse(text)
     except Exception as error:  # networkx lets many kinds through
-        raise InputError(f"it cannot be read as {'GraphML' if is_xml else 'GML'}: {str(error)[:200]}.") from None
+        raise InputError(f"it cannot be read as {kind}: {str(error)[:200]}.") from None
+
+
+def _parse_gml(text: str) -> Any:
+    if not re.search(r"\bmultigraph\s+\d", text):  # the Topology Zoo has parallel links and does not say so
+        text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
+    text = re.sub(r"(?<=\s)(\d+)([eE][+-]?\d+)(?=[\s\]])", r"\1.0\2", text)  # networkx would read 1e+09 as 1
+    return nx.parse_gml(text, label="id")
 
 
 def _topology(graph: Any, default: float | None) -> Topology:
@@ -106,8 +117,10 @@ def _capacities(graph: Any, labels: dict[Any, str], default: float | None) -> di
 
 
 def _stated(data: dict[str, Any], graph: Any) -> Any:
-    given = {letters(key): value for key, value in (graph.graph.get("edge_default", {}) | data).items()}
-    return next((given[name] for name in CAPACITY_NAMES if name in given), None)
+    given = {str(key): value for key, value in (graph.graph.get("edge_default", {}) | data).items()}
+    if (name := capacity_name(given)) is None and "LinkSpeed" in given:
+        raise InputError("a link has a LinkSpeed and no LinkSpeedRaw, which is the one in bit/s that is read.")
+    return given[name] if name else None
 
 
 def _position(data: dict[str, Any]) -> tuple[float, float] | None:
@@ -127,4 +140,6 @@ def _demands(graph: Any, place: dict[Any, int]) -> np.ndarray | None:
     for source, row in stated.items():
         for goal, rate in row.items():
             matrix[by_text[source], by_text[goal]] = rate
+    if not (matrix * matrix.T).any():  # an undirected instance, which lists each pair once
+        matrix += matrix.T
     return matrix if matrix.any() else None

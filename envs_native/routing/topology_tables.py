@@ -1,20 +1,22 @@
 """A graph from an edge list or an adjacency matrix, as people and spreadsheets save them."""
 
 import re
-from itertools import chain, dropwhile, product
+from collections.abc import Iterable
+from itertools import dropwhile, product
 from typing import Any
 
 import networkx as nx
 
-from envs_native.routing.grids import Nodes, decimal_commas, is_number, number, read_grids, sheet_rows, without_margin
+from envs_native.routing import grids
+from envs_native.routing.grids import Nodes, is_number, number
 from envs_native.routing.topology import MAX_NODES
 from envs_native.settings import InputError
 from envs_native.sheets import Row
 
 CAPACITY_NAMES = ("capacity", "bandwidth", "linkspeedraw", "datarate", "bitrate", "bw")
 END_NAMES = (
-    *[("source", "target"), ("source", "destination"), ("from", "to"), ("src", "dst"), ("src", "dest")],
-    *[("node1", "node2"), ("nodea", "nodeb"), ("u", "v"), ("start", "end"), ("tail", "head")],
+    *[("source", "target"), ("source", "destination"), ("origin", "destination"), ("from", "to"), ("src", "dst")],
+    *[("src", "dest"), ("fromnode", "tonode"), ("node1", "node2"), ("nodea", "nodeb"), ("u", "v"), ("tail", "head")],
 )
 UNIT = re.compile(r"[(\[].*[)\]]")
 NO_LINK = ("", "-", "0", "-1")
@@ -25,52 +27,77 @@ def letters(name: str) -> str:
     return re.sub(r"[\W_]", "", UNIT.sub("", name[:100]).lower())
 
 
+def capacity_name(names: Iterable[str]) -> str | None:
+    """The one of these columns or attributes that holds the capacity."""
+    near = [name for name in names if letters(name).startswith(CAPACITY_NAMES) and not letters(name).endswith("unit")]
+    found = [name for name in near if letters(name) in CAPACITY_NAMES] or near
+    if len(found) > 1:
+        raise InputError(f"both {found[0]!r} and {found[1]!r} could be the capacity. Keep one.")
+    return found[0] if found else None
+
+
 def graph_from_table(text: str) -> Any:
-    rows = sheet_rows(text, lambda cell: is_number(cell) or not re.search(r"^$|[,;|\t]", cell))
+    text = re.sub(r"(?<=[^\s,;|])[ \t]+#[ \t].*", "", text)  # comments at the ends of lines
+    rows = grids.sheet_rows(text, lambda cell: is_number(cell) or not re.search(r"^$|[,;|\t]", cell), _names_the_ends)
     if not rows:
         raise InputError("the file is empty.")
-    for at, (_, cells) in enumerate(rows):
-        header = [letters(cell) for cell in cells]
-        for ends in END_NAMES:
-            if set(ends) <= set(header):
-                body = [row for row in rows[at + 1 :] if row[1] != cells]
-                return _from_edges(body, [*map(header.index, ends), *_capacity_column(header, ends, rows[at][0])])
-    rows = without_margin(list(dropwhile(lambda row: len(row[1]) == 1, rows)))  # less any title
+    mark = grids.decimal_mark(text, rows)
+    for at, (line, cells) in enumerate(rows):
+        if _names_the_ends(cells):
+            body = [row for row in rows[at + 1 :] if row[1] != cells]
+            return _from_edges(body, _columns(line, cells, body), mark)
+    rows = grids.without_margin(list(dropwhile(lambda row: len(row[1]) == 1, rows)))  # less any title
     if (names := _matrix_names(rows)) is not None:
         return _from_matrix(text, names)
     for line, cells in rows:
-        if len(cells) > 3 or (len(cells) == 3 and not is_number(cells[2])):
+        lone = line == rows[0][0] and len(rows) > 2 and not any({*cells[:2]} & {*other[:2]} for _, other in rows[1:])
+        if lone or len(cells) > 3 or (len(cells) == 3 and not is_number(cells[2])):
             raise InputError(
-                f"line {line} is neither a row of a square matrix nor a link: two nodes, and perhaps a capacity. "
-                "Other columns need a header that has source, target and capacity."
+                f"line {line} is neither a row of a square matrix nor a link of this network: two nodes, and perhaps "
+                "a capacity. A header should have source and target, and capacity if there are other columns."
             )
-    return _from_edges(rows, [0, 1, 2])
+    return _from_edges(rows, [0, 1, 2], mark)
 
 
-def _capacity_column(header: list[str], ends: tuple[str, str], line: int) -> list[int]:
-    found = [at for name in CAPACITY_NAMES for at, cell in enumerate(header) if cell.startswith(name)]
-    if not found and (others := [name for name in header if name and name not in ends]):
+def _ends(cells: list[str]) -> list[int]:
+    header = [letters(cell) for cell in cells]
+    return next(([*map(header.index, ends)] for ends in END_NAMES if set(ends) <= set(header)), [])
+
+
+def _names_the_ends(cells: list[str]) -> bool:
+    return len(cells) < 100 and bool(_ends(cells))
+
+
+def _columns(line: int, header: list[str], body: list[Row]) -> list[int]:
+    """Those of the two nodes, and of any capacity."""
+    ends, capacity = _ends(header), capacity_name(header)
+    if not capacity and (others := [name for at, name in enumerate(header) if name and at not in ends]):
         raise InputError(
             f"the header on line {line} has no column capacity. Name {others[0]!r} so if it is that, or remove it."
         )
-    return found[:1]
+    units = [at for at, name in enumerate(header) if letters(name).endswith(("unit", "units"))]
+    for line, cells in body:
+        if len(cells) > len(header):
+            raise InputError(
+                f"line {line} has {len(cells)} cells for {len(header)} columns. Write numbers with no thousands "
+                "separator, and with decimal commas separate the cells by semicolons."
+            )
+        if any(cells[at : at + 1] != body[0][1][at : at + 1] for at in units):
+            raise InputError(f"lines {body[0][0]} and {line} have different units. Give all capacities in one.")
+    return ends + ([header.index(capacity)] if capacity else [])
 
 
-def _from_edges(rows: list[Row], columns: list[int]) -> Any:
-    graph, lines, commas = (
-        nx.DiGraph(),
-        dict[tuple[str, str], int](),
-        decimal_commas(chain.from_iterable(cells for _, cells in rows)),
-    )
+def _from_edges(rows: list[Row], columns: list[int], mark: str) -> Any:
+    graph, lines = nx.DiGraph(), dict[tuple[str, str], int]()
     for line, cells in rows:
         u, v, *stated = (cells[column] if column < len(cells) else "" for column in columns)
-        u, v = _whole(u), _whole(v)
-        if not u or not v:
-            raise InputError(f"line {line} should name two nodes.")
+        u, v = grids.whole(u), grids.whole(v)
+        if not u or not v or "#" in (u[0], v[0]):
+            raise InputError(f"line {line} should name two nodes, and neither may start with #.")
         if lines.setdefault((u, v), line) != line:
             raise InputError(f"lines {lines[u, v]} and {line} list the same link. Give parallel links as one.")
         try:
-            graph.add_edge(u, v, **({"capacity": number(stated[0], commas)} if any(stated) else {}))
+            graph.add_edge(u, v, **({"capacity": number(stated[0], mark)} if any(stated) else {}))
         except InputError as error:
             raise InputError(f"line {line}: the capacity {error}.") from None
     spellings: dict[str, str] = {}
@@ -80,44 +107,41 @@ def _from_edges(rows: list[Row], columns: list[int]) -> Any:
     return graph
 
 
-def _whole(name: str) -> str:
-    """A node's number that was saved as a float, such as 3.0."""
-    return f"{float(name):.0f}" if re.fullmatch(r"\d{1,9}\.0*|\d\.\d+e\+0\d", name) else name
-
-
 def _matrix_names(rows: list[Row]) -> list[str] | None:
     """The nodes, if these rows are an adjacency matrix."""
+    for at, (_, cells) in enumerate(rows[:10]):
+        labels = [row[0] for _, row in rows[at + 1 :]]
+        if len(set(labels)) == len(labels) == len(cells) - 1 >= 3 and _same_names(cells[1:], labels):
+            return labels
     body = [cells for _, cells in rows if 2 * sum(map(is_number, cells)) > sum(map(bool, cells))]
     width = max(map(len, body), default=0)
     if width > MAX_NODES + 1:
         raise InputError(f"it has {width} columns, and a topology may have {MAX_NODES} nodes.")
-    labels = [cells[0] for cells in body[1 - width :]]
-    are_names = len(set(labels)) == len(labels) == width - 1 >= 3
-    if are_names and any(
-        set(map(str.casefold, cells[1 - width :])) == set(map(str.casefold, labels)) for _, cells in rows
-    ):
-        return labels
     if len(body) >= width >= 3 and len(rows) > width:
-        header, counted = rows[-1 - width][1], ([*map(str, range(first, first + width))] for first in (0, 1))
-        if len(set(header)) == width and (header in counted or not any(map(is_number, header))):
+        header = rows[-1 - width][1]
+        if len(set(header)) == width and (grids.counts_up(header) or not any(map(is_number, header))):
             return header
-    if are_names and len(body) == len(labels):
-        return labels
+    if len(body) == len({cells[0] for cells in body}) == width - 1 >= 3:
+        return [cells[0] for cells in body]
     is_square = len(body) == width >= 3 and all(len(cells) >= width - 1 for cells in body)
     hollow = is_square and all([*cells, ""][at] in (*NO_LINK, "0.0") for at, cells in enumerate(body))
     return [str(node) for node in range(width)] if hollow or width > 3 else None
 
 
+def _same_names(one: list[str], other: list[str]) -> bool:
+    return {*map(str.casefold, one)} == {*map(str.casefold, other)}
+
+
 def _from_matrix(text: str, names: list[str]) -> Any:
     """Entries are capacities, unless all are 0 or 1."""
-    grid, *more = read_grids(text, Nodes(names), sparse=True)
+    grid, *more = grids.read_grids(text, Nodes(names), sparse=True)
     if more:
         raise InputError(f"it holds {1 + len(more)} matrices, and should hold one.")
-    values, commas = {}, decimal_commas(chain.from_iterable(grid.cells))
+    values = {}
     for row, column in product(range(len(names)), repeat=2):
         cell = grid.cells[row][column]
         try:
-            if row != column and cell not in NO_LINK and (value := number(cell, commas)):
+            if row != column and cell not in NO_LINK and (value := number(cell, grid.mark)):
                 values[names[row], names[column]] = value
         except InputError as error:
             raise InputError(f"line {grid.lines[row]}: the entry for {names[column]!r} {error}.") from None

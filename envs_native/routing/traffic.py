@@ -28,6 +28,7 @@ class RandomTraffic:
 
     def __init__(self, mode: str, size: int, scale: float) -> None:
         self._mode, self._size, self.scale = mode, size, scale
+        self.summary = f"{mode} traffic"
 
     def first(self, key: Array, number: Array) -> Flow:
         memory: Any = None
@@ -69,6 +70,8 @@ def _shares(logits: Array) -> Array:
 class ListedTraffic:
     def __init__(self, matrices: np.ndarray, names: Sequence[str]) -> None:
         self.matrices, self.names, self.count = matrices, names, len(matrices)
+        count = "1 matrix" if self.count == 1 else f"{self.count} matrices"
+        self.summary = f"{count} with rates of up to {matrices.max():.4g} packets/s"
 
     def first(self, key: Array, number: Array) -> Flow:
         return Flow(jnp.asarray(self.matrices, float)[jnp.minimum(number, self.count - 1)], number)
@@ -99,6 +102,9 @@ def open_traffic(config: NetworkConfig, topology: Topology, unit: float, fitted:
         matrices, names, unit = topology.demands[None], ["demands"], half_full
     elif mode in ("STAT", "STATEQ"):
         matrices, names = read_rates(mode, rest, topology), [mode]
+    elif not Path(config.traffic).exists():
+        modes = ", ".join(RANDOM_TRAFFIC)
+        raise InputError(f"{config.traffic}: there is no such file or folder. The modes are {modes} and STATEQ:RATE.")
     else:
         matrices, names = read_traffic(Path(config.traffic), topology)
     matrices = matrices * (unit * config.load) * ~np.eye(topology.size, dtype=bool)

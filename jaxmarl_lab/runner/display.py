@@ -112,8 +112,9 @@ def _method(summary: Summary) -> str:
     seeds = len(summary["seeds"])
     spread = f"{seeds} seeds (baselines: over episodes)" if seeds > 1 else "episodes"
     weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] else ""
+    about = f" ({summary['about']})" if "about" in summary else ""
     refined = f", refined with {summary['refine']} calls of the twin" if "refine" in summary else ""
     return (
         f"Mean ± standard error over {spread}; the same {summary['episodes']} episodes in each column.\n"
-        f"{summary['env']}, {summary['simulator']} simulator; {weights}{summary['actions']} actions{refined}."
+        f"{summary['env']}{about}, {summary['simulator']} simulator; {weights}{summary['actions']} actions{refined}."
     )

@@ -1,6 +1,7 @@
 """A run folder, opened for use: its logs, its policies, and fresh evaluations."""
 
 import json
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -28,6 +29,8 @@ from jaxmarl_lab.runner.refereed import Trained
 from jaxmarl_lab.runner.submissions import write_submission
 from jaxmarl_lab.runner.summary import Summary
 from jaxmarl_lab.trees import take
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +161,11 @@ class Run:
                 changeable = " and ".join(["env.KEY settings", *free])
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + keys + free)
-        return compose.build_env(compose.part("env", self._values | given), given)
+        env, part = compose.build_env(compose.part("env", self._values | given), given)
+        for key in () if env.spec.anonymous or "policy" in given else part.settings.layout_keys:
+            if (own := getattr(self._config.env.settings, key)) != getattr(part.settings, key):
+                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, own)
+        return env, part
 
     def _trained(self) -> Trained:
         algorithm = self._algorithm()

@@ -67,6 +67,7 @@ def summarise(
         "env_settings": env_part.settings.model_dump(mode="json"),
         "diverged": [{"seed": seed, "step": step} for seed, step in diverged if step >= 0],
         **({"opponent": opponent} if opponent else {}),
+        **({"about": env.spec.about} if env.spec.about else {}),
         **({"refine": refine} if refine else {}),
         **({"warnings": warnings} if (warnings := _warnings(env, results, seeds)) else {}),
     }
