@@ -109,6 +109,8 @@ class EnvSpec:
     """Typical size of the image's entries."""
     rounds: int | None = None
     """Where an episode is a series of puzzles, the steps given to each. Every answer is paid, and the last counts."""
+    expert: bool = False
+    """The env has an expert to imitate: see `experts.HasExpert`."""
 
     def __post_init__(self) -> None:
         shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)

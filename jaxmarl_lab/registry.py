@@ -45,6 +45,8 @@ ALGORITHMS = {
     "mappo": Entry(_PPO, "PPO with a critic that sees the global state", "spread", "ppo"),
     "selfplay": Entry(_SELFPLAY, "PPO for one of two teams, against its own earlier selves", "curling", "selfplay"),
     "selfplay_long": Entry(_SELFPLAY, "selfplay, larger and for longer", "curling", "selfplay"),
+    "magail": Entry("jaxmarl_lab.algos.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving"),
+    "bc": Entry("jaxmarl_lab.algos.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 ENVS = {
@@ -56,6 +58,11 @@ ENVS = {
     "levers": Entry("envs_native.games:Levers", "a game that needs messages"),
     "curling": Entry(
         "envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling.referee:play"
+    ),
+    "driving": Entry(
+        "envs_native.driving:Driving",
+        "cars follow logged traffic scenes",
+        bridges={"metadrive": "bridges.metadrive.env:join"},
     ),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
     "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),

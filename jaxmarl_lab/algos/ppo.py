@@ -96,9 +96,15 @@ class PPO(TeamAlgorithm):
     def collect_and_learn(
         self, state: PPOState, hyper: Hyper, clock: Clock, watch: Any = None
     ) -> tuple[PPOState, dict[str, Array], Segment]:
-        rate = hyper["lr"] * self.decay(hyper, clock)
         key, collect_key, order_key = jax.random.split(state.key, 3)
         copies, segment, acted = self.collect(state.params, collect_key, state.copies, watch=watch)
+        return *self.learn(state._replace(copies=copies, key=key), order_key, segment, acted, hyper, clock), segment
+
+    def learn(
+        self, state: PPOState, order_key: Array, segment: Segment, acted: Acted, hyper: Hyper, clock: Clock
+    ) -> tuple[PPOState, dict[str, Array]]:
+        """The updates from one rollout of `state.params`."""
+        rate = hyper["lr"] * self.decay(hyper, clock)
         batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)
 
         def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
@@ -110,7 +116,7 @@ class PPO(TeamAlgorithm):
         (weights, optimiser), logs = jax.lax.scan(update, (_weights(state.params), state.optimiser), order)
         logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
         logs["decisions"] = self.devices.sum(batch.decided.sum())
-        return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, copies, key), logs, segment
+        return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, state.copies, state.key), logs
 
     def copy_axes(self, state: PPOState, devices: int) -> Any:
         if self.config.num_envs % (devices * self.config.minibatches):

@@ -1,6 +1,7 @@
 """Array maths for learning. Every function is pure and jittable, and knows no network and no env."""
 
 from jaxmarl_lab.losses.attention import attention_kl
+from jaxmarl_lab.losses.imitation import gail_loss, gail_reward, gradient_penalty
 from jaxmarl_lab.losses.latent import discriminator_loss, latent_policy_loss
 from jaxmarl_lab.losses.masks import chosen, masked_mean
 from jaxmarl_lab.losses.mixers import qmix_mix, vdn_mix
@@ -23,6 +24,9 @@ __all__ = [
     "discounted_returns",
     "discriminator_loss",
     "double_q_value",
+    "gail_loss",
+    "gail_reward",
+    "gradient_penalty",
     "greedy_action",
     "lambda_returns",
     "latent_policy_loss",

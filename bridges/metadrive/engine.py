@@ -1,0 +1,72 @@
+"""Starting MetaDrive 0.4.3 without a display or assets, and giving each episode a world of its own in the one engine."""
+
+import sys
+import tempfile
+import types
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+GROUND_FRICTION = 0.9
+
+
+@cache
+def engine() -> Any:
+    """The engine of this process; MetaDrive allows only one. It must be used from the main thread."""
+    # MetaDrive needs OpenCV only to draw, and OpenCV cannot be imported on a server without libGL.
+    sys.modules.setdefault("cv2", types.ModuleType("cv2"))
+    from metadrive.engine.base_engine import BaseEngine
+    from metadrive.envs.scenario_env import ScenarioOnlineEnv
+    from metadrive.scenario import ScenarioDescription
+
+    BaseEngine.try_pull_asset = staticmethod(lambda: None)  # physics reads no asset, and no key stops the download
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sd_none.pkl").touch()  # it has to exist, and is never opened
+        settings = {"no_traffic": True, "no_light": True, "num_scenarios": 1, "log_level": 50, "store_map": False}
+        env = ScenarioOnlineEnv({**settings, "data_directory": folder})
+        env.set_scenario(ScenarioDescription(_empty_road()))
+        env.reset(seed=0)
+    return env.engine
+
+
+def new_world() -> Any:
+    """Level ground. Episodes that shared a world would collide, and a paused one would roll on."""
+    from metadrive.constants import CollisionGroup, MetaDriveType
+    from metadrive.engine.core.physics_world import PhysicsWorld
+    from panda3d.bullet import BulletPlaneShape, BulletRigidBodyNode
+    from panda3d.core import Vec3
+
+    world, ground = PhysicsWorld(), BulletRigidBodyNode(MetaDriveType.GROUND)
+    ground.addShape(BulletPlaneShape(Vec3(0, 0, 1), 0))
+    ground.setFriction(GROUND_FRICTION)
+    ground.setIntoCollideMask(CollisionGroup.Terrain)
+    world.dynamic_world.attach(ground)
+    return world
+
+
+def _empty_road() -> dict[str, Any]:
+    """The least that an engine starts with: a lane, and a recording car, which stays in the engine's first world."""
+    frames = 20
+    line = np.c_[np.arange(frames), np.zeros((frames, 2))]
+    state = {"position": line.copy(), "heading": np.zeros(frames), "velocity": np.zeros((frames, 2))}
+    state |= {"valid": np.ones(frames, bool), **{size: np.full(frames, 2.0) for size in ("length", "width", "height")}}
+    about = {"object_id": "0", "type": "VEHICLE", "track_length": frames}
+    return {
+        "id": "empty",
+        "version": "0.4.3",
+        "length": frames,
+        "metadata": {
+            "dataset": "none",
+            "id": "empty",
+            "scenario_id": "empty",
+            "sdc_id": "0",
+            "ts": np.arange(frames) / 10,
+            "coordinate": "metadrive",
+            "metadrive_processed": False,
+        },
+        "tracks": {"0": {"type": "VEHICLE", "state": state, "metadata": about}},
+        "map_features": {"lane": {"type": "LANE_SURFACE_STREET", "polyline": line[:, :2].copy()}},
+        "dynamic_map_states": {},
+    }

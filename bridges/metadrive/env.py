@@ -1,0 +1,74 @@
+"""The driving env with MetaDrive moving its cars. Rays, lights and replayed traffic stay in JAX, as in the twin."""
+
+import sys
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bridges.callback import batched_host_call
+from bridges.metadrive.simulator import POSE, Command
+from bridges.processes import SimulatorError
+from bridges.workers import Pool
+from envs_native.api import TimeStep
+from envs_native.driving import Driving, DrivingState
+from envs_native.driving.vehicle import DT, Cars, Controls, wrapped
+from envs_native.settings import InputError, require
+
+
+def join(twin: Driving) -> "MetaDrive":
+    if sys.version_info >= (3, 12):
+        raise InputError("env.simulator=metadrive needs Python 3.11, the last for which MetaDrive 0.4.3 is released.")
+    require("metadrive", "metadrive", "env.simulator=metadrive")
+    return MetaDrive(twin)
+
+
+class MetaDrive(Driving):
+    """The host learns of an episode with its first step. One that it has lost, as on a resume, goes on from its poses."""
+
+    def __init__(self, twin: Driving) -> None:
+        self._move_with(twin, self._drive)
+        config = self.config
+        self.failure: str | None = None
+        self._slots = max(self.spec.num_agents, config.practice_cars)
+        self._pool = Pool("bridges.metadrive.simulator:Bodies", {"slots": self._slots}, config.workers, config.timeout)
+
+    def step_or_reset(
+        self, key: Array, state: DrivingState, action: Array, reset: Array
+    ) -> tuple[DrivingState, TimeStep]:
+        stepped = self.step(key, state._replace(end=jnp.where(reset, state.frame, state.end)), action)
+        return jax.tree.map(partial(jnp.where, reset), self.reset(key), stepped)
+
+    def close(self) -> None:
+        """Stop the workers. The next step starts them again."""
+        self._pool.close()
+
+    def _drive(self, state: DrivingState, controls: Controls) -> tuple[Cars, Array]:
+        cars, count = state.cars, len(state.cast.car)
+        over = jnp.full(count, state._replace(frame=state.frame + 1).done)
+        sizes = jnp.asarray(self.library.sizes)[:, state.cast.car]
+        command = jnp.stack(Command(state.acting & ~state.done, *controls, *cars[:POSE], *sizes, over), -1)
+        answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((self._slots, POSE), np.float32)
+        padded = jnp.pad(command.astype(np.float32), ((0, self._slots - count), (0, 0)))
+        ticket, poses = batched_host_call(self._serve, answer)(state.ticket, padded)
+        x, y, heading, speed = poses[:count].T
+        return Cars(x, y, heading, speed, wrapped(heading - cars.heading) / DT), ticket
+
+    def _serve(self, halves: np.ndarray, commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tickets = np.ascontiguousarray(halves).view(np.int64)[:, 0].copy()
+        nobody, seeds = np.zeros(len(tickets), bool), np.zeros(len(tickets), int)
+        try:
+            rows = self._pool.serve(tickets, nobody, seeds, commands)[1]
+            if (unknown := ~rows.any(-1) & commands[..., 0].any(-1)).any():
+                fresh = self._pool.serve(np.zeros_like(tickets), unknown, seeds, commands)[0]
+                tickets[unknown], rows[unknown] = (
+                    fresh[unknown],
+                    self._pool.serve(fresh, nobody, seeds, commands)[1][unknown],
+                )
+        except SimulatorError as error:
+            self.failure = str(error)  # JAX wraps the error in one of its own
+            raise
+        poses = rows[:, : self._slots * POSE].reshape(-1, self._slots, POSE)  # a Frame begins with its features
+        return tickets.view(np.uint32).reshape(-1, 2), poses

@@ -1,0 +1,88 @@
+"""The worker's side: one episode's cars, as bodies in MetaDrive."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bridges.metadrive.engine import engine, new_world
+from bridges.simulator import Description, Frame
+
+SUBSTEPS = 5  # of 0.02 s
+RESTING_HEIGHT = 0.537
+POSE = 4  # x, y, heading, speed
+VEHICLE = {
+    "navigation_module": None,
+    "spawn_velocity": None,
+    "height": 1.5,
+    "mass": 1100,
+    "max_engine_force": 800,  # these two are drawn at random unless they are given
+    "max_brake_force": 150,
+    "max_steering": 40,
+    "wheel_friction": 0.9,
+}
+
+
+class Command(NamedTuple):
+    """What is sent for each slot. A car that drives and has no body yet is given one, at this pose."""
+
+    drives: Any
+    steering: Any
+    pedal: Any
+    x: Any
+    y: Any
+    heading: Any
+    speed: Any
+    length: Any
+    width: Any
+    over: Any  # the episode ends with this step
+
+
+class Bodies:
+    """A Simulator whose actions are Commands, and whose features are poses."""
+
+    def __init__(self, slots: int) -> None:
+        self.description = Description(slots, POSE, len(Command._fields), continuous=True, state=0, max_steps=2**31)
+        self._engine, self._world, self._cars = engine(), None, dict[int, Any]()
+
+    def reset(self, seed: int, frame: Frame) -> None:
+        self.close()
+        self._world = new_world()  # a used one remembers its contacts
+
+    def step(self, action: np.ndarray, frame: Frame) -> bool:
+        self._engine.physics_world = self._world
+        driving = np.flatnonzero(action[:, 0]).tolist()
+        self._remove(self._cars.keys() - driving)
+        for slot in driving:
+            command = Command(*action[slot].tolist())
+            if slot not in self._cars:
+                self._cars[slot] = self._spawn(command)
+            self._cars[slot].before_step([command.steering, command.pedal])
+        for _ in range(SUBSTEPS):
+            self._engine.step_physics_world()
+        for slot, car in self._cars.items():
+            frame.features[slot] = *car.position, car.heading_theta, math.hypot(*car.velocity)
+        if over := bool(Command(*action[0]).over):
+            self.close()
+        return over
+
+    def close(self) -> None:
+        self._remove(set(self._cars))
+
+    def _spawn(self, command: Command) -> Any:
+        from metadrive.component.vehicle.vehicle_type import VaryingDynamicsVehicle
+
+        car = self._engine.spawn_object(
+            VaryingDynamicsVehicle,
+            vehicle_config=VEHICLE | {"length": command.length, "width": command.width},
+            position=[command.x, command.y, RESTING_HEIGHT],
+            heading=command.heading,
+            random_seed=0,
+        )
+        car.set_velocity([command.speed * math.cos(command.heading), command.speed * math.sin(command.heading)])
+        return car
+
+    def _remove(self, slots: set[int]) -> None:
+        if slots:
+            self._engine.physics_world = self._world
+            self._engine.clear_objects([self._cars.pop(slot).id for slot in sorted(slots)], force_destroy=True)

@@ -1,0 +1,53 @@
+"""The keys of driving."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from envs_native.settings import Count, Settings
+
+
+class DrivingConfig(Settings):
+    scenarios: Path | None = None
+    """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
+    validation_scenarios: Path | None = None
+    """Another dataset, on which the best checkpoint is chosen; null to set aside validation_share of the first."""
+    validation_share: float = Field(0.2, ge=0, le=0.9)
+    """Share of the scenes, rounded down, that is kept from training; if that is none, the training scenes serve."""
+    score_on: Literal["all", "training", "validation"] = "all"
+    """Which of a dataset's scenes give the final figures; all is those of env.scenarios."""
+    synthetic_scenes: Count = Field(8, ge=0, le=2000)
+    """Synthetic scenes to train on, alone or beside a dataset."""
+    synthetic_share: float = Field(0.5, ge=0, le=1)
+    """Beside a dataset, the share of training episodes that is synthetic."""
+    max_cars: Count = Field(128, ge=1, le=1024)
+    """The most cars that are controlled in a scene; later ones replay their logs."""
+
+    simulator: Literal["twin", "metadrive"] = "twin"
+    """What moves the cars: the model in JAX, or MetaDrive (the metadrive extra)."""
+    workers: Count = Field(2, ge=1, le=256)
+    """With MetaDrive, the processes that share the episodes; each has one engine."""
+    timeout: float = Field(120.0, gt=0, le=86_400)
+    """With MetaDrive, seconds that a worker may take for one step of all its episodes."""
+    observation: Literal["local", "original"] = "local"
+    """Features in the car's own frame, or the 108 numbers that they are made from."""
+    action: Literal["original", "balanced"] = "original"
+    """MetaDrive's steering and pedal; or steering that narrows with speed, and an acceleration of up to 5 m/s²."""
+    collision_penalty: float = Field(1.0, ge=0, le=1000)
+    """Taken from a car's reward on each step on which it overlaps a vehicle."""
+    offroad_penalty: float = Field(1.0, ge=0, le=1000)
+    """Likewise while it is off the road."""
+
+    practice_cars: Count = Field(4, ge=1, le=1024)
+    """Cars that are controlled together in the short episodes that magail and bc learn from."""
+    practice_steps: Count = Field(48, ge=2, le=1000)
+    """Length of those episodes, which begin at a random frame."""
+    mirror: bool = True
+    """Show half of them mirrored."""
+    random_goals: float = Field(0.5, ge=0, le=1)
+    """Share of their cars whose goal is an earlier point of the log."""
+    start_noise: float = Field(1.0, ge=0, le=10)
+    """How far their cars start from the log; at 1, up to about 1 m, 0.5 m/s and 3°."""
+    expert_noise: float = Field(0.05, ge=0, le=1)
+    """Deviation of the disturbance on the expert's drives, in balanced actions. It is not in the recorded action."""

@@ -1,0 +1,83 @@
+"""Driving behind the Env interface."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Baseline, TimeStep
+from envs_native.driving import baselines, metrics
+from envs_native.driving.config import DrivingConfig
+from envs_native.driving.datasets import Split, split_scenes
+from envs_native.driving.episode import Episodes, Physics, twin
+from envs_native.driving.library import Library
+from envs_native.driving.practice import Practice
+from envs_native.driving.state import Cast, DrivingState
+from envs_native.experts import Demonstration
+
+BASELINES = (baselines.stand_still, baselines.constant_velocity, baselines.straight_line, baselines.tracker)
+
+
+class Driving(Episodes):
+    """An episode is a whole scene. Every eligible car is controlled, and the other vehicles replay their logs."""
+
+    Config = DrivingConfig
+
+    def __init__(self, config: DrivingConfig) -> None:
+        self.split: Split = split_scenes(config)
+        library, split = Library(self.split.scenes), self.split
+        slots = min(config.max_cars, int(library.car_counts[[*split.training, *split.validation, *split.test]].max()))
+        super().__init__(config, library, twin, slots, library.frames - 1)
+        self._lessons = Practice(config, library, twin, split)
+
+    def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
+        return self.reset_scene(jax.random.choice(key, np.array(self.split.training, np.int32)))
+
+    def reset_scene(self, scene: Array | int, idle: Array | bool = False) -> tuple[DrivingState, TimeStep]:
+        """Begin the scene that is `library.names[scene]`; if `idle`, with no car."""
+        library, slots, scene = self.library, jnp.arange(self.spec.num_agents), jnp.asarray(scene, jnp.int32)
+        used = (slots < jnp.asarray(library.car_counts)[scene]) & ~jnp.asarray(idle)
+        car = jnp.where(used, jnp.asarray(library.car_starts)[scene] + slots, -1)
+        first, last = library.run(car)
+        cast = Cast(car, first, jnp.where(used, last, -1))
+        return self._begin(scene, jnp.int32(0), cast, self._on_log(cast))
+
+    def cases(self, testing: bool) -> int:
+        return len(self.split.test if testing else self.split.validation)
+
+    def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[DrivingState, TimeStep]:
+        test, validation = (jnp.array(list(own))[number % len(own)] for own in (self.split.test, self.split.validation))
+        return self.reset_scene(jnp.where(testing, test, validation), number < 0)
+
+    def practice(self) -> Practice:
+        return Practice(self.config, self.library, self._physics, self.split)
+
+    def demonstrate(self, key: Array) -> Demonstration:
+        """Always in the twin, which can afford fresh drives throughout a run."""
+        return self._lessons.demonstrate(key)
+
+    def baselines(self) -> Mapping[str, Baseline]:
+        def baseline(script: Callable[[Library, DrivingState], Any]) -> Baseline:
+            return lambda key, state, timestep: script(self.library, state)
+
+        return {script.__name__: baseline(script) for script in BASELINES}
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return metrics.pool(played)
+
+    def warnings(self, means: Mapping[str, float]) -> list[str]:
+        return metrics.warnings(means)
+
+    def render(self, states: DrivingState, path: Path, title: str = "") -> None:
+        from envs_native.driving.draw import draw_episode  # matplotlib takes a second to import
+
+        draw_episode(self.split.scenes[int(states.scene[0])], states, Path(path), title)
+
+    def _move_with(self, twin_env: "Driving", physics: Physics) -> None:
+        """Become `twin_env` with other physics."""
+        self.split, self._lessons, spec = twin_env.split, twin_env._lessons, twin_env.spec
+        super().__init__(twin_env.config, twin_env.library, physics, spec.num_agents, spec.max_steps)

@@ -1,0 +1,103 @@
+"""The rules of an episode, whoever is in it and whatever moves the cars."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from envs_native.api import Box, EnvSpec, Observation, TimeStep
+from envs_native.driving import metrics, observe, vehicle
+from envs_native.driving.config import DrivingConfig
+from envs_native.driving.library import Library
+from envs_native.driving.state import Cast, DrivingState
+from envs_native.driving.vehicle import DT, Cars, Controls
+
+Physics = Callable[[DrivingState, Controls], tuple[Cars, Array]]
+"""The cars one step later, and the episode's ticket."""
+
+OFFROAD_EVERY = 5  # steps between the checks that count for the off-road rate
+
+
+def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array]:
+    return vehicle.advance(state.cars, controls), state.ticket
+
+
+class Episodes:
+    """An Env but for `reset`, in which a subclass picks a scene and a cast."""
+
+    def __init__(self, config: DrivingConfig, library: Library, physics: Physics, slots: int, steps: int) -> None:
+        self.config, self.library, self._physics = config, library, physics
+        local = config.observation == "local"
+        self.spec = EnvSpec(
+            num_agents=slots,
+            features=(observe.LOCAL_FEATURES if local else len(observe.ORIGINAL_SCALE),),
+            action=Box(2),
+            max_steps=steps,
+            min_steps=max(1, steps // 2),
+            feature_scale=None if local else observe.ORIGINAL_SCALE,
+            score="ade",
+            lower_is_better=metrics.LOWER_IS_BETTER,
+            headline=("ade", "collision_rate", "offroad_rate", "mean_speed", "fde"),
+            simulator="twin" if physics is twin else config.simulator,
+            anonymous=True,
+            expert=True,
+        )
+
+    def step(self, key: Array, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, TimeStep]:
+        """In place of an action, a baseline may give the Controls themselves, or the Cars as they are to be next."""
+        if isinstance(action, Cars):
+            moved, ticket = action, state.ticket
+        else:
+            moved, ticket = self._physics(
+                state, action if isinstance(action, Controls) else self.controls(state, action)
+            )
+        moving = state.acting & ~state.done
+        cars = jax.tree.map(lambda new, old: jnp.where(moving, new, old), moved, state.cars)
+        after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
+        return self._show(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT)
+
+    def metrics(self, state: DrivingState) -> dict[str, Array]:
+        return metrics.episode_sums(self.library, state)
+
+    def controls(self, state: DrivingState, action: Array) -> Controls:
+        """What an `action` [slots, 2] does in the world. It is clipped, and NaN counts as 0."""
+        action = jnp.clip(jnp.nan_to_num(jnp.asarray(action, float)), -1, 1).at[:, 0].multiply(state.hand)
+        if self.config.action == "balanced":
+            return Controls.from_balanced(action, state.cars.speed)
+        return Controls(action[:, 0], action[:, 1])
+
+    def action(self, state: DrivingState, controls: Controls) -> Array:
+        """The action that comes nearest to `controls`."""
+        balanced = self.config.action == "balanced"
+        action = controls.balanced(state.cars.speed) if balanced else jnp.stack(controls, -1)
+        return action.at[:, 0].multiply(state.hand)
+
+    def _on_log(self, cast: Cast) -> Cars:
+        return Cars(*self.library.logged(cast.car, cast.first), jnp.zeros(len(cast.car)))
+
+    def _begin(
+        self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Any = 1
+    ) -> tuple[DrivingState, TimeStep]:
+        nobody, track = jnp.zeros(len(cast.car), bool), jnp.zeros((2, len(cast.car), self.library.frames))
+        end, hand, ticket = frame + self.spec.max_steps, jnp.asarray(hand, float), jnp.zeros(2, jnp.uint32)
+        state = DrivingState(scene, frame, end, hand, cast, cars, track, nobody, nobody, nobody, ticket)
+        return self._show(state, nobody, cars.yaw_rate)
+
+    def _show(self, state: DrivingState, moved: Array, yaw_rate: Array) -> tuple[DrivingState, TimeStep]:
+        config, cast, present = self.config, state.cast, state.present
+        features, colliding, offroad = observe.sense(self.library, state)
+        if config.observation == "local":
+            features = observe.local_features(features, state.hand * yaw_rate, jnp.maximum(cast.last - state.frame, 0))
+        colliding, offroad = colliding & moved, offroad & moved
+        now = jnp.arange(self.library.frames) == state.frame
+        state = state._replace(
+            track=jnp.where(now, jnp.stack(state.cars[:2])[..., None], state.track),
+            colliding=colliding,
+            collided=state.collided | colliding,
+            strayed=state.strayed | (offroad & ((state.frame - cast.first) % OFFROAD_EVERY == 0)),
+        )
+        reward = 0.0 - config.collision_penalty * colliding - config.offroad_penalty * offroad
+        obs, terminated = Observation(jnp.where(present[:, None], features, 0.0)), state.frame >= cast.last
+        return state, TimeStep(obs, reward, present, state.acting, terminated, state.done & ~terminated.all())

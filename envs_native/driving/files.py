@@ -1,0 +1,87 @@
+"""Finding and unpickling ScenarioNet files, without running any code that they name."""
+
+import pickle
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy._core.multiarray import scalar  # type: ignore[attr-defined]
+
+from envs_native.settings import InputError
+
+MAX_FILE_BYTES = 200_000_000
+MAX_SCENES = 5_000
+SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
+
+
+def _blank_array(*_: Any) -> np.ndarray:
+    """What numpy's own pickles begin an array with. Its shape and bytes follow, so none is allocated on trust."""
+    return np.empty(0)
+
+
+_ALLOWED = {
+    "numpy._core.multiarray._reconstruct": _blank_array,
+    "numpy._core.multiarray.scalar": scalar,
+    "numpy.ndarray": "ndarray",  # only ever an argument of _reconstruct, so it need not be callable
+    "numpy.dtype": np.dtype,
+    "collections.defaultdict": defaultdict,
+    "builtins.int": int,
+}
+
+
+class _Refused(Exception):
+    pass
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        spelled = f"{module}.{name}".replace("numpy.core.", "numpy._core.")
+        if spelled not in _ALLOWED:
+            raise _Refused(f"{module}.{name}")
+        return _ALLOWED[spelled]
+
+
+def read_pickle(path: Path) -> dict[Any, Any]:
+    """The dict in a file that holds only plain values and numpy arrays."""
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES / 1e6:g} MB.")
+        with path.open("rb") as file:
+            content = _Unpickler(file).load()
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except _Refused as error:
+        raise InputError(
+            f"{path}: it names {str(error)[:100]!r}, which is refused. "
+            "A scenario may hold only plain values and numpy arrays, pickled with protocol 3 or 4."
+        ) from None
+    except Exception as error:  # damaged bytes can make pickle or numpy raise nearly anything
+        raise InputError(f"{path}: this is damaged, or is no pickle ({str(error)[:100] or 'it is empty'}).") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: this is no ScenarioNet file: it holds a {type(content).__name__}, not a dict.")
+    return content
+
+
+def scene_files(dataset: Path) -> list[Path]:
+    """The scenes of a dataset, in its order. `dataset` is a folder, or one scene's file."""
+    if dataset.is_file():
+        return [dataset]
+    if not dataset.is_dir():
+        raise InputError(f"{dataset}: there is no such folder.")
+    folders = read_pickle(dataset / MAPPING) if (dataset / MAPPING).exists() else {}
+    if (dataset / SUMMARY).exists():
+        names = list(read_pickle(dataset / SUMMARY))
+    else:
+        names = sorted({*folders, *(path.name for path in dataset.glob("sd_*.pkl"))}, key=str)
+    if not names:
+        raise InputError(f"{dataset} holds no scenes: expected files named sd_*.pkl, or a {SUMMARY} that lists them.")
+    if len(names) > MAX_SCENES:
+        raise InputError(f"{dataset} holds {len(names):,} scenes, and the limit is {MAX_SCENES:,}. Use a part of it.")
+    if not all(isinstance(text, str) for text in (*names, *folders.values())):
+        raise InputError(f"{dataset}: {SUMMARY} and {MAPPING} should name files and folders, as text.")
+    return [dataset / folders.get(name, "") / name for name in names]

@@ -1,0 +1,223 @@
+"""One ScenarioNet scenario as arrays: who drives, who is replayed, and the map. All of it is numpy."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envs_native.driving import strips
+from envs_native.driving.vehicle import DT
+
+MAX_FRAMES, MAX_TRACKS, MAX_LINE_METRES = 1_000, 5_000, 1_000_000
+MIN_STEPS, MIN_TRAVEL, LANE_TOLERANCE = 30, 5.0, 3.0
+RULES = ("short", "parked", "off_lane")
+SIDE_RANGE = 8.0
+LINE_REACH, LANE_REACH = SIDE_RANGE + 2, LANE_TOLERANCE + 1  # with half of the longest segment
+LINE_MARGIN, LANE_MARGIN = 60.0, 300.0  # of map that is kept around the cars' logs
+
+
+class Malformed(ValueError):
+    """What is wrong with a scenario. Whoever read it adds the file's name."""
+
+
+class Scene(NamedTuple):
+    """Tables have a column for each item. Positions are from where the recording car starts."""
+
+    name: np.ndarray  # [] text
+    runs: np.ndarray  # [2, cars] first and last frame of each eligible car
+    sizes: np.ndarray  # [2, cars] length, width
+    paths: np.ndarray  # [4, frames of all runs] x, y, heading, speed
+    traffic: np.ndarray  # [6, vehicles of all frames] x, y, heading, length, width, and which car it is or -1
+    crowd: np.ndarray  # [frames] how many of those belong to each frame
+    lines: np.ndarray  # [5, segments] x, y, dx, dy, and 1 if it is solid; in the order of `strips`
+    lanes: np.ndarray  # [5, segments] x, y, dx, dy, and its light or -1; likewise
+    lights: np.ndarray  # [lights, frames] 0 none, 1 go, 2 caution, 3 stop
+    dropped: np.ndarray  # [RULES] vehicles that are not eligible, by the first rule that they fail
+
+
+class _Track(NamedTuple):
+    name: str
+    frames: np.ndarray  # those that are valid
+    poses: np.ndarray  # [those frames, 3]
+    size: np.ndarray
+    run: int  # how many of them are unbroken from the first
+
+
+def log_velocity(positions: np.ndarray) -> np.ndarray:
+    """Of `positions` [frames, 2], over two frames to either side where there are any."""
+    frames = np.arange(len(positions))
+    low, high = np.maximum(frames - 2, 0), np.minimum(frames + 2, frames[-1])
+    return (positions[high] - positions[low]) / (np.maximum(high - low, 1) * DT)[:, None]
+
+
+def parse_scene(scenario: Mapping[str, Any], name: str) -> Scene:
+    """Raises Malformed. `scenario` is left as it is."""
+    frames = _frame_count(scenario)
+    found = _part(scenario, "tracks", "it")
+    if len(found) > MAX_TRACKS:
+        raise Malformed(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
+    vehicles = {key: track for key in found if (track := _part(found, key, "tracks")).get("type") == "VEHICLE"}
+    tracks = [_track(str(key), track, frames) for key, track in vehicles.items()]
+    tracks = [track for track in tracks if track.run]
+    recorder = str(_part(scenario, "metadata", "it").get("sdc_id"))
+    origin = next((track.poses[0, :2] for track in sorted(tracks, key=lambda t: t.name != recorder)), np.zeros(2))
+    tracks = [track._replace(poses=track.poses - [*origin, 0]) for track in tracks]
+    lit, lights = _lights(scenario, frames)
+    lines, lanes = _map(_part(scenario, "map_features", "it"), origin, lit)
+
+    verdicts = [_failed_rule(track, lanes) for track in tracks]
+    cars = [track for track, rule in zip(tracks, verdicts, strict=True) if rule is None]
+    cars.sort(key=lambda car: (car.frames[0], -car.run, car.name))
+    paths = np.concatenate([np.zeros((4, 0)), *(_path(car) for car in cars)], 1)
+    if np.abs(paths[:2]).max(initial=0) > strips.EXTENT - LANE_MARGIN:
+        raise Malformed(f"a car drives more than {strips.EXTENT - LANE_MARGIN:,.0f} m from the recording car's start")
+    traffic, crowd = _traffic(tracks, [car.name for car in cars], frames)
+    return Scene(
+        name=np.array(name),
+        runs=np.array([[car.frames[0], car.frames[car.run - 1]] for car in cars], np.int32).reshape(-1, 2).T,
+        sizes=np.array([car.size for car in cars], np.float32).reshape(-1, 2).T,
+        paths=paths.astype(np.float32),
+        traffic=traffic,
+        crowd=crowd,
+        lines=strips.ordered(_around(lines, paths, LINE_MARGIN), LINE_REACH),
+        lanes=strips.ordered(_around(lanes, paths, LANE_MARGIN), LANE_REACH),
+        lights=lights,
+        dropped=np.array([verdicts.count(rule) for rule in RULES], np.int32),
+    )
+
+
+def _part(whole: Mapping[Any, Any], key: Any, owner: str) -> Mapping[Any, Any]:
+    if not isinstance(whole.get(key), Mapping):
+        raise Malformed(f"this is no ScenarioNet scenario: {owner} has no dict under {str(key)[:40]!r}")
+    return whole[key]
+
+
+def _numbers(whole: Mapping[str, Any], key: str, owner: str) -> np.ndarray:
+    try:
+        return np.asarray(whole[key], np.float64)
+    except KeyError:
+        raise Malformed(f"{owner} has no {key}") from None
+    except (TypeError, ValueError, OverflowError):
+        raise Malformed(f"the {key} of {owner} is not an array of numbers") from None
+
+
+def _frame_count(scenario: Mapping[str, Any]) -> int:
+    metadata, frames = _part(scenario, "metadata", "it"), scenario.get("length")
+    if not isinstance(frames, int | np.integer) or not 2 <= frames <= MAX_FRAMES:
+        raise Malformed(f"its length should be a number of frames from 2 to {MAX_FRAMES:,}, not {str(frames)[:40]}")
+    if "ts" in metadata and (times := _numbers(metadata, "ts", "its metadata").ravel()).size > 1:
+        interval = np.median(np.diff(times))
+        if not abs(interval - DT) < DT / 10:
+            raise Malformed(f"its frames are {interval:.3g} s apart, and should be {DT} s")
+    return int(frames)
+
+
+def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
+    owner = f"track {name[:40]!r}"
+    state, columns = _part(track, "state", owner), []
+    for key, width in (("valid", 1), ("position", 2), ("heading", 1), ("length", 1), ("width", 1)):
+        values = _numbers(state, key, owner)
+        if values.shape[:1] != (frames,) or values.size < frames * width:
+            raise Malformed(f"the {key} of {owner} has shape {values.shape}, and the scene has {frames} frames")
+        columns.append(values.reshape(frames, -1)[:, :width])
+    valid = np.flatnonzero(columns[0] > 0)
+    rows = np.concatenate(columns[1:], 1)[valid]
+    if not (np.abs(rows) < 1e8).all():
+        raise Malformed(f"{owner} holds NaN or a huge number in a valid frame")
+    if not len(valid):
+        return _Track(name, valid, rows[:, :3], np.zeros(2), 0)
+    size = np.sort(np.median(rows[:, 3:], 0))[::-1]  # nuScenes swaps them for the recording car
+    if size[1] <= 0:
+        raise Malformed(f"{owner} should have a length and a width above 0")
+    rows[:, 2] = (rows[:, 2] + np.pi) % (2 * np.pi) - np.pi
+    return _Track(name, valid, rows[:, :3], size, int((valid - valid[0] == np.arange(len(valid))).sum()))
+
+
+def _failed_rule(track: _Track, lanes: np.ndarray) -> str | None:
+    start, goal = track.poses[0, :2], track.poses[track.run - 1, :2]
+    if track.run - 1 < MIN_STEPS:
+        return "short"
+    if np.linalg.norm(goal - start) < MIN_TRAVEL:
+        return "parked"
+    return "off_lane" if strips.squared_distance(lanes, *start).min(initial=np.inf) > LANE_TOLERANCE**2 else None
+
+
+def _path(car: _Track) -> np.ndarray:
+    poses = car.poses[: car.run]
+    return np.vstack([poses.T, np.linalg.norm(log_velocity(poses[:, :2]), axis=1)])
+
+
+def _traffic(tracks: list[_Track], cars: list[str], frames: int) -> tuple[np.ndarray, np.ndarray]:
+    numbers = {name: number for number, name in enumerate(cars)}
+    rows = [
+        np.c_[track.poses, np.tile([*track.size, numbers.get(track.name, -1)], (len(track.frames), 1))]
+        for track in tracks
+    ]
+    when = np.concatenate([np.zeros(0, int), *(track.frames for track in tracks)])
+    table = np.concatenate([np.zeros((0, 6)), *rows])[when.argsort(kind="stable")].T
+    return table.astype(np.float32), np.bincount(when, minlength=frames).astype(np.int32)
+
+
+def _light_code(state: Any) -> int:
+    if not isinstance(state, str) or "FLASHING_STOP" in state:
+        return 0
+    return next((code for code, word in enumerate(("GO", "CAUTION", "STOP"), 1) if state.endswith(word)), 0)
+
+
+def _lights(scenario: Mapping[str, Any], frames: int) -> tuple[dict[str, int], np.ndarray]:
+    """The number of each lit lane's light, and the lights' states."""
+    found = _part(scenario, "dynamic_map_states", "it") if "dynamic_map_states" in scenario else {}
+    lit, codes = dict[str, int](), []
+    for lane in found:
+        if (light := _part(found, lane, "dynamic_map_states")).get("type") == "TRAFFIC_LIGHT":
+            owner = f"the light of lane {str(lane)[:40]!r}"
+            states = _part(light, "state", owner).get("object_state")
+            if not isinstance(states, list | tuple | np.ndarray) or np.shape(np.array(states, object)) != (frames,):
+                raise Malformed(f"{owner} should have an object_state for each of the {frames} frames")
+            lit[str(lane)] = len(codes)
+            codes.append([_light_code(state) for state in states])
+    return lit, np.array(codes, np.int8).reshape(-1, frames)
+
+
+def _map(features: Mapping[Any, Any], origin: np.ndarray, lit: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The segments that side rays hit, and those of the lanes' centre lines."""
+    lines, lanes, metres = [np.zeros((5, 0))], [np.zeros((5, 0))], 0.0
+    for key in features:
+        feature, owner = _part(features, key, "map_features"), f"map feature {str(key)[:40]!r}"
+        kind = str(feature.get("type"))
+        if not kind.startswith(("LANE_", "ROAD_LINE_", "ROAD_EDGE_")) or "polyline" not in feature:
+            continue
+        points = _numbers(feature, "polyline", owner)
+        if points.size and (points.ndim != 2 or points.shape[1] < 2 or not (np.abs(points) < 1e8).all()):
+            raise Malformed(f"the polyline of {owner} should be rows of finite x and y")
+        if points.size < 4:
+            continue
+        points = points[:, :2] - origin
+        along = arc_lengths(points)
+        if (metres := metres + along[-1]) > MAX_LINE_METRES:
+            raise Malformed(f"its map has more than the limit of {MAX_LINE_METRES / 1000:,.0f} km of lines")
+        if kind.startswith("LANE_"):
+            marks = np.linspace(0, along[-1], int(along[-1] / 2) + 2)
+            lanes.append(_segments(points_at(points, along, marks), lit.get(str(key), -1)))
+        else:
+            points = points_at(points, along, np.arange(0, along[-1], 2.0)) if along[-1] > 4 else points
+            lines.append(_segments(points, 0)[:, :-1:2] if "BROKEN" in kind else _segments(points, 1))
+    return np.concatenate(lines, 1), np.concatenate(lanes, 1)
+
+
+def arc_lengths(points: np.ndarray) -> np.ndarray:
+    return np.r_[0.0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]
+
+
+def points_at(points: np.ndarray, along: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The places on a polyline that lie `marks` along it."""
+    return np.stack([np.interp(marks, along, column) for column in points.T], -1)
+
+
+def _segments(points: np.ndarray, tag: int) -> np.ndarray:
+    return np.vstack([points[:-1].T, np.diff(points, axis=0).T, np.full(len(points) - 1, tag)])
+
+
+def _around(segments: np.ndarray, paths: np.ndarray, margin: float) -> np.ndarray:
+    low, high = paths[:2].min(1, initial=np.inf) - margin, paths[:2].max(1, initial=-np.inf) + margin
+    return segments[:, ((segments[:2].T > low) & (segments[:2].T < high)).all(1)]

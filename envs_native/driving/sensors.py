@@ -1,0 +1,89 @@
+"""What one car senses: rays against boxes and lines, contact, and the lane that it is in."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.driving.library import Boxes
+from envs_native.driving.scene import LANE_TOLERANCE, SIDE_RANGE
+from envs_native.driving.strips import BLOCK, squared_distance, window
+from envs_native.driving.vehicle import own_frame
+
+VEHICLE_RAYS, VEHICLE_RANGE = 80, 30.0
+SIDE_RAYS, MARKING_RANGE = 10, 3.0
+NEAREST = 64  # in a larger crowd, a car senses only this many vehicles
+_VEHICLE_ANGLES = 2 * np.pi * np.arange(VEHICLE_RAYS) / VEHICLE_RAYS
+_SIDE_ANGLES = np.pi / 2 + 2 * np.pi * np.arange(SIDE_RAYS) / SIDE_RAYS
+
+
+def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tuple[Array, Array]:
+    """The 80 rays as shares of their range, and whether the car overlaps a box. With `hand` -1 they go clockwise."""
+    if len(visible) > NEAREST:
+        nearness = jnp.where(visible, -((others.x - own.x) ** 2 + (others.y - own.y) ** 2), -jnp.inf)
+        nearest = jax.lax.top_k(nearness, NEAREST)[1]
+        others, visible = Boxes(*(part[nearest] for part in others)), visible[nearest]
+    cos_own, sin_own, cos_box, sin_box = (f(box.heading) for box in (own, others) for f in (jnp.cos, jnp.sin))
+    dx, dy = own.x - others.x, own.y - others.y
+    # The car's place and direction in each box's frame.
+    x, y = dx * cos_box + dy * sin_box, dy * cos_box - dx * sin_box
+    cos, sin = cos_own * cos_box + sin_own * sin_box, sin_own * cos_box - cos_own * sin_box
+    long, wide = others.length / 2, others.width / 2
+
+    own_long, own_wide, along, across = own.length / 2, own.width / 2, jnp.abs(cos), jnp.abs(sin)
+    overlaps = (  # on all four separating axes
+        (jnp.abs(x) < long + own_long * along + own_wide * across)
+        & (jnp.abs(y) < wide + own_long * across + own_wide * along)
+        & (jnp.abs(x * cos + y * sin) < own_long + long * along + wide * across)
+        & (jnp.abs(y * cos - x * sin) < own_wide + long * across + wide * along)
+    )
+    ahead, left = np.cos(_VEHICLE_ANGLES).astype(np.float32), hand * np.sin(_VEHICLE_ANGLES).astype(np.float32)
+
+    def cut(nearest: Array, box: tuple[Array, ...]) -> tuple[Array, None]:
+        x, y, cos, sin, long, wide = box
+        per_x, per_y = 1 / (cos * ahead - sin * left + 1e-20), 1 / (sin * ahead + cos * left + 1e-20)
+        half_x, half_y = long * jnp.abs(per_x), wide * jnp.abs(per_y)
+        enters = jnp.maximum(-x * per_x - half_x, -y * per_y - half_y)
+        leaves = jnp.minimum(-x * per_x + half_x, -y * per_y + half_y)
+        return jnp.where((enters <= leaves) & (enters >= 0) & (enters < nearest), enters, nearest), None
+
+    # A loop over boxes keeps the rays on the last axis, and needs no reduction.
+    boxes = jnp.where(visible, x, 1e4), y, cos, sin, long, wide
+    distance = jax.lax.scan(cut, jnp.full(VEHICLE_RAYS, VEHICLE_RANGE), boxes, unroll=4)[0]
+    return distance / VEHICLE_RANGE, (overlaps & visible).any()
+
+
+def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tuple[Array, Array]:
+    """The ten long rays, which hit solid lines, and the ten short ones, which hit any."""
+    ahead, left = np.cos(_SIDE_ANGLES).astype(np.float32), hand * np.sin(_SIDE_ANGLES).astype(np.float32)
+    ray_x, ray_y = (part[:, None] for part in own_frame(ahead, left, -own.heading))
+    x, y, dx, dy, solid = lines
+    x, y = jnp.where(real, x - own.x, 1e4), y - own.y
+
+    def cut(block: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
+        for strip in range(len(real)):
+            px, py, along_x, along_y, counts = (
+                window(part[strip], block * BLOCK, BLOCK) for part in (x, y, dx, dy, solid)
+            )
+            per = 1 / (ray_x * along_y - ray_y * along_x + 1e-20)
+            distance, share = (px * along_y - py * along_x) * per, (px * ray_y - py * ray_x) * per
+            distance = jnp.where((distance >= 0) & (jnp.abs(share - 0.5) <= 0.5001), distance, SIDE_RANGE)
+            nearest = (
+                jnp.minimum(nearest[0], jnp.where(counts > 0, distance, SIDE_RANGE)),
+                jnp.minimum(nearest[1], distance),
+            )
+        return nearest
+
+    # A vector's worth of segments at a time, so that little is left to reduce.
+    clear = jnp.full((SIDE_RAYS, BLOCK), SIDE_RANGE)
+    long, short = jax.lax.fori_loop(0, real.shape[-1] // BLOCK, cut, (clear, clear))
+    return long.min(-1) / SIDE_RANGE, jnp.minimum(short.min(-1) / MARKING_RANGE, 1)
+
+
+def sense_lane(own: Boxes, lanes: list[Array], real: Array) -> tuple[Array, Array]:
+    """Whether the car is off the road, and the light of the nearest lane that runs its way, or -1."""
+    squared = jnp.where(real, squared_distance(lanes, own.x, own.y), jnp.inf)
+    ahead, left = own_frame(lanes[2], lanes[3], own.heading)
+    its_way = jnp.where(ahead > jnp.abs(left), squared, jnp.inf)
+    chosen = (its_way <= its_way.min()) & (its_way <= LANE_TOLERANCE**2)
+    return squared.min() > LANE_TOLERANCE**2, jnp.where(chosen, lanes[4], -1).max().astype(jnp.int32)

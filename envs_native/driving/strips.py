@@ -1,0 +1,85 @@
+"""Finding the segments of a map that are near a point.
+
+Segments are sorted into strips, each one `reach` high, and within a strip by x. Those within reach of a point are then
+three slices of the table, and none is stored twice.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+EXTENT = 8192  # metres to each side of the origin
+BLOCK = 16  # slices are a multiple of this wide
+
+
+def _key(strip: Any, x: Any) -> Any:
+    return strip.astype(np.int32) * (4 * EXTENT) + (x + 2 * EXTENT).astype(np.int32)
+
+
+def _keys(segments: np.ndarray, reach: float) -> np.ndarray:
+    x, y = segments[:2] + segments[2:4] / 2
+    return _key(np.floor(y / reach), x)
+
+
+def ordered(segments: np.ndarray, reach: float) -> np.ndarray:
+    """`segments` [5, count] of x, y, dx, dy and a tag, in the order that `Strips` needs."""
+    segments = segments.astype(np.float32)
+    return segments[:, _keys(segments, reach).argsort(kind="stable")]
+
+
+def squared_distance(segments: Any, x: Any, y: Any) -> Any:
+    """From a point to each of `segments`, in numpy or in JAX."""
+    x, y, dx, dy = x - segments[0], y - segments[1], segments[2], segments[3]
+    share = ((x * dx + y * dy) / (dx * dx + dy * dy + 1e-9)).clip(0, 1)
+    return (x - share * dx) ** 2 + (y - share * dy) ** 2
+
+
+def window(table: Any, start: Array, width: int) -> Array:
+    """`width` columns of `table` [rows, columns], from `start` on."""
+    return jax.lax.dynamic_slice_in_dim(table, start, width, axis=-1)
+
+
+class Strips(NamedTuple):
+    """The maps of many scenes, end to end."""
+
+    segments: tuple[np.ndarray, ...]  # five of [all]
+    keys: Any  # [all]
+    starts: Any  # [scenes + 1]
+    reach: float
+    width: int  # no slice needs more segments
+    halvings: int  # of a search within one scene
+
+    @classmethod
+    def of(cls, maps: Sequence[np.ndarray], reach: float) -> Self:
+        keys, counts = [_keys(segments, reach) for segments in maps], [segments.shape[1] for segments in maps]
+        spans = (own.searchsorted(own + 2 * reach + 1, "right") - np.arange(len(own)) for own in keys)
+        width = -(-max(span.max(initial=1) for span in spans) // BLOCK) * BLOCK
+        segments = np.concatenate([*maps, np.zeros((5, width), np.float32)], 1)
+        starts = np.cumsum([0, *counts], dtype=np.int32)
+        return cls(
+            tuple(segments),
+            np.concatenate([*keys, [0]], dtype=np.int32),
+            starts,
+            reach,
+            int(width),
+            max(counts).bit_length(),
+        )
+
+    def near(self, scene: Array, x: Array, y: Array) -> tuple[list[Array], Array]:
+        """Segments, as five arrays [3, width], that include all with a midpoint within reach, and which of them are of this scene."""
+        x, y = jnp.clip(x, -EXTENT, EXTENT), jnp.clip(y, -EXTENT, EXTENT)
+        wanted = _key(jnp.floor(y / self.reach) + jnp.arange(-1, 2), x - self.reach)
+        keys, (first, end) = jnp.asarray(self.keys), window(self.starts, scene, 2)
+
+        def halve(step: Array, found: Array) -> Array:
+            further = found + (1 << (self.halvings - 1 - step))
+            return jnp.where((further <= end) & (keys.at[further - 1].get(mode="clip") < wanted), further, found)
+
+        found = jax.lax.fori_loop(0, self.halvings, halve, jnp.full(3, first))
+        segments = [jax.vmap(partial(window, row, width=self.width))(found) for row in self.segments]
+        return segments, found[:, None] + jnp.arange(self.width) < end
