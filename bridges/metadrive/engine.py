@@ -1,4 +1,4 @@
-"""Starting MetaDrive 0.4.3 without a display or assets, and giving each episode a world of its own in the one engine."""
+"""Starting MetaDrive 0.4.3 without a display or assets, and giving each episode its own world in the one engine."""
 
 import sys
 import tempfile

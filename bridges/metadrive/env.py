@@ -26,7 +26,7 @@ def join(twin: Driving) -> "MetaDrive":
 
 
 class MetaDrive(Driving):
-    """The host learns of an episode with its first step. One that it has lost, as on a resume, goes on from its poses."""
+    """The host learns of an episode on its first step. One that it has lost, as on a resume, goes on from its poses."""
 
     def __init__(self, twin: Driving) -> None:
         self._move_with(twin, self._drive)
@@ -48,8 +48,8 @@ class MetaDrive(Driving):
     def _drive(self, state: DrivingState, controls: Controls) -> tuple[Cars, Array]:
         cars, count = state.cars, len(state.cast.car)
         over = jnp.full(count, state._replace(frame=state.frame + 1).done)
-        sizes = jnp.asarray(self.library.sizes)[:, state.cast.car]
-        command = jnp.stack(Command(state.acting & ~state.done, *controls, *cars[:POSE], *sizes, over), -1)
+        sizes = self.library.size(state.cast.car)
+        command = jnp.stack(Command(state.acting & ~state.done, *controls, *cars[:4], *sizes, over), -1)
         answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((self._slots, POSE), np.float32)
         padded = jnp.pad(command.astype(np.float32), ((0, self._slots - count), (0, 0)))
         ticket, poses = batched_host_call(self._serve, answer)(state.ticket, padded)

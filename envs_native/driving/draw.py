@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -60,7 +61,10 @@ class _Picture:
         ):
             axes.add_collection(collection, autolim=False)
         (self._marks,) = axes.plot([], [], "x", color=COLLISION, ms=7, mew=1.8, zorder=4, label="first collision")
-        handles = [Line2D([], [], color=DRIVEN, label="driven"), Line2D([], [], color=LOGGED, label="its log")]
+        handles: list[Artist] = [
+            Line2D([], [], color=DRIVEN, label="driven"),
+            Line2D([], [], color=LOGGED, label="its log"),
+        ]
         handles += [Patch(color=REPLAYED, label="replayed"), self._marks]
         self.figure.legend(handles=handles, loc="lower center", ncols=4, frameon=False)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy._core.multiarray import scalar  # type: ignore[attr-defined]
+from numpy._core.multiarray import scalar
 
 from envs_native.settings import InputError
 

@@ -43,7 +43,7 @@ class Library:
         self.car_counts = np.array([scene.runs.shape[1] for scene in scenes], np.int32)
         self.car_starts = _starts(self.car_counts)
         self.dropped = np.array([scene.dropped for scene in scenes])
-        self.runs, self.sizes = _joined([s.runs for s in scenes]), _joined([s.sizes for s in scenes])
+        self.runs, self._sizes = _joined([s.runs for s in scenes]), _joined([s.sizes for s in scenes])
         self.lines = Strips.of([scene.lines for scene in scenes], LINE_REACH)
         self.lanes = Strips.of([scene.lanes for scene in scenes], LANE_REACH)
         self._paths = _joined([scene.paths for scene in scenes], self.frames)
@@ -59,6 +59,11 @@ class Library:
         """The first and the last frame of a car's log."""
         runs = jnp.asarray(self.runs)
         return runs[0, car], runs[1, car]
+
+    def size(self, car: Array) -> tuple[Array, Array]:
+        """Length and width."""
+        sizes = jnp.asarray(self._sizes)
+        return sizes[0, car], sizes[1, car]
 
     def logged(self, car: Array, frame: Array) -> Logged:
         """At `frame`, or at the nearer end of the log."""

@@ -26,13 +26,13 @@ class Sensed(NamedTuple):
 
 def sense(library: Library, state: DrivingState) -> Sensed:
     cars, cast, hand = state.cars, state.cast, state.hand
-    own = Boxes(cars.x, cars.y, cars.heading, *jnp.asarray(library.sizes)[:, cast.car])
+    own = Boxes(cars.x, cars.y, cars.heading, *library.size(cast.car))
     logged, which, real = library.traffic(state.scene, state.frame)
     # A controlled car is in its frame's log too, so it takes the place of its logged self.
     same = (cast.car[:, None] == which) & (which >= 0)
     driven, slot = same.any(0), same.argmax(0)
-    poses = (jnp.where(driven, now[slot], log) for now, log in zip(own[:3], logged[:3], strict=True))
-    others, real = Boxes(*poses, *logged[3:]), real & (~driven | state.present[slot])
+    x, y, heading = (jnp.where(driven, now[slot], log) for now, log in zip(own[:3], logged[:3], strict=True))
+    others, real = logged._replace(x=x, y=y, heading=heading), real & (~driven | state.present[slot])
 
     def one(box: Boxes, itself: Array) -> tuple[Array, ...]:
         vehicles, colliding = sensors.sense_vehicles(box, hand, others, real & ~itself)

@@ -56,7 +56,7 @@ def parse_scene(scenario: Mapping[str, Any], name: str) -> Scene:
     found = _part(scenario, "tracks", "it")
     if len(found) > MAX_TRACKS:
         raise Malformed(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
-    vehicles = {key: track for key in found if (track := _part(found, key, "tracks")).get("type") == "VEHICLE"}
+    vehicles = {key: track for key in found if str((track := _part(found, key, "tracks")).get("type")) == "VEHICLE"}
     tracks = [_track(str(key), track, frames) for key, track in vehicles.items()]
     tracks = [track for track in tracks if track.run]
     recorder = str(_part(scenario, "metadata", "it").get("sdc_id"))
@@ -167,12 +167,13 @@ def _light_code(state: Any) -> int:
 def _lights(scenario: Mapping[str, Any], frames: int) -> tuple[dict[str, int], np.ndarray]:
     """The number of each lit lane's light, and the lights' states."""
     found = _part(scenario, "dynamic_map_states", "it") if "dynamic_map_states" in scenario else {}
-    lit, codes = dict[str, int](), []
+    lit, codes = dict[str, int](), list[list[int]]()
     for lane in found:
-        if (light := _part(found, lane, "dynamic_map_states")).get("type") == "TRAFFIC_LIGHT":
+        if str((light := _part(found, lane, "dynamic_map_states")).get("type")) == "TRAFFIC_LIGHT":
             owner = f"the light of lane {str(lane)[:40]!r}"
             states = _part(light, "state", owner).get("object_state")
-            if not isinstance(states, list | tuple | np.ndarray) or np.shape(np.array(states, object)) != (frames,):
+            states = states.tolist() if isinstance(states, np.ndarray) else states
+            if not isinstance(states, list | tuple) or len(states) != frames:
                 raise Malformed(f"{owner} should have an object_state for each of the {frames} frames")
             lit[str(lane)] = len(codes)
             codes.append([_light_code(state) for state in states])
@@ -220,4 +221,5 @@ def _segments(points: np.ndarray, tag: int) -> np.ndarray:
 
 def _around(segments: np.ndarray, paths: np.ndarray, margin: float) -> np.ndarray:
     low, high = paths[:2].min(1, initial=np.inf) - margin, paths[:2].max(1, initial=-np.inf) + margin
-    return segments[:, ((segments[:2].T > low) & (segments[:2].T < high)).all(1)]
+    starts = segments[:2].T
+    return segments[:, ((starts > low) & (starts < high)).all(1)]

@@ -55,7 +55,7 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
 
 def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tuple[Array, Array]:
     """The ten long rays, which hit solid lines, and the ten short ones, which hit any."""
-    ahead, left = np.cos(_SIDE_ANGLES).astype(np.float32), hand * np.sin(_SIDE_ANGLES).astype(np.float32)
+    ahead, left = jnp.asarray(np.cos(_SIDE_ANGLES)), hand * np.sin(_SIDE_ANGLES).astype(np.float32)
     ray_x, ray_y = (part[:, None] for part in own_frame(ahead, left, -own.heading))
     x, y, dx, dy, solid = lines
     x, y = jnp.where(real, x - own.x, 1e4), y - own.y

@@ -71,7 +71,7 @@ class Strips(NamedTuple):
         )
 
     def near(self, scene: Array, x: Array, y: Array) -> tuple[list[Array], Array]:
-        """Segments, as five arrays [3, width], that include all with a midpoint within reach, and which of them are of this scene."""
+        """Five arrays [3, width] that hold all segments with a midpoint within reach, and which are of this scene."""
         x, y = jnp.clip(x, -EXTENT, EXTENT), jnp.clip(y, -EXTENT, EXTENT)
         wanted = _key(jnp.floor(y / self.reach) + jnp.arange(-1, 2), x - self.reach)
         keys, (first, end) = jnp.asarray(self.keys), window(self.starts, scene, 2)

@@ -27,7 +27,7 @@ def synthetic_scenario(number: int) -> dict[str, Any]:
         history.append((traffic.positions(), traffic.headings(), traffic.driving, traffic.lights()))
     position, heading, driving, lights = (np.array(part) for part in zip(*history[WARM_UP:], strict=True))
     # As in a real log, a car is recorded only while it is within sight, and one car may be hidden sooner than another.
-    sight = rng.uniform(70, 130) * rng.uniform(0.5, 1.0, position.shape[1])
+    sight = rng.uniform(80, 155) * rng.uniform(0.5, 1.0, position.shape[1])
     valid = driving & (np.linalg.norm(position, axis=-1) < sight)
     tracks = {
         str(car): _track(str(car), position[:, car], heading[:, car], valid[:, car], size)

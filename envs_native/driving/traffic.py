@@ -35,6 +35,26 @@ class Traffic:
         self._green, self._time = rng.uniform(10, 25), rng.uniform(0, 100)
         self._populate()
 
+    def _populate(self) -> None:
+        rng, routes, cars = self._rng, self._road.routes, []
+        limit, spread = rng.uniform(6, 16), rng.uniform(35, 110)
+        for entry in sorted({route.entry for route in routes}):
+            own = [number for number, route in enumerate(routes) if route.entry == entry]
+            places = (18 + rng.exponential(spread, 20)).cumsum() - 18
+            shares = [routes[number].share for number in own]
+            cars += [(rng.choice(own, p=shares), place) for place in places[places < routes[own[0]].stop - 25]]
+        cars = cars or [(0, 0.0)]
+        count = len(cars)
+        self.route, self.along = np.array([car[0] for car in cars]), np.array([car[1] for car in cars])
+        lorry = rng.random(count) < 0.08
+        self.length = np.where(lorry, rng.uniform(6, 12, count), rng.uniform(4.0, 5.2, count))
+        self.width = np.where(lorry, 2.5, rng.uniform(1.7, 2.0, count))
+        self._spacing = (self.length[:, None] + self.length) / 2
+        self._cruise, self._mood = limit * rng.uniform(0.75, 1.3, count), rng.normal(0, 0.15, count)
+        self._vigour, self._headway = rng.uniform(0.9, 2.4, count), rng.uniform(1.0, 1.9, count)
+        self.speed, self._bias = 0.7 * self._cruise, rng.normal(0, 0.3, count)
+        self.aside, self._slope, self._acceleration = self._bias.copy(), np.zeros(count), np.zeros(count)
+
     def lights(self) -> np.ndarray:
         """The state of each phase's lights, and last that of a route with none."""
         turn = self._green + AMBER_SECONDS + ALL_RED_SECONDS
@@ -67,7 +87,7 @@ class Traffic:
         pressure = np.maximum(self._pressure(gap, speed[leader]), self._pressure(np.where(waits, to_stop, FAR), 0.0))
         self._mood += -self._mood * DT / 8 + rng.normal(0, 0.03, count)
         wanted = np.minimum(self._cruise * np.exp(self._mood), self._bend_speed[self.route, self._marks()])
-        acceleration = np.clip(self._vigour * (1 - (speed / wanted) ** 3 - pressure), -7, 3)
+        acceleration = np.clip(self._vigour * (1 - (speed / wanted) ** 2 - pressure), -7, 3)
         self._acceleration += (acceleration - self._acceleration) * np.where(acceleration < -2, 0.6, 0.2)
         self.speed = np.maximum(speed + DT * self._acceleration, 0)
         travel = DT * self.speed
@@ -77,7 +97,7 @@ class Traffic:
         self._slope += travel * (rate**2 * (self._bias - self.aside) - 1.8 * rate * self._slope)
         self.along, self.aside, self._time = self.along + travel, self.aside + travel * self._slope, self._time + DT
         keen = rng.random(count) < np.where(gap < 3 * speed, 0.008, 0.002)
-        for car in np.flatnonzero(keen & (speed > 4) & (np.abs(self.aside) < 0.8)):
+        for car in np.flatnonzero(keen & (speed > 4) & (np.abs(self.aside) < 0.8)).tolist():
             self._change_lane(car)
 
     def _marks(self) -> np.ndarray:
@@ -99,26 +119,6 @@ class Traffic:
         for number, route in enumerate(routes):
             for other in route.yields_to:
                 self._conflict[number, other] = KDTree(route.points).query(routes[other].points)[0].clip(2).argmin()
-
-    def _populate(self) -> None:
-        rng, routes, cars = self._rng, self._road.routes, []
-        limit, spread = rng.uniform(7, 15), rng.uniform(35, 110)
-        for entry in sorted({route.entry for route in routes}):
-            own = [number for number, route in enumerate(routes) if route.entry == entry]
-            places = (18 + rng.exponential(spread, 20)).cumsum() - 18
-            shares = [routes[number].share for number in own]
-            cars += [(rng.choice(own, p=shares), place) for place in places[places < routes[own[0]].stop - 25]]
-        cars = cars or [(0, 0.0)]
-        count = len(cars)
-        self.route, self.along = np.array([car[0] for car in cars]), np.array([car[1] for car in cars])
-        lorry = rng.random(count) < 0.08
-        self.length = np.where(lorry, rng.uniform(6, 12, count), rng.uniform(4.0, 5.2, count))
-        self.width = np.where(lorry, 2.5, rng.uniform(1.7, 2.0, count))
-        self._spacing = (self.length[:, None] + self.length) / 2
-        self._cruise, self._mood = limit * rng.uniform(0.75, 1.3, count), rng.normal(0, 0.15, count)
-        self._vigour, self._headway = rng.uniform(0.7, 1.8, count), rng.uniform(1.0, 1.9, count)
-        self.speed, self._bias = 0.7 * self._cruise, rng.normal(0, 0.3, count)
-        self.aside, self._slope, self._acceleration = self._bias.copy(), np.zeros(count), np.zeros(count)
 
     def _seen_from(self, routes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far every car is ahead of car i on `routes[i]`, and to the left of that route: [i, cars]."""

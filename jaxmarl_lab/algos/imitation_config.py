@@ -1,6 +1,6 @@
 """The keys of behaviour cloning and of multi-agent GAIL."""
 
-from typing import Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -49,7 +49,7 @@ class CloningConfig(ImitationConfig):
 
 
 class MAGAILConfig(ImitationConfig, PPOConfig):
-    traced = (
+    traced: ClassVar[Any] = (
         *PPOConfig.traced,
         *("env_reward", "cloning_lr"),
         *("discriminator_lr", "gradient_penalty", "weight_penalty"),

@@ -1,0 +1,97 @@
+"""These step the real MetaDrive."""
+
+import sys
+
+import jax
+import numpy as np
+import psutil
+import pytest
+
+import jaxmarl_lab
+from benchmarks.driving import twin_gaps
+from bridges.metadrive import env as bridge
+from envs_native import InputError
+from envs_native.api import RunsOnHost
+from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.runner import keys
+from jaxmarl_lab.runner.episodes import Player, scripted
+from tests.scenes import REAL, needs_real, two_scenes
+
+KEY = jax.random.key(0)
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 12), reason="MetaDrive 0.4.3 needs Python 3.11")
+
+
+def metadrive(folder):
+    return jaxmarl_lab.make_env("driving", scenarios=folder, synthetic_scenes=0, simulator="metadrive", workers=1)
+
+
+@pytest.fixture(scope="module")
+def env(tmp_path_factory):
+    built = metadrive(two_scenes(tmp_path_factory.mktemp("scenes")))
+    yield built
+    built.close()
+
+
+def workers():
+    return {child.pid for child in psutil.Process().children() if "bridges.worker" in child.cmdline()}
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
+    monkeypatch.setattr("envs_native.settings.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install "jaxmarl_lab\[metadrive\]"'):
+        metadrive(two_scenes(tmp_path))
+
+
+@pytest.mark.slow
+def test_one_engine_serves_every_episode_alike(env):
+    assert isinstance(env, bridge.MetaDrive) and isinstance(env, RunsOnHost) and env.spec.simulator == "metadrive"
+    player = Player(env, scripted(env.baselines()["tracker"]), 4, seeds=2)
+    first, engines = player.play(None, keys.TEST, 0, 4), workers()
+    again = player.play(None, keys.TEST, 0, 4)
+    assert 0 < first["ade"].mean() < 0.3 and not first["collision_rate"].any()
+    np.testing.assert_array_equal(first["fde"], np.tile(again["fde"][0, :2], (2, 2)))
+    assert workers() == engines and len(engines) == 1
+
+
+@pytest.mark.slow
+def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
+    step, action = jax.jit(env.step), np.tile(np.float32([0, 1e-3]), (3, 1))
+    paused = other = step(KEY, jax.jit(env.reset_scene)(1)[0], action)[0]
+    other = other._replace(ticket=0 * other.ticket)
+    for _ in range(5):
+        other = step(KEY, other, action)[0]
+    paused = step(KEY, paused, action)[0]
+    assert paused.cars.x[0] == pytest.approx(1.8, abs=0.05)  # at 10 m/s; MetaDrive reports a substep late
+    env.close()
+    assert step(KEY, paused, action)[0].cars.x[0] == pytest.approx(2.6, abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_twin_stays_near_metadrive():
+    assert 0 < twin_gaps(runs=12).mean() < 0.4
+
+
+@pytest.mark.slow
+def test_magail_trains_there_with_several_seeds(tmp_path):
+    settings = {"scenarios": two_scenes(tmp_path / "scenes"), "synthetic_scenes": 0, "simulator": "metadrive"}
+    settings |= {"practice_cars": 2, "practice_steps": 6}
+    sizes = {"num_envs": 4, "rollout_steps": 8, "hidden": 8, "fresh_episodes": 2, "expert_episodes": 4, "batch_size": 8}
+    overrides = {"env": settings, "algo": sizes | {"cloning_share": 0.3, "cloning_updates": 2, "anchor_updates": 1}}
+    before = workers()
+    run = jaxmarl_lab.fit("magail", overrides=overrides, seeds=2, steps=96, eval_every=96, out="run", quiet=True)
+    logs = read_table(run.path / "train.csv")
+    assert (logs["imitation_reward"][-2:] > 0).all() and np.isfinite(logs["policy_accuracy"][-2:]).all()
+    assert run.summary["simulator"] == "metadrive" and run.summary["episodes"] == 2
+    assert run.summary["baselines"]["tracker"]["ade"]["mean"] < 0.3 < run.summary["metrics"]["ade"]["mean"]
+    assert (run.path / "trajectory.png").exists() and workers() == before
+
+
+@needs_real
+@pytest.mark.slow
+def test_the_tracker_on_the_real_scenes():
+    env = metadrive(REAL)
+    try:
+        played = Player(env, scripted(env.baselines()["tracker"]), 3).play(None, keys.TEST, 0, 3)
+    finally:
+        env.close()
+    assert played["ade"].mean() == pytest.approx(0.20, abs=0.03)
