@@ -29,7 +29,7 @@ class MetaDrive(Driving):
     """The host learns of an episode on its first step. One that it has lost, as on a resume, goes on from its poses."""
 
     def __init__(self, twin: Driving) -> None:
-        self._move_with(twin, self._drive)
+        super().__init__(twin.config, self._drive, twin.split)
         config = self.config
         self.failure: str | None = None
         self._slots = max(self.spec.num_agents, config.practice_cars)

@@ -18,7 +18,7 @@ from envs_native.driving.scene import RULES, Malformed, Scene, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
 from envs_native.settings import InputError
 
-MAX_BYTES = 1_500_000_000  # the arrays are constants of compiled programs, which XLA limits to 2 GB
+MAX_BYTES = 1_000_000_000  # the arrays are constants of compiled programs, which XLA limits to 2 GB
 FIRST_VALIDATION, FIRST_TEST, MOST_HELD_OUT = 1_000_000, 2_000_000, 8  # of synthetic scenes
 logger = logging.getLogger("jaxmarl_lab")
 

@@ -27,11 +27,12 @@ class Driving(Episodes):
 
     Config = DrivingConfig
 
-    def __init__(self, config: DrivingConfig) -> None:
-        self.split: Split = split_scenes(config)
-        library, split = Library(self.split.scenes), self.split
+    def __init__(self, config: DrivingConfig, physics: Physics = twin, split: Split | None = None) -> None:
+        """A bridge brings its `physics`, and the scenes that have been read already."""
+        self.split = split = split or split_scenes(config)
+        library = Library(split.scenes)
         slots = min(config.max_cars, int(library.car_counts[[*split.training, *split.validation, *split.test]].max()))
-        super().__init__(config, library, twin, slots, library.frames - 1)
+        super().__init__(config, library, physics, slots, library.frames - 1)
         self._lessons = Practice(config, library, twin, split)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
@@ -66,9 +67,6 @@ class Driving(Episodes):
 
         return {script.__name__: baseline(script) for script in BASELINES}
 
-    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return metrics.pool(played)
-
     def warnings(self, means: Mapping[str, float]) -> list[str]:
         return metrics.warnings(means)
 
@@ -76,8 +74,3 @@ class Driving(Episodes):
         from envs_native.driving.draw import draw_episode  # matplotlib takes a second to import
 
         draw_episode(self.split.scenes[int(states.scene[0])], states, Path(path), title)
-
-    def _move_with(self, twin_env: "Driving", physics: Physics) -> None:
-        """Become `twin_env` with other physics."""
-        self.split, self._lessons, spec = twin_env.split, twin_env._lessons, twin_env.spec
-        super().__init__(twin_env.config, twin_env.library, physics, spec.num_agents, spec.max_steps)

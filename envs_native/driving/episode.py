@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_native.api import Box, EnvSpec, Observation, TimeStep
@@ -60,6 +61,9 @@ class Episodes:
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return metrics.episode_sums(self.library, state)
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return metrics.pool(played)
 
     def controls(self, state: DrivingState, action: Array) -> Controls:
         """What an `action` [slots, 2] does in the world. It is clipped, and NaN counts as 0."""

@@ -79,9 +79,9 @@ class MAGAILConfig(ImitationConfig, PPOConfig):
     """It judges each agent alone, or attends over all agents of the step with algo.heads heads."""
     discriminator_hidden: Count = Field(64, ge=1, le=8192)
     """Width of its layers."""
-    discriminator_updates: Count = Field(4, ge=1, le=100_000)
+    discriminator_updates: Count = Field(16, ge=1, le=100_000)
     """Its gradient steps for each rollout."""
-    discriminator_lr: float = Field(3e-4, gt=0)
+    discriminator_lr: float = Field(1e-3, gt=0)
     """Its learning rate."""
     gradient_penalty: float = Field(0.1, ge=0)
     """Weight of the squared gradient of its logits at the expert's inputs."""

@@ -53,8 +53,6 @@ class MAGAIL(Algorithm):
 
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
-        if config.critic == "central" and spec.anonymous:
-            return "its agents vary in number, so algo.critic cannot be central"
         return lacks_expert(spec) or PPO.misfit(config, spec)
 
     def init_params(self, key: Array) -> Any:
