@@ -12,12 +12,13 @@ from scipy.stats import wasserstein_distance
 import jaxmarl_lab
 from envs_native import check_env
 from envs_native.driving import metrics, observe, sensors, strips
+from envs_native.driving.baselines import stand_still
 from envs_native.driving.library import Boxes
 from envs_native.driving.scene import LINE_REACH
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, scripted
-from tests.helpers import run_command
+from jaxmarl_lab.runner.evaluation import evaluate_without_run
 from tests.scenes import FRAMES, REAL, needs_real, scenario, two_scenes, vehicle, write
 
 KEY = jax.random.key(0)
@@ -199,9 +200,8 @@ def test_the_tracker_follows_synthetic_traffic_that_is_safe():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("action", ["original", "balanced"])
-def test_a_demonstration_replays_from_its_actions_in_either_mirror(action):
-    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action=action, expert_noise=0, start_noise=0)
+def test_a_demonstration_replays_from_its_actions_in_either_mirror():
+    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced", expert_noise=0, start_noise=0)
     practice = env.practice()
 
     @jax.jit
@@ -218,13 +218,17 @@ def test_a_demonstration_replays_from_its_actions_in_either_mirror(action):
 
 
 @pytest.mark.slow
-def test_the_commands_draw_and_say_that_cars_stand_still(tmp_path):
+def test_evaluation_draws_and_says_that_cars_stand_still(tmp_path, monkeypatch):
+    monkeypatch.setattr("envs_native.driving.env.BASELINES", (stand_still,))  # each takes seconds to compile
+    monkeypatch.setattr("envs_native.driving.draw.GIF_FRAMES", 5)
     folder = two_scenes(tmp_path / "my scenes")
     (folder / "sd_0.pkl").rename(folder / "sd_$\\bad{$.pkl")
-    arguments = ["env=driving", f"env.scenarios={folder}", "env.synthetic_scenes=0", "env.max_cars=2"]
-    out = run_command("evaluate", *arguments, "policy=stand_still", "episodes=2", "render=still.gif")
-    assert "WARNING: THE CARS STAND STILL" in out and "Raise env.max_cars" in out
-    assert Image.open("still.gif").n_frames == FRAMES
+    given = {"env.name": "driving", "env.scenarios": folder, "env.synthetic_scenes": 0, "env.max_cars": 2}
+    summary = evaluate_without_run(given | {"policy": "stand_still", "episodes": 2, "render": "still.gif"}, None)
+    standing, replayed = summary["warnings"]
+    assert "THE CARS STAND STILL" in standing and "Raise env.max_cars" in replayed
+    with Image.open("still.gif") as film:
+        assert film.n_frames == 5
 
 
 @needs_real

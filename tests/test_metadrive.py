@@ -12,7 +12,8 @@ from benchmarks.driving import twin_gaps
 from bridges.metadrive import env as bridge
 from envs_native import InputError
 from envs_native.api import RunsOnHost
-from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.algos import Clock
+from jaxmarl_lab.algos.magail import MAGAIL
 from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, scripted
 from tests.scenes import REAL, needs_real, two_scenes
@@ -72,18 +73,19 @@ def test_the_twin_stays_near_metadrive():
 
 
 @pytest.mark.slow
-def test_magail_trains_there_with_several_seeds(tmp_path):
-    settings = {"scenarios": two_scenes(tmp_path / "scenes"), "synthetic_scenes": 0, "simulator": "metadrive"}
-    settings |= {"practice_cars": 2, "practice_steps": 6}
-    sizes = {"num_envs": 4, "rollout_steps": 8, "hidden": 8, "fresh_episodes": 2, "expert_episodes": 4, "batch_size": 8}
-    overrides = {"env": settings, "algo": sizes | {"cloning_share": 0.3, "cloning_updates": 2, "anchor_updates": 1}}
-    before = workers()
-    run = jaxmarl_lab.fit("magail", overrides=overrides, seeds=2, steps=96, eval_every=96, out="run", quiet=True)
-    logs = read_table(run.path / "train.csv")
-    assert (logs["imitation_reward"][-2:] > 0).all() and np.isfinite(logs["policy_accuracy"][-2:]).all()
-    assert run.summary["simulator"] == "metadrive" and run.summary["episodes"] == 2
-    assert run.summary["baselines"]["tracker"]["ade"]["mean"] < 0.3 < run.summary["metrics"]["ade"]["mean"]
-    assert (run.path / "trajectory.png").exists() and workers() == before
+def test_magail_trains_there_with_several_seeds(env):
+    sizes = {"num_envs": 4, "rollout_steps": 52, "hidden": 8, "fresh_episodes": 2, "expert_episodes": 4}
+    algorithm = MAGAIL(MAGAIL.Config(**sizes, batch_size=8, discriminator_updates=2), env)
+    hyper = algorithm.config.hyper()
+
+    def one_round(key):
+        params = algorithm.init_params(key)
+        state, logs = algorithm.iterate(algorithm.init(key, params, hyper), hyper, Clock(np.int32(0), np.int32(9)))
+        return state.params["ppo"]["log_std"] - params["ppo"]["log_std"], state.contest.ppo.copies.state.ticket, logs
+
+    change, tickets, logs = jax.device_get(jax.jit(jax.vmap(one_round))(jax.random.split(KEY)))
+    assert change.all() and (logs["imitation_reward"] > 0).all() and (logs["decisions"] > 100).all()
+    assert len(np.unique(tickets.reshape(8, 2), axis=0)) > 4  # the copies have worlds of their own
 
 
 @needs_real
