@@ -130,7 +130,7 @@ def test_magail_learns_the_expert_from_the_discriminator_alone(env, settings, ex
     answers, logs = learned("magail", env, 150, rollout_steps=10, lr=3e-3, discriminator_lr=3e-3, gamma=0.5, **settings)
     np.testing.assert_allclose(answers, expected, atol=0.7)
     assert (logs["expert_accuracy"] + logs["policy_accuracy"])[:5].max() / 2 > 0.7
-    assert logs["imitation_reward"][-20:].mean() > logs["imitation_reward"][1:4].mean()
+    assert logs["imitation_reward"][-20:].mean() == pytest.approx(math.log(2), abs=0.15)  # back near chance
     assert "cloning_loss" not in logs
 
 
