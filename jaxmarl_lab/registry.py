@@ -52,6 +52,8 @@ ALGORITHMS = {
     "link_pg": Entry(
         "jaxmarl_lab.algos.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
     ),
+    "magail": Entry("jaxmarl_lab.algos.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving"),
+    "bc": Entry("jaxmarl_lab.algos.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 ENVS = {
@@ -66,6 +68,11 @@ ENVS = {
     ),
     "routing": Entry("envs_native.routing:Routing", "link weights that lower a network's delay", bridges=_JUDGES),
     "balancer": Entry("envs_native.routing:Balancer", "which way round a ring packets are sent", bridges=_JUDGES),
+    "driving": Entry(
+        "envs_native.driving:Driving",
+        "cars follow logged traffic scenes",
+        bridges={"metadrive": "bridges.metadrive.env:join"},
+    ),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
     "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
