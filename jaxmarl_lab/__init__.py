@@ -9,18 +9,21 @@ if TYPE_CHECKING:
     from jaxmarl_lab.config.compose import make_env
     from jaxmarl_lab.runner.launch import fit
     from jaxmarl_lab.runner.reporting import compare
-    from jaxmarl_lab.runner.run import Run, load
+    from jaxmarl_lab.runner.run import Policy, Run, load
+    from jaxmarl_lab.runner.sweeps import sweep
 
-__all__ = ["InputError", "Run", "compare", "fit", "load", "losses", "make_env"]
+__all__ = ["InputError", "Policy", "Run", "compare", "fit", "load", "losses", "make_env", "sweep"]
 
 # Imported on first use, so that a notebook which wants a loss does not wait for Hydra, Orbax and matplotlib.
 _HOMES = {
     "InputError": "envs_native",
+    "Policy": "jaxmarl_lab.runner.run",
     "Run": "jaxmarl_lab.runner.run",
     "compare": "jaxmarl_lab.runner.reporting",
     "fit": "jaxmarl_lab.runner.launch",
     "load": "jaxmarl_lab.runner.run",
     "make_env": "jaxmarl_lab.config.compose",
+    "sweep": "jaxmarl_lab.runner.sweeps",
 }
 
 

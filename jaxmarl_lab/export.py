@@ -11,9 +11,9 @@ def _export(given: dict[str, Any]) -> None:
     from envs_native import InputError
     from jaxmarl_lab.config.schema import ExportSettings
     from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-    from jaxmarl_lab.runner.answers import write_answers
     from jaxmarl_lab.runner.episodes import baseline_named
     from jaxmarl_lab.runner.evaluation import env_without_run
+    from jaxmarl_lab.runner.exporting import export_answers
     from jaxmarl_lab.runner.run import Run
 
     refuse_unknown([key for key in given if "." not in key], keys_of(ExportSettings))
@@ -24,7 +24,7 @@ def _export(given: dict[str, Any]) -> None:
         print(f"Exported the {given.get('checkpoint', 'best')} weights of seed {seed} to {given['out']}")
     else:
         env, options = env_without_run(given, ExportSettings)[0], validate(ExportSettings, given)
-        write_answers(env, baseline_named(env, options.policy), None, options)
+        export_answers(env, baseline_named(env, options.policy), None, options)
         print(f"Exported the answers of {options.policy} to {given['out']}")
 
 

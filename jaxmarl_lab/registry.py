@@ -1,6 +1,7 @@
 """Names to algorithms and envs. Classes are imported only when they are asked for."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -8,6 +9,10 @@ from typing import Any, NamedTuple
 from envs_native import InputError
 
 CUSTOM = "custom"
+
+
+class Unimportable(InputError):
+    """A user's class is not to be found in this process."""
 
 
 class Entry(NamedTuple):
@@ -90,7 +95,8 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 def entry(section: str, name: Any) -> Entry:
     known = SECTIONS[section]
     if not isinstance(name, str) or name not in known:
-        raise InputError(f"There is no {section} {name!r}.{nearest(str(name), known)} Choose from {', '.join(known)}.")
+        hint = " To train several, add -m." if "," in str(name) else nearest(str(name), known)
+        raise InputError(f"There is no {section} {name!r}.{hint} Choose from {', '.join(known)}.")
     return known[name]
 
 
@@ -98,6 +104,16 @@ def find_bridge(name: str, simulator: str | None) -> Any:
     """The function that joins `env=NAME` to this simulator, or None if the env runs by itself."""
     module, _, function = (entry("env", name).bridges or {}).get(simulator or "", "").partition(":")
     return getattr(import_module(module), function) if module else None
+
+
+def target_of(kind: type) -> str:
+    """The `module:Class` by which a run folder names a user's class."""
+    if getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is not kind:
+        raise InputError(
+            f"A run names its classes, so {kind.__qualname__} must be the one of that name at the top level of a "
+            "module or a notebook."
+        )
+    return f"{kind.__module__}:{kind.__qualname__}"
 
 
 def find_class(section: str, name: str, target: str | None = None) -> Any:
@@ -112,7 +128,8 @@ def find_class(section: str, name: str, target: str | None = None) -> Any:
     try:
         found = getattr(import_module(module), attribute)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"{section}.target={target} cannot be imported: {error}.") from None
+        hint = " It was defined in a notebook or a script: define it again first." * (module == "__main__")
+        raise Unimportable(f"{section}.target={target} cannot be imported: {error}.{hint}") from None
     if not isinstance(found, type):
         raise InputError(f"{section}.target={target} is not a class.")
     return found

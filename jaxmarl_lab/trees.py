@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 Tree = TypeVar("Tree")
@@ -27,3 +28,25 @@ def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
 def size_in_bytes(tree: Any) -> int:
     """Works on shapes from `jax.eval_shape` too."""
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def named_leaves(tree: Any, separator: str) -> dict[str, Any]:
+    """Each leaf under its path in the tree, in the tree's order."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=separator) or "value": leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def to_host(leaf: Any) -> np.ndarray:
+    """A numpy array; of random keys, their data."""
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def from_host(array: np.ndarray, like: Any) -> Any:
+    """Undo `to_host` for a leaf of the kind of `like`."""
+    return jax.random.wrap_key_data(jax.device_put(array)) if is_key(like) else np.asarray(array)
+
+
+def is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -6,6 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxmarl_lab.runner.lanes import Lanes
+
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
 
@@ -77,3 +79,19 @@ def assert_same_run(left, right):
     for seed in left.seeds:
         for checkpoint in ("best", "latest"):
             assert_same_bits(left.policy(seed, checkpoint).params, right.policy(seed, checkpoint).params)
+
+
+def at_step(monkeypatch, step, event):
+    """Call `event` once, when training is about to go past `step`."""
+    advance, pending = Lanes.advance, [event]
+
+    def hooked(self, done, iterations):
+        if done >= step and pending:
+            pending.pop()()
+        return advance(self, done, iterations)
+
+    monkeypatch.setattr(Lanes, "advance", hooked)
+
+
+def crash():
+    raise SystemExit

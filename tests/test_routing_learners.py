@@ -178,7 +178,7 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
     run = jaxmarl_lab.load(run.path.rename("moved"))
     assert run.policy().algorithm.env.topology.size == 4
     with pytest.raises(InputError, match="traffic is random"):
-        run.export("nothing", {"env.traffic": "EXP"})
+        run.export("nothing", {"env.traffic": "EXP"}, refine=5)
 
     own = ["env.topology=other.csv", "env.traffic=five, peak.csv", "env.simulator=packet", "env.simulator_seed=3"]
     assert export.main([f"run={run.path}", "out=weights", "refine=30", *own]) == 0

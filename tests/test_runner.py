@@ -19,7 +19,7 @@ from jaxmarl_lab.runner import machine, storage
 from jaxmarl_lab.runner.errors import Interrupted, RunError
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.program import Program
-from tests.helpers import TOY, assert_same_bits, assert_same_run
+from tests.helpers import TOY, assert_same_bits, assert_same_run, at_step, crash
 
 
 def fit(**changes):
@@ -37,22 +37,6 @@ def dial(run, seed=0, checkpoint="best"):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     return fit(seeds=2, out=tmp_path_factory.mktemp("unbroken"), checkpoint_seconds=0)
-
-
-def at_step(monkeypatch, step, event):
-    """Call `event` once, when training is about to go past `step`."""
-    advance, pending = Program.advance, [event]
-
-    def hooked(self, state, done, iterations):
-        if done >= step and pending:
-            pending.pop()()
-        return advance(self, state, done, iterations)
-
-    monkeypatch.setattr(Program, "advance", hooked)
-
-
-def crash():
-    raise SystemExit
 
 
 def test_best_is_chosen_on_validation_and_latest_is_kept_too(unbroken):

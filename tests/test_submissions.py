@@ -116,12 +116,6 @@ def test_what_cannot_be_exported_says_why(env, settings, reason, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_command_refuses_a_run_without_a_competition(trained, capsys):
-    assert export.main([f"run={trained.path}", "out=entry"]) == 2
-    assert "no competition" in capsys.readouterr().err and not Path("entry").exists()
-    assert export.main([f"run={trained.path}", "out=null"]) == 2
-
-
 def test_a_sampling_policy_follows_the_referees_seed(tmp_path):
     program = write_submission(*shaken({}, actions="sampled"), tmp_path / "out", "")
     seen, said = referee.observation(jax.device_get(new_game()), np.zeros((30, 30)), 0), []

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from pydantic import Field
 
@@ -35,7 +35,7 @@ class Portable(NamedTuple):
 
 class AlgorithmConfig(Settings):
     traced: ClassVar[tuple[str, ...]] = ()
-    """The keys that reach `init` and `iterate` through `hyper`."""
+    """The keys that reach `init` and `iterate` through `hyper`. Read them only there, or a sweep will miss them."""
 
     num_envs: Count = Field(32, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
@@ -53,9 +53,13 @@ class AlgorithmConfig(Settings):
                 f"2 × algo.num_envs × algo.rollout_steps = {2 * self.steps_per_iteration}"
             )
 
-    def hyper(self) -> dict[str, Array]:
+    def hyper(self) -> dict[str, Any]:
         values = {key: getattr(self, key) for key in self.traced}
-        return {key: jnp.float32(value) for key, value in values.items() if value is not None}
+        return {key: np.float32(value) for key, value in values.items() if value is not None}
+
+    def sweepable(self) -> set[str]:
+        """The keys in which runs may differ and still share their programs, that of `act` included."""
+        return set(self.hyper())
 
 
 class Algorithm(ABC):

@@ -11,9 +11,7 @@ from envs_native.experts import practice_of
 from envs_native.settings import InputError
 from jaxmarl_lab.algos.base import Clock, Hyper
 from jaxmarl_lab.algos.demonstrations import Demonstrations, Store, lacks_expert
-from jaxmarl_lab.algos.distributions import Distribution
 from jaxmarl_lab.algos.imitation_config import CloningConfig
-from jaxmarl_lab.algos.segments import View
 from jaxmarl_lab.algos.team import TeamAlgorithm
 
 
@@ -44,9 +42,6 @@ class Cloning(TeamAlgorithm):
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
         return lacks_expert(spec) or super().misfit(config, spec)
-
-    def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
-        return self.stochastic(params, head, view, None)
 
     def init_params(self, key: Array) -> Any:
         return self.agent_params(key)

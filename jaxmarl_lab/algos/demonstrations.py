@@ -104,9 +104,7 @@ class Demonstrations:
 
         def loss(weights: Any, batch: Transitions) -> Array:
             head = learner.forward(weights, None, take(batch.view, None)).head[0]
-            return -masked_mean(
-                learner.stochastic(weights, head, batch.view, None).log_prob(batch.action), batch.decided
-            )
+            return -masked_mean(learner.policy(weights, head, batch.view, None).log_prob(batch.action), batch.decided)
 
         def update(number: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
             value, gradient = jax.value_and_grad(loss)(carry[0], self.sample(store, jax.random.fold_in(key, number)))

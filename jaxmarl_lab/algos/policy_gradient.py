@@ -89,9 +89,6 @@ class PolicyGradient(TeamAlgorithm):
             return NEEDS_DISCRETE
         return NEEDS_ONE_TEAM if config.critic == "central" and spec.num_teams > 1 else super().misfit(config, spec)
 
-    def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
-        return self.stochastic(params, head, view, epsilon)
-
     def init_params(self, key: Array) -> Any:
         agents_key, critic_key = jax.random.split(key)
         params, view = self.agent_params(agents_key), self.blank_view()

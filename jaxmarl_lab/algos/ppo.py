@@ -10,7 +10,6 @@ from envs_native.api import Env, TimeStep
 from envs_native.settings import InputError
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Clock, Hyper
-from jaxmarl_lab.algos.distributions import Distribution
 from jaxmarl_lab.algos.moments import Moments, standardised
 from jaxmarl_lab.algos.ppo_config import PPOConfig
 from jaxmarl_lab.algos.segments import Segment, View
@@ -58,9 +57,6 @@ class PPO(TeamAlgorithm):
         self.critic: Any = self.network.clone(outputs=1)
         if config.critic == "head":
             self.critic = MLP((*[config.hidden] * config.head_layers, 1), self.network.owners, starts_at_zero=True)
-
-    def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
-        return self.stochastic(params, head, view, None)
 
     def perceive(self, params: Any, key: Array | None, memory: Memory, timestep: TimeStep) -> tuple[Memory, View]:
         view, moments = self.view(key, memory, timestep), params["moments"]

@@ -1,6 +1,5 @@
 """What the cooperative learners and PPO share: the agents' network, acting with it, and collecting segments."""
 
-from abc import abstractmethod
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,7 +39,7 @@ class Acted(NamedTuple):
 
 
 class TeamAlgorithm(Algorithm):
-    """`params["agents"]` are the weights of `network`. A subclass turns its outputs into a `policy`, and learns."""
+    """`params["agents"]` are the weights of `network`. A subclass adds `init_params`, `init` and `iterate`."""
 
     config: TeamConfig
 
@@ -74,15 +73,16 @@ class TeamAlgorithm(Algorithm):
             return "its agents are anonymous, so algo.share_parameters must be true"
         return None
 
-    @abstractmethod
     def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
-        """What the agents draw their actions from, given the network's `head`."""
-
-    def stochastic(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
-        """The `policy` of a learner whose head gives logits, or with continuous actions the mean."""
+        """What the agents draw their actions from. Here the network's `head` gives logits, or a Gaussian's mean."""
         if view.available is None:
             return Gaussian(head, jnp.broadcast_to(self.log_std(params), head.shape))
         return Categorical.of(head, view.available, epsilon)
+
+    def log_prob(self, params: Any, segment: Segment) -> Array:
+        """[T, copies, agents] of the actions in `segment`, under the policy of `params`."""
+        view = take(segment.view, slice(-1))
+        return self.policy(params, self.forward(params, segment.hidden, view).head, view, None).log_prob(segment.action)
 
     def log_std(self, params: Any) -> Array:
         """The floor is added and not clipped to, so that the gradient never stops."""
@@ -182,6 +182,7 @@ class TeamAlgorithm(Algorithm):
         return after, Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched), acted
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
+        """What each agent learns from in `segment`."""
         return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
 
     def decay(self, hyper: Hyper, clock: Clock) -> Array:

@@ -1,6 +1,6 @@
 """The keys that the cooperative learners and PPO share."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,10 @@ TRACED = ("lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda", "reward_scale
 
 
 class TeamConfig(AlgorithmConfig):
+    """The keys of a `TeamAlgorithm`. A subclass adds its own, and lists the numeric ones in `traced`."""
+
+    traced: ClassVar[tuple[str, ...]] = TRACED
+
     rollout_steps: Count = Field(0, ge=0, le=300_003)
     """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
 
@@ -58,6 +62,9 @@ class TeamConfig(AlgorithmConfig):
     """Share of that rate that is left from the schedule's end on; it falls linearly."""
     max_grad_norm: float | None = Field(10.0, gt=0)
     """Limit on the gradient's norm; null for none."""
+
+    def sweepable(self) -> set[str]:
+        return super().sweepable() - ({"epsilon_end"} if self.actions == "sampled" else set())  # `act` then reads it
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

@@ -11,7 +11,8 @@ FORMS = {
     "train": [
         ("algo=NAME [env=NAME] [KEY=VALUE ...]", "train"),
         ("config=FILE.yaml [KEY=VALUE ...]", "train from your own preset, or from a run's config.yaml"),
-        ("resume=DIR [steps=N]", "continue a run"),
+        ("-m algo=A,B algo.lr=1e-3,3e-3 [KEY=VALUE ...]", "sweep: a run for each combination, all under out="),
+        ("resume=DIR [steps=N]", "continue a run or a sweep"),
     ],
     "evaluate": [
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
@@ -19,8 +20,11 @@ FORMS = {
     ],
     "report": [("runs=[DIR,DIR] out=DIR [metric=NAME]", "compare runs: figures, tables and a page")],
     "export": [
-        ("run=DIR out=DIR [KEY=VALUE ...]", "curling: write a submission that needs only numpy"),
-        ("run=DIR out=DIR env.traffic=FILE [KEY=VALUE ...]", "routing: write link weights and next-hop tables"),
+        (
+            "run=DIR out=DIR [KEY=VALUE ...]",
+            "write the policy for use without jaxmarl_lab; in curling, a submission too",
+        ),
+        ("run=DIR out=DIR env.traffic=FILE [KEY=VALUE ...]", "in routing, link weights and next-hop tables too"),
         ("env=routing policy=NAME out=DIR env.traffic=FILE ...", "the same for a baseline, such as search"),
     ],
 }

@@ -48,6 +48,23 @@ def check(values: Values) -> Config:
     return Config(part("algo", values), part("env", values), validate(TrainSettings, values))
 
 
+def as_written(values: Values) -> Config:
+    """Like `check`, for reading a run only: where a user's class is not at hand, its settings stay text."""
+
+    def lenient(section: str) -> Part:
+        try:
+            return part(section, values)
+        except registry.Unimportable:
+            own = {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{section}.")}
+            return Part(str(own.pop("name")), str(own.pop("target")), None, _Unchecked(**own))
+
+    return Config(lenient("algo"), lenient("env"), validate(TrainSettings, values))
+
+
+class _Unchecked(Settings, extra="allow", frozen=True):
+    pass
+
+
 def known_keys(values: Values, *sections: str) -> list[str]:
     return [
         key
@@ -94,9 +111,9 @@ def _our_algorithms() -> list[Part]:
     return [part("algo", sources.presets(name, registry.CUSTOM) | {"algo.name": name}) for name in names]
 
 
-def make_env(name: str, /, **settings: Any) -> Any:
-    """An env by name, with its keys as keyword arguments: `make_env("airspace", num_aircraft=7)`."""
-    values = sources.flatten({"env": {"name": name, **settings}})
+def make_env(name: str | type, /, **settings: Any) -> Any:
+    """An env by name or class, with its keys as keyword arguments: `make_env("airspace", num_aircraft=7)`."""
+    values = sources.flatten({"env": name, **{f"env.{key}": value for key, value in settings.items()}})
     refuse_unknown(values, known_keys(values, "env"))
     return build_env(part("env", values), values)[0]
 

@@ -32,6 +32,10 @@ class TrainSettings(Settings):
     """Where matches are played, the policies from along the run that meet in its closing round robin; 0 for none."""
     devices: Count = Field(1, ge=1, le=256)
     """Devices that share each seed's env copies and average its gradients. A CPU can be several."""
+    vmap_seeds: Count | None = Field(None, ge=1, le=100_000)
+    """Seeds in one call of the program; null for 1 on a CPU, whose cores take a call each, else a share per device."""
+    wandb: str | None = Field(None, pattern=r"^([^/\\#?%:]+/)?[^/\\#?%:]{1,128}$")
+    """A Weights & Biases PROJECT or TEAM/PROJECT, which gets a run for each seed (the wandb extra)."""
     checkpoint_seconds: float = Field(60.0, ge=0)
     """Least time between checkpoints."""
     init: Path | None = None
@@ -117,6 +121,11 @@ class Part:
     kind: Any  # the class
     settings: Any
 
+    @property
+    def label(self) -> str:
+        """Its name, or that of a user's class."""
+        return self.target.rpartition(":")[2] if self.target else self.name
+
     def as_dict(self) -> dict[str, Any]:
         target = {"target": self.target} if self.target else {}
         return {"name": self.name, **target, **self.settings.model_dump(mode="json")}
@@ -127,6 +136,10 @@ class Config:
     algo: Part
     env: Part
     train: TrainSettings
+
+    @property
+    def title(self) -> str:
+        return f"{self.algo.label} on {self.env.label}"
 
     def as_dict(self) -> dict[str, Any]:
         train = self.train.model_dump(mode="json", exclude={"out"})

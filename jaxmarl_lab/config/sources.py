@@ -10,7 +10,7 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from envs_native.settings import InputError, read_text
-from jaxmarl_lab.registry import ALGORITHMS, SECTIONS
+from jaxmarl_lab.registry import ALGORITHMS, CUSTOM, SECTIONS, target_of
 
 FORMAT = 1
 """Of run folders, checkpoints and result files."""
@@ -28,11 +28,13 @@ class FileText(str):
 
 
 def flatten(values: Mapping[str, Any]) -> Values:
-    """Nested sections to dotted keys. `algo: dgn` and `algo: {name: dgn}` both give algo.name."""
+    """Nested sections to dotted keys. `algo: dgn` and `algo: {name: dgn}` both give algo.name; a class is custom."""
     flat: Values = {}
     for key, value in values.items():
         if key not in SECTIONS:
             entries = {str(key): value}
+        elif isinstance(value, type):
+            entries = {f"{key}.name": CUSTOM, f"{key}.target": target_of(value)}
         elif isinstance(value, Mapping):
             entries = {f"{key}.{inner}": item for inner, item in value.items()}
         else:

@@ -78,7 +78,10 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
     except HydraException:
         return value  # for pydantic to say what was expected
     if override.is_sweep_override():
-        raise InputError(f"{key}={value}: should be one value, with a point for decimals and no thousands separator.")
+        raise InputError(
+            f"{key}={value}: should be one value, with a point for decimals and no thousands separator. "
+            "To train a run for each of several, add -m."
+        )
     return override.value()
 
 

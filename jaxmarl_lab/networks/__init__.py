@@ -2,5 +2,6 @@
 
 from jaxmarl_lab.networks.attention import GraphNetwork
 from jaxmarl_lab.networks.initialise import fresh_params
+from jaxmarl_lab.networks.layers import MLP
 
-__all__ = ["GraphNetwork", "fresh_params"]
+__all__ = ["MLP", "GraphNetwork", "fresh_params"]

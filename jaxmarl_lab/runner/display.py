@@ -24,7 +24,7 @@ class Display:
     """A live bar on a terminal, and a plain line for each evaluation anywhere else."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False, force_jupyter=False)
         if not self._console.is_terminal:
             self._console.width = 200
         self._bar = progress.Progress(
@@ -77,16 +77,41 @@ class Display:
         self.say("")
 
     def table(self, summary: Summary) -> None:
-        columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
-        rows = ([metric, *(_figure(figures[metric]) for figures in columns.values())] for metric in summary["metrics"])
-        self.rows(["metric", *columns], rows, 1)
-        self.say(_method(summary))
-        if "opponent" in summary:
-            self.say(_verdict(summary))
-        for case in summary["diverged"]:
-            self.say(f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before.")
-        for warning in summary.get("warnings", ()):
-            self._console.print(f"WARNING: {warning}", style="bold red", soft_wrap=True)
+        self.rows(*tabulate(summary), 1)
+        for line in remarks(summary):
+            self._console.print(line, style="bold red" if line.startswith("WARNING") else None, soft_wrap=True)
+
+    def side_by_side(self, runs: Mapping[str, tuple[Summary, Sequence[str]]]) -> None:
+        """A row for each run, by its label, with its metrics of these names."""
+        names = list(dict.fromkeys(name for _, names in runs.values() for name in names))
+        rows = (
+            [label, *(_figure(summary["metrics"][name]) if name in summary["metrics"] else "" for name in names)]
+            for label, (summary, _) in runs.items()
+        )
+        self.rows(["run", *names], rows, 1)
+        self.say("Best checkpoints on the test episodes: mean ± standard error over seeds, or with one over episodes.")
+        for label, (summary, _) in runs.items():
+            for line in _alarms(summary):
+                self.say(f"{label}: {line}")
+
+
+def tabulate(summary: Summary) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of the final table."""
+    columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
+    rows = [[metric, *(_figure(figures[metric]) for figures in columns.values())] for metric in summary["metrics"]]
+    return ["metric", *columns], rows
+
+
+def remarks(summary: Summary) -> list[str]:
+    """What stands under that table."""
+    return [_method(summary), *([_verdict(summary)] if "opponent" in summary else []), *_alarms(summary)]
+
+
+def _alarms(summary: Summary) -> list[str]:
+    return [
+        f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before."
+        for case in summary["diverged"]
+    ] + [f"WARNING: {warning}" for warning in summary.get("warnings", ())]
 
 
 def _figure(figure: Mapping[str, Any]) -> str:

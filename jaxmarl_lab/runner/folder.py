@@ -17,7 +17,8 @@ import yaml
 
 from envs_native import EnvSpec, InputError
 from jaxmarl_lab.config import sources
-from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.config.schema import Config, TrainSettings
+from jaxmarl_lab.config.validate import validate
 from jaxmarl_lab.runner.checkpoints import Checkpoints
 from jaxmarl_lab.runner.files import write_json, write_text
 from jaxmarl_lab.runner.snapshots import Snapshots
@@ -31,6 +32,7 @@ class RunFolder:
         self.path = path.absolute()
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
+        self.sweep = self.path / "sweep.json"  # if it is the folder of a sweep, which holds those of its runs
         self._measures = self.path / "measures.json"
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
@@ -40,7 +42,17 @@ class RunFolder:
     def resume_command(self) -> str:
         return f"python -m jaxmarl_lab.train {shlex.quote(f'resume={self.path}')}"
 
+    @property
+    def report_command(self) -> str:
+        words = f"runs={self.path}", f"out={self.path / 'report'}"
+        return f"python -m jaxmarl_lab.report {shlex.join(words)}"
+
     def read_config(self) -> sources.Values:
+        if self.sweep.is_file():
+            raise InputError(
+                f"{self.path} holds the runs of a sweep. Name one of the folders in it; "
+                "or, to continue them all from Python, use jaxmarl_lab.sweep(resume=DIR)."
+            )
         if not self.config.is_file():
             raise InputError(
                 f"{self.path} is not a run folder: {'no config.yaml' if self.path.exists() else 'it does not exist'}."
@@ -61,9 +73,23 @@ class RunFolder:
         content = {"format": sources.FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
+    def update_config(self, config: Config) -> None:
+        """Write config.yaml again if the command's own keys have changed, as some may on a resume."""
+        if validate(TrainSettings, self.read_config()) != config.train.model_copy(update={"out": None}):
+            self.write_config(config)
+
     def write_measures(self, spec: EnvSpec) -> None:
         """What a report needs to know of the env, which may be slow to build, or impossible on another machine."""
         write_json(self._measures, {"headline": spec.headline, "lower_is_better": spec.lower_is_better})
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """From the last time that the run reached its end; None if it never has."""
+        try:
+            return json.loads(self.summary.read_text("utf-8-sig")) if self.summary.exists() else None
+        except ValueError as error:
+            raise InputError(
+                f"{self.summary} is not as it was written ({error}). Restore it, or move it away."
+            ) from None
 
     def read_measures(self) -> dict[str, Any] | None:
         try:
@@ -77,7 +103,8 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         if taken:
-            hint = f", or continue that run: {self.resume_command}" if self.config.exists() else "."
+            begun = self.config.exists() or self.sweep.exists()
+            hint = f", or continue that run: {self.resume_command}" if begun else "."
             raise InputError(f"out={self.path} exists already, and is never overwritten. Choose another{hint}")
 
     @contextmanager
@@ -97,9 +124,9 @@ class RunFolder:
             lock.release()
 
 
-def claim_default(config: Config) -> RunFolder:
-    """Create runs/<algo>-<env>-<time>, with a number after it if another run began in the same second."""
-    name = f"{config.algo.name}-{config.env.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+def claim_default(stem: str) -> RunFolder:
+    """Create runs/<stem>-<time>, with a number after it if another run began in the same second."""
+    name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
     for attempt in itertools.count(1):
         path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
         try:

@@ -16,6 +16,7 @@ from tensorboardX.record_writer import RecordWriter
 from jaxmarl_lab.analysis.tables import complete_lines, read_table
 from jaxmarl_lab.runner.episodes import Results
 from jaxmarl_lab.runner.files import write_text
+from jaxmarl_lab.runner.tracking import Tracker
 
 Row = Mapping[str, Any]
 TABLES = ("metrics.csv", "episodes.csv", "train.csv", "timing.csv")
@@ -25,9 +26,9 @@ CHARTED = {"metrics.csv": "evaluation", "train.csv": "train"}
 class Logs:
     """Rows reach the disk before the checkpoint that follows them does, so a checkpoint is never ahead of its logs."""
 
-    def __init__(self, folder: Path, step: int | None) -> None:
+    def __init__(self, folder: Path, step: int | None, tracker: Tracker | None = None) -> None:
         """Open the logs as they stood at the checkpoint of `step`, or empty. Later rows will be written again."""
-        self._folder = folder
+        self._folder, self._tracker = folder, tracker
         self._events: dict[int, RecordWriter] = {}
         for stale in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
             stale.unlink()
@@ -39,27 +40,34 @@ class Logs:
                 kept = np.flatnonzero(columns.get("step", np.empty(0)) <= step)
                 lines = complete_lines(folder / name)
                 write_text(folder / name, "".join(lines[:1] + [lines[1 + row] for row in kept]))
-                self._chart(name, ({key: column[row] for key, column in columns.items()} for row in kept))
+                rows = ({key: column[row] for key, column in columns.items()} for row in kept)
+                self._chart(name, rows, tracker if tracker and tracker.is_new else None)
 
     def append(self, name: str, rows: list[Row]) -> None:
         with (self._folder / name).open("a", encoding="utf-8", newline="") as file:
             file.write(as_csv(rows, header=file.tell() == 0))
             file.flush()
             os.fsync(file.fileno())
-        self._chart(name, rows)
+        self._chart(name, rows, self._tracker)
 
     def close(self) -> None:
         for writer in self._events.values():
             writer.close()
+        if self._tracker:
+            self._tracker.close()
 
-    def _chart(self, name: str, rows: Iterable[Row]) -> None:
+    def _chart(self, name: str, rows: Iterable[Row], tracker: Tracker | None) -> None:
         for row in rows if name in CHARTED else ():
-            values = [
-                Summary.Value(tag=f"{CHARTED[name]}/{key}", simple_value=value)
+            seed, step = int(row["seed"]), int(row["step"])
+            scalars = {
+                f"{CHARTED[name]}/{key}": float(value)
                 for key, value in row.items()
                 if key not in ("seed", "step") and not np.isnan(value)
-            ]
-            self._emit(int(row["seed"]), step=int(row["step"]), summary=Summary(value=values))
+            }
+            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+            self._emit(seed, step=step, summary=Summary(value=values))
+            if tracker:
+                tracker.log(seed, step, scalars)
 
     def _emit(self, seed: int, **content: Any) -> None:
         if seed not in self._events:

@@ -1,5 +1,6 @@
 """Whether a run fits the machine's memory and disk."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,8 +24,15 @@ def free_memory() -> int:
     return free
 
 
-def refuse_if_too_large(state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path) -> None:
-    """`state_bytes` is what a checkpoint holds of all seeds; `footprint` is the algorithm's estimate for one."""
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def refuse_if_too_large(
+    state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path, devices: int = 1
+) -> None:
+    """`state_bytes` is what checkpoints hold of all seeds; `footprint` is the algorithm's estimate for one."""
     keys = [f"algo.{max(footprint, key=footprint.__getitem__)}"] if footprint else []
     advice = f"Lower {' or '.join(keys + ['seeds'] * (seeds > 1)) or 'the sizes of the algorithm'}."
     working = max(state_bytes, seeds * sum(footprint.values()))
@@ -33,7 +41,8 @@ def refuse_if_too_large(state_bytes: int, footprint: Mapping[str, int], seeds: i
     # Saving and restoring hold one more copy of the state on the host.
     needs = [("memory", state_bytes * 2 if stats else working + state_bytes, free_memory())]
     if stats and "bytes_limit" in stats:
-        needs.append((f"memory on the {device.device_kind}", working, stats["bytes_limit"] - stats["bytes_in_use"]))
+        free = stats["bytes_limit"] - stats["bytes_in_use"]
+        needs.append((f"memory on the {device.device_kind}", working // devices, free))
     disk = next(path for path in (folder, *folder.parents) if path.exists())
     held = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*") if file.is_file())
     needs.append((f"disk for checkpoints in {disk}", (KEPT + 1) * state_bytes, shutil.disk_usage(disk).free + held))

@@ -1,7 +1,9 @@
 """The training program: an algorithm's iterations in one jitted loop, vmapped over seeds."""
 
+import copy
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +48,13 @@ class Program:
             layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
             self._advance = compiling.jit(split.run(self._iterate), donate_argnums=0, **layouts)
 
+    def serving(self, seeds: Sequence[int], hypers: Sequence[Hyper]) -> Self:
+        """The same compiled program for as many other seeds, each with numeric settings of its own."""
+        other = copy.copy(self)
+        other._seeds = np.asarray(seeds, np.uint32)
+        other._hyper = {key: np.array([hyper[key] for hyper in hypers]) for key in self._hyper}
+        return other
+
     def lower_advance(self) -> jax.stages.Lowered:
         state = self._layout and jax.tree.map(_placed, self._layout, self.shapes)
         return self._advance.lower(state or self.shapes, self._hyper, *[np.int32(0)] * 3)
@@ -81,7 +90,7 @@ class Program:
             learner, logs = self.algorithm.iterate(state.learner, hyper, clock)
             if len(logs) > MAX_LOGS:
                 raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
-            self.log_names = list(logs)
+            self.log_names[:] = logs
             values = jnp.array([*logs.values(), *[0.0] * (MAX_LOGS - len(logs))], state.log_sums.dtype)
             logged = ~jnp.isnan(values)
             return TrainState(learner, state.log_sums + jnp.where(logged, values, 0.0), state.log_counts + logged)

@@ -1,6 +1,5 @@
 """A run folder, opened for use: its logs, its policies, and fresh evaluations."""
 
-import json
 import logging
 import os
 from collections.abc import Mapping
@@ -13,20 +12,22 @@ import numpy as np
 from jax import Array
 
 from envs_native import Env, InputError, TimeStep
-from envs_native.api import WritesAnswers
+from envs_native.api import Renders
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import storage
-from jaxmarl_lab.runner.answers import write_answers
+from jaxmarl_lab.runner import keys, storage
 from jaxmarl_lab.runner.checkpoints import Restored
-from jaxmarl_lab.runner.episodes import learned
+from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.evaluation import Evaluation
+from jaxmarl_lab.runner.exporting import export_trained
+from jaxmarl_lab.runner.files import replacing
 from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.notebook import run_as_html
 from jaxmarl_lab.runner.refereed import Trained
-from jaxmarl_lab.runner.submissions import write_submission
+from jaxmarl_lab.runner.simulators import attending
 from jaxmarl_lab.runner.summary import Summary
 from jaxmarl_lab.trees import take
 
@@ -45,6 +46,7 @@ class Policy:
         return self.algorithm.initial_carry(key)
 
     def __call__(self, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        """The new carry, and an action for each agent."""
         spec = self.algorithm.env.spec
         if timestep.obs.features.shape != (spec.num_agents, *spec.features):
             raise InputError(
@@ -52,6 +54,17 @@ class Policy:
                 f"{timestep.obs.features.shape}. For another env, use run.policy(env=env); for a batch, jax.vmap."
             )
         return self.algorithm.act(self.params, key, carry, timestep)
+
+    def render(self, path: str | os.PathLike[str], episode_seed: int = 0, title: str = "") -> Path:
+        """Play a test episode, in which this policy acts for every agent, and draw it in a new .png or .gif file."""
+        env, options = self.algorithm.env, validate(EvaluateSettings, {"render": path, "seed": episode_seed})
+        if not isinstance(env, Renders) or options.render is None:
+            raise InputError("This needs a file's name, and an env that can draw itself with a method `render`.")
+        player = Player(env, learned(self.algorithm), 1)
+        options.render.parent.mkdir(parents=True, exist_ok=True)
+        with attending(env), replacing(options.render) as draft:
+            env.render(player.record(take(self.params, None), keys.TEST, options.seed), draft, title)
+        return options.render
 
 
 class Run:
@@ -63,10 +76,14 @@ class Run:
         self._config = compose.check(self._values)
 
     def __repr__(self) -> str:
-        return f"<Run {self._config.algo.name} on {self._config.env.name}, seeds {self.seeds}, in {self.path}>"
+        return f"<Run {self._config.title}, seeds {self.seeds}, in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self._config.title, self._folder)
 
     @property
     def path(self) -> Path:
+        """The run folder."""
         return self._folder.path
 
     @property
@@ -76,6 +93,7 @@ class Run:
 
     @property
     def seeds(self) -> list[int]:
+        """The seeds' values."""
         return self._config.train.seed_values
 
     @property
@@ -86,7 +104,7 @@ class Run:
     @property
     def summary(self) -> Summary | None:
         """summary.json, from the last time that the run reached its end; None if it never has."""
-        return json.loads(self._folder.summary.read_text("utf-8")) if self._folder.summary.exists() else None
+        return self._folder.read_summary()
 
     def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
         """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
@@ -128,10 +146,8 @@ class Run:
         weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
         seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
         params = take(weights.choose(options.checkpoint), self._place(seed))
-        if isinstance(env, WritesAnswers) or options.refine:
-            write_answers(env, learned(algorithm), take(params, None), options)
-        else:
-            write_submission(algorithm, params, options.folder, f"The run in {self.path}")
+        about = {"algo": self._config.algo.label, "env": env_part.label, "seed": seed, "checkpoint": options.checkpoint}
+        export_trained(algorithm, params, options, about)
         return seed
 
     def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
@@ -153,18 +169,18 @@ class Run:
             raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
         return 0 if seed is None else self.seeds.index(seed)
 
-    def _changed_env(self, given: sources.Values, keys: list[str], free: list[str]) -> tuple[Env[Any], Part]:
-        """`given` may hold env keys, a command's `keys`, and the algorithm's that are `free`."""
+    def _changed_env(self, given: sources.Values, own: list[str], free: list[str]) -> tuple[Env[Any], Part]:
+        """`given` may hold env keys, a command's `own`, and the algorithm's that are `free`."""
         for key in given:
             other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
             if other_env or (key.startswith("algo.") and key not in free):
                 changeable = " and ".join(["env.KEY settings", *free])
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
-        refuse_unknown(given, compose.known_keys(self._values, "env") + keys + free)
+        refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         env, part = compose.build_env(compose.part("env", self._values | given), given)
         for key in () if env.spec.anonymous or "policy" in given else part.settings.layout_keys:
-            if (own := getattr(self._config.env.settings, key)) != getattr(part.settings, key):
-                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, own)
+            if (was := getattr(self._config.env.settings, key)) != getattr(part.settings, key):
+                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, was)
         return env, part
 
     def _trained(self) -> Trained:

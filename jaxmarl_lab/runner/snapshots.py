@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxmarl_lab.runner.files import replacing
 from jaxmarl_lab.runner.storage import Damaged
+from jaxmarl_lab.trees import named_leaves
 
 
 class Snapshots:
@@ -22,12 +23,13 @@ class Snapshots:
     def save(self, step: int, params: Any) -> None:
         self._folder.mkdir(exist_ok=True)
         with replacing(self._folder / f"{step}.npz") as draft:
-            np.savez(draft, **{_name(path): leaf for path, leaf in jax.tree.leaves_with_path(params)})
+            np.savez(draft, **named_leaves(params, "/"))
 
     def load(self, step: int, like: Any) -> Any:
         try:
             with np.load(self._folder / f"{step}.npz") as stored:
-                return jax.tree.map_with_path(lambda path, leaf: stored[_name(path)].reshape(leaf.shape), like)
+                leaves = [stored[name].reshape(leaf.shape) for name, leaf in named_leaves(like, "/").items()]
+                return jax.tree.unflatten(jax.tree.structure(like), leaves)
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise Damaged(str(error)) from None
 
@@ -36,7 +38,3 @@ class Snapshots:
         for later in self.steps():
             if later > step:
                 (self._folder / f"{later}.npz").unlink()
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/")

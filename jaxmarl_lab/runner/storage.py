@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as orbax
 
+from jaxmarl_lab.trees import from_host, named_leaves, to_host
+
 
 class Damaged(Exception):
     """The checkpoint cannot be read, or is not what was written."""
@@ -27,7 +29,7 @@ class Misfit(Exception):
 def save(path: Path, trees: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
     """Write `trees` and the JSON `notes`. Orbax writes beside `path` and renames, so `path` is whole or absent."""
     parts = {
-        name: {key: _to_host(leaf) for key, leaf in _named_leaves(tree).items() if leaf.size}
+        name: {key: to_host(leaf) for key, leaf in _named_leaves(tree).items() if leaf.size}
         for name, tree in trees.items()
     }
     checksums = {name: _checksum(arrays) for name, arrays in parts.items()}
@@ -56,18 +58,7 @@ def load(path: Path, templates: Mapping[str, Any]) -> tuple[dict[str, Any], dict
 
 
 def _named_leaves(tree: Any) -> dict[str, Any]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator=".").replace("/", ".") or "value": leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _to_host(leaf: Any) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    return {name.replace("/", "."): leaf for name, leaf in named_leaves(tree, ".").items()}
 
 
 def _rebuild(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -81,7 +72,7 @@ def _rebuild(template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             continue
         if name not in arrays:
             raise Misfit(f"it has no {name}")
-        leaf = jax.random.wrap_key_data(jax.device_put(arrays[name])) if _is_key(like) else np.asarray(arrays[name])
+        leaf = from_host(arrays[name], like)
         if leaf.shape[1:] != like.shape[1:]:
             raise Misfit(f"its {name} has shape {leaf.shape[1:]}, and {like.shape[1:]} is needed")
         leaves.append(leaf)

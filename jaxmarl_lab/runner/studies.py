@@ -76,10 +76,10 @@ def _run_folders(path: Path, depth: int = 3) -> list[Path]:
 
 
 def _open(folder: RunFolder) -> Opened:
-    config = compose.check(folder.read_config())
+    config = compose.as_written(folder.read_config())
     values, preset = _settings(config), sources.flatten(config.as_dict())
     names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
-    usual = _settings(compose.check(sources.presets(config.algo.name, config.env.name) | names))
+    usual = _settings(compose.as_written(sources.presets(config.algo.name, config.env.name) | names))
     return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
 
 
@@ -99,20 +99,15 @@ def _settings(config: Config) -> dict[str, str]:
 
 def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
     """An env key that an algorithm's preset sets, such as how it observes, is part of the method, not of the task."""
-    env = run.config.env.target or run.config.env.name
-    alike = [other for other in runs if (other.config.env.target or other.config.env.name) == env]
+    env = run.config.env.label
+    alike = [other for other in runs if other.config.env.label == env]
     chosen = {key for other in alike for key in other.chosen if key.startswith("env.")}
     return _label(env, run.values, [key for key in _differing(alike) if key in chosen])
 
 
 def _method_label(run: Opened, runs: Iterable[Opened]) -> str:
-    algo = run.config.algo.target or run.config.algo.name
-    alike = [
-        other
-        for other in runs
-        if (other.config.algo.target or other.config.algo.name, other.config.env.name) == (algo, run.config.env.name)
-    ]
-    return _label(algo, run.values, [key for key in _differing(alike) if not key.startswith("env.")])
+    alike = [other for other in runs if other.config.title == run.config.title]
+    return _label(run.config.algo.label, run.values, [key for key in _differing(alike) if not key.startswith("env.")])
 
 
 def _differing(runs: Sequence[Opened]) -> list[str]:
@@ -130,15 +125,16 @@ def _label(name: str, values: Mapping[str, str], keys: Iterable[str]) -> str:
 def _task(run: Opened, label: str, metric: str | None) -> Task:
     measures = run.folder.read_measures()
     if measures is None:
-        env = compose.build_env(run.config.env, {})[0]
-        spec = Examiner(env, compose.build_algorithm(run.config.algo, env, run.config.env.name)).spec
+        config = compose.check(run.folder.read_config())
+        env = compose.build_env(config.env, {})[0]
+        spec = Examiner(env, compose.build_algorithm(config.algo, env, config.env.name)).spec
         measures = {"headline": spec.headline, "lower_is_better": spec.lower_is_better}
     metric = metric or measures["headline"][0]
     return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])
 
 
 def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, notes: list[str]) -> list[Trial]:
-    train, summary = run.config.train, _summary(run.folder)
+    train, summary = run.config.train, run.folder.read_summary()
     finals: dict[int, Any] = {}
     if summary and summary["timing"]["env_steps"] >= train.steps:
         finals = dict(zip(summary["seeds"], summary["metrics"][task.metric]["per_seed"], strict=True))
@@ -160,10 +156,3 @@ def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task
         )
         trials.append(Trial(name, seed, steps, seconds, curve, np.nan if finals.get(seed) is None else finals[seed]))
     return trials
-
-
-def _summary(folder: RunFolder) -> dict[str, Any] | None:
-    try:
-        return json.loads(folder.summary.read_text("utf-8-sig")) if folder.summary.exists() else None
-    except ValueError as error:
-        raise InputError(f"{folder.summary} is not as it was written ({error}). Restore it, or move it away.") from None

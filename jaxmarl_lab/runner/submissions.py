@@ -17,9 +17,7 @@ def parts(algorithm: Algorithm, params: Any, what: str) -> tuple[Submission, Por
     """The env's half and the algorithm's, for one seed's `params`. `what` opens an error's message."""
     try:
         if not isinstance(algorithm.env, Exports):
-            raise InputError(
-                "its env has no competition to enter, as curling has, and no answers to write, as routing has"
-            )
+            raise InputError("its env has no competition to enter, as curling has")
         return algorithm.env.submission(), algorithm.portable(params)
     except InputError as error:
         raise InputError(f"{what} cannot be exported: {error}.") from None

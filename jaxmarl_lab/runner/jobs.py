@@ -1,0 +1,132 @@
+"""Seeing a job through: from its folders as they stand, by way of training, to its final figures and pictures."""
+
+import signal
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from envs_native import InputError
+from envs_native.api import Renders
+from jaxmarl_lab.analysis.curves import draw_curves
+from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.runner import compiling, keys, storage
+from jaxmarl_lab.runner.checkpoints import Restored
+from jaxmarl_lab.runner.display import Display
+from jaxmarl_lab.runner.errors import Interrupted, RunError
+from jaxmarl_lab.runner.files import replacing, write_json, write_text
+from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.ladder import hold_round_robin
+from jaxmarl_lab.runner.lanes import Lanes
+from jaxmarl_lab.runner.logs import as_csv, episode_rows
+from jaxmarl_lab.runner.records import Record
+from jaxmarl_lab.runner.signals import stop_requests
+from jaxmarl_lab.runner.simulators import attending
+from jaxmarl_lab.runner.summary import Summary, summarise
+from jaxmarl_lab.runner.training import Training
+
+
+class OutOfStep(Exception):
+    """The runs of a job stand at different steps, because one has fallen back from a damaged checkpoint."""
+
+
+def see_through(
+    lanes: Lanes, records: Sequence[Record], display: Display, place: str, way_on: Callable[[], str]
+) -> list[Summary]:
+    """`place` says where the runs are, and `way_on()` how to continue them. Their folders must be locked."""
+    compiling.use_cache()
+    training, config = Training(lanes, records, display), records[0].config
+    with stop_requests() as stop:
+        try:
+            initial_params = _restore(training)
+            for record in records:
+                record.folder.update_config(record.config)
+                record.folder.write_measures(training.examiner.spec)
+            seeds = f"{config.train.seeds} seeds" if config.train.seeds > 1 else f"seed {config.train.seed}"
+            origin = f", from step {training.step:,}" if training.restored else ""
+            display.say(f"{config.title}, {seeds}{origin}, in {place}")
+            if config.train.steps > config.train.horizon:
+                display.say(f"The schedules end at step {config.train.horizon:,}, and keep their last values after it.")
+            with display, attending(lanes.algorithm.env, way_on):
+                training.run(stop, initial_params)
+                if not training.healthy:
+                    raise RunError(
+                        f"Every seed has diverged by step {training.step}; their last good weights are in {place}. "
+                        "Try a lower learning rate."
+                    )
+                display.phase("evaluating")
+                summaries = [_conclude(training, record, display) for record in records]
+        except KeyboardInterrupt:
+            raise Interrupted(f"Stopped. {way_on()}", stop.signal or signal.SIGINT) from None
+        except OSError as error:
+            raise RunError(f"Cannot write to {place}: {error.strerror or error}. {way_on()}") from error
+    losses = read_table(records[0].folder.path / "train.csv")
+    if idle := [name for name, values in losses.items() if np.isnan(values).all()]:
+        display.say(f"No {idle[0]} was logged: the run ended within its warm-up, so its weights are untrained.")
+    return summaries
+
+
+def _restore(training: Training) -> list[Any] | None:
+    """Put `training` at its newest sound checkpoints. If there are none yet, return any weights to start from."""
+    found = [_stored(record.folder, training.lanes.shapes) for record in training.records]
+    if len({stored.step if isinstance(stored, Restored) else None for stored in found}) > 1:
+        raise OutOfStep
+    if isinstance(found[0], Restored):
+        training.restore(found)
+        return None
+    return None if found[0] is None else found
+
+
+def _stored(folder: RunFolder, shapes: Any) -> Any:
+    """A checkpoint, or else the weights from `init=`, or else None."""
+    params = shapes.learner.params
+    try:
+        if folder.checkpoints.steps():
+            restored = folder.checkpoints.restore(params, shapes)
+            if len(restored.learner.log_sums) != len(shapes.log_sums):
+                raise storage.Misfit(f"it has {len(restored.learner.log_sums)} seeds")
+            folder.checkpoints.set_aside_after(restored.step)
+            return restored
+        if folder.initial_weights.exists():
+            return storage.load(folder.initial_weights, {"policy": params})[0]["policy"]
+    except storage.Misfit as error:
+        raise InputError(f"The checkpoint does not fit {folder.config}: {error}. Was that file edited?") from None
+    except storage.Damaged as error:
+        raise InputError(f"{folder.initial_weights} is damaged ({error}).") from None
+    return None
+
+
+def _conclude(training: Training, record: Record, display: Display) -> Summary:
+    """Measure each seed's best weights on the test episodes, and draw the pictures."""
+    algorithm, config, folder, selection = training.lanes.algorithm, record.config, record.folder, record.selection
+    env, seeds, opponent, title = algorithm.env, config.train.seed_values, training.examiner.opponent, config.title
+    results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)
+    summary = summarise(
+        results,
+        training.references,
+        env,
+        config.env,
+        algo=config.algo.name,
+        actions=algorithm.actions,
+        episode_seed=0,
+        seeds=seeds,
+        checkpoint="best",
+        selection=selection,
+        timing=record.timing(training.step),
+        opponent=opponent and opponent.name,
+    )
+    write_text(
+        folder.path / "final_episodes.csv", as_csv(episode_rows(dict(enumerate(seeds)), selection.best_step, results))
+    )
+    if opponent:
+        display.phase("playing the round robin")
+        hold_round_robin(algorithm, training.lanes.shapes.learner.params, config.train, folder, title)
+        title += f" against {opponent.name}"
+    write_json(folder.summary, summary)
+    with replacing(folder.path / "curves.png") as draft:
+        metrics, losses = (read_table(folder.path / name) for name in ("metrics.csv", "train.csv"))
+        draw_curves(metrics, losses, training.examiner.spec.headline, summary["baselines"], title, draft)
+    if isinstance(env, Renders):
+        with replacing(folder.path / "trajectory.png") as draft:
+            env.render(training.player.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")
+    return summary

@@ -1,0 +1,71 @@
+"""One run's share of a training: its best weights, its logs and its checkpoints."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from envs_native import EnvSpec
+from jaxmarl_lab.analysis.statistics import mean_and_stderr
+from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.runner.checkpoints import Restored, Weights
+from jaxmarl_lab.runner.episodes import Results
+from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.logs import Logs, episode_rows, seed_rows
+from jaxmarl_lab.runner.selection import Selection
+from jaxmarl_lab.runner.tracking import Tracker
+
+ACTIVITIES = ("compile", "train", "evaluate", "checkpoint")
+
+logger = logging.getLogger("jaxmarl_lab")
+
+
+class Record:
+    def __init__(self, config: Config, folder: RunFolder, params: Any, label: str = "") -> None:
+        """`params` gives the shapes of the weights; `label` tells the run from others that train with it."""
+        self.config, self.folder, self._label = config, folder, label
+        self.selection = Selection.start(params)
+        self.seconds = {f"{activity}_seconds": 0.0 for activity in ACTIVITIES}
+
+    def restore(self, restored: Restored) -> None:
+        self.selection = restored.weights.selection
+        self.seconds = {name: restored.timing[name] for name in self.seconds}
+
+    @contextmanager
+    def opened(self, step: int | None) -> Iterator[None]:
+        """Keep the logs open within the block, as they stood at the checkpoint of `step`, or empty."""
+        self.folder.snapshots.drop_after(step or 0)
+        tracker = Tracker(self.config, self.folder.path) if self.config.train.wandb else None
+        with closing(Logs(self.folder.path, step, tracker)) as self._logs:
+            yield
+
+    def timing(self, step: int) -> dict[str, Any]:
+        return {name: round(seconds, 3) for name, seconds in self.seconds.items()} | {"env_steps": step}
+
+    def log(self, step: int, params: Any, means: dict[str, np.ndarray]) -> None:
+        before = self._healthy_seeds()
+        self._logs.append("train.csv", seed_rows(before, step, means))
+        self.selection = self.selection.note_divergence(params, means, step)
+        for place in sorted(before.keys() - self._healthy_seeds().keys()):
+            seed = f"{before[place]} of {self._label}" if self._label else before[place]
+            logger.warning("Seed %s diverged by step %d, and keeps its last good weights.", seed, step)
+
+    def note_evaluation(self, step: int, params: Any, results: Results, spec: EnvSpec) -> dict[str, np.ndarray]:
+        """Returns each metric's mean for each healthy seed."""
+        means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
+        self.selection = self.selection.note_evaluation(params, means, spec, step)
+        seeds = self._healthy_seeds()
+        self._logs.append("metrics.csv", seed_rows(seeds, step, means))
+        self._logs.append("episodes.csv", episode_rows(seeds, np.full(self.config.train.seeds, step), results))
+        self._logs.append("timing.csv", [{"step": step, **self.seconds}])
+        return {name: values[list(seeds)] for name, values in means.items()}
+
+    def save(self, step: int, state: Any) -> None:
+        weights = Weights(self.selection.latest(state.learner.params), self.selection)
+        self.folder.checkpoints.save(step, weights, state, self.timing(step))
+
+    def _healthy_seeds(self) -> dict[int, int]:
+        seeds = self.config.train.seed_values
+        return {place: seed for place, seed in enumerate(seeds) if self.selection.healthy[place]}
