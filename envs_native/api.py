@@ -157,8 +157,8 @@ class Env(Protocol[State]):
         """Scalars of the episode so far. NaN says that one is undefined for this episode."""
 
 
-Baseline = Callable[[Array, Any, TimeStep], Array]
-"""A scripted policy: (key, env state, timestep) to actions."""
+Baseline = Callable[[Array, Any, TimeStep], Any]
+"""A scripted policy: (key, env state, timestep) to actions, or to whatever else its env's `step` takes."""
 
 
 @runtime_checkable

@@ -18,8 +18,9 @@ jax.config.update("jax_num_cpu_devices", 2)
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Compiled programs go to a folder of this test run's own, which the commands that it starts share."""
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    """Compiled programs go to a folder of this test run's own, which its workers and commands share."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
 
 
 @pytest.fixture(autouse=True)

@@ -57,7 +57,8 @@ class Bodies:
             command = Command(*action[slot].tolist())
             if slot not in self._cars:
                 self._cars[slot] = self._spawn(command)
-            self._cars[slot].before_step([command.steering, command.pedal])
+            # `before_step` would also keep a history that nothing here reads.
+            self._cars[slot]._set_action([min(1.0, max(-1.0, value)) for value in (command.steering, command.pedal)])
         for _ in range(SUBSTEPS):
             self._engine.step_physics_world()
         for slot, car in self._cars.items():

@@ -13,7 +13,7 @@ def vdn_mix(q: Array, present: Array | None = None) -> Array:
 
 
 def qmix_mix(q: Array, w1: Array, b1: Array, w2: Array, b2: Array, present: Array | None = None) -> Array:
-    """elu(q |w1| + b1) |w2| + b2, which never falls when an agent's value rises (Rashid et al., 2018).
+    """`elu(q |w1| + b1) |w2| + b2`, which never falls when an agent's value rises (Rashid et al., 2018).
 
     `w1` is [..., agents, E], `b1` and `w2` are [..., E], and `b2` is [...]. With nobody present the value is zero.
     """

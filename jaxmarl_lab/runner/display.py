@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -20,11 +21,16 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
+def in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 class Display:
     """A live bar on a terminal, and a plain line for each evaluation anywhere else."""
 
     def __init__(self, quiet: bool = False) -> None:
-        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False, force_jupyter=False)
+        plain: dict[str, Any] = {"force_jupyter": False, "force_terminal": False} if in_notebook() else {}
+        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False, **plain)
         if not self._console.is_terminal:
             self._console.width = 200
         self._bar = progress.Progress(

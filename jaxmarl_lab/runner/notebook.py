@@ -7,15 +7,14 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any, Self
 
-from jaxmarl_lab.runner.display import Display, remarks, tabulate
+from jaxmarl_lab.runner.display import Display, in_notebook, remarks, tabulate
 from jaxmarl_lab.runner.folder import RunFolder
 
 REFRESH_SECONDS = 0.5
 
 
 def display_here(quiet: bool) -> Display:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return NotebookDisplay() if hasattr(shell, "kernel") and not quiet else Display(quiet)
+    return NotebookDisplay() if in_notebook() and not quiet else Display(quiet)
 
 
 class NotebookDisplay(Display):

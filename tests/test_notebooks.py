@@ -1,0 +1,28 @@
+"""The notebooks in examples/ run in a real kernel, with fewer steps."""
+
+import re
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+
+from tests.helpers import ROOT
+
+pytestmark = pytest.mark.slow
+EXPECTED = {  # how often each text is among the outputs
+    "1_losses": {"[1.5, 1. , 2. , 0. ]": 1, "Array(9., dtype=float32)": 1},
+    "2_eight_seeds": {"<progress": 1, "<table>": 1, "image/png": 2, "image/gif": 1},
+    "3_your_env": {"<progress": 3, "on Posts, 5 seeds": 3, "image/png": 1},
+    "4_your_algorithm": {"<progress": 1, "Job 1 of 1": 1, "image/png": 1},
+}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_shows_its_results(path):
+    notebook = nbformat.read(path, 4)
+    for cell in notebook.cells:
+        cell.source = re.sub(r"(?m)^STEPS = .*", "STEPS = 4096", cell.source)
+    nbclient.execute(notebook, cwd=Path.cwd(), timeout=600)
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert {text: shown.count(text) for text in EXPECTED[path.stem]} == EXPECTED[path.stem]
