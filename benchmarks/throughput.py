@@ -45,8 +45,9 @@ def measure(case: str) -> dict[str, object]:
 def main() -> None:
     command = argparse.ArgumentParser(description=__doc__)
     command.add_argument("case", choices=CASES)
+    case = command.parse_args().case
     jax.config.update("jax_enable_compilation_cache", False)
-    print(json.dumps(measure(command.parse_args().case)))
+    print(json.dumps(measure(case)))
 
 
 if __name__ == "__main__":

@@ -81,5 +81,7 @@ def test_every_family_exports_with_its_memory_and_its_draws(values):
         carry, expected = act(params, act_key, carry, timestep)
         memory, action = exported.act(memory, **inputs_of(timestep))
         np.testing.assert_allclose(action, expected, atol=1e-4)
+    with pytest.raises(ValueError, match="no input actng"):
+        exported.act(memory, **inputs_of(timestep), actng=timestep.acting)
     with pytest.raises(ValueError, match="features should have shape"):
         exported.act(memory, **inputs_of(timestep) | {"features": np.zeros(1)})

@@ -22,6 +22,7 @@ from jaxmarl_lab.config import compose
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.studies import read_study
 from tests.helpers import DATA
+from tests.probes import Dial  # noqa: F401 (the same class under another target)
 
 SPEC = EnvSpec(1, (1,), Discrete(1), 1, lower_is_better=("cost",), headline=("cost", "return"))
 samples = arrays(float, st.integers(1, 9), elements=st.integers(-5, 5))
@@ -90,10 +91,35 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
         "d is unfinished, at step 500 of 1,000",
     ]
     assert "vdn lr=0.5 has 2; ddpg has 1" in study.notes[2] and usual not in study.notes[2]
+    assert "presets differ in env.actions" in " ".join(study.notes)
     first = study.comparisons()[0]
     assert list(first.scores) == ["ddpg", usual, "vdn lr=0.5"] and first.improvement[usual, "vdn lr=0.5"].value == 1
     _, mean, _, whole = mean_curve(task.methods["vdn lr=0.5"], "seconds")
     assert whole.tolist() == [True] * 3 + [False] * 2 and mean[[2, 4]] == pytest.approx([(8 + 8.5 + 5) / 3, 6.5])
+
+
+def test_a_method_means_the_same_on_every_env():
+    made_up("a", [1], **{"algo.lr": 0.1})
+    made_up("b", [1], **{"algo.lr": 0.1}, schedule_steps=500)
+    made_up("c", [1], **{"algo.lr": 0.2, "env.name": "matrix"})
+    for name, module in (("d", "tests.probes"), ("e", __name__)):
+        made_up(name, [1], **{"algo.lr": 0.1, "env.name": "custom", "env.target": f"{module}:Dial"})
+    usual = "vdn lr=0.1 schedule_steps=null"
+    assert {task.label: list(task.methods) for task in read_study([Path("runs")], None).tasks} == {
+        "spread": [usual, "vdn lr=0.1 schedule_steps=500"],
+        "matrix": ["vdn lr=0.2 schedule_steps=null"],
+        "Dial target=tests.probes:Dial": [usual],
+        f"Dial target={__name__}:Dial": [usual],
+    }
+
+
+def test_a_diverged_seed_stays_in_the_curves_at_its_last_good_level():
+    made_up("a", [2, 4])
+    logged, summary = Path("runs/a/metrics.csv"), Path("runs/a/summary.json")
+    logged.write_text(re.sub(r"(?m)^1,(500|750|1000),.*\n", "", logged.read_text()))
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"diverged": [{"seed": 1, "step": 300}]}))
+    runs = as_marl_eval(read_study([Path("runs")], None))[0]["spread"]["spread"]["vdn"]
+    assert [run["step_4"]["minus_cost"] for run in runs.values()] == [[-2], [-8.5]]
 
 
 def test_marl_eval_gets_equal_shapes_and_scores_that_should_rise():
@@ -151,6 +177,7 @@ def test_a_real_run_is_reported_beside_the_stored_one(trained):
         ("runs=[runs/a,runs/b] out=out", "runs/b is not a run folder: it does not exist"),
         ("runs=runs out=runs", "exists already"),
         ("runs=runs out=out metric=cots", "Did you mean cost?"),
+        ("runs=runs out=out metric=step", "has no metric 'step'"),
         ("run=runs out=out", "Did you mean runs?"),
     ],
 )

@@ -18,6 +18,7 @@ from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.grid import points, split_sweeps
 from jaxmarl_lab.runner import launch
 from jaxmarl_lab.runner.errors import Interrupted
+from jaxmarl_lab.runner.studies import read_study
 from tests import probes
 from tests.helpers import TOY, assert_same_bits, assert_same_run, at_step, words
 
@@ -53,10 +54,11 @@ def test_the_command_gives_other_keys_a_job_each_and_goes_on_past_a_failure(caps
     out, err = capsys.readouterr()
     assert jobs("é 1,2") == [0, 0, 1, 1] and "Every seed has diverged" in caplog.text
     assert "explode_above=-1 rate=0.1; explode_above=-1 rate=0.2." in err and "explode_above=2 rate=0.2" in out
-    assert len(list(Path("é 1,2").glob("*/summary.json"))) == 2
+    notes = read_study([Path("é 1,2")], None).notes
+    assert sum("diverged" in note for note in notes) == 2 and not any("unfinished" in note for note in notes)
 
 
-@pytest.mark.parametrize("damaged", [False, True])
+@pytest.mark.parametrize("damaged", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_stopped_sweep_resumes_exactly(swept, monkeypatch, damaged):
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match=r"resume=\S*stopped$"):
         at_step(patch, 9, lambda: os.kill(os.getpid(), signal.SIGTERM))
@@ -70,11 +72,26 @@ def test_a_stopped_sweep_resumes_exactly(swept, monkeypatch, damaged):
         assert_same_run(run, jaxmarl_lab.load(Path("stopped", run.path.name)))
 
 
-def test_resuming_leaves_finished_runs_alone_unless_they_are_to_go_further(swept):
+class Careless(probes.Drifter):
+    def iterate(self, state, hyper, clock):
+        return super().iterate(state, {"rate": self.config.rate}, clock)
+
+
+def test_a_key_that_is_read_from_the_config_still_gives_each_point_its_value(caplog):
+    runs = sweep({"algo.rate": [0.05, 0.2]}, out="out", seeds=1, **{"algo.target": f"{__name__}:Careless"})
+    assert [float(run.policy(0, "latest").params["dial"]) for run in runs] == pytest.approx([1, 4], abs=0.02)
+    assert jobs("out") == [0, 1] and "not from `hyper`" in caplog.text
+
+
+@pytest.mark.slow
+def test_resuming_leaves_finished_runs_alone_unless_they_are_to_go_further(swept, monkeypatch):
     folder = shutil.copytree(swept[0].path.parent, Path("copy"))
     written = [file.stat().st_mtime_ns for file in folder.glob("*/summary.json")]
     jaxmarl_lab.sweep(resume=folder, quiet=True)
     assert written == [file.stat().st_mtime_ns for file in folder.glob("*/summary.json")]
+    with monkeypatch.context() as patch, pytest.raises(Interrupted, match=r"copy steps=22$"):
+        at_step(patch, 20, lambda: os.kill(os.getpid(), signal.SIGTERM))
+        jaxmarl_lab.sweep(resume=folder, steps=22, quiet=True)
     longer = jaxmarl_lab.sweep(resume=folder, steps=22, quiet=True)
     assert [(run.summary["timing"]["env_steps"], run.config["algo"]["rate"]) for run in longer] == [
         (22, rate) for rate in RATES["algo.rate"]

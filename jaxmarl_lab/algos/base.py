@@ -35,7 +35,7 @@ class Portable(NamedTuple):
 
 class AlgorithmConfig(Settings):
     traced: ClassVar[tuple[str, ...]] = ()
-    """The keys that reach `init` and `iterate` through `hyper`. Read them only there, or a sweep will miss them."""
+    """The keys that reach `init` and `iterate` through `hyper`. A sweep over them needs only one program."""
 
     num_envs: Count = Field(32, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""

@@ -75,10 +75,11 @@ def write_policy(algorithm: Algorithm, params: Any, folder: Path, about: Mapping
         | ({"default": DEFAULTS[name]} if name in DEFAULTS else {})
         for name, like in read.items()
     }
+    ignored = [name for name in shapes if name not in read]
     space = algorithm.env.spec.action
     action = {"kind": type(space).__name__.lower(), **{k: np.asarray(v).item() for k, v in vars(space).items()}}
     content = {"format": FORMAT, **about, "actions": algorithm.actions, "jax": jax.__version__}
-    write_json(folder / "policy.json", content | {"inputs": inputs, "action": action})
+    write_json(folder / "policy.json", content | {"inputs": inputs, "ignored": ignored, "action": action})
 
 
 def _exported(function: Any, *arguments: Any) -> jax.export.Exported:

@@ -97,7 +97,7 @@ class Display:
         self.rows(["run", *names], rows, 1)
         self.say("Best checkpoints on the test episodes: mean ± standard error over seeds, or with one over episodes.")
         for label, (summary, _) in runs.items():
-            for line in _alarms(summary):
+            for line in alarms(summary):
                 self.say(f"{label}: {line}")
 
 
@@ -110,10 +110,10 @@ def tabulate(summary: Summary) -> tuple[list[str], list[list[str]]]:
 
 def remarks(summary: Summary) -> list[str]:
     """What stands under that table."""
-    return [_method(summary), *([_verdict(summary)] if "opponent" in summary else []), *_alarms(summary)]
+    return [_method(summary), *([_verdict(summary)] if "opponent" in summary else []), *alarms(summary)]
 
 
-def _alarms(summary: Summary) -> list[str]:
+def alarms(summary: Summary) -> list[str]:
     return [
         f"Seed {case['seed']} diverged by step {case['step']:,}, and counts with its weights from before."
         for case in summary["diverged"]

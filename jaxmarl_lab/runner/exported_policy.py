@@ -4,7 +4,8 @@
     memory = policy.init()  # at the start of each episode
     memory, action = policy.act(memory, features=...)
 
-policy.json gives the shape and the meaning of each input. One call serves all agents of one env.
+policy.json gives the shape and the meaning of each input. One call serves all agents of one env; for a batch of
+envs use jax.lax.map, since an exported function cannot be vmapped.
 """
 
 import json
@@ -30,8 +31,10 @@ class Policy:
         return key, self._init(jax.random.key_data(init_key))
 
     def act(self, memory: Any, **inputs: Any) -> tuple[Any, Any]:
-        """The new memory, and an action for each agent. Inputs that the policy does not read are ignored."""
+        """The new memory, and an action for each agent. It takes any field of the env's TimeStep."""
         key, act_key = jax.random.split(memory[0])
+        if unknown := inputs.keys() - self.about["inputs"].keys() - set(self.about["ignored"]):
+            raise ValueError(f"There is no input {min(unknown)}. This policy reads {', '.join(self.about['inputs'])}.")
         arrays = {}
         for name, wanted in self.about["inputs"].items():
             if name not in inputs and "default" not in wanted:

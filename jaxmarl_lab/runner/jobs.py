@@ -49,17 +49,17 @@ def see_through(
                 display.say(f"The schedules end at step {config.train.horizon:,}, and keep their last values after it.")
             with display, attending(lanes.algorithm.env, way_on):
                 training.run(stop, initial_params)
-                if not training.healthy:
-                    raise RunError(
-                        f"Every seed has diverged by step {training.step}; their last good weights are in {place}. "
-                        "Try a lower learning rate."
-                    )
                 display.phase("evaluating")
                 summaries = [_conclude(training, record, display) for record in records]
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {way_on()}", stop.signal or signal.SIGINT) from None
         except OSError as error:
             raise RunError(f"Cannot write to {place}: {error.strerror or error}. {way_on()}") from error
+    if not training.healthy:  # only now, so that a report counts this setting too
+        raise RunError(
+            f"Every seed has diverged by step {training.step}; their last good weights are in {place}. "
+            "Try a lower learning rate."
+        )
     losses = read_table(records[0].folder.path / "train.csv")
     if idle := [name for name, values in losses.items() if np.isnan(values).all()]:
         display.say(f"No {idle[0]} was logged: the run ended within its warm-up, so its weights are untrained.")

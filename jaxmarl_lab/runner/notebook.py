@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any, Self
 
-from jaxmarl_lab.runner.display import Display, in_notebook, remarks, tabulate
+from jaxmarl_lab.runner.display import Display, alarms, in_notebook, remarks, tabulate
 from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.summary import Summary
 
 REFRESH_SECONDS = 0.5
 
@@ -45,6 +46,11 @@ class NotebookDisplay(Display):
         parts = [f"step {step:,} of {total:,}", f"{seconds:.0f} s"]
         self._figures = ", ".join(parts + [f"{name} {value:.4g}" for name, value in figures.items()])
         self.advance(step, total)
+
+    def table(self, summary: Summary) -> None:
+        """The Run that is returned shows it, so only what must not be missed."""
+        for line in alarms(summary):
+            self.say(line)
 
     def _show(self) -> None:
         self._handle.update(self._content(), raw=True)

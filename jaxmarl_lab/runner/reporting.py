@@ -7,13 +7,13 @@ from pathlib import Path
 
 import matplotlib
 
-from envs_native import InputError
 from jaxmarl_lab.analysis.report import documents, figures
 from jaxmarl_lab.analysis.report.marl_eval import as_marl_eval
 from jaxmarl_lab.config.schema import ReportSettings
 from jaxmarl_lab.config.validate import validate
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.files import new_folder, write_json, write_text
+from jaxmarl_lab.runner.folder import claim_default
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.studies import read_study
 
@@ -22,16 +22,20 @@ PRINT_DPI, SCREEN_DPI = 200, 110
 Place = Run | str | os.PathLike[str]
 
 
-def compare(runs: Sequence[Place] | Place, out: Place, metric: str | None = None, quiet: bool = False) -> Path:
-    """Write what `python -m jaxmarl_lab.report` does into the new folder `out`, and return its page."""
+def compare(
+    runs: Sequence[Place] | Place, out: Place | None = None, metric: str | None = None, quiet: bool = False
+) -> Path:
+    """Write what `python -m jaxmarl_lab.report` does into the new folder `out`, and return its page.
+
+    Without `out` it is runs/report-<time>. `metric` is by default each env's most telling one.
+    """
     listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
     paths = [run.path if isinstance(run, Run) else Path(os.path.expanduser(run)) for run in listed]  # noqa: PTH111
     folder = validate(ReportSettings, {"out": out}).out
-    if folder is None:
-        raise InputError("Give out=DIR, a new folder for the report.")
     study, pictures = read_study(paths, metric), []
     comparisons, (exchanged, notes) = study.comparisons(), as_marl_eval(study)
-    lines = documents.table_lines(comparisons)
+    lines, folder = documents.table_lines(comparisons), folder or claim_default("report").path
+    study.notes += notes
     with new_folder(folder), matplotlib.rc_context(figures.STYLE):
         for name, caption, figure in figures.figures(study, comparisons):
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
@@ -45,6 +49,6 @@ def compare(runs: Sequence[Place] | Place, out: Place, metric: str | None = None
         write_json(folder / "marl_eval.json", exchanged)
     display = Display(quiet)
     display.rows(documents.HEADER, map(documents.shown, lines), documents.NUMERIC)
-    for line in (*study.notes, *notes, f"Figures, tables and report.html are in {folder}"):
+    for line in (*study.notes, f"Figures, tables and report.html are in {folder}"):
         display.say(line)
     return folder / "report.html"

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +17,11 @@ from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.matches import Examiner
+from jaxmarl_lab.runner.summary import is_final
 
 MAX_RUNS, MAX_METHODS, MAX_TASKS = 5000, 40, 60
-OF_THE_METHOD = ("steps", "init")
+OF_THE_METHOD = ("steps", "schedule_steps", "init")
+OF_THE_BUDGET = ("steps", "schedule_steps")  # which may differ from env to env within one method
 NO_EFFECT = ("env.workers", "env.timeout", "env.logs", "env.omnet")
 LONGEST_VALUE = 40
 
@@ -37,19 +39,22 @@ def read_study(paths: Sequence[Path], metric: str | None) -> Study:
     if not 0 < len(folders) <= MAX_RUNS:
         raise InputError(f"runs= holds {len(folders)} runs, and should hold 1 to {MAX_RUNS}.")
     runs, study, tasks = [_open(RunFolder(folder)) for folder in folders], Study([], []), dict[str, Task]()
+    algos = {run.config.algo.label for run in runs}
+    shown = {algo: _method_keys([run for run in runs if run.config.algo.label == algo]) for algo in algos}
+    members: dict[str, list[Opened]] = {}
     root = os.path.commonpath([folder.parent for folder in folders])
     for run in runs:
         name, logged = str(run.folder.path.relative_to(root)), read_table(run.folder.path / "metrics.csv")
         if not len(logged.get("step", ())):
             study.notes.append(f"{name} has logged nothing yet, and is left out.")
             continue
-        label, method = _task_label(run, runs), _method_label(run, runs)
+        label, method = _task_label(run, runs), _label(run.config.algo.label, run.values, shown[run.config.algo.label])
         if label not in tasks:
             tasks[label] = _task(run, label, metric)
-        if tasks[label].metric not in logged:
-            known = [key for key in logged if key not in ("seed", "step")]
+        if tasks[label].metric not in (known := [key for key in logged if key not in ("seed", "step")]):
             wanted = tasks[label].metric
             raise InputError(f"{name} has no metric {wanted!r}.{nearest(wanted, known)} It has {', '.join(known)}.")
+        members.setdefault(label, []).append(run)
         study.add(tasks[label], method, _trials(run, name, logged, tasks[label], study.notes))
     study.tasks = list(tasks.values())
     if not tasks:
@@ -60,6 +65,7 @@ def read_study(paths: Sequence[Path], metric: str | None) -> Study:
             f"{MAX_METHODS} on {MAX_TASKS}. Name fewer."
         )
     study.note_small_samples()
+    study.notes += [note for label, own in members.items() for note in _unequal_terms(label, own)]
     return study
 
 
@@ -86,6 +92,8 @@ def _open(folder: RunFolder) -> Opened:
 def _settings(config: Config) -> dict[str, str]:
     """As text. A file is known by its name and content, since each run has its own copy."""
     values = sources.flatten(config.as_dict())
+    if config.train.horizon == config.train.steps:
+        values["schedule_steps"] = None
     for section, part in (("algo", config.algo), ("env", config.env)):
         for key, files in part.settings.inputs().items():
             digest = hashlib.blake2b(b"".join(file.read_bytes() for file in files), digest_size=2).hexdigest()
@@ -101,17 +109,30 @@ def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
     """An env key that an algorithm's preset sets, such as how it observes, is part of the method, not of the task."""
     env = run.config.env.label
     alike = [other for other in runs if other.config.env.label == env]
-    chosen = {key for other in alike for key in other.chosen if key.startswith("env.")}
+    chosen = {"env.target"} | {key for other in alike for key in other.chosen if key.startswith("env.")}
     return _label(env, run.values, [key for key in _differing(alike) if key in chosen])
 
 
-def _method_label(run: Opened, runs: Iterable[Opened]) -> str:
-    alike = [other for other in runs if other.config.title == run.config.title]
-    return _label(run.config.algo.label, run.values, [key for key in _differing(alike) if not key.startswith("env.")])
+def _method_keys(alike: Sequence[Opened]) -> list[str]:
+    """What one algorithm's labels show, on every env: keys that differ on one env, or that a user set differently."""
+    shown = {"algo.target"} | {key for other in alike for key in other.chosen if key not in OF_THE_BUDGET}
+    for env in {other.config.env.label for other in alike}:
+        shown |= set(_differing([other for other in alike if other.config.env.label == env]))
+    return [key for key in _differing(alike) if key in shown and not key.startswith("env.")]
+
+
+def _unequal_terms(task: str, runs: Sequence[Opened]) -> Iterator[str]:
+    if keys := [key for key in _differing(runs) if key.startswith("env.")]:
+        yield f"On {task}, the algorithms' presets differ in {', '.join(keys)}. Set these yourself for equal terms."
+    if len({run.config.train.episodes for run in runs}) > 1:
+        yield f"On {task}, the final scores are from different numbers of test episodes."
+    if len({run.config.train.seeds for run in runs}) > 1:
+        yield f"On {task}, training time is that of all a run's seeds, and the runs have different numbers of them."
 
 
 def _differing(runs: Sequence[Opened]) -> list[str]:
-    return [key for key in runs[0].values if len({run.values.get(key) for run in runs}) > 1]
+    keys = dict.fromkeys(key for run in runs for key in run.values)
+    return [key for key in keys if len({run.values.get(key) for run in runs}) > 1]
 
 
 def _label(name: str, values: Mapping[str, str], keys: Iterable[str]) -> str:
@@ -136,7 +157,7 @@ def _task(run: Opened, label: str, metric: str | None) -> Task:
 def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, notes: list[str]) -> list[Trial]:
     train, summary = run.config.train, run.folder.read_summary()
     finals: dict[int, Any] = {}
-    if summary and summary["timing"]["env_steps"] >= train.steps:
+    if summary and is_final(summary, train.steps):
         finals = dict(zip(summary["seeds"], summary["metrics"][task.metric]["per_seed"], strict=True))
         levels = {baseline: figures[task.metric]["mean"] for baseline, figures in summary["baselines"].items()}
         task.baselines = {baseline: level for baseline, level in levels.items() if level is not None} | task.baselines
@@ -148,9 +169,14 @@ def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task
     else:
         reached = f"step {logged['step'].max():,} of {train.steps:,}"
         notes.append(f"{name} is unfinished, at {reached}. It is in the curves, and not in the final figures.")
+    diverged = {case["seed"] for case in summary["diverged"]} if summary and finals else set()
     timing, trials = read_table(run.folder.path / "timing.csv"), []
     for seed in np.unique(logged["seed"]).tolist():
         steps, curve = (logged[column][logged["seed"] == seed] for column in ("step", task.metric))
+        if seed in diverged:  # it logs no more, and stays where its last good weights were
+            later = np.unique(np.append(logged["step"], train.steps))
+            later = later[later > steps[-1]]
+            steps, curve = np.append(steps, later), np.append(curve, np.full(len(later), curve[-1]))
         seconds = (
             np.interp(steps, timing["step"], timing["train_seconds"]) if len(timing.get("step", ())) else 0.0 * steps
         )

@@ -73,6 +73,11 @@ def summarise(
     }
 
 
+def is_final(summary: Summary, steps: int) -> bool:
+    """The run has reached `steps`, or has no seed left to go on with."""
+    return summary["timing"]["env_steps"] >= steps or len(summary["diverged"]) == len(summary["seeds"])
+
+
 def _warnings(env: Env[Any], results: Results, seeds: list[int]) -> list[str]:
     if not isinstance(env, Warns):
         return []

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import shlex
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,6 +18,7 @@ from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import FORMAT, Values
 from jaxmarl_lab.runner import launch
 from jaxmarl_lab.runner.display import Display
+from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.errors import RunError
 from jaxmarl_lab.runner.files import write_json
 from jaxmarl_lab.runner.folder import RunFolder, claim_default
@@ -24,6 +26,7 @@ from jaxmarl_lab.runner.jobs import OutOfStep, see_through
 from jaxmarl_lab.runner.notebook import display_here
 from jaxmarl_lab.runner.records import Record
 from jaxmarl_lab.runner.run import Run
+from jaxmarl_lab.runner.summary import is_final
 
 LONGEST_NAME = 60
 logger = logging.getLogger("jaxmarl_lab")
@@ -62,9 +65,11 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
         RunFolder(out).refuse_if_taken()
     jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
     weights: dict[int, Any] = {}
+    place = out or Path("runs").absolute()
+    jobs = [part for job in jobs for part in _split_if_untraced(job, configs, place)]
     for job in jobs:
         try:
-            place, given = out or Path("runs").absolute(), wanted[job[0]].values
+            given = wanted[job[0]].values
             completed, lanes = launch.prepare([configs[at] for at in job], given, place, new=True)
             weights |= dict.fromkeys(job, launch.borrow_weights(completed[0], lanes))
         except InputError as error:
@@ -88,6 +93,25 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
         runs = [{"folder": name, "label": wanted[at].label, "job": number[at]} for at, name in enumerate(names)]
         write_json(root.sweep, {"format": FORMAT, "runs": runs})
     return root
+
+
+def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path) -> list[list[int]]:
+    """A user's algorithm may read a swept key from its config, which would give every point the first one's value."""
+
+    def programs(config: Config) -> list[str]:
+        lanes = launch.prepare([config], {}, place)[1]
+        acting = Player(lanes.algorithm.env, learned(lanes.algorithm), 1, config.train.seeds)
+        lowered = lanes.lower_start(None), lanes.lower_advance(), *acting.lower(lanes.shapes.learner.params)
+        return [program.as_text() for program in lowered]
+
+    first, last = configs[job[0]], configs[job[-1]]  # which differ in every key that the job sweeps
+    if len(job) == 1 or not first.algo.target or programs(first) == programs(last):
+        return [job]
+    logger.warning(
+        "%s reads a swept key from its config and not from `hyper`, so each point is compiled by itself.",
+        first.algo.label,
+    )
+    return [[at] for at in job]
 
 
 def _composed(point: Point) -> Config:
@@ -152,11 +176,7 @@ def _read(root: RunFolder) -> dict[RunFolder, tuple[str, int]]:
 
 def _finished(folder: RunFolder, config: Config) -> bool:
     summary = folder.read_summary()
-    return bool(
-        summary
-        and summary["timing"]["env_steps"] >= config.train.steps
-        and summary["episodes"] == config.train.episodes
-    )
+    return bool(summary and is_final(summary, config.train.steps) and summary["episodes"] == config.train.episodes)
 
 
 def _train(labels: Mapping[RunFolder, str], given: Values, root: RunFolder, quiet: bool) -> None:
@@ -169,7 +189,8 @@ def _train(labels: Mapping[RunFolder, str], given: Values, root: RunFolder, quie
             for config, (folder, label) in zip(configs, labels.items(), strict=True)
         ]
         place = str(root.path if len(records) > 1 else records[0].folder.path)
-        way_on = f"Continue the sweep with:\n  {root.resume_command}"
+        changes = [f"{key}={'null' if value is None else value}" for key, value in given.items()]  # for the later jobs
+        way_on = f"Continue the sweep with:\n  {root.resume_command} {shlex.join(changes)}".rstrip()
         see_through(lanes, records, display_here(quiet), place, lambda: way_on)
 
 

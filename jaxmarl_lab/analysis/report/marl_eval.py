@@ -1,5 +1,6 @@
 """A study in the JSON that marl-eval reads."""
 
+import statistics
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ def as_marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
     if not usable:
         return {}, []
     groups = [trials for _, methods in usable for trials in methods.values()]
-    seeds, points = min(map(len, groups)), min(len(trial.steps) for trials in groups for trial in trials)
+    seeds, points = min(map(len, groups)), statistics.median_high(len(one.steps) for each in groups for one in each)
     notes = [f"marl_eval.json holds the first {seeds} of each method's seeds, since its reader wants equal numbers."]
     content: dict[str, Any] = {}
     for task, methods in usable:
