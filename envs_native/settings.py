@@ -20,6 +20,8 @@ class Settings(BaseModel):
 
     layout_keys: ClassVar[tuple[str, ...]] = ()
     """Those that say what the entries of an observation stand for, to agents that are not anonymous."""
+    convention_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that say what an action does, to any agent."""
 
     @field_validator("*", mode="before")
     @classmethod

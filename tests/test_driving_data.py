@@ -1,8 +1,10 @@
 import os
 import pickle
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,6 +16,8 @@ from envs_native.driving.datasets import load_dataset, split_scenes
 from envs_native.driving.scene import log_velocity, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
 from envs_native.driving.traffic import STOP, Traffic
+from jaxmarl_lab.config import compose
+from jaxmarl_lab.runner.folder import RunFolder
 from tests.helpers import assert_same_bits
 from tests.scenes import FRAMES, REAL, needs_real, scenario, vehicle, write
 
@@ -42,6 +46,7 @@ def test_eligibility_order_and_the_count_of_each_rule():
         "parked": vehicle(90, -9),
         "in a field": vehicle(0, -3.1, 5),
         "never seen": vehicle(0, 0, 5, []),
+        "flat": vehicle(0, 0, 5, size=(4.0, 0.0)),
         "walker": vehicle(0, 0, 5) | {"type": "PEDESTRIAN"},
     }
     scene = parse_scene(scenario(cars), "")
@@ -88,6 +93,30 @@ def test_files_from_numpy_1_are_read(tmp_path):
     assert b"numpy.core.multiarray" in old
     (tmp_path / "old.pkl").write_bytes(old)
     assert files.read_pickle(tmp_path / "old.pkl")["a"].tolist() == [0, 1, 2]
+
+
+def test_protocol_5_is_read_and_a_wild_memo_index_costs_nothing(tmp_path):
+    (tmp_path / "new.pkl").write_bytes(pickle.dumps({"a": np.arange(3)}, protocol=5))
+    assert files.read_pickle(tmp_path / "new.pkl")["a"].tolist() == [0, 1, 2]
+    (tmp_path / "wild.pkl").write_bytes(b"\x80\x04}r\xff\xff\xff\x7f.")
+    assert files.read_pickle(tmp_path / "wild.pkl") == {}
+
+
+def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
+    write(tmp_path / "data" / "part", *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(3)))
+    (tmp_path / "data" / files.SUMMARY).write_bytes(pickle.dumps({"sd_2.pkl": {}, "sd_0.pkl": {}}))
+    (tmp_path / "data" / files.MAPPING).write_bytes(pickle.dumps({"sd_2.pkl": "part", "sd_0.pkl": "part"}))
+    folder, before = RunFolder(tmp_path / "run"), load_dataset(tmp_path / "data")
+    folder.write_config(compose.compose({"algo.name": "bc", "env.scenarios": "data"}))
+    shutil.rmtree(tmp_path / "data")
+    assert_same_bits(load_dataset(compose.check(folder.read_config()).env.settings.scenarios), before)
+
+
+def test_practice_draws_only_on_training_scenes(tmp_path):
+    write(tmp_path, *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(5)))
+    env = compose.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
+    scenes = jax.jit(jax.vmap(lambda key: env.practice().reset(key)[0].scene))(jax.random.split(jax.random.key(0), 99))
+    assert set(scenes.tolist()) == {0, 1, 2, 3} and list(env.split.validation) == [4]
 
 
 def test_no_code_in_a_file_is_run(tmp_path):
@@ -175,17 +204,22 @@ def test_the_cache_saves_parsing_and_follows_the_file(tmp_path, monkeypatch):
     assert load_dataset(write(tmp_path, scenario(ONE_CAR | {"b": vehicle(9, 0, 5)})))[0].runs.shape == (2, 2)
 
 
-def test_splits(tmp_path):
+def test_splits(tmp_path, caplog):
     def names(**settings):
         split = split_scenes(DrivingConfig(scenarios=tmp_path / "ten", synthetic_scenes=0, **settings))
         return ["".join(str(split.scenes[at].name)[-1] for at in use) for use in (split.training, *split[-2:])]
 
-    write(tmp_path / "ten", *[scenario(ONE_CAR)] * 10)
+    write(tmp_path / "ten", *(scenario({"a": vehicle(0, 0, 6 + at)}) for at in range(10)))
     other = write(tmp_path / "other", scenario(ONE_CAR))
     assert names() == ["01235678", "49", "0123456789"]
     assert names(score_on="validation")[2] == "49"
     assert names(validation_share=0.05) == ["0123456789"] * 3
     assert names(validation_scenarios=other) == ["0123456789", "0", "0123456789"]
+    assert names(validation_scenarios=tmp_path / "ten" / "sd_3.pkl")[:2] == ["012456789", "3"]
+    assert not caplog.text and names(validation_share=0, score_on="validation") and "the trained ones" in caplog.text
+    write_synthetic(tmp_path / "made", 1, first=1)
+    split = split_scenes(DrivingConfig(scenarios=other, validation_scenarios=tmp_path / "made", synthetic_scenes=2))
+    assert [str(split.scenes[at].name) for at in split.extra] == ["junction-0"]
     synthetic = split_scenes(DrivingConfig(synthetic_scenes=1))
     assert len({str(synthetic.scenes[use[0]].name) for use in (synthetic.training, *synthetic[-2:])}) == 3
     with pytest.raises(InputError, match="There are no scenes"):
@@ -193,7 +227,7 @@ def test_splits(tmp_path):
 
 
 def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):
-    write_synthetic(tmp_path, 4)
+    write_synthetic(tmp_path, 4, first=0)
     scenes = load_dataset(tmp_path)
     assert_same_bits(scenes[3][1:], parse_scene(synthetic_scenario(3), "")[1:])
     assert not any(scene.dropped[2] for scene in scenes)
@@ -204,7 +238,7 @@ def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):
     assert any(run[3].min() < 0.3 and run[3].max() > 5 for run in runs)
     assert any({1, 2, 3} <= set(scene.lights.ravel()) for scene in scenes)
     with pytest.raises(InputError, match="never overwritten"):
-        write_synthetic(tmp_path, 1)
+        write_synthetic(tmp_path, 1, first=0)
 
 
 def test_synthetic_drivers_change_lanes_obey_lights_and_yield():

@@ -68,6 +68,19 @@ def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
 
 
 @pytest.mark.slow
+def test_a_gentle_bump_counts_though_the_boxes_never_overlap(env):
+    state = jax.jit(env.reset_scene)(1)[0]
+    cast = state.cast._replace(car=np.zeros(3, np.int32), first=np.zeros(3, np.int32), last=np.full(3, 50, np.int32))
+    cars = jax.tree.map(np.zeros_like, state.cars)._replace(
+        x=np.float32([0, 4.3, 0]), y=np.float32([40, 40, 42.3]), speed=np.float32([3.5, 3, 3])
+    )
+    state, step = state._replace(cast=cast, cars=cars), jax.jit(env.step)
+    for _ in range(15):
+        state = step(KEY, state, np.tile(np.float32([0, 1e-3]), (3, 1)))[0]
+    assert state.collided.tolist() == [True, True, False]
+
+
+@pytest.mark.slow
 def test_the_twin_stays_near_metadrive():
     assert 0 < twin_gaps(runs=12).mean() < 0.4
 

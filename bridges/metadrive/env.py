@@ -45,7 +45,7 @@ class MetaDrive(Driving):
         """Stop the workers. The next step starts them again."""
         self._pool.close()
 
-    def _drive(self, state: DrivingState, controls: Controls) -> tuple[Cars, Array]:
+    def _drive(self, state: DrivingState, controls: Controls) -> tuple[Cars, Array, Array]:
         cars, count = state.cars, len(state.cast.car)
         over = jnp.full(count, state._replace(frame=state.frame + 1).done)
         sizes = self.library.size(state.cast.car)
@@ -53,8 +53,8 @@ class MetaDrive(Driving):
         answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((self._slots, POSE), np.float32)
         padded = jnp.pad(command.astype(np.float32), ((0, self._slots - count), (0, 0)))
         ticket, poses = batched_host_call(self._serve, answer)(state.ticket, padded)
-        x, y, heading, speed = poses[:count].T
-        return Cars(x, y, heading, speed, wrapped(heading - cars.heading) / DT), ticket
+        x, y, heading, speed, bumped = poses[:count].T
+        return Cars(x, y, heading, speed, wrapped(heading - cars.heading) / DT), ticket, bumped > 0
 
     def _serve(self, halves: np.ndarray, commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tickets = np.ascontiguousarray(halves).view(np.int64)[:, 0].copy()

@@ -10,7 +10,7 @@ from bridges.simulator import Description, Frame
 
 SUBSTEPS = 5  # of 0.02 s
 RESTING_HEIGHT = 0.537
-POSE = 4  # x, y, heading, speed
+POSE = 5  # x, y, heading, speed, and whether it touched another car in this step
 VEHICLE = {
     "navigation_module": None,
     "spawn_velocity": None,
@@ -59,16 +59,30 @@ class Bodies:
                 self._cars[slot] = self._spawn(command)
             # `before_step` would also keep a history that nothing here reads.
             self._cars[slot]._set_action([min(1.0, max(-1.0, value)) for value in (command.steering, command.pedal)])
+        bumped = set()
         for _ in range(SUBSTEPS):
             self._engine.step_physics_world()
+            bumped |= self._touching()
         for slot, car in self._cars.items():
-            frame.features[slot] = *car.position, car.heading_theta, math.hypot(*car.velocity)
+            frame.features[slot] = *car.position, car.heading_theta, math.hypot(*car.velocity), slot in bumped
         if over := bool(Command(*action[0]).over):
             self.close()
         return over
 
     def close(self) -> None:
         self._remove(set(self._cars))
+
+    def _touching(self) -> set[int]:
+        """Bodies that collide are pushed apart, so their boxes may never be seen to overlap."""
+        world: Any = self._engine.physics_world.dynamic_world
+        if world.get_num_manifolds() <= len(self._cars):  # each has one with the ground
+            return set()
+        slots, found = {car.body.this: slot for slot, car in self._cars.items()}, set()
+        for pair in world.get_manifolds():
+            both = {pair.get_node0().this, pair.get_node1().this}
+            if both <= slots.keys() and any(point.applied_impulse > 0 for point in pair.get_manifold_points()):
+                found |= {slots[body] for body in both}
+        return found
 
     def _spawn(self, command: Command) -> Any:
         from metadrive.component.vehicle.vehicle_type import VaryingDynamicsVehicle

@@ -5,10 +5,13 @@ from typing import Literal
 
 from pydantic import Field
 
+from envs_native.driving.files import SUMMARY, scene_files
 from envs_native.settings import Count, Settings
 
 
 class DrivingConfig(Settings):
+    convention_keys = ("action",)
+
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
     validation_scenarios: Path | None = None
@@ -51,3 +54,8 @@ class DrivingConfig(Settings):
     """How far their cars start from the log; at 1, up to about 1 m, 0.5 m/s and 3°."""
     expert_noise: float = Field(0.05, ge=0, le=1)
     """Deviation of the disturbance on the expert's drives, in balanced actions. It is not in the recorded action."""
+
+    def inputs(self) -> dict[str, list[Path]]:
+        """A copy has no subfolders, so it takes the summary for its order, and no mapping."""
+        named = {key: path for key, path in self if isinstance(path, Path)}
+        return {key: scene_files(path) + list(path.glob(SUMMARY)) for key, path in named.items()}

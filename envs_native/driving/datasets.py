@@ -28,7 +28,7 @@ class Split(NamedTuple):
 
     scenes: list[Scene]
     training: range | list[int]
-    extra: range  # synthetic scenes beside a dataset
+    extra: list[int]  # synthetic scenes beside a dataset
     validation: range | list[int]
     test: range | list[int]
 
@@ -47,16 +47,23 @@ def split_scenes(config: DrivingConfig) -> Split:
     validation: range | list[int] = added(load_dataset(named) if named else ())
     if config.scenarios:
         whole = added(load_dataset(config.scenarios))
-        extra = added(_synthetic(0, count if config.synthetic_share else 0))
+        extra = [*added(_synthetic(0, count if config.synthetic_share else 0))]
         held = 0 if named else int(len(whole) * config.validation_share + 1e-9)
         aside = [whole[(place + 1) * len(whole) // held - 1] for place in range(held)]  # spread evenly
         training: range | list[int] = sorted({*whole} - {*aside})
-        validation = validation or aside or training
+        validation = validation or aside
     else:
         held = min(MOST_HELD_OUT, -(-count // 4))
-        training, extra = added(_synthetic(0, count)), range(0)
+        training, extra = added(_synthetic(0, count)), []
         validation = validation or added(_synthetic(FIRST_VALIDATION, held))
         whole = added(_synthetic(FIRST_TEST, held))
+    kept_out = {_content(scenes[at]) for at in validation}
+    extra = [at for at in extra if _content(scenes[at]) not in kept_out]
+    if unseen := [at for at in training if _content(scenes[at]) not in kept_out]:
+        training = unseen
+    if not (validation and unseen) and config.score_on == "validation":
+        logger.warning("No scene is kept from training, so env.score_on=validation scores the trained ones.")
+    validation = validation or training
     test = {"all": whole, "training": training, "validation": validation}[config.score_on]
     _refuse_if_large(sum(map(_bytes, scenes)), config.scenarios)
     return Split(scenes, training, extra, validation, test)
@@ -75,6 +82,11 @@ def load_dataset(dataset: Path) -> list[Scene]:
     if empty := [str(scene.name) for scene in scenes if not scene.runs.size]:
         logger.warning("%s: scenes with no eligible car are left out: %d, such as %s.", dataset, len(empty), empty[0])
     return usable
+
+
+def _content(scene: Scene) -> bytes:
+    """The same for one scene under any name."""
+    return hashlib.sha256(scene.traffic.tobytes()).digest()
 
 
 def _bytes(scene: Scene) -> int:
@@ -97,6 +109,8 @@ def _from_file(path: Path) -> Scene:
         status = path.stat()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+    except ValueError:
+        raise InputError(f"{str(path)!r} is not the name of a file.") from None
     return _cached(repr((path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)), parse)
 
 

@@ -15,14 +15,14 @@ from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import DT, Cars, Controls
 
-Physics = Callable[[DrivingState, Controls], tuple[Cars, Array]]
-"""The cars one step later, and the episode's ticket."""
+Physics = Callable[[DrivingState, Controls], tuple[Cars, Array, Array | bool]]
+"""The cars one step later, the episode's ticket, and which of them bumped into each other on the way."""
 
 OFFROAD_EVERY = 5  # steps between the checks that count for the off-road rate
 
 
-def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array]:
-    return vehicle.advance(state.cars, controls), state.ticket
+def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array, bool]:
+    return vehicle.advance(state.cars, controls), state.ticket, False
 
 
 class Episodes:
@@ -48,16 +48,17 @@ class Episodes:
 
     def step(self, key: Array, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, TimeStep]:
         """In place of an action, a baseline may give the Controls themselves, or the Cars as they are to be next."""
+        bumped: Array | bool = False
         if isinstance(action, Cars):
             moved, ticket = action, state.ticket
         else:
-            moved, ticket = self._physics(
+            moved, ticket, bumped = self._physics(
                 state, action if isinstance(action, Controls) else self.controls(state, action)
             )
         moving = state.acting & ~state.done
         cars = jax.tree.map(lambda new, old: jnp.where(moving, new, old), moved, state.cars)
         after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
-        return self._show(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT)
+        return self._show(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT, bumped)
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return metrics.episode_sums(self.library, state)
@@ -89,12 +90,14 @@ class Episodes:
         state = DrivingState(scene, frame, end, hand, cast, cars, track, nobody, nobody, nobody, ticket)
         return self._show(state, nobody, cars.yaw_rate)
 
-    def _show(self, state: DrivingState, moved: Array, yaw_rate: Array) -> tuple[DrivingState, TimeStep]:
+    def _show(
+        self, state: DrivingState, moved: Array, yaw_rate: Array, bumped: Array | bool = False
+    ) -> tuple[DrivingState, TimeStep]:
         config, cast, present = self.config, state.cast, state.present
         features, colliding, offroad = observe.sense(self.library, state)
         if config.observation == "local":
             features = observe.local_features(features, state.hand * yaw_rate, jnp.maximum(cast.last - state.frame, 0))
-        colliding, offroad = colliding & moved, offroad & moved
+        colliding, offroad = (colliding | bumped) & moved, offroad & moved
         now = jnp.arange(self.library.frames) == state.frame
         state = state._replace(
             track=jnp.where(now, jnp.stack(state.cars[:2])[..., None], state.track),

@@ -1,5 +1,6 @@
 """Finding and unpickling ScenarioNet files, without running any code that they name."""
 
+import io
 import pickle
 from collections import defaultdict
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy._core.multiarray import scalar
+from numpy._core.numeric import _frombuffer  # type: ignore[attr-defined]
 
 from envs_native.settings import InputError
 
@@ -23,6 +25,7 @@ def _blank_array(*_: Any) -> np.ndarray:
 _ALLOWED = {
     "numpy._core.multiarray._reconstruct": _blank_array,
     "numpy._core.multiarray.scalar": scalar,
+    "numpy._core.numeric._frombuffer": _frombuffer,
     "numpy.ndarray": "ndarray",  # only ever an argument of _reconstruct, so it need not be callable
     "numpy.dtype": np.dtype,
     "collections.defaultdict": defaultdict,
@@ -34,7 +37,9 @@ class _Refused(Exception):
     pass
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one written in Python. That in C sizes its memo by the file's word, so one bad bit can cost gigabytes."""
+
     def find_class(self, module: str, name: str) -> Any:
         spelled = f"{module}.{name}".replace("numpy.core.", "numpy._core.")
         if spelled not in _ALLOWED:
@@ -49,8 +54,7 @@ def read_pickle(path: Path) -> dict[Any, Any]:
             raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES / 1e6:g} MB.")
-        with path.open("rb") as file:
-            content = _Unpickler(file).load()
+        content = _Unpickler(io.BytesIO(path.read_bytes())).load()
     except InputError:
         raise
     except OSError as error:
@@ -58,10 +62,11 @@ def read_pickle(path: Path) -> dict[Any, Any]:
     except _Refused as error:
         raise InputError(
             f"{path}: it names {str(error)[:100]!r}, which is refused. "
-            "A scenario may hold only plain values and numpy arrays, pickled with protocol 3 or 4."
+            "A scenario may hold only plain values and numpy arrays, pickled with protocol 3 or later."
         ) from None
     except Exception as error:  # damaged bytes can make pickle or numpy raise nearly anything
-        raise InputError(f"{path}: this is damaged, or is no pickle ({str(error)[:100] or 'it is empty'}).") from None
+        cause = "it ends too soon" if isinstance(error, EOFError) else f"{type(error).__name__}: {str(error)[:100]}"
+        raise InputError(f"{path}: this is damaged, or is no pickle ({cause}).") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: this is no ScenarioNet file: it holds a {type(content).__name__}, not a dict.")
     return content
@@ -75,7 +80,8 @@ def scene_files(dataset: Path) -> list[Path]:
         raise InputError(f"{dataset}: there is no such folder.")
     folders = read_pickle(dataset / MAPPING) if (dataset / MAPPING).exists() else {}
     if (dataset / SUMMARY).exists():
-        names = list(read_pickle(dataset / SUMMARY))
+        if not (names := list(read_pickle(dataset / SUMMARY))):
+            raise InputError(f"{dataset / SUMMARY} lists no scenes. Without that file, all sd_*.pkl would be read.")
     else:
         names = sorted({*folders, *(path.name for path in dataset.glob("sd_*.pkl"))}, key=str)
     if not names:

@@ -124,11 +124,9 @@ def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
     rows = np.concatenate(columns[1:], 1)[valid]
     if not (np.abs(rows) < 1e8).all():
         raise Malformed(f"{owner} holds NaN or a huge number in a valid frame")
-    if not len(valid):
-        return _Track(name, valid, rows[:, :3], np.zeros(2), 0)
-    size = np.sort(np.median(rows[:, 3:], 0))[::-1]  # nuScenes swaps them for the recording car
-    if size[1] <= 0:
-        raise Malformed(f"{owner} should have a length and a width above 0")
+    size = np.sort(np.median(rows[:, 3:], 0))[::-1] if len(valid) else np.zeros(2)  # nuScenes may swap them
+    if size[1] <= 0:  # never seen, or with no body to be sensed
+        return _Track(name, valid, rows[:, :3], size, 0)
     rows[:, 2] = (rows[:, 2] + np.pi) % (2 * np.pi) - np.pi
     return _Track(name, valid, rows[:, :3], size, int((valid - valid[0] == np.arange(len(valid))).sum()))
 

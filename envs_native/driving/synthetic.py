@@ -67,8 +67,8 @@ def synthetic_scenario(number: int) -> dict[str, Any]:
     }
 
 
-def write_synthetic(folder: str | Path, count: int, first: int = 0) -> list[Path]:
-    """Write the scenes from number `first` on as a dataset. No file is overwritten."""
+def write_synthetic(folder: str | Path, count: int, first: int = 3_000_000) -> list[Path]:
+    """Write the scenes from number `first` on as a dataset; by default, none that the env makes for itself."""
     paths = [Path(folder, f"sd_synthetic_{number:07}.pkl") for number in range(first, first + count)]
     if taken := [path for path in paths if path.exists()]:
         raise InputError(f"{taken[0]} exists already, and is never overwritten.")

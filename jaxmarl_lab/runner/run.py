@@ -110,6 +110,7 @@ class Run:
         """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
         validate(EvaluateSettings, {"checkpoint": checkpoint})
         place, algorithm = self._place(seed), self._algorithm(env)
+        self._warn_if_foreign(algorithm.env, getattr(env, "config", None))
         params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
         return Policy(algorithm, jax.device_put(take(params, place)))
 
@@ -178,10 +179,15 @@ class Run:
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         env, part = compose.build_env(compose.part("env", self._values | given), given)
-        for key in () if env.spec.anonymous or "policy" in given else part.settings.layout_keys:
-            if (was := getattr(self._config.env.settings, key)) != getattr(part.settings, key):
-                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, was)
+        if "policy" not in given:
+            self._warn_if_foreign(env, part.settings)
         return env, part
+
+    def _warn_if_foreign(self, env: Env[Any], settings: Any) -> None:
+        own = self._config.env.settings
+        for key in own.convention_keys + (() if env.spec.anonymous else own.layout_keys):
+            if (was := getattr(own, key)) != getattr(settings, key, was):
+                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, was)
 
     def _trained(self) -> Trained:
         algorithm = self._algorithm()

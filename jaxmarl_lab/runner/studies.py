@@ -96,8 +96,10 @@ def _settings(config: Config) -> dict[str, str]:
         values["schedule_steps"] = None
     for section, part in (("algo", config.algo), ("env", config.env)):
         for key, files in part.settings.inputs().items():
-            digest = hashlib.blake2b(b"".join(file.read_bytes() for file in files), digest_size=2).hexdigest()
-            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{digest}"
+            digest = hashlib.blake2b(digest_size=2)
+            for file in files:
+                digest.update(file.read_bytes())
+            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{digest.hexdigest()}"
     return {
         key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
         for key, value in values.items()
