@@ -32,7 +32,7 @@ from jaxmarl_lab import rollout
 from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.episodes import reference_players
 
-REPEATS = 5
+REPEATS = 15
 FIGURES = ("ade", "fde", "collision_rate", "offroad_rate", "speed_distance", "acceleration_distance")
 
 

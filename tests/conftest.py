@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -10,8 +11,10 @@ from tests.helpers import SMALL_DGN
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
-# Tests spend their time compiling, not running.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Tests spend their time compiling, not running, and these halve it. The wheel's tests run without them.
+OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{OLD_EMITTERS}")
+gc.set_threshold(100_000)  # tracing makes many small objects
 jax.config.update("jax_default_matmul_precision", "highest")
 jax.config.update("jax_num_cpu_devices", 2)
 

@@ -16,6 +16,7 @@ import pytest
 
 import jaxmarl_lab
 from envs_native.driving import write_synthetic
+from jaxmarl_lab.runner.matches import Examiner
 from tests.helpers import ROOT
 from tests.test_routing_simulators import install
 
@@ -82,6 +83,9 @@ def test_the_commands_work(pages, monkeypatch):
     Path("their_entry/submission.py").write_text("def my_controller(*_, **__):\n    return [[100.0], [0.0]]\n")
     for folder in ("my_scenes", "unseen_scenes") * ("driving" in pages):
         write_synthetic(folder, 1)
+    Path("my_game.py").write_text("from tests.probes import Outguess as Game\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(Examiner, "references", lambda *_: {})  # each baseline takes seconds to compile
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for words in dict.fromkeys(tuple(words) for page in pages for words in commands(page) if ours(words)):
         start = words.index("python")

@@ -1,22 +1,35 @@
 """Local search over actions from 0 to 1."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-MOST_REDRAWN, PROPOSALS = 3, 2
-OVERSHOOT = 0.2  # of a redrawn entry, which is then clipped: good weights often lie at a bound
+MOST_REDRAWN, PROPOSALS, REMEMBERED = 3, 4, 128
+OVERSHOOT = 0.6  # of a redrawn entry, which is then clipped: good weights often lie at a bound
+TOLERANCE = 0.008  # the rise in cost that is accepted at first, as a share; it falls to none
+
+
+class _Tried(NamedTuple):
+    action: Array
+    route: Array
+    cost: Array
+
+    def replaces(self, other: "_Tried", slack: Array | float = 0.0) -> "_Tried":
+        better = self.cost <= other.cost * (1 + slack)
+        return jax.tree.map(lambda new, old: jnp.where(better, new, old), self, other)
 
 
 def local_search(
     key: Array, route: Callable[[Array], Array], cost: Callable[[Array], Array], start: Array, calls: Array | int
 ) -> Array:
-    """Redraw one to three entries, and keep the change unless `cost(route(action))` rises.
+    """Redraw one to three entries, and go on from there unless `cost(route(action))` rises much. Returns the best.
 
     The start takes one of the `calls` of `cost`. Routes are cheap beside costs, and small changes succeed more often,
-    so each further call goes to that of two proposals which changes the route least, if at all.
+    so each further call goes to that of a few proposals which changes the route least, among those not yet tried.
     """
 
     def propose(key: Array, action: Array) -> Array:
@@ -28,15 +41,20 @@ def local_search(
             action = jnp.where(redrawn, jnp.clip(values[at] + OVERSHOOT * (2 * values[at] - 1), 0, 1), action)
         return action
 
-    def attempt(number: Array, best: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def attempt(number: Array, carry: tuple[_Tried, _Tried, Array]) -> tuple[_Tried, _Tried, Array]:
+        now, best, seen = carry
         keys = jax.random.split(jax.random.fold_in(key, number), PROPOSALS)
-        actions = jnp.where(number > 0, jax.vmap(propose, (0, None))(keys, best[0]), best[0])
+        actions = jnp.where(number > 0, jax.vmap(propose, (0, None))(keys, now.action), now.action)
         routes = jax.vmap(route)(actions)
-        changes = (routes != best[1]).reshape(PROPOSALS, -1).sum(1)
-        chosen = jnp.where(changes > 0, changes, routes.size).argmin()
-        tried = actions[chosen], routes[chosen], cost(routes[chosen])
-        return jax.tree.map(lambda new, old: jnp.where(tried[2] <= best[2], new, old), tried, best)
+        changes, hashes = (part.reshape(PROPOSALS, -1).sum(1) for part in (routes != now.route, routes * salt))
+        new = (changes > 0) & (hashes[:, None] != seen).all(1)
+        chosen = jnp.where(new, changes, routes.size).argmin()
+        tried = _Tried(actions[chosen], routes[chosen], cost(routes[chosen]))
+        now = tried.replaces(now, TOLERANCE * (1 - number / jnp.maximum(calls, 1)))
+        return now, tried.replaces(best), seen.at[number % REMEMBERED].set(hashes[chosen])
 
     start = jnp.asarray(start, float)
-    first = start, jnp.zeros_like(jax.eval_shape(route, start)), jnp.asarray(jnp.inf, float)
-    return jax.lax.fori_loop(0, calls, attempt, first)[0]
+    first = _Tried(start, jnp.zeros_like(jax.eval_shape(route, start)), jnp.asarray(jnp.inf, float))
+    salt = np.random.default_rng(0).integers(1, 2**31, first.route.shape, np.int32)
+    seen = jnp.zeros(REMEMBERED, (first.route * salt).sum().dtype)
+    return jax.lax.fori_loop(0, calls, attempt, (first, first, seen))[1].action

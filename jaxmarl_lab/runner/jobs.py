@@ -62,7 +62,7 @@ def see_through(
         )
     losses = read_table(records[0].folder.path / "train.csv")
     if idle := [name for name, values in losses.items() if np.isnan(values).all()]:
-        display.say(f"No {idle[0]} was logged: the run ended within its warm-up, so its weights are untrained.")
+        display.say(f"The run ended within its warm-up: train.csv has no value of {idle[0]}. Give it more steps.")
     return summaries
 
 
