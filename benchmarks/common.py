@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -33,6 +34,10 @@ def train(folder: Path, *arguments: str, environment: Mapping[str, str] | None =
         peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         record.write_text(json.dumps({"wall_seconds": time.perf_counter() - began, "peak_bytes": peak}))
     return json.loads((folder / "summary.json").read_text()) | json.loads(record.read_text())
+
+
+def spread(values: list[float], form: str) -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:

@@ -11,7 +11,6 @@ synthetic ones.
 
 import json
 import shutil
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -23,7 +22,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import parser, print_table, spread, train
 from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
 from envs_native.driving.files import scene_files
@@ -42,7 +41,7 @@ def _rates(run: Callable[[], Any]) -> str:
     for _ in range(1 + REPEATS):
         began = time.perf_counter()
         found.append(float(run()) / (time.perf_counter() - began))
-    return f"{statistics.median(found[1:]):,.0f} ({min(found[1:]):,.0f} to {max(found[1:]):,.0f})"
+    return spread(found[1:], ",.0f")
 
 
 def _rollout_rates(env: Any, copies: int, steps: int) -> str:

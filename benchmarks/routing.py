@@ -9,7 +9,6 @@ ddpg, link_pg
 unseen   those link_pg runs on other topologies
 """
 
-import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import parser, print_table, spread, train
 from bridges.judging import Job
 from bridges.omnet.judge import OmnetJudge
 from bridges.omnet.protocol import delay_record
@@ -44,10 +43,6 @@ def seconds(work: Callable[[], Any], repeats: int) -> list[float]:
         jax.block_until_ready(work())
         found.append(time.perf_counter() - began)
     return found[1:]  # the first one compiled
-
-
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def twin_errors(cases: Any, delay: np.ndarray) -> list[str]:

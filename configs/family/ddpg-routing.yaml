@@ -4,7 +4,10 @@ env:
   relative: true
 algo:
   gamma: 0
-  saturation_weight: 0.02
+  updates: 48
+  saturation_weight: 0.004
+  noise_sigma: 0.6
+  epsilon_end: 0.2
   compress_features: true
   num_envs: 128
   replay_frames: 200_000
