@@ -42,7 +42,7 @@ def test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_impor
     )
     timestep = jax.jit(env.reset)(key)[1]
     features = 9 * np.random.default_rng(0).normal(size=timestep.obs.features.shape).astype(np.float32)
-    timestep = timestep._replace(obs=timestep.obs._replace(features=features, action_mask=np.ones((9, 5), bool)))
+    timestep = timestep._replace(obs=timestep.obs._replace(features=features))
     np.savez("inputs.npz", **inputs_of(timestep))
     action = json.loads(subprocess.check_output([sys.executable, "-c", WITHOUT_US]))
     assert action == jax.jit(policy)(key, policy.init(key), timestep)[1].tolist() and len(set(action)) > 1
