@@ -24,5 +24,5 @@ def test_a_notebook_runs_and_shows_its_results(path):
     for cell in notebook.cells:
         cell.source = re.sub(r"(?m)^STEPS = .*", "STEPS = 4096", cell.source)
     nbclient.execute(notebook, cwd=Path.cwd(), timeout=600)
-    shown = str([cell.get("outputs") for cell in notebook.cells])
+    shown = str([out.get("data") or out.get("text") for cell in notebook.cells for out in cell.get("outputs", ())])
     assert {text: shown.count(text) for text in EXPECTED[path.stem]} == EXPECTED[path.stem]
