@@ -100,7 +100,7 @@ def _curves(clock: str, axes: Axes, task: Task, styles: Styles) -> None:
 
 
 def _mark_baselines(axes: Axes, levels: dict[str, float], span: float) -> None:
-    """Those that lie close share a label."""
+    """Those that lie close share a label. It stands beside the axes, where no curve can cross it."""
     groups: list[list[str]] = []
     for name in sorted(levels, key=levels.__getitem__):
         axes.axhline(levels[name], color="#777777", ls=(0, (4, 3)), lw=0.8)
@@ -109,8 +109,8 @@ def _mark_baselines(axes: Axes, levels: dict[str, float], span: float) -> None:
         else:
             groups.append([name])
     for names in groups:
-        place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "bottom"}
-        axes.text(0.99, levels[names[-1]], ", ".join(names), color="#555555", fontsize=7.5, **place)  # type: ignore[arg-type]
+        place = {"transform": axes.get_yaxis_transform(), "ha": "left", "va": "center"}
+        axes.text(1.01, levels[names[-1]], "\n".join(names), color="#555555", fontsize=7.5, **place)  # type: ignore[arg-type]
 
 
 def _bars(axes: Axes, rows: list[tuple[str, Estimate, str]]) -> None:
