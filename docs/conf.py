@@ -11,7 +11,7 @@ project, copyright, html_title = "jaxmarl_lab", "The jaxmarl_lab authors", "jaxm
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.viewcode"]
 html_theme, default_role, smartquotes = "furo", "code", False
 myst_enable_extensions, myst_heading_anchors = ["html_image"], 4
-autodoc_default_options = {"members": True, "exclude-members": "model_config"}
+autodoc_default_options = {"members": True, "special-members": "__call__", "exclude-members": "model_config"}
 autodoc_member_order, autodoc_typehints_format, python_use_unqualified_type_names = "bysource", "short", True
 
 
