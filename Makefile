@@ -1,36 +1,37 @@
 # Each target sets up .venv first, so a fresh clone needs only Python 3.11+ and make.
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: train test test-slow lint docs
 
-train: .venv/.core
+train: $(VENV)/.core
 	$(BIN)/python -m jaxmarl_lab.train algo=dgn $(ARGS)
 
-test: .venv/.dev
+test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
-test-slow: .venv/.dev
+test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
 
-lint: .venv/.dev
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/.dev
+docs: $(VENV)/.dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site
 
-.venv/.created:
+$(VENV)/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	touch $@
 
-.venv/.core: pyproject.toml | .venv/.created
+$(VENV)/.core: pyproject.toml | $(VENV)/.created
 	$(BIN)/python -m pip install --quiet $(PIP_ARGS) -e .
 	touch $@
 
-.venv/.dev: pyproject.toml | .venv/.created
+$(VENV)/.dev: pyproject.toml | $(VENV)/.created
 	$(BIN)/python -m pip install --quiet $(PIP_ARGS) -e ".[dev]"
-	touch $@ .venv/.core
+	touch $@ $(VENV)/.core

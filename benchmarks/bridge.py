@@ -2,13 +2,12 @@
 
 import argparse
 import statistics
-import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from benchmarks.common import print_table
+from benchmarks.common import print_table, timings
 from bridges.hosted import HostedEnv, HostSettings
 
 COPIES, STEPS, REPEATS = 32, 500, 15
@@ -22,13 +21,10 @@ def milliseconds(workers: int) -> list[float]:
     def run(now: Any) -> Any:
         return jax.lax.fori_loop(0, STEPS, lambda _, now: jax.vmap(env.step)(keys, now[0], action), now)
 
-    now, found = jax.jit(jax.vmap(env.reset))(keys), []
-    for _ in range(1 + REPEATS):
-        began = time.perf_counter()
-        now = jax.block_until_ready(run(now))
-        found.append(1000 * (time.perf_counter() - began) / STEPS)
+    first = jax.jit(jax.vmap(env.reset))(keys)
+    found = [1000 * seconds / STEPS for seconds in timings(lambda: run(first), 0, REPEATS)]
     env.close()
-    return found[1:]  # the first one compiled
+    return found
 
 
 def main() -> None:

@@ -1,15 +1,49 @@
-"""What the benchmarks share: timed training commands and Markdown tables."""
+"""What the benchmarks share: timing, whole training commands, and Markdown tables."""
 
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+Figures = dict[str, Any]
+"""What a case gave, by name. A figure that was repeated is the list of its values."""
+
+
+class Effort(NamedTuple):
+    seconds: float  # of each repeat, or one call if that takes longer
+    repeats: int
+    starts: int  # of a whole command
+
+
+EFFORTS = {"full": Effort(2.0, 5, 3), "quick": Effort(0.4, 3, 1)}
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def timings(work: Callable[[], Any], seconds: float, repeats: int) -> list[float]:
+    """The seconds of a call of `work` in each repeat, the device's included, after one call that warms it up."""
+    import jax
+
+    def once(count: int) -> float:
+        began = time.perf_counter()
+        for _ in range(count):
+            jax.block_until_ready(work())
+        return (time.perf_counter() - began) / count
+
+    once(1)
+    count = max(1, round(seconds / once(1)))
+    return [once(count) for _ in range(repeats)]
+
+
+def peak_bytes(children: bool = False) -> int:
+    """The most memory that this process has held, or the largest of its ended children."""
+    return resource.getrusage(resource.RUSAGE_CHILDREN if children else resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 
 def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
@@ -31,12 +65,14 @@ def train(folder: Path, *arguments: str, environment: Mapping[str, str] | None =
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"The run in {folder} failed.")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        peak = usage.ru_maxrss * RSS_UNIT
         record.write_text(json.dumps({"wall_seconds": time.perf_counter() - began, "peak_bytes": peak}))
     return json.loads((folder / "summary.json").read_text()) | json.loads(record.read_text())
 
 
 def spread(values: list[float], form: str) -> str:
+    if len(values) == 1:
+        return f"{values[0]:{form}}"
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 

@@ -5,8 +5,6 @@ selfplay, selfplay_long, ticks
            a run for each seed, with its match scores on the test episodes; `ticks` is selfplay with env.control=tick
 """
 
-import statistics
-import time
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import parser, print_table, spread, timings, train
 from envs_native.curling import features, new_game, tick
 from envs_native.curling.view import paint
 from jaxmarl_lab.analysis.tables import read_table
@@ -40,20 +38,15 @@ def tick_rates(rasters: bool, devices: int) -> list[float]:
 
     mesh, split = Mesh(jax.devices("cpu")[:devices], ("games",)), PartitionSpec("games")
     run = compiling.jit(jax.shard_map(jax.vmap(play), mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
-    draws, found = jnp.asarray(np.random.default_rng(0).uniform(-1, 1, (GAMES, TICKS, 3))), []
-    for _ in range(1 + REPEATS):
-        began = time.perf_counter()
-        jax.block_until_ready(run(draws))
-        found.append(GAMES * TICKS / (time.perf_counter() - began))
-    return found[1:]  # the first one compiled
+    draws = jnp.asarray(np.random.default_rng(0).uniform(-1, 1, (GAMES, TICKS, 3)))
+    return [GAMES * TICKS / seconds for seconds in timings(lambda: run(draws), 0, REPEATS)]
 
 
 def speed() -> None:
     jax.config.update("jax_num_cpu_devices", 2)
     rows = []
     for rasters in (True, False):
-        rates = (tick_rates(rasters, devices) for devices in (1, 2))
-        cells = (f"{statistics.median(found):,.0f} ({min(found):,.0f} to {max(found):,.0f})" for found in rates)
+        cells = (spread(tick_rates(rasters, devices), ",.0f") for devices in (1, 2))
         rows.append(["with a raster every tick" if rasters else "without", *cells])
     print_table(["ticks per second: median (range)", "one device", "two devices"], rows)
 

@@ -11,7 +11,6 @@ synthetic ones.
 
 import json
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -22,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, spread, train
+from benchmarks.common import parser, print_table, spread, timings, train
 from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
 from envs_native.driving.files import scene_files
@@ -37,11 +36,8 @@ FIGURES = ("ade", "fde", "collision_rate", "offroad_rate", "speed_distance", "ac
 
 def _rates(run: Callable[[], Any]) -> str:
     """`run` returns how much it did."""
-    found = []
-    for _ in range(1 + REPEATS):
-        began = time.perf_counter()
-        found.append(float(run()) / (time.perf_counter() - began))
-    return spread(found[1:], ",.0f")
+    amount = float(run())
+    return spread([amount / seconds for seconds in timings(run, 0, REPEATS)], ",.0f")
 
 
 def _rollout_rates(env: Any, copies: int, steps: int) -> str:

@@ -9,7 +9,6 @@ ddpg, link_pg
 unseen   those link_pg runs on other topologies
 """
 
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,7 +20,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, spread, train
+from benchmarks.common import parser, print_table, spread, timings, train
 from bridges.judging import Job
 from bridges.omnet.judge import OmnetJudge
 from bridges.omnet.protocol import delay_record
@@ -34,15 +33,6 @@ from jaxmarl_lab.runner.episodes import Player, learned, reference_players, refi
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET, BATCH, REFINE = load_topology("nsfnet"), 1024, 120
 UNSEEN = ("topozoo/Abilene", "sndlib/geant")
-
-
-def seconds(work: Callable[[], Any], repeats: int) -> list[float]:
-    found = []
-    for _ in range(1 + repeats):
-        began = time.perf_counter()
-        jax.block_until_ready(work())
-        found.append(time.perf_counter() - began)
-    return found[1:]  # the first one compiled
 
 
 def twin_errors(cases: Any, delay: np.ndarray) -> list[str]:
@@ -63,7 +53,7 @@ def twin(options: Any) -> None:
 
     cases, run = dict(np.load(DATA / "cases.npz")), compiling.jit(jax.vmap(cost))
     batch = jax.device_put((cases["traffic"][np.arange(BATCH) % 240], np.random.default_rng(0).random((BATCH, 21))))
-    rates = [BATCH / taken for taken in seconds(lambda: run(*batch), 50)]
+    rates = [BATCH / taken for taken in timings(lambda: run(*batch), 0, 50)]
     header = ["median error", "90th percentile", "rank correlation", "evaluations per second, from action to cost"]
     print_table(header, [[*twin_errors(cases, cases["delay"]), spread(rates, ",.0f")]])
 
@@ -75,14 +65,14 @@ def level_one() -> Job:
 
 
 def packet(options: Any) -> None:
-    taken = seconds(partial(simulate_packets, NSFNET, *level_one()), 20)
+    taken = timings(partial(simulate_packets, NSFNET, *level_one()), 0, 20)
     print_table(["packet: seconds at level 1"], [[spread(taken, ".3f")]])
 
 
 def omnet(options: Any) -> None:
     judge, cases = OmnetJudge(jaxmarl_lab.make_env("routing", omnet=options.omnet)), dict(np.load(DATA / "cases.npz"))
     jobs = [Job(*given, 0) for given in zip(cases["traffic"], cases["next_hop"], strict=True)]
-    taken = seconds(partial(judge.simulate, level_one()), 10)
+    taken = timings(partial(judge.simulate, level_one()), 0, 10)
     with ThreadPoolExecutor(2) as threads:
         found = list(threads.map(judge.simulate, jobs))
         packets = [outcome[:2] for outcome in threads.map(lambda job: simulate_packets(NSFNET, *job), jobs)]

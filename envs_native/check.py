@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_native.api import Discrete, Env, EnvSpec, Observation, PoolsMetrics, TimeStep, random_action
+from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, random_action
+from envs_native.capabilities import PoolsMetrics
 from envs_native.settings import InputError
 
 

@@ -49,9 +49,14 @@ Count = Annotated[int, BeforeValidator(_whole_number)]
 """An integer that may be written as 1e6."""
 
 
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """With a leading ~ expanded. `Path.expanduser` would raise an error for a name such as ~draft."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def located(text: str, source: Any) -> Path:
     """The path `text`, which is part of the setting `source`. In a YAML file it is relative to that file's folder."""
-    return (getattr(source, "folder", Path()) / os.path.expanduser(text)).absolute()  # noqa: PTH111
+    return (getattr(source, "folder", Path()) / user_path(text)).absolute()
 
 
 def require(package: str, extra: str, user: str = "This env") -> None:
@@ -59,18 +64,24 @@ def require(package: str, extra: str, user: str = "This env") -> None:
         raise InputError(f'{user} needs the {package} package. Install it with: pip install "jaxmarl_lab[{extra}]"')
 
 
-def read_text(path: Path, max_bytes: int) -> str:
-    """A user's text file: UTF-8, or UTF-16 with a byte-order mark as spreadsheets write it."""
-    if not path.is_file():
-        raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f'{path}: this is a workbook. Save the sheet as "CSV UTF-8".')
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """A user's file."""
     try:
+        if not path.is_file():
+            raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: the file is larger than the limit of {max_bytes / 1e6:g} MB.")
-        data = path.read_bytes()
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A user's text file: UTF-8, or UTF-16 with a byte-order mark as spreadsheets write it."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods") and path.is_file():
+        raise InputError(f'{path}: this is a workbook. Save the sheet as "CSV UTF-8".')
+    data = read_bytes(path, max_bytes)
+    try:
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f'{path}: this is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").') from None

@@ -11,8 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Env, ResetsInPlace, TimeStep
-from jaxmarl_lab.trees import select, take
+from envs_native.api import Env, TimeStep
+from envs_native.capabilities import ResetsInPlace
+from jaxmarl_lab.trees import select, size_in_bytes, take
 
 Act = Callable[[Array, Any, TimeStep], tuple[Any, Array, Any]]
 """(keys, carry, timestep) to (carry, action, whatever the learner wants recorded), all batched over copies."""
@@ -47,6 +48,11 @@ def start(env: Env[Any], initial_carry: Callable[[Array], Any], key: Array, coun
 def spare_starts(env: Env[Any], steps: int) -> int:
     """How many fresh starts a rollout of `steps` prepares for each copy."""
     return -(-steps // (env.spec.min_steps + 1))
+
+
+def copy_bytes(env: Env[Any], steps: int) -> int:
+    """Roughly what the env takes for each copy in a rollout of `steps`."""
+    return size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0)))) * (8 + spare_starts(env, steps))
 
 
 def collect(

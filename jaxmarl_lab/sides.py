@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Contest, Env, EnvSpec, Observation, ResetsInPlace, TimeStep, match_metrics
+from envs_native.api import Env, EnvSpec, Observation, TimeStep
+from envs_native.capabilities import Contest, ResetsInPlace, match_metrics
 from jaxmarl_lab.losses.masks import keep
 from jaxmarl_lab.trees import select, take
 

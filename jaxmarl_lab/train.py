@@ -1,10 +1,8 @@
 """python -m jaxmarl_lab.train [-m] algo=NAME [KEY=VALUE ...]"""
 
-import os
 import sys
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jaxmarl_lab.cli import run_command
@@ -12,14 +10,29 @@ from jaxmarl_lab.cli import run_command
 MULTIRUN = ("-m", "--multirun")
 
 
+def _on_hosts(given: dict[str, Any], multirun: bool) -> None:
+    from jaxmarl_lab.config.schema import ClusterSettings
+    from jaxmarl_lab.config.validate import validate
+    from jaxmarl_lab.runner import crew, hosts, splitting
+
+    settings = validate(ClusterSettings, given)
+    given = {key: value for key, value in given.items() if key not in ClusterSettings.model_fields}
+    if (count := hosts.expected(settings)) == 1:
+        return _train(given, multirun)
+    if given.get("devices", "").isdecimal():
+        splitting.request_devices(min(int(given["devices"]) // count, 256))
+    crew.work(settings, given | {"-m": multirun}, partial(_train, given, multirun))
+
+
 def _train(given: dict[str, Any], multirun: bool) -> None:
+    from envs_native.settings import user_path
     from jaxmarl_lab.config.grid import split_sweeps
     from jaxmarl_lab.runner.folder import RunFolder
     from jaxmarl_lab.runner.launch import train
     from jaxmarl_lab.runner.sweeps import sweep
 
     grid, given = split_sweeps(given) if multirun else ({}, given)
-    if grid or ("resume" in given and RunFolder(Path(os.path.expanduser(given["resume"]))).sweep.is_file()):  # noqa: PTH111
+    if grid or ("resume" in given and RunFolder(user_path(given["resume"])).sweep.is_file()):
         sweep(grid, overrides=given)
     else:
         train(given)
@@ -27,7 +40,10 @@ def _train(given: dict[str, Any], multirun: bool) -> None:
 
 def main(words: Sequence[str]) -> int:
     others = [word for word in words if word not in MULTIRUN]
-    return run_command(partial(_train, multirun=len(others) < len(words)), "train", others)
+    status = run_command(partial(_on_hosts, multirun=len(others) < len(words)), "train", others)
+    if hosts := sys.modules.get("jaxmarl_lab.runner.hosts"):
+        hosts.leave(status)
+    return status
 
 
 if __name__ == "__main__":

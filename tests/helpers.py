@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -65,6 +66,18 @@ def run_command(module, *arguments, **environment):
     out, err = process.communicate(timeout=600)
     assert process.returncode == 0, err
     return out
+
+
+def saved_step(folder):
+    return max((int(path.name) for path in Path(folder).glob("checkpoints/*") if path.name.isdigit()), default=-1)
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 400
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def assert_same_bits(left, right):

@@ -130,6 +130,6 @@ def test_a_binary_graph_keeps_only_whether_a_link_has_weight():
 def test_replay_is_updated_in_place_and_the_program_calls_no_host():
     config = DGNConfig(**SMALL | {"replay_frames": 200_000, "layers": 1})
     program = Program(DGN(config, jaxmarl_lab.make_env("airspace", num_aircraft=8)), [0, 1], 1000)
-    compiled = program.lower_advance().compile()
+    compiled = program.trace_advance().lower().compile()
     assert compiled.memory_analysis().temp_size_in_bytes < size_in_bytes(program.shapes) / 50
     assert "python_cpu_callback" not in compiled.as_text()

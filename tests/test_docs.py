@@ -23,7 +23,7 @@ from tests.test_routing_simulators import install
 PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 STORIES = [  # pages that use each other's runs
     ("README", "reports", "sweeps", "export"),
-    ("configuration", "airspace"),
+    ("configuration", "airspace", "scaling"),
     ("curling", "selfplay"),
     ("routing", "routing-simulators", "ddpg"),
     ("driving",),

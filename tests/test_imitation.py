@@ -7,7 +7,7 @@ import pytest
 
 import jaxmarl_lab
 from envs_native import Box, Discrete, EnvSpec, InputError
-from envs_native.experts import Demonstration
+from envs_native.capabilities import Demonstration
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.config import compose

@@ -11,7 +11,7 @@ import jaxmarl_lab
 from benchmarks.driving import twin_gaps
 from bridges.metadrive import env as bridge
 from envs_native import InputError
-from envs_native.api import RunsOnHost
+from envs_native.capabilities import RunsOnHost
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.magail import MAGAIL
 from jaxmarl_lab.runner import keys

@@ -12,22 +12,20 @@ from pathlib import Path
 import pytest
 
 import jaxmarl_lab
-from tests.helpers import ROOT, SMALL_DGN, TOY, assert_same_run, run_command, start_command, words
+from tests.helpers import (
+    ROOT,
+    SMALL_DGN,
+    TOY,
+    assert_same_run,
+    run_command,
+    saved_step,
+    start_command,
+    wait_until,
+    words,
+)
 
 pytestmark = pytest.mark.slow
 LONGER = SMALL_DGN | {"steps": 4096}
-
-
-def saved_step(folder):
-    return max((int(path.name) for path in Path(folder).glob("checkpoints/*") if path.name.isdigit()), default=-1)
-
-
-def wait_until(condition, process):
-    deadline = time.monotonic() + 400
-    while not condition():
-        assert process.poll() is None, process.communicate()
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_kill_9_at_any_moment_resumes_bit_for_bit():

@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import spearmanr
 
 from envs_native import InputError, check_env
-from envs_native.api import ratio_of_means
+from envs_native.capabilities import ratio_of_means
 from envs_native.lanes import in_blocks
 from envs_native.routing import Topology, link_weights, load_topology, next_hops, paths, predict_delay, twin
 from envs_native.routing.costs import REWARDS, costs, measured, side_figures

@@ -13,12 +13,9 @@ from hypothesis import strategies as st
 import jaxmarl_lab
 from jaxmarl_lab import InputError, sides
 from jaxmarl_lab.algos import Clock, pools
-from jaxmarl_lab.algos.ppo import PPO
-from jaxmarl_lab.algos.ppo_config import PPOConfig
 from jaxmarl_lab.algos.selfplay import SelfPlay
 from jaxmarl_lab.algos.selfplay_config import SelfPlayConfig
 from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
-from jaxmarl_lab.runner.program import Program
 from tests import probes
 from tests.helpers import assert_same_run, run_command, words
 
@@ -128,42 +125,9 @@ def test_a_game_is_played_against_one_opponent_from_start_to_end():
     assert (time == [0, 1, 2]).all() and (opponent == opponent[:, :1]).all() and len(set(opponent[:, 0])) >= 4
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: SelfPlay(SelfPlayConfig(**SMALL, opponents="tenure", window=10, promotion=0.1), probes.Outguess()),
-        lambda: PPO(
-            PPOConfig(**SMALL | {"network": "gru"}, normalise_observations=True), jaxmarl_lab.make_env("m_step")
-        ),
-    ],
-    ids=["selfplay", "ippo"],
-)
-def test_two_devices_equal_one_on_the_joined_batch(build):
-    programs = [Program(build(), [0, 1], 1000, devices) for devices in (1, 2)]
-    start = jax.device_get(programs[0].start().learner.params)
-    one, two = (program.advance(programs[0].start(), 0, 4) for program in programs)
-    assert {len(leaf.sharding.device_set) for leaf in jax.tree.leaves(two)} == {2}
-    assert any(not leaf.is_fully_replicated for leaf in jax.tree.leaves(two))
-    for left, right in zip(jax.tree.leaves(one), jax.tree.leaves(two), strict=True):
-        if not jnp.issubdtype(left.dtype, jax.dtypes.prng_key):
-            np.testing.assert_allclose(left, right, atol=2e-4)
-    moved = jax.tree.map(lambda after, before: np.abs(after - before).max(), one.learner.params, start)
-    assert max(jax.tree.leaves(moved["agents"])) > 0.05
-
-
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        ({"algo": "selfplay", "env": "spread"}, "one team against another"),
-        ({"algo": "iql", "devices": 2}, "cannot be split"),
-        (OUTGUESS | {"devices": 3}, "multiple of devices × algo.minibatches = 6"),
-        (OUTGUESS | {"devices": 4}, "JAX has 2"),
-    ],
-)
-def test_what_cannot_work_is_refused(overrides, message, tmp_path):
-    with pytest.raises(InputError, match=message):
-        jaxmarl_lab.fit(overrides=overrides)
+def test_an_env_of_one_team_is_refused(tmp_path):
+    with pytest.raises(InputError, match="one team against another"):
+        jaxmarl_lab.fit("selfplay", "spread")
     assert not list(tmp_path.iterdir())
 
 

@@ -196,7 +196,10 @@ def test_observation_statistics_come_from_the_values_before_clipping():
 
 def test_replay_is_updated_in_place():
     program = Program(build("iql", probes.Recall(), replay_steps=500_000), [0, 1], 1000)
-    assert program.lower_advance().compile().memory_analysis().temp_size_in_bytes < size_in_bytes(program.shapes) / 50
+    assert (
+        program.trace_advance().lower().compile().memory_analysis().temp_size_in_bytes
+        < size_in_bytes(program.shapes) / 50
+    )
 
 
 @pytest.mark.slow

@@ -8,3 +8,4 @@ algo:
   updates: 4
   lr: 2e-3
   tau: 0.02
+  replay_precision: float16

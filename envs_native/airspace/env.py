@@ -15,7 +15,8 @@ from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import AirspaceState
 from envs_native.airspace.scenario import read_scenario
 from envs_native.airspace.vector import Vector
-from envs_native.api import Baseline, Discrete, EnvSpec, TimeStep
+from envs_native.api import Discrete, EnvSpec, TimeStep
+from envs_native.capabilities import Baseline
 from envs_native.settings import InputError
 
 

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Box, Discrete, EnvSpec, Observation, Submission, TimeStep, match_metrics
+from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native.capabilities import Submission, match_metrics
 from envs_native.curling import features
 from envs_native.curling.config import CurlingConfig
 from envs_native.curling.rules import Game

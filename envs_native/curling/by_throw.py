@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, Box, TimeStep
+from envs_native.api import Box, TimeStep
+from envs_native.capabilities import Baseline
 from envs_native.curling import features, pilot, players, rewards, rules
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Baseline, Box, Discrete, TimeStep
+from envs_native.api import Box, Discrete, TimeStep
+from envs_native.capabilities import Baseline
 from envs_native.curling import features, players, rewards, rules, sheet
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig

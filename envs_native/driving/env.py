@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, TimeStep
+from envs_native.api import TimeStep
+from envs_native.capabilities import Baseline, Demonstration
 from envs_native.driving import baselines, metrics
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.datasets import Split, split_scenes
@@ -17,7 +18,6 @@ from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
 from envs_native.driving.state import Cast, DrivingState
-from envs_native.experts import Demonstration
 
 BASELINES = (baselines.stand_still, baselines.constant_velocity, baselines.straight_line, baselines.tracker)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy._core.multiarray import scalar
 from numpy._core.numeric import _frombuffer  # type: ignore[attr-defined]
 
-from envs_native.settings import InputError
+from envs_native.settings import InputError, read_bytes
 
 MAX_FILE_BYTES = 200_000_000
 MAX_SCENES = 5_000
@@ -49,16 +49,9 @@ class _Unpickler(pickle._Unpickler):
 
 def read_pickle(path: Path) -> dict[Any, Any]:
     """The dict in a file that holds only plain values and numpy arrays."""
+    data = read_bytes(path, MAX_FILE_BYTES)
     try:
-        if not path.is_file():
-            raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES / 1e6:g} MB.")
-        content = _Unpickler(io.BytesIO(path.read_bytes())).load()
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
+        content = _Unpickler(io.BytesIO(data)).load()
     except _Refused as error:
         raise InputError(
             f"{path}: it names {str(error)[:100]!r}, which is refused. "

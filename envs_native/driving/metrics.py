@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import ratio_of_means
+from envs_native.capabilities import ratio_of_means
 from envs_native.driving.library import Library
 from envs_native.driving.scene import RULES
 from envs_native.driving.state import DrivingState

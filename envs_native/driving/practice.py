@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import TimeStep
+from envs_native.capabilities import Demonstration
 from envs_native.driving.baselines import tracker
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.datasets import Split
@@ -17,7 +18,6 @@ from envs_native.driving.episode import Episodes, Physics
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import Cars, Controls, wrapped
-from envs_native.experts import Demonstration
 
 LEAST_STEPS = 10  # that a car has left when it is cast
 FROM_THE_START = 0.2  # share of episodes that begin where a car's log does

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
-from envs_native.api import Baseline, Box, Discrete, EnvSpec, Graph, Observation, TimeStep, random_action, team_step
+from envs_native.api import Box, Discrete, EnvSpec, Graph, Observation, TimeStep, random_action, team_step
+from envs_native.capabilities import Baseline
 from envs_native.settings import Count, Settings
 
 RADIUS, TICK, DRAG, THRUST = 0.15, 0.1, 0.25, 5.0

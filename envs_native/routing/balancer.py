@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline
+from envs_native.capabilities import Baseline
 from envs_native.routing import twin
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.config import BalancerConfig

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Box, EnvSpec, Observation, TimeStep, ratio_of_means, team_step
+from envs_native.api import Box, EnvSpec, Observation, TimeStep, team_step
+from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_figures
 from envs_native.routing.topology import Topology

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, Box, Observation, TimeStep
+from envs_native.api import Box, Observation, TimeStep
+from envs_native.capabilities import Baseline
 from envs_native.routing import links, paths, twin
 from envs_native.routing.answers import write_answers
 from envs_native.routing.base import NetworkEnv, NetworkState

@@ -1,16 +1,12 @@
 """Square tables in a text file: one to a line, or as a spreadsheet saves them, with or without labels."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from envs_native.settings import InputError
-from envs_native.sheets import DELIMITERS, NUMBER, Row, split_rows
-
-SAMPLE_CHARACTERS = 100_000  # which decide the delimiter
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+from envs_native.sheets import Row, decimal_mark, is_number, sheet_rows, without_margin
 
 
 class Grid(NamedTuple):
@@ -54,10 +50,6 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).removeprefix("'").casefold().split())
 
 
-def is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell))
-
-
 def counts_up(cells: list[str]) -> bool:
     return any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
 
@@ -66,48 +58,6 @@ def whole(cell: str) -> str:
     """A node's number that was saved as a float, such as 3.0, as a whole number."""
     is_float = re.fullmatch(r"\d{1,9}\.0*|\d\.\d+e\+0\d", cell)
     return f"{float(cell):.0f}" if is_float and float(cell).is_integer() else cell
-
-
-def decimal_mark(text: str, rows: list[Row]) -> str:
-    """That which some cell shows beyond doubt. If none does, it is the point, except among semicolons."""
-    for mark in filter(text.__contains__, ",."):
-        if any(mark in cell and is_number(cell) and not THOUSANDS.fullmatch(cell) for _, row in rows for cell in row):
-            return mark
-    return "" if ";" in text else "."
-
-
-def number(cell: str, mark: str) -> float:
-    """`mark` is the file's decimal mark. An error's message continues "the rate ... "."""
-    if not is_number(cell):
-        raise InputError(f"is {repr(cell[:40]) if cell else 'empty'}, and should be a plain number")
-    if THOUSANDS.fullmatch(cell) and cell[-4] != mark:
-        raise InputError(f"is {cell!r}, a fraction or thousands? Write numbers with no thousands separator")
-    return float(cell.replace(",", "."))
-
-
-def sheet_rows(text: str, is_value: Callable[[str], bool], is_header: Callable[[list[str]], bool]) -> list[Row]:
-    """By the delimiter that yields most values. A row behind a # is a comment, unless it is a header."""
-
-    def values(delimiter: str) -> int:
-        rows = split_rows(text[:SAMPLE_CHARACTERS].replace('"', ""), delimiter)
-        return sum(is_value(cell) for _, cells in rows if len(cells) > 1 for cell in cells)
-
-    try:
-        rows = split_rows(text, delimiter := max(DELIMITERS, key=values))
-    except csv.Error as error:
-        raise InputError(f"it cannot be read as a table ({error}).") from None
-    kept = []
-    for line, cells in rows:
-        bare = cells[1:] if cells[0] == "#" and delimiter == " " else [cells[0].lstrip("# "), *cells[1:]]
-        if not cells[0].startswith("#") or is_header(bare):
-            kept.append((line, bare if cells[0].startswith("#") else cells))
-    return kept
-
-
-def without_margin(rows: list[Row]) -> list[Row]:
-    """Less the empty columns on the left."""
-    margin = min((next(at for at, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
-    return [(line, cells[margin:]) for line, cells in rows]
 
 
 def read_grids(text: str, nodes: Nodes, sparse: bool = False) -> list[Grid]:

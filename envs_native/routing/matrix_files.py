@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from envs_native.routing.grids import Grid, Nodes, number, read_grids, whole
+from envs_native.routing.grids import Grid, Nodes, read_grids, whole
 from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, read_text
+from envs_native.sheets import number
 
 MAX_BYTES = 50_000_000  # of one file, and of all in a folder
 MAX_FILES = 100_000

@@ -8,10 +8,10 @@ from typing import Any
 import networkx as nx
 
 from envs_native.routing import grids
-from envs_native.routing.grids import Nodes, is_number, number
+from envs_native.routing.grids import Nodes
 from envs_native.routing.topology import MAX_NODES
 from envs_native.settings import InputError
-from envs_native.sheets import Row
+from envs_native.sheets import Row, is_number, number
 
 CAPACITY_NAMES = ("capacity", "bandwidth", "linkspeedraw", "datarate", "bitrate", "bw")
 END_NAMES = (

@@ -24,8 +24,8 @@ Draw = Callable[[Array], Transitions]
 class Adversary:
     """Its params are the network's "weights", and the running "moments" of its inputs."""
 
-    def __init__(self, config: MAGAILConfig) -> None:
-        self._config = config
+    def __init__(self, config: MAGAILConfig, gradient: Callable[..., Any]) -> None:
+        self._config, self._gradient = config, gradient
         heads = config.heads if config.discriminator == "attention" else 0
         self._network = Discriminator(config.discriminator_hidden, heads)
 
@@ -49,9 +49,7 @@ class Adversary:
         moments = params["moments"].updated(self._inputs(both), both.decided)
 
         def update(carry: tuple[Any, Any], keys: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
-            gradient, logs = jax.grad(self._loss, has_aux=True)(
-                carry[0], moments, policy(keys[0]), expert(keys[1]), hyper
-            )
+            gradient, logs = self._gradient(self._loss, carry[0], moments, policy(keys[0]), expert(keys[1]), hyper)
             return ADAM.descend(*carry, gradient, hyper["discriminator_lr"]), logs
 
         (weights, optimiser), logs = jax.lax.scan(update, (params["weights"], optimiser), keys[1:])

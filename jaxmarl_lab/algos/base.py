@@ -1,10 +1,12 @@
 """What the runner asks of an algorithm."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from pydantic import Field
@@ -12,6 +14,8 @@ from pydantic import Field
 from envs_native.api import Env, EnvSpec, TimeStep
 from envs_native.settings import Count, InputError, Settings
 from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
+from jaxmarl_lab.algos.optim import ramp
+from jaxmarl_lab.trees import size_in_bytes
 
 Hyper = Mapping[str, Array]
 """The numeric settings that change no shape. They are traced, so a sweep over them is one more `vmap`."""
@@ -25,6 +29,10 @@ class Clock(NamedTuple):
 
     step: Array  # env steps per seed before this iteration
     horizon: Array  # the schedules' length in env steps
+
+    def decay(self, left: Array) -> Array:
+        """A factor that falls linearly from 1, and is `left` from the schedules' end on."""
+        return ramp(jnp.ones(()), left, self.step / self.horizon)
 
 
 class Portable(NamedTuple):
@@ -41,6 +49,8 @@ class AlgorithmConfig(Settings):
     """Env copies that each seed steps together."""
     rollout_steps: Count = Field(32, ge=1, le=100_000)
     """Steps that each copy takes between rounds of updates."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the factors of matrix products in updates. Sums, weights, acting and the env stay float32."""
 
     @property
     def steps_per_iteration(self) -> int:
@@ -106,12 +116,18 @@ class Algorithm(ABC):
         """`act` over a leading axis of copies. Override it if the batch can be served with less work."""
         return jax.vmap(self.act, (None, 0, 0, 0))(params, keys, carry, timestep)
 
+    def gradient(self, loss: Callable[..., Any], weights: Any, *arguments: Any) -> tuple[Any, dict[str, Array]]:
+        """Of `loss(weights, *arguments)`, which also returns logs: at `config.precision`, and averaged over devices."""
+        halved = self.config.precision == "bfloat16"
+        with jax.default_matmul_precision("BF16_BF16_F32") if halved else nullcontext():
+            return self.devices.mean(jax.grad(loss, has_aux=True)(weights, *arguments))
+
     def copy_axes(self, state: Any, devices: int) -> Any:
         """For `devices=N`: a prefix of `state` that gives each part's axis over env copies, or None if it has none.
 
         `iterate` then sees one device's copies, and joins its results through `self.devices`.
         """
-        raise InputError("it cannot be split over devices; ippo, mappo and selfplay can")
+        raise InputError("it cannot be split over devices; PPO, self-play and the learners with a replay can")
 
     def portable(self, params: Any) -> Portable:
         """One seed's policy as a program that needs only numpy."""
@@ -120,3 +136,6 @@ class Algorithm(ABC):
     def footprint(self) -> dict[str, int]:
         """Rough peak bytes per seed, by the config key that lowers them; the runner refuses what cannot fit."""
         return {}
+
+    def weight_bytes(self) -> int:
+        return size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0))))

@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 from envs_native.api import Env, EnvSpec
-from envs_native.experts import practice_of
+from envs_native.capabilities import practice_of
 from envs_native.settings import InputError
 from jaxmarl_lab.algos.base import Clock, Hyper
 from jaxmarl_lab.algos.demonstrations import Demonstrations, Store, lacks_expert
@@ -50,7 +50,7 @@ class Cloning(TeamAlgorithm):
         return CloningState(params, self.optimiser.init(params), self._expert.empty(), key)
 
     def iterate(self, state: CloningState, hyper: Hyper, clock: Clock) -> tuple[CloningState, dict[str, Array]]:
-        config, rate = self.config, hyper["lr"] * self.decay(hyper, clock)
+        config, rate = self.config, hyper["lr"] * clock.decay(hyper["lr_decay"])
         key, expert_key, clone_key = jax.random.split(state.key, 3)
         store = self._expert.refreshed(state.store, expert_key, config.num_envs)
         params, optimiser, loss = self._expert.clone(

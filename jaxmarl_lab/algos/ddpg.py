@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses, rollout
-from jaxmarl_lab.algos import decisions, exploration, optim
+from jaxmarl_lab.algos import decisions, exploration, optim, replaying
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.ddpg_config import DDPGConfig
 from jaxmarl_lab.algos.distributions import NEVER
@@ -91,49 +91,44 @@ class DDPG(Algorithm):
         config, (key, sample_key) = self.config, jax.random.split(state.key)
         progress = clock.step / clock.horizon
         epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
-        decay = optim.ramp(jnp.ones(()), hyper["lr_decay"], progress)
+        decay = clock.decay(hyper["lr_decay"])
         copies, replay, moments = self._collect(state, hyper, epsilon)
         batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
-        def update(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            (weights, target, optimisers, totals), batch = carry, take(batches, number)
+        def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
+            (weights, target, optimisers), batch = learner, self.devices.own(take(batches, number))
             scenes = [
                 self._normalised(moments, take(replay.frames.items.view, at)) for at in (batch.before, batch.after)
             ]
-            gradient, logs = jax.grad(self._loss, has_aux=True)(
-                weights,
-                target,
-                scenes,
-                batch,
-                moments["reward"].deviation,
-                hyper,
+            gradient, logs = self.gradient(
+                self._loss, weights, target, scenes, batch, moments["reward"].deviation, hyper
             )
             weights, optimisers = dict(weights), dict(optimisers)
             for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
                 weights[name], optimisers[name] = optim.ADAM.descend(
                     weights[name], optimisers[name], gradient[name], rate * decay, hyper.get("max_grad_norm")
                 )
-            target = optax.incremental_update(weights, target, hyper["tau"])
-            return weights, target, optimisers, optax.tree.add(totals, logs)
+            return (weights, optax.incremental_update(weights, target, hyper["tau"]), optimisers), logs
 
-        updates = jnp.where(clock.step + config.steps_per_iteration >= config.warmup_steps, config.updates, 0)
         first = {name: state.params[name] for name in state.target}, state.target, state.optimisers
-        totals = dict.fromkeys(("td_loss", "q", "saturation"), jnp.zeros(()))
-        weights, target, optimisers, totals = jax.lax.fori_loop(0, updates, update, (*first, totals))
-        logs = {name: total / updates for name, total in totals.items()}  # NaN, so not logged, during the warm-up
+        names = "q", "saturation", "td_loss"
+        (weights, target, optimisers), logs, _ = replaying.update_round(config, clock, names, update, first)
         state = DDPGState(weights | {"moments": moments}, target, optimisers, replay, copies, key)
         return state, logs | {"lr": hyper["lr"] * decay} | ({"epsilon": epsilon} if self._box else {})
+
+    def copy_axes(self, state: DDPGState, devices: int) -> Any:
+        return replaying.copy_axes(self.config, state, devices)
 
     def footprint(self) -> dict[str, int]:
         config, agents = self.config, self._shape[0]
         frame = size_in_bytes(jax.eval_shape(lambda: decisions.init(self._blank, 1, agents, 1).frames.items))
-        world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
+        world = rollout.copy_bytes(self.env, config.rollout_steps)
         return {
             "replay_frames": config.replay_frames * frame,
             "batch_size": config.batch_size * (6 * frame + 64 * agents * sum(config.hidden + config.critic_hidden)),
             "updates": config.updates * config.batch_size * (8 * agents + 64),
             "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * frame,
-            "hidden": 10 * size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0)))),
+            "hidden": 10 * self.weight_bytes(),
         }
 
     def _collect(self, state: DDPGState, hyper: Hyper, epsilon: Array) -> tuple[rollout.Copies, decisions.Replay, Any]:
@@ -150,6 +145,7 @@ class DDPG(Algorithm):
         copies, (timestep, _, scenes, _) = rollout.collect(
             self.env, partial(self._first_noise, hyper), jax.vmap(explore), state.copies, self.config.rollout_steps
         )
+        timestep, scenes = self.devices.joined((timestep, scenes), 1)
         spec, reward = self.env.spec, timestep.reward
         if self.config.reward == "team":
             reward = team_rewards(spec, reward)[..., jnp.array(spec.teams or [0] * spec.num_agents)]
@@ -199,8 +195,9 @@ class DDPG(Algorithm):
             q = (jax.nn.softmax(_masked(outputs, own)) * jax.vmap(worth, out_axes=1)(each)).sum(-1)
             q = losses.masked_mean(q, decision.valid)
         saturation = losses.masked_mean(outputs**2, decision.valid)
-        loss = errors.mean() - q + hyper["saturation_weight"] * saturation
-        return loss, {"td_loss": errors.mean(), "q": q * unit, "saturation": saturation}
+        error, q, saturation = (self.devices.weight(decision.valid) * term for term in (errors.mean(), q, saturation))
+        loss = error - q + hyper["saturation_weight"] * saturation
+        return loss, {"td_loss": error, "q": q * unit, "saturation": saturation}
 
     def _focus(self, scenes: Scene, agent: Array) -> tuple[Scene, Others | None]:
         """One agent's part of each of a batch of scenes, and what its critic sees of the rest."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Box, Env, EnvSpec
-from envs_native.experts import HasExpert
+from envs_native.capabilities import HasExpert
 from envs_native.settings import InputError
 from jaxmarl_lab.algos.imitation_config import ImitationConfig
 from jaxmarl_lab.algos.segments import View
@@ -102,13 +102,14 @@ class Demonstrations:
         """Raise the likelihood of the expert's actions: the weights, the optimiser's state, and the mean loss."""
         learner = self._learner
 
-        def loss(weights: Any, batch: Transitions) -> Array:
+        def loss(weights: Any, batch: Transitions) -> tuple[Array, dict[str, Array]]:
             head = learner.forward(weights, None, take(batch.view, None)).head[0]
-            return -masked_mean(learner.policy(weights, head, batch.view, None).log_prob(batch.action), batch.decided)
+            value = -masked_mean(learner.policy(weights, head, batch.view, None).log_prob(batch.action), batch.decided)
+            return value, {"loss": value}
 
         def update(number: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
-            value, gradient = jax.value_and_grad(loss)(carry[0], self.sample(store, jax.random.fold_in(key, number)))
-            return *learner.optimiser.descend(*carry[:2], gradient, rate, limit), carry[2] + value
+            gradient, logs = learner.gradient(loss, carry[0], self.sample(store, jax.random.fold_in(key, number)))
+            return *learner.optimiser.descend(*carry[:2], gradient, rate, limit), carry[2] + logs["loss"]
 
         weights, optimiser, total = jax.lax.fori_loop(0, updates, update, (policy_of(params), optimiser, jnp.zeros(())))
         return params | weights, optimiser, total / updates

@@ -29,9 +29,11 @@ class Devices:
     def masked_mean(self, values: Array, mask: Array) -> Array:
         return self.mean(self.weight(mask) * masked_mean(values, mask))
 
-    def own(self, whole: Array) -> Array:
+    def own(self, tree: Any) -> Any:
         """This device's share of the first axis."""
-        return whole if self.count == 1 else whole.reshape(self.count, -1, *whole.shape[1:])[jax.lax.axis_index(AXIS)]
+        if self.count == 1:
+            return tree
+        return jax.tree.map(lambda leaf: leaf.reshape(self.count, -1, *leaf.shape[1:])[jax.lax.axis_index(AXIS)], tree)
 
     def joined(self, tree: Any, axis: int) -> Any:
         """Every device's share of `axis`, side by side."""

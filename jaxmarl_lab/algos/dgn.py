@@ -11,7 +11,7 @@ from jax import Array
 
 from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, pick_action
 from jaxmarl_lab import losses, rollout
-from jaxmarl_lab.algos import decisions, optim
+from jaxmarl_lab.algos import decisions, optim, replaying
 from jaxmarl_lab.algos.base import NEEDS_DISCRETE, Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.dgn_config import DGNConfig
 from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
@@ -86,32 +86,30 @@ class DGN(Algorithm):
         config = self.config
         falling = (clock.step - config.warmup_steps) / (hyper["epsilon_fraction"] * clock.horizon)
         epsilon = optim.ramp(hyper["epsilon_start"], hyper["epsilon_end"], falling)
-        rate = hyper["lr"] * optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
+        rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
 
         explore = partial(self._explore, state.params, epsilon)
         copies, (timestep, action, view, _) = rollout.collect(
             self.env, self.initial_carry, explore, state.copies, config.rollout_steps
         )
+        view, timestep, action = self.devices.joined((view, timestep, action), 1)
         replay = decisions.add(state.replay, view, timestep, action, hyper["gamma"])
         key, sample_key = jax.random.split(state.key)
         batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
-        def update(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            params, target, optimiser, totals = carry
-            batch = take(batches, number)
-            gradient, logs = jax.grad(self._loss, has_aux=True)(params, target, replay.frames.items.view, batch, hyper)
+        def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
+            (params, target, optimiser), batch = learner, self.devices.own(take(batches, number))
+            gradient, logs = self.gradient(self._loss, params, target, replay.frames.items.view, batch, hyper)
             params, optimiser = optim.ADAM.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
-            target = optax.incremental_update(params, target, hyper["tau"])
-            return params, target, optimiser, optax.tree.add(totals, logs)
+            return (params, optax.incremental_update(params, target, hyper["tau"]), optimiser), logs
 
-        updates = jnp.where(clock.step + config.steps_per_iteration >= config.warmup_steps, config.updates, 0)
-        totals = dict.fromkeys(("td_loss", "q", *["attention_kl"] * config.regularise_attention), jnp.zeros(()))
-        params, target, optimiser, totals = jax.lax.fori_loop(
-            0, updates, update, (state.params, state.target, state.optimiser, totals)
-        )
-        logs = {name: total / updates for name, total in totals.items()}  # NaN, so not logged, during the warm-up
+        names = *["attention_kl"] * config.regularise_attention, "q", "td_loss"
+        learner, logs, _ = replaying.update_round(config, clock, names, update, state[:3])
         logs |= {"epsilon": epsilon, "lr": rate, "acting_share": timestep.acting.mean()}
-        return DGNState(params, target, optimiser, replay, copies, key), logs
+        return DGNState(learner[0], learner[1], learner[2], replay, copies, key), logs
+
+    def copy_axes(self, state: DGNState, devices: int) -> Any:
+        return replaying.copy_axes(self.config, state, devices)
 
     def footprint(self) -> dict[str, int]:
         config, agents = self.config, self.env.spec.num_agents
@@ -123,14 +121,13 @@ class DGN(Algorithm):
             floats = config.layers * agents * (config.hidden + agents * config.heads)
         else:
             floats = config.hidden * sum(slots**level for level in range(config.layers + 1))
-        weights = size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0))))
-        world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
+        world = rollout.copy_bytes(self.env, config.rollout_steps)
         return {
             "replay_frames": config.replay_frames * frame,
             "batch_size": config.batch_size * (2 * frame + 64 * floats),
             "updates": config.updates * config.batch_size * (8 * agents + 64),
             "num_envs": config.num_envs * (world + 2 * config.rollout_steps * frame),
-            "hidden": 10 * weights,
+            "hidden": 10 * self.weight_bytes(),
         }
 
     def _explore(
@@ -183,16 +180,15 @@ class DGN(Algorithm):
         taken = jnp.take_along_axis(q, decision.action[:, None], -1)[:, 0]
         reward = hyper["reward_scale"] * decision.reward
         shape = hyper.get("huber_delta"), hyper["pessimism"]
-        loss = losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, *shape)
-        logs = {
-            "td_loss": loss,
-            "q": jnp.where(decision.valid, taken, 0.0).sum() / jnp.maximum(decision.valid.sum(), 1),
-        }
+        weight = self.devices.weight(decision.valid)
+        loss = weight * losses.q_loss(taken, reward, decision.discount, next_value, decision.valid, *shape)
+        logs = {"td_loss": loss, "q": weight * losses.masked_mean(taken, decision.valid)}
         if self.config.regularise_attention:
             links: Any = take((before.graph, after.graph), (slice(None), 0))
             next_logits, common = jax.vmap(graphs.align_slots)(links[0], links[1], next_logits)
             goes_on = decision.valid & (decision.discount > 0)
             common = jnp.broadcast_to((common & goes_on[:, None])[..., None], logits.shape)
-            logs["attention_kl"] = losses.attention_kl(*(x.swapaxes(1, 2) for x in (logits, next_logits, common)))
+            divergence = losses.attention_kl(*(x.swapaxes(1, 2) for x in (logits, next_logits, common)))
+            logs["attention_kl"] = self.devices.weight(common.any(1)) * divergence
             loss += hyper["attention_weight"] * logs["attention_kl"]
         return loss, logs

@@ -142,15 +142,8 @@ class LinkPG(Algorithm):
             lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (views, actions, advantage)
         )
 
-        def loss(params: Any) -> tuple[Array, dict[str, Array]]:
-            policy = jax.vmap(partial(self._policy, params))(views)
-            log_prob = take(policy, (slice(None), None)).log_prob(actions).sum(-1)
-            surrogate = losses.policy_gradient_loss(log_prob, advantage, jnp.ones(advantage.shape, bool))
-            logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
-            return surrogate - hyper["entropy_weight"] * policy.entropy().sum(-1).mean(), logs
-
-        gradient, logs = jax.grad(loss, has_aux=True)(state.params)
-        rate = hyper["lr"] * optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
+        gradient, logs = self.gradient(self._loss, state.params, views, actions, advantage, hyper)
+        rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         params, optimiser = optim.ADAM.descend(
             state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm")
         )
@@ -165,6 +158,15 @@ class LinkPG(Algorithm):
     @property
     def _puzzles(self) -> int:
         return self.config.num_envs // self.config.group
+
+    def _loss(
+        self, params: Any, views: View, actions: Array, advantage: Array, hyper: Hyper
+    ) -> tuple[Array, dict[str, Array]]:
+        policy = jax.vmap(partial(self._policy, params))(views)
+        log_prob = take(policy, (slice(None), None)).log_prob(actions).sum(-1)
+        surrogate = losses.policy_gradient_loss(log_prob, advantage, jnp.ones(advantage.shape, bool))
+        logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
+        return surrogate - hyper["entropy_weight"] * policy.entropy().sum(-1).mean(), logs
 
     def _fresh_copies(self, key: Array) -> Copy:
         return Copy(*jax.vmap(self.env.reset)(jax.random.split(key, self._puzzles)))

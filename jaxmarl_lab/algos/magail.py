@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
-from envs_native.experts import practice_of
+from envs_native.capabilities import practice_of
 from jaxmarl_lab.algos.adversary import Adversary
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.demonstrations import Demonstrations, Steps, Store, lacks_expert, policy_of
@@ -47,7 +47,7 @@ class MAGAIL(Algorithm):
 
     def __init__(self, config: MAGAILConfig, env: Env[Any]) -> None:
         self._ppo, self._actor = PPO(config, practice_of(env)), PPO(config, env)
-        self._expert, self._adversary = Demonstrations(config, env, self._ppo), Adversary(config)
+        self._expert, self._adversary = Demonstrations(config, env, self._ppo), Adversary(config, self.gradient)
         super().__init__(self._ppo.config, env)
         self.actions = config.actions
 
@@ -81,7 +81,7 @@ class MAGAIL(Algorithm):
         contest, logs = jax.lax.fori_loop(0, jnp.where(cloning, 0, 1), round_of_gail, (contest, logs))
         if config.cloning_share or config.anchor_updates:
             updates = jnp.where(cloning, config.cloning_updates, config.anchor_updates)
-            rate = hyper["cloning_lr"] * self._ppo.decay(hyper, clock)
+            rate = hyper["cloning_lr"] * clock.decay(hyper["lr_decay"])
             params, optimiser, logs["cloning_loss"] = self._expert.clone(
                 contest.ppo.params, optimiser, store, clone_key, updates, rate, hyper.get("max_grad_norm")
             )

@@ -98,7 +98,8 @@ class Maven(QLearning):
         assert view.latent is not None
         logits = self.discriminator.apply(params["discriminator"], self._behaviour(online.q[:-1], view), view.age == 0)
         last_steps = ~batch.done[:-1] & batch.done.at[-1].set(True)[1:]
-        logs["discriminator_loss"] = losses.discriminator_loss(logits, view.latent, last_steps)
+        surprise = losses.discriminator_loss(logits, view.latent, last_steps)
+        logs["discriminator_loss"] = self.devices.weight(last_steps) * surprise
         return loss + hyper["diversity_weight"] * logs["discriminator_loss"], logs
 
     def learn_from_fresh(self, state: QState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[QState, Any]:

@@ -109,12 +109,10 @@ class PolicyGradient(TeamAlgorithm):
         return PolicyGradientState(params, params.get("critic"), optimisers, copies, key)
 
     def iterate(self, state: PolicyGradientState, hyper: Hyper, clock: Clock) -> tuple[Any, dict[str, Array]]:
-        epsilon, decay, limit = self.epsilon(hyper, clock), self.decay(hyper, clock), hyper.get("max_grad_norm")
+        epsilon, decay, limit = self.epsilon(hyper, clock), clock.decay(hyper["lr_decay"]), hyper.get("max_grad_norm")
         key, collect_key = jax.random.split(state.key)
         copies, segment, acted = self.collect(state.params, collect_key, state.copies, epsilon)
-        gradient, logs = jax.grad(self.loss, has_aux=True)(
-            state.params, state.target, segment, acted.action, epsilon, hyper
-        )
+        gradient, logs = self.gradient(self.loss, state.params, state.target, segment, acted.action, epsilon, hyper)
         (for_actor, for_critic), target = state.optimisers, state.target
         params, for_actor = self.optimiser.descend(
             _actor(state.params), for_actor, _actor(gradient), decay * hyper["lr"], limit
@@ -125,7 +123,7 @@ class PolicyGradient(TeamAlgorithm):
             )
             due = (clock.step // self.config.steps_per_iteration + 1) % self.config.target_every == 0
             target = optax.incremental_update(params["critic"], target, due * hyper["tau"])
-        logs |= {"epsilon": epsilon, "lr": decay * hyper["lr"]}
+        logs |= self.episode_logs(segment, acted) | {"epsilon": epsilon, "lr": decay * hyper["lr"]}
         return PolicyGradientState(params, target, (for_actor, for_critic), copies, key), logs
 
     def loss(

@@ -100,17 +100,17 @@ class PPO(TeamAlgorithm):
         self, state: PPOState, order_key: Array, segment: Segment, acted: Acted, hyper: Hyper, clock: Clock
     ) -> tuple[PPOState, dict[str, Array]]:
         """The updates from one rollout of `state.params`."""
-        rate = hyper["lr"] * self.decay(hyper, clock)
+        rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)
 
         def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
-            gradient, logs = jax.grad(self.loss, has_aux=True)(carry[0], take(batch, (slice(None), chosen)), hyper)
-            gradient, logs = self.devices.mean((gradient, logs))
+            gradient, logs = self.gradient(self.loss, carry[0], take(batch, (slice(None), chosen)), hyper)
             return self.optimiser.descend(*carry, gradient, rate, hyper.get("max_grad_norm")), logs
 
         order = self._minibatches(order_key)
         (weights, optimiser), logs = jax.lax.scan(update, (_weights(state.params), state.optimiser), order)
         logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
+        logs |= self.episode_logs(segment, acted)
         logs["decisions"] = self.devices.sum(batch.decided.sum())
         return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, state.copies, state.key), logs
 

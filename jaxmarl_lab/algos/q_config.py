@@ -38,6 +38,8 @@ class QConfig(TeamConfig):
 
     replay_steps: Count = Field(130_000, ge=1, le=2_000_000_000)
     """Replay capacity, in env steps; at least one rollout is kept."""
+    replay_precision: Literal["float32", "float16"] = "float32"
+    """Of the observations in it. float16 halves its size, and keeps three digits of values up to 65,504."""
     warmup_steps: Count = Field(2000, ge=0, le=2_000_000_000)
     """Env steps before the first update."""
     updates: Count = Field(2, ge=1, le=100_000)

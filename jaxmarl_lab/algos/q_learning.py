@@ -10,6 +10,7 @@ from jax import Array
 
 from envs_native.api import Discrete, Env, EnvSpec
 from jaxmarl_lab import buffers, losses, rollout
+from jaxmarl_lab.algos import replaying
 from jaxmarl_lab.algos.base import NEEDS_DISCRETE, NEEDS_ONE_TEAM, Clock, Hyper
 from jaxmarl_lab.algos.distributions import NEVER, Categorical
 from jaxmarl_lab.algos.q_config import QConfig
@@ -17,7 +18,7 @@ from jaxmarl_lab.algos.segments import Segment, View
 from jaxmarl_lab.algos.team import Acted, TeamAlgorithm
 from jaxmarl_lab.networks import fresh_params, mixers
 from jaxmarl_lab.networks.mixers import Team
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import size_in_bytes, take
 
 
 class QState(NamedTuple):
@@ -31,7 +32,16 @@ class QState(NamedTuple):
     extra: Any = None  # for a subclass
 
 
-def _swap_time_and_copies(segment: Segment) -> Segment:
+def _recast(segment: Segment, kind: Any) -> Segment:
+    """Between a batch and the replay's items: time and copies change places, and what was observed becomes `kind`."""
+
+    def cast(values: Array) -> Array:
+        most = jnp.finfo(kind).max
+        return (jnp.clip(values, -most, most) if most < jnp.finfo(values.dtype).max else values).astype(kind)
+
+    view = segment.view
+    features, state = jax.tree.map(cast, (view.features, view.global_state))
+    segment = segment._replace(view=view._replace(features=features, global_state=state))
     return jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), segment)
 
 
@@ -80,37 +90,37 @@ class QLearning(TeamAlgorithm):
     def init(self, key: Array, params: Any, hyper: Hyper) -> QState:
         key, env_key = jax.random.split(key)
         copies = rollout.start(self.env, self.initial_carry, env_key, self.config.num_envs)
-        example = jax.eval_shape(lambda: take(self.collect(params, key, copies)[1], (slice(None), 0)))
-        replay = buffers.init(example, self._capacity)
+        replay = buffers.init(self._stored_shapes(), self._capacity)
         return QState(params, params, self.optimiser.init(params), jnp.int32(0), replay, copies, key)
 
     def iterate(self, state: QState, hyper: Hyper, clock: Clock) -> tuple[QState, dict[str, Array]]:
         config = self.config
-        epsilon, rate = self.epsilon(hyper, clock), hyper["lr"] * self.decay(hyper, clock)
+        epsilon, rate = self.epsilon(hyper, clock), hyper["lr"] * clock.decay(hyper["lr_decay"])
         key, collect_key, sample_key = jax.random.split(state.key, 3)
         copies, segment, acted = self.collect(state.params, collect_key, state.copies, epsilon)
-        replay = buffers.add(state.replay, _swap_time_and_copies(segment), jnp.ones(config.num_envs, bool))
+        scores = self.episode_logs(segment, acted)
+        segment, acted = self.devices.joined((segment, acted), 1)
+        replay = buffers.add(state.replay, _recast(segment, config.replay_precision), jnp.ones(config.num_envs, bool))
         filled = jnp.minimum(replay.written, replay.capacity).astype(jnp.int32)
         slots = jax.random.randint(sample_key, (config.updates, config.batch_size), 0, filled)
 
-        def update(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            params, target, optimiser, totals = carry
-            batch = _swap_time_and_copies(take(replay.items, slots[number]))
-            gradient, logs = jax.grad(self.loss, has_aux=True)(params, target, batch, hyper)
+        def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
+            params, target, optimiser = learner
+            batch = _recast(take(replay.items, self.devices.own(slots[number])), "float32")
+            gradient, logs = self.gradient(self.loss, params, target, batch, hyper)
             params, optimiser = self.optimiser.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
             due = (state.updates + number + 1) % config.target_every == 0
-            target = optax.incremental_update(params, target, due * hyper["tau"])
-            return params, target, optimiser, {name: totals[name] + logs[name] for name in totals}
+            return (params, optax.incremental_update(params, target, due * hyper["tau"]), optimiser), logs
 
-        updates = jnp.where(clock.step + config.steps_per_iteration >= config.warmup_steps, config.updates, 0)
-        totals = dict.fromkeys(self.log_names(), jnp.zeros(()))
-        params, target, optimiser, totals = jax.lax.fori_loop(
-            0, updates, update, (state.params, state.target, state.optimiser, totals)
+        (params, target, optimiser), logs, updates = replaying.update_round(
+            config, clock, self.log_names(), update, state[:3]
         )
         state = QState(params, target, optimiser, state.updates + updates, replay, copies, key, state.extra)
         state, fresh = self.learn_from_fresh(state, segment, acted, hyper)
-        logs = {name: totals[name] / updates for name in self.log_names()}  # NaN, so not logged, during the warm-up
-        return state, logs | fresh | {"epsilon": epsilon, "lr": rate}
+        return state, logs | fresh | scores | {"epsilon": epsilon, "lr": rate}
+
+    def copy_axes(self, state: QState, devices: int) -> Any:
+        return replaying.copy_axes(self.config, state, devices)
 
     def learn_from_fresh(self, state: QState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[QState, Any]:
         """A place for on-policy learning from the rollout just made: the new state, and logs."""
@@ -132,10 +142,12 @@ class QLearning(TeamAlgorithm):
         best = losses.greedy_action((online if self.config.double_q else lagging).q[1:], available[1:])
         next_value = self.mixer.apply(target["mixer"], take(lagging, slice(1, None)), best)
         goal = credit.targets(next_value, hyper["gamma"], hyper["td_lambda"])
-        logs = {"q": losses.masked_mean(losses.chosen(now.q, batch.action), credit.counted)}
+        logs = {"q": self.devices.masked_mean(losses.chosen(now.q, batch.action), credit.counted)}
+        mask = credit.mask_for(goal)
+        weight = self.devices.weight(mask)
         if not self.state_value:
             value = self.mixer.apply(params["mixer"], now, batch.action)
-            loss = losses.td_loss(value, goal, credit.mask_for(value))
+            loss = weight * losses.td_loss(value, goal, mask)
             return loss, logs | {"td_loss": loss}
 
         moves = batch.action, losses.greedy_action(now.q, available[:-1])
@@ -146,14 +158,26 @@ class QLearning(TeamAlgorithm):
             joint, greedy = (self.mixer.apply(params["mixer"], now, move, method="alternatives") for move in moves)
             three_losses = losses.qtran_alt_losses
         gap = self.state_value.apply(params["state_value"], now)
-        td, opt, nopt = three_losses(now.q, available[:-1], batch.action, joint, greedy, gap, goal, credit.counted)
+        terms = three_losses(now.q, available[:-1], batch.action, joint, greedy, gap, goal, credit.counted)
+        td, opt, nopt = (weight * term for term in terms)
         loss = td + hyper["opt_weight"] * opt + hyper["nopt_weight"] * nopt
         return loss, logs | {"td_loss": td, "opt_loss": opt, "nopt_loss": nopt}
 
+    def _stored_shapes(self) -> Segment:
+        """Of one copy's rollout in the replay. Tracing `collect` for them would cost a second."""
+
+        def blank() -> Segment:
+            steps, view = self.config.rollout_steps, self.blank_view()
+            view = jax.tree.map(lambda leaf: jnp.repeat(leaf, steps + 1, 0), view)
+            action, hidden = view.previous[1:], take(self.blank_hidden(), None)
+            segment = Segment(hidden, view, action, jnp.zeros(action.shape), view.present, view.age > 0)
+            return take(_recast(segment, self.config.replay_precision), 0)
+
+        return jax.eval_shape(blank)
+
     def footprint(self) -> dict[str, int]:
-        (stored, working), config = self.slot_bytes(), self.config
-        memory = 4 * self.env.spec.num_agents * config.hidden
+        working, config = self.slot_bytes()[1], self.config
         return super().footprint() | {
-            "replay_steps": self._capacity * ((config.rollout_steps + 1) * stored + memory),
+            "replay_steps": self._capacity * size_in_bytes(self._stored_shapes()),
             "batch_size": config.batch_size * ((config.rollout_steps + 1) * working + 4 * config.updates),
         }

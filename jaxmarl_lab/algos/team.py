@@ -9,6 +9,7 @@ import optax
 from jax import Array
 
 from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
+from envs_native.capabilities import PoolsMetrics
 from jaxmarl_lab import rollout
 from jaxmarl_lab.algos import optim
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
@@ -36,6 +37,7 @@ class Acted(NamedTuple):
     log_prob: Array
     states: Array  # what the network's head read
     episode: Any
+    score: Array | None = None  # [T] of the episode so far, where the env's score is one of its own metrics
 
 
 class TeamAlgorithm(Algorithm):
@@ -171,23 +173,32 @@ class TeamAlgorithm(Algorithm):
     ) -> tuple[rollout.Copies, Segment, Acted]:
         """One rollout: the copies after it, its segment, and what was chosen on each of its T + 1 timesteps."""
         decide, config = partial(self.decide, params, epsilon), self.config
-        after, (timestep, _, record, watched) = rollout.collect(
-            self.env, self.initial_carry, decide, copies, config.rollout_steps, watch
+
+        def noted(state: Any) -> tuple[Any, Array | None]:
+            scored = self.env.spec.score != "return" and not isinstance(self.env, PoolsMetrics)
+            return watch and watch(state), self.env.metrics(state).get(self.env.spec.score) if scored else None
+
+        after, (timestep, _, record, (watched, score)) = rollout.collect(
+            self.env, self.initial_carry, decide, copies, config.rollout_steps, noted
         )
         last = decide(self.devices.own(jax.random.split(key, config.num_envs)), after.carry, after.timestep)[2]
         (view, acted), timestep = jax.tree.map(
             lambda slots, final: jnp.concatenate([slots, final[None]]), (record, timestep), (last, after.timestep)
         )
         hidden, ends = take(copies.carry.hidden, None), (timestep.terminated, timestep.done)
-        return after, Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched), acted
+        segment = Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched)
+        return after, segment, acted._replace(score=score)
+
+    def episode_logs(self, segment: Segment, acted: Acted) -> dict[str, Array]:
+        """The mean score of the training episodes that ended in a rollout; NaN if none did."""
+        if acted.score is None:
+            return {}
+        total, count = self.devices.sum((jnp.where(segment.done[:-1], acted.score, 0.0).sum(), segment.done[:-1].sum()))
+        return {self.env.spec.score: total / count}
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
         """What each agent learns from in `segment`."""
         return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
-
-    def decay(self, hyper: Hyper, clock: Clock) -> Array:
-        """The share of the first learning rate that is left."""
-        return optim.ramp(jnp.ones(()), hyper["lr_decay"], clock.step / clock.horizon)
 
     def epsilon(self, hyper: Hyper, clock: Clock) -> Array:
         progress = clock.step / (hyper["epsilon_fraction"] * clock.horizon)
@@ -205,10 +216,10 @@ class TeamAlgorithm(Algorithm):
 
     def footprint(self) -> dict[str, int]:
         config = self.config
-        world = size_in_bytes(self._start) * (8 + rollout.spare_starts(self.env, config.rollout_steps))
+        world = rollout.copy_bytes(self.env, config.rollout_steps)
         return {
             "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * self.slot_bytes()[0],
-            "hidden": 10 * size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0)))),
+            "hidden": 10 * self.weight_bytes(),
         }
 
     def decide(

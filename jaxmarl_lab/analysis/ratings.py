@@ -1,7 +1,7 @@
 """Statistics of matches, whose games score 1, a half or 0."""
 
 import numpy as np
-from scipy import optimize, special, stats
+import scipy  # which loads a part only when it is used
 
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 
@@ -14,11 +14,11 @@ def score_interval(scores: np.ndarray) -> tuple[float, float]:
     Wilson's over all games, which errs on the wide side if there are draws; with several seeds, widened to hold
     Student's over the seeds.
     """
-    mean, games, z = scores.mean(), scores.size, stats.norm.ppf(0.975)
+    mean, games, z = scores.mean(), scores.size, scipy.stats.norm.ppf(0.975)
     middle, half = games * mean + z * z / 2, z * np.sqrt(games * mean * (1 - mean) + z * z / 4)
     low, high = (middle - half) / (games + z * z), (middle + half) / (games + z * z)
     if len(scores) > 1:
-        half = stats.t.ppf(0.975, len(scores) - 1) * mean_and_stderr(scores.mean(1))[1]
+        half = scipy.stats.t.ppf(0.975, len(scores) - 1) * mean_and_stderr(scores.mean(1))[1]
         low, high = min(low, mean - half), max(high, mean + half)
     return float(np.clip(low, 0, mean)), float(np.clip(high, mean, 1))
 
@@ -32,7 +32,7 @@ def elo_ratings(payoff: np.ndarray, games: int) -> np.ndarray:
 
     def misfit(strength: np.ndarray) -> tuple[float, np.ndarray]:
         lead = strength[:, None] - strength
-        return -(share * special.log_expit(lead)).sum(), (special.expit(lead) - share).sum(1)
+        return -(share * scipy.special.log_expit(lead)).sum(), (scipy.special.expit(lead) - share).sum(1)
 
-    strength = optimize.minimize(misfit, np.zeros(len(payoff)), jac=True, tol=1e-9).x
+    strength = scipy.optimize.minimize(misfit, np.zeros(len(payoff)), jac=True, tol=1e-9).x
     return ELO * (strength - strength[0])

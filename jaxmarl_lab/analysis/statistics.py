@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # which loads a part only when it is used
 
 RESAMPLES, BLOCK = 2000, 100
 
@@ -46,7 +46,7 @@ def chance_of_improvement(strata: Sequence[np.ndarray]) -> np.ndarray:
     """That a value of x exceeds one of y, a tie counting a half, averaged over the strata x, y, x, y, ..."""
     chances = []
     for ours, theirs in zip(strata[::2], strata[1::2], strict=True):
-        count, ranks = ours.shape[-1], rankdata(np.concatenate([ours, theirs], -1), axis=-1)
+        count, ranks = ours.shape[-1], scipy.stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)
         chances.append((ranks[..., :count].mean(-1) - (count + 1) / 2) / theirs.shape[-1])
     return np.mean(chances, 0)
 

@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
-from jaxmarl_lab.config.schema import EvaluateSettings, ExportSettings, ReportSettings, TrainSettings
+from jaxmarl_lab.config.schema import ClusterSettings, EvaluateSettings, ExportSettings, ReportSettings, TrainSettings
 
 FORMS = {
     "train": [
@@ -44,6 +44,8 @@ def usage(command: str) -> str:
         names = [(name, entry.meaning) for name, entry in registry.SECTIONS[section].items()]
         blocks.append(_block(f"{section}=", names))
     blocks.append(_block("keys", _keys(KEYS[command], "")))
+    if command == "train":
+        blocks.append(_block("keys for several hosts", _keys(ClusterSettings, "")))
     for section in sections:
         users: dict[type[Settings], list[str]] = {}
         for name in registry.SECTIONS[section]:

@@ -1,15 +1,13 @@
 """Layering the sources into a Config, and building the env and the algorithm that it describes."""
 
 import inspect
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from envs_native import Env, EnvSpec, InputError, check_env
-from envs_native.settings import Settings
+from envs_native.settings import Settings, user_path
 from jaxmarl_lab import registry
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import sources
@@ -24,7 +22,7 @@ def compose(given: Values) -> Config:
     """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
     given = dict(given)
     if (path := given.pop("config", None)) is not None:
-        from_file = sources.read_file(Path(os.path.expanduser(path)))  # noqa: PTH111
+        from_file = sources.read_file(user_path(path))
         for section in registry.SECTIONS:
             name = f"{section}.name"
             has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)

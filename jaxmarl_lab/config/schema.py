@@ -1,5 +1,6 @@
 """The keys of the commands, and a run's whole config. Algorithms and envs keep their own keys beside their code."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -50,6 +51,28 @@ class TrainSettings(Settings):
     @property
     def horizon(self) -> int:
         return self.schedule_steps or self.steps
+
+
+class ClusterSettings(Settings):
+    """How this process was started, which is no part of a run's config."""
+
+    hosts: Count | None = Field(None, ge=1, le=4096)
+    """Processes that run this command together; null for the tasks of srun, or else 1."""
+    host: Count | None = Field(None, ge=0)
+    """Which of them this is, from 0. Host 0 keeps the run folder."""
+    coordinator: str | None = None
+    """ADDRESS:PORT of host 0."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if (self.host is not None or self.coordinator) and None in (self.hosts, self.host, self.coordinator):
+            raise ValueError("coordinator=ADDRESS:PORT, hosts=N and host=K are needed together")
+        if self.host is not None and self.hosts and self.host >= self.hosts:
+            raise ValueError(f"host={self.host} counts from 0, so it should be below hosts={self.hosts}")
+        port = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", self.coordinator or "", re.ASCII)
+        if self.coordinator and not (port and 0 < int(port[1]) < 65536):
+            raise ValueError(f"coordinator={self.coordinator} should be ADDRESS:PORT, such as node1:8476")
+        return self
 
 
 class EvaluateSettings(Settings):

@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from pydantic import ValidationError
 
-from envs_native.settings import InputError, Settings
+from envs_native.settings import InputError, Settings, user_path
 from jaxmarl_lab.config.sources import FileText
 from jaxmarl_lab.registry import nearest
 
@@ -65,7 +65,7 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
     if Path in kinds and isinstance(value, str | os.PathLike):
         if value == "":
             raise InputError(f"{key}= needs a path.")
-        path = Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises for a name such as ~backup)
+        path = user_path(value)
         return value.folder / path if isinstance(value, FileText) else path.absolute()
     if not isinstance(value, str):
         return _typed(value) if is_mapping else value

@@ -5,7 +5,7 @@ import inspect
 import pprint
 from importlib import import_module
 
-from envs_native.api import Submission
+from envs_native.capabilities import Submission
 from jaxmarl_lab.algos.base import Portable
 
 WEIGHTS = "weights.npz"

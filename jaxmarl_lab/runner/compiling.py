@@ -20,6 +20,8 @@ def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> An
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_prefer_vector_width": 512,
     }
+    if not hot and jax.__version_info__ < (0, 11):
+        cpu["xla_cpu_use_fusion_emitters"] = False  # the older ones compile sooner, and vectorise less
     cpu = {flag: value for flag, value in cpu.items() if flag not in os.environ.get("XLA_FLAGS", "")}  # a user's win
     return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 

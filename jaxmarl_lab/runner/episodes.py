@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Baseline, Env, HasBaselines, HasCases, PoolsMetrics, Refines, TimeStep, random_action
+from envs_native.api import Env, TimeStep, random_action
+from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics, Refines
 from envs_native.settings import InputError
 from jaxmarl_lab import sides
 from jaxmarl_lab.algos import Algorithm

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from envs_native import Env, InputError, Settings
-from envs_native.api import Renders
+from envs_native.capabilities import Renders
+from envs_native.settings import user_path
 from jaxmarl_lab import registry
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
@@ -88,7 +89,7 @@ class Evaluation:
             raise InputError(f"opponent= needs an env of two teams, and env={env_name} has {self._env.spec.num_teams}.")
         if name in baselines:
             return baselines[name]
-        path = Path(os.path.expanduser(name)).absolute()  # noqa: PTH111
+        path = user_path(name).absolute()
         if (path / "config.yaml").is_file() and not (path / "submission.py").is_file():
             return self._fitted(name, self._open_run(path))
         program = path / "submission.py" if path.is_dir() else path

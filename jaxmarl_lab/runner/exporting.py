@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from envs_native import InputError
-from envs_native.api import Exports, WritesAnswers
+from envs_native.capabilities import Exports, WritesAnswers
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.schema import ExportSettings
 from jaxmarl_lab.runner import compiling, keys

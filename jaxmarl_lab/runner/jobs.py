@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from envs_native import InputError
-from envs_native.api import Renders
-from jaxmarl_lab.analysis.curves import draw_curves
+from envs_native.capabilities import Renders
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.runner import compiling, keys, storage
 from jaxmarl_lab.runner.checkpoints import Restored
+from jaxmarl_lab.runner.crew import Leader
 from jaxmarl_lab.runner.display import Display
-from jaxmarl_lab.runner.errors import Interrupted, RunError
+from jaxmarl_lab.runner.errors import HostLost, Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
 from jaxmarl_lab.runner.folder import RunFolder
+from jaxmarl_lab.runner.hosts import HERE
 from jaxmarl_lab.runner.ladder import hold_round_robin
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.logs import as_csv, episode_rows
@@ -38,6 +39,10 @@ def see_through(
     training, config = Training(lanes, records, display), records[0].config
     with stop_requests() as stop:
         try:
+            if HERE.count > 1:
+                training.lanes = Leader(lanes, [record.config for record in records])
+                if (count := len(records) * config.train.seeds) < HERE.count and not lanes.spans_hosts:
+                    display.say(f"Only {count} of {HERE.count} hosts will have work. Give more seeds, or devices=N.")
             initial_params = _restore(training)
             for record in records:
                 record.folder.update_config(record.config)
@@ -53,6 +58,8 @@ def see_through(
                 summaries = [_conclude(training, record, display) for record in records]
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {way_on()}", stop.signal or signal.SIGINT) from None
+        except HostLost as error:
+            raise HostLost(f"{error} {way_on()}") from None
         except OSError as error:
             raise RunError(f"Cannot write to {place}: {error.strerror or error}. {way_on()}") from error
     if not training.healthy:  # only now, so that a report counts this setting too
@@ -98,6 +105,8 @@ def _stored(folder: RunFolder, shapes: Any) -> Any:
 
 def _conclude(training: Training, record: Record, display: Display) -> Summary:
     """Measure each seed's best weights on the test episodes, and draw the pictures."""
+    from jaxmarl_lab.analysis.curves import draw_curves  # matplotlib would hold up every start
+
     algorithm, config, folder, selection = training.lanes.algorithm, record.config, record.folder, record.selection
     env, seeds, opponent, title = algorithm.env, config.train.seed_values, training.examiner.opponent, config.title
     results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)

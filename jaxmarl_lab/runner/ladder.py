@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.analysis.ladder import draw_ladder
 from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
 from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.runner import keys, storage
@@ -50,6 +49,8 @@ def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings,
     ]
     write_text(folder.path / "payoff.csv", as_csv(rows))
     write_text(folder.path / "elo.csv", as_csv(rated))
+    from jaxmarl_lab.analysis.ladder import draw_ladder  # matplotlib would hold up every start
+
     with replacing(folder.path / "ladder.png") as draft:
         names = [baseline.name for baseline in baselines]
         draw_ladder(names, list(snapshots), payoff, elo, f"{title}: {games} games for each pair", draft)

@@ -1,6 +1,5 @@
 """Starting or resuming a run. All checks come before the first write."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from envs_native import InputError
+from envs_native.settings import user_path
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.runner import episodes, machine, storage, tracking
 from jaxmarl_lab.runner.folder import RunFolder, claim_default
+from jaxmarl_lab.runner.hosts import HERE
 from jaxmarl_lab.runner.jobs import see_through
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.logs import TABLES
@@ -66,7 +67,7 @@ def _start(given: Values, quiet: bool) -> Run:
 
 
 def _resume(path: Any, given: Values, quiet: bool) -> Run:
-    folder = RunFolder(Path(os.path.expanduser(path)))  # noqa: PTH111
+    folder = RunFolder(user_path(path))
     folder.read_config()  # before the lock leaves a file in what may not be a run folder
     with folder.locked():
         (config,), lanes = prepare([reopen(folder, given)], {}, folder.path)
@@ -114,7 +115,7 @@ def prepare(configs: Sequence[Config], given: Values, place: Path, new: bool = F
     settings = [algorithm.config.model_copy(update=values) for values in swept]
     lanes = Lanes(algorithm, train, [own.hyper() for own in settings])
     state_bytes = len(configs) * size_in_bytes(lanes.shapes)
-    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices))
+    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices) * HERE.count)
     episodes.batch_size(env, max(train.episodes, train.validation_episodes), train.seeds)
     envs = [env_part, *(config.env if not new else env_part for config in configs[1:])]  # each has its own input files
     completed = zip(configs, settings, envs, strict=True)

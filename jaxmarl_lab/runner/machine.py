@@ -36,7 +36,7 @@ def refuse_if_too_large(
     keys = [f"algo.{max(footprint, key=footprint.__getitem__)}"] if footprint else []
     advice = f"Lower {' or '.join(keys + ['seeds'] * (seeds > 1)) or 'the sizes of the algorithm'}."
     working = max(state_bytes, seeds * sum(footprint.values()))
-    device = jax.devices()[0]
+    device = jax.local_devices()[0]
     stats = device.memory_stats() if device.platform != "cpu" else None
     # Saving and restoring hold one more copy of the state on the host.
     needs = [("memory", state_bytes * 2 if stats else working + state_bytes, free_memory())]

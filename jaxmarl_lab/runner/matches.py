@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from envs_native.api import Contest, Env, EnvSpec
+from envs_native.api import Env, EnvSpec
+from envs_native.capabilities import Contest
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.runner.episodes import Actor, Player, Results, all_baselines, reference_players, scripted
 from jaxmarl_lab.trees import take

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import matplotlib
 
+from envs_native.settings import user_path
 from jaxmarl_lab.analysis.report import documents, figures
 from jaxmarl_lab.analysis.report.marl_eval import as_marl_eval
 from jaxmarl_lab.config.schema import ReportSettings
@@ -30,7 +31,7 @@ def compare(
     Without `out` it is runs/report-<time>. `metric` is by default each env's most telling one.
     """
     listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
-    paths = [run.path if isinstance(run, Run) else Path(os.path.expanduser(run)) for run in listed]  # noqa: PTH111
+    paths = [run.path if isinstance(run, Run) else user_path(run) for run in listed]
     folder = validate(ReportSettings, {"out": out}).out
     study, pictures = read_study(paths, metric), []
     comparisons, (exchanged, notes) = study.comparisons(), as_marl_eval(study)

@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 
 from envs_native import Env, InputError, TimeStep
-from envs_native.api import Renders
+from envs_native.capabilities import Renders
+from envs_native.settings import user_path
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
@@ -71,7 +72,7 @@ class Run:
     """A finished or unfinished run. Opening one changes nothing in its folder."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = RunFolder(Path(os.path.expanduser(path)))  # noqa: PTH111
+        self._folder = RunFolder(user_path(path))
         self._values = self._folder.read_config()
         self._config = compose.check(self._values)
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from envs_native.api import Env, KeepsLogs, RunsOnHost
+from envs_native.api import Env
+from envs_native.capabilities import KeepsLogs, RunsOnHost
 from jaxmarl_lab.runner.errors import RunError
 
 

@@ -34,7 +34,7 @@ def save(path: Path, trees: Mapping[str, Any], notes: Mapping[str, Any]) -> None
     }
     checksums = {name: _checksum(arrays) for name, arrays in parts.items()}
     try:
-        with _quiet():
+        with _quiet(), _alone():
             orbax.save_checkpointables(path.absolute(), parts, custom_metadata={**notes, "checksums": checksums})
     except Exception as error:  # TensorStore reports a full disk as a ValueError
         raise OSError(_cause(error)) from error
@@ -43,7 +43,7 @@ def save(path: Path, trees: Mapping[str, Any], notes: Mapping[str, Any]) -> None
 def load(path: Path, templates: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Read only the trees named in `templates`, built like them, and the notes. Any leading axis is accepted."""
     try:
-        with _quiet():
+        with _quiet(), _alone():
             notes = dict(orbax.checkpointables_metadata(path.absolute()).custom_metadata)
             # One at a time: a fault in one part would leave the reading of the others dangling.
             parts = {name: orbax.load_checkpointables(path.absolute(), {name: None})[name] for name in templates}
@@ -94,6 +94,19 @@ def _cause(error: BaseException) -> str:
         if known in text:
             return known
     return f"{type(error).__name__}: {text[:120]}"
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Among several hosts, Orbax waits for all. It has an option against that, which one of its checks ignores."""
+    context, own = orbax.Context(), jax.process_index()
+    context.multiprocessing.primary_host, context.multiprocessing.active_processes = own, {own}
+    process_count, jax.process_count = jax.process_count, lambda backend=None: 1
+    try:
+        with context:
+            yield
+    finally:
+        jax.process_count = process_count
 
 
 @contextmanager

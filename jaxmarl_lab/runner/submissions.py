@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from envs_native import InputError
-from envs_native.api import Exports, Submission
+from envs_native.capabilities import Exports, Submission
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.base import Portable
 from jaxmarl_lab.runner.bundle import WEIGHTS, bundle

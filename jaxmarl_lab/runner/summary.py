@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from envs_native.api import Env, Warns
+from envs_native.api import Env
+from envs_native.capabilities import Warns
 from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config.schema import Part

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import shlex
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -11,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envs_native import InputError
-from envs_native.api import RunsOnHost
+from envs_native.capabilities import RunsOnHost
+from envs_native.settings import user_path
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.grid import Point, points
 from jaxmarl_lab.config.schema import Config
@@ -19,7 +19,7 @@ from jaxmarl_lab.config.sources import FORMAT, Values
 from jaxmarl_lab.runner import launch
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import Player, learned
-from jaxmarl_lab.runner.errors import RunError
+from jaxmarl_lab.runner.errors import HostLost, RunError
 from jaxmarl_lab.runner.files import write_json
 from jaxmarl_lab.runner.folder import RunFolder, claim_default
 from jaxmarl_lab.runner.jobs import OutOfStep, see_through
@@ -51,7 +51,7 @@ def sweep(
         return _continue(_create(points(grid or {}, given)), {}, quiet)
     if grid:
         raise InputError("resume= continues a sweep as it was made, so no key can have several values.")
-    return _continue(RunFolder(Path(os.path.expanduser(path))), given, quiet)  # noqa: PTH111
+    return _continue(RunFolder(user_path(path)), given, quiet)
 
 
 def _create(wanted: Sequence[Point]) -> RunFolder:
@@ -149,6 +149,8 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
                 _train({folder: listed[folder][0] for folder in job}, given, root, quiet)
             except OutOfStep:
                 jobs += [[folder] for folder in job]
+            except HostLost:
+                raise
             except RunError as error:
                 logger.warning("%s", error)
                 failures += [listed[folder][0] for folder in job]

@@ -20,7 +20,8 @@ from jaxmarl_lab.runner.simulators import logged
 
 EVALUATIONS = 20  # over the schedule, unless eval_every is given
 LOGS_PER_EVALUATION = 5
-CHUNK_SECONDS = 0.5  # how long the progress bar, a signal or a checkpoint may have to wait
+# How long a signal or a checkpoint may have to wait. A call maps its working memory anew, which can take 0.1 s.
+CHUNK_SECONDS = 2.0
 
 
 class Training:
@@ -100,9 +101,9 @@ class Training:
             self._save()
 
     def _programs(self, initial_params: Sequence[Any] | None) -> Iterator[jax.stages.Lowered]:
-        yield self.lanes.lower_advance()
         if not self.restored:
-            yield self.lanes.lower_start(initial_params)
+            yield self.lanes.lower_start(initial_params)  # which compiles while the larger one is traced
+        yield self.lanes.lower_advance()
         yield from self.player.lower(self.lanes.shapes.learner.params)
 
     def _advance(self, chunk: int) -> int:

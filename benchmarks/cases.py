@@ -1,0 +1,109 @@
+"""What `python -m benchmarks` can measure. Reading this file starts no device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jaxmarl_lab import registry
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """An env under random actions. Every observation and reward is written on every step, and resets are timed too."""
+
+    env: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    copies: int = 32  # on a CPU
+    one_core: bool = False
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training program alone, once its warm-up is over."""
+
+    keys: Mapping[str, Any]
+    presets: bool = True  # if not, just `keys` and the defaults
+    cpu_devices: int = 1  # `devices`, if it runs on a CPU
+
+
+@dataclass(frozen=True)
+class Command:
+    """The train command in a process of its own, from its start to its end."""
+
+    words: str
+
+
+@dataclass(frozen=True)
+class Race:
+    """The train command with an empty cache, until its training episodes reach a win rate."""
+
+    words: str
+    win_rate: float
+
+
+def _peer(algo: str, env: str, **settings: Any) -> Training:
+    """At the widths, batch sizes and replay ratio of one of JaxMARL's baselines."""
+    settings = {"num_envs": 16, "rollout_steps": 128, "network": "gru", "last_action": False, "name": algo} | settings
+    place = {"env.name": "jaxmarl"} if env == "spread" else {"env.name": "smax", "env.map": env}
+    return Training(place | {f"algo.{key}": value for key, value in settings.items()}, presets=False)
+
+
+def _qmix(env: str, **settings: Any) -> Training:
+    replay = {"updates": 8, "batch_size": 32, "replay_steps": 5000 * 128, "replay_precision": "float16"}
+    return _peer("qmix", env, **replay | {"warmup_steps": 0} | settings)
+
+
+def _aircraft(count: int) -> dict[str, Any]:
+    """At the default's density."""
+    return {"num_aircraft": count, "size": round(160 * (count / 30) ** 0.5)}
+
+
+_GRU_PPO = {"hidden": 128, "head_layers": 1, "epochs": 4}
+_RECURRENT = {
+    "qmix_3m": _qmix("3m"),
+    "ippo_rnn_spread": _peer("ippo", "spread", **_GRU_PPO, critic="head", minibatches=2),
+    "mappo_rnn_spread": _peer("mappo", "spread", **_GRU_PPO, critic="central"),
+}
+_PAIRS = [name for name, entry in registry.ALGORITHMS.items() if entry.default_env]
+_LARGE = {f"env.{key}": value for key, value in _aircraft(300).items()}
+
+GROUPS: dict[str, dict[str, Stepping | Training | Command | Race]] = {
+    "envs": {
+        "env_airspace": Stepping("airspace"),
+        "env_airspace_300": Stepping("airspace", _aircraft(300)),
+        "env_airspace_raw": Stepping("airspace", {"observation": "raw"}, one_core=True),
+        "env_airspace_original": Stepping("airspace", {"observation": "raw", "rules": "original"}, one_core=True),
+        "env_spread": Stepping("spread", copies=256),
+        "env_curling": Stepping("curling", {"control": "tick"}),
+        "env_routing": Stepping("routing"),
+        "env_driving": Stepping("driving", copies=4),
+    },
+    "peers": {
+        **{name: replace(case, cpu_devices=2) for name, case in _RECURRENT.items()},
+        **{f"{name}_unsplit": case for name, case in _RECURRENT.items()},
+        "qmix_2s3z": _qmix("2s3z"),
+        "qmix_3m_stock": _qmix("3m", hidden=512, mixer_embedding=64, mixer_hidden=256),
+        "qmix_spread": _qmix("spread", num_envs=8, rollout_steps=26, updates=1, replay_steps=130_000, mixer_hidden=128),
+        "ippo_ff_spread": _peer("ippo", "spread", network="mlp"),
+        "ippo_rnn_2s3z": _peer("ippo", "2s3z", **_GRU_PPO, critic="head", num_envs=128),
+    },
+    "races": {
+        "race_2s3z": Race("algo=ippo env=smax env.map=2s3z", 0.8),
+        "race_3m": Race("algo=qmix env=smax env.map=3m", 0.5),
+    },
+    "pairs": {name: Training({"algo.name": name}) for name in _PAIRS},
+    "scale": {
+        "dgn_8_seeds": Training({"algo.name": "dgn", "seeds": 8}),
+        "dgn_64_seeds": Training({"algo.name": "dgn", "seeds": 64}),
+        "dgn_300": Training({"algo.name": "dgn", **_LARGE}),
+        "dgn_bfloat16": Training({"algo.name": "dgn", "algo.precision": "bfloat16"}),
+        "qmix_8_seeds": Training({"algo.name": "qmix", "seeds": 8}),
+    },
+    "runs": {
+        "run_dgn": Command("algo=dgn"),
+        "run_vdn": Command("algo=vdn steps=3e5"),
+        "run_vdn_long": Command("algo=vdn steps=3e6"),
+    },
+}
+CASES = {name: case for group in GROUPS.values() for name, case in group.items()}
+QUICK = ("env_airspace", "dgn", "dgn_64_seeds", "run_dgn", "qmix_3m", "ippo_rnn_spread")

@@ -1,0 +1,166 @@
+"""What an env may offer besides `Env`. The runner and the algorithms ask for these, and never for an env's name."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Env, TimeStep
+
+Baseline = Callable[[Array, Any, TimeStep], Any]
+"""A scripted policy: (key, env state, timestep) to actions, or to whatever else its env's `step` takes."""
+
+
+@runtime_checkable
+class HasBaselines(Protocol):
+    """Optional: scripted policies that every result is set beside."""
+
+    def baselines(self) -> Mapping[str, Baseline]: ...
+
+
+@runtime_checkable
+class HasCases(Protocol):
+    """Optional: episodes to be measured on that are not drawn at random, such as a user's files."""
+
+    def cases(self, testing: bool) -> int | None:
+        """How many there are for the final figures, or else for choosing the best checkpoint. None is no end."""
+
+    def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[Any, TimeStep]:
+        """Begin episode `number` [], going round again after the last. With -1 it only fills a batch, and may idle."""
+
+
+@runtime_checkable
+class PoolsMetrics(Protocol):
+    """Optional, for figures that are no plain mean over episodes. `metrics` may then hold arrays for it to reduce."""
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From every metric [seeds, episodes, ...] to values [seeds, episodes] whose means are the figures."""
+
+
+def ratio_of_means(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Values [..., episodes] with the mean and, to first order, the standard error of mean(top) / mean(bottom)."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = bottom.mean(-1, keepdims=True)
+        ratio = top.mean(-1, keepdims=True) / scale
+        return ratio + (top - ratio * bottom) / scale
+
+
+@runtime_checkable
+class Warns(Protocol):
+    """Optional: what a user must not overlook in a result."""
+
+    def warnings(self, means: Mapping[str, float]) -> list[str]:
+        """Sentences about one seed's mean of each metric."""
+
+
+@runtime_checkable
+class Refines(Protocol):
+    """Optional: a search that improves on a policy's answer."""
+
+    def refiner(self, calls: int) -> Callable[[Array, Any, Array], Array]:
+        """(key, state, action) to an action that is no worse, by `calls` of the env's model. May raise InputError."""
+
+
+@runtime_checkable
+class WritesAnswers(Protocol):
+    """Optional: what a policy answers is itself the product, and `export` writes it."""
+
+    def write_answers(self, episodes: Iterable[Any], folder: Path) -> None:
+        """Each of `episodes` holds states as `render` takes them."""
+
+
+@runtime_checkable
+class KeepsLogs(Protocol):
+    """Optional: a simulator's own log files. The runner sets `logging` for a policy's steps, and not a baseline's."""
+
+    logging: bool
+
+
+@runtime_checkable
+class Contest(Protocol):
+    """Optional, for two teams that play against each other. Whatever is measured there plays matches, in both seats."""
+
+    def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
+        """The metrics as `team` sees them, those of `match_metrics` among them."""
+
+
+def match_metrics(margin: Array) -> dict[str, Array]:
+    """The result for the team that leads by `margin`. In the match score a draw counts a half."""
+    return {
+        "match_score": (1 + jnp.sign(margin)) / 2,
+        "win_rate": margin > 0,
+        "draw_rate": margin == 0,
+        "margin": margin,
+    }
+
+
+@runtime_checkable
+class Exports(Protocol):
+    """Optional: a competition that a policy can be handed in to."""
+
+    def submission(self) -> "Submission":
+        """Raises InputError, with the reason, if a policy for these settings cannot enter."""
+
+
+class Submission(NamedTuple):
+    """The env's half of a program that needs only numpy. The algorithm's half defines the class `Network`."""
+
+    file_name: str
+    entry: str  # the name under which the competition calls it
+    modules: tuple[str, ...]  # whose source it carries, in order; the last defines `Entrant(new_network, settings)`
+    settings: Mapping[str, Any]
+
+
+@runtime_checkable
+class Renders(Protocol):
+    """Optional: pictures of an episode."""
+
+    def render(self, states: Any, path: Path, title: str = "") -> None:
+        """Draw `states`, stacked over time from the reset to the last step, to a .png or .gif file."""
+
+
+@runtime_checkable
+class ResetsInPlace(Protocol):
+    """Optional, for simulators whose state lives outside JAX, where a start cannot be prepared and set aside."""
+
+    def step_or_reset(self, key: Array, state: Any, action: Array, reset: Array) -> tuple[Any, TimeStep]:
+        """Begin a new episode in this copy if `reset` [] is set, else step it."""
+
+
+@runtime_checkable
+class RunsOnHost(Protocol):
+    """Optional, for simulators outside JAX. The runner closes them when it is done, and reports their `failure`."""
+
+    failure: str | None
+
+    def close(self) -> None: ...
+
+
+class Demonstration(NamedTuple):
+    """T steps of one episode. An agent's step counts if it was acting, and the episode was not over."""
+
+    timestep: TimeStep  # [T + 1, ...]
+    action: Array  # [T, agents, ...]
+
+
+@runtime_checkable
+class HasExpert(Protocol):
+    """Optional: an expert to imitate. The env also sets `spec.expert`."""
+
+    def demonstrate(self, key: Array) -> Demonstration:
+        """A random stretch of the expert's play, recorded or made on the spot. It is jitted and vmapped."""
+
+
+@runtime_checkable
+class HasPractice(Protocol):
+    """Optional: other episodes to learn from than those that are scored."""
+
+    def practice(self) -> Env[Any]:
+        """An env with the same features and actions, and as many agents as the demonstrations have."""
+
+
+def practice_of(env: Env[Any]) -> Env[Any]:
+    return env.practice() if isinstance(env, HasPractice) else env
