@@ -19,13 +19,12 @@ WINDOW = 40_000  # env steps over which a race's win rate is averaged
 
 
 def command(case: Command, effort: Effort, cache: Path) -> Figures:
-    """A start is timed to the first row of train.csv, which comes a hundredth of the run after its first step."""
+    """A start is timed to the line with which the command announces its first training step."""
     with tempfile.TemporaryDirectory() as place:
         wall, peak = _watch(case.words, Path(place, "run"), cache, lambda: False)
         timing = json.loads(Path(place, "run", "summary.json").read_text())["timing"]
         rows = read_table(Path(place, "run", "timing.csv"))
-        again = [Path(place, str(number)) for number in range(effort.starts)]
-        starts = [_watch(case.words, folder, cache, (folder / "train.csv").exists)[0] for folder in again]
+        starts = [_start(case.words, Path(place, str(number)), cache) for number in range(effort.starts)]
     return {
         "env_steps_per_s": (np.diff(rows["step"]) / np.diff(rows["train_seconds"])).tolist(),
         "compile_s": timing["compile_seconds"],
@@ -64,11 +63,20 @@ def _race_of(case: Race, seed: int) -> tuple[float, int]:
     return seconds, steps
 
 
+def _start(words: str, folder: Path, cache: Path) -> float:
+    said = _said(folder)
+    return _watch(words, folder, cache, lambda: "training..." in said.read_text("utf-8"))[0]
+
+
+def _said(folder: Path) -> Path:
+    return folder.with_suffix(".txt")
+
+
 def _watch(words: str, folder: Path, cache: Path, enough: Callable[[], object]) -> tuple[float, int]:
     """Run until the command ends or has done `enough`: its seconds, and the peak bytes of any command so far."""
     arguments = [sys.executable, "-m", "jaxmarl_lab.train", *words.split(), f"out={folder}"]
     environment, began = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}, time.perf_counter()
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=environment) as process:
+    with _said(folder).open("w") as out, subprocess.Popen(arguments, stdout=out, env=environment) as process:
         try:
             while process.poll() is None and not enough():
                 time.sleep(0.1)

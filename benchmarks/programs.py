@@ -1,7 +1,9 @@
 """Timing compiled programs. Each case gets a new process, so that its compile time and memory are its own."""
 
+import gc
 import os
 import time
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +17,7 @@ from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.config.schema import Config
-from jaxmarl_lab.runner import compiling
+from jaxmarl_lab.runner import compiling, traces
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.trees import size_in_bytes
@@ -102,11 +104,14 @@ def _compiled(case: Training) -> tuple[Lanes, float]:
     config = _config(case)
     _algorithm(config)  # for its imports, which do not count; what it traces does
     jax.clear_caches()
+    gc.set_threshold(100_000)
     compiling.use_cache()
+    traces.enable(time.time_ns())  # this and the threshold as in the train command
     began = time.perf_counter()
     algorithm = _algorithm(config)
     lanes = Lanes(algorithm, config.train, [algorithm.config.hyper()])
-    compiling.compile_all(lower() for lower in (lambda: lanes.lower_start(None), lanes.lower_advance))
+    lowerings = partial(lanes.lower_start, None), partial(lanes.lower_advance, traces.identity(config))
+    compiling.compile_all(lower() for lower in lowerings)
     return lanes, time.perf_counter() - began
 
 

@@ -186,7 +186,7 @@ def test_a_diverged_seed_is_named_and_kept_while_the_other_goes_on(unbroken, cap
 def test_init_starts_from_the_best_weights_and_needs_its_source_no_longer(unbroken, monkeypatch):
     shutil.copytree(unbroken.path, "source")
     with monkeypatch.context() as patch:
-        patch.setattr(Program, "lower_advance", lambda self: crash())
+        patch.setattr(Program, "trace_advance", lambda self: crash())
         with pytest.raises(SystemExit):
             fit(seeds=3, init="source", out="child", steps=2)
     shutil.rmtree("source")

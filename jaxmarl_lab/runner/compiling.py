@@ -4,9 +4,11 @@ import ctypes
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import jax
@@ -26,22 +28,33 @@ def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> An
     return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 
 
-@contextmanager
-def in_background(programs: Iterable[jax.stages.Lowered]) -> Iterator[None]:
-    """Compile each program while the next is traced and the block runs. The jitted functions then find them ready."""
+def compile_all(programs: Iterable[jax.stages.Lowered]) -> None:
+    """Compile each program while the next is traced. The jitted functions then find them ready."""
     pool = ThreadPoolExecutor(max_workers=1)  # XLA has threads of its own, and each compile takes much memory
     try:
-        jobs = [pool.submit(_compile, program) for program in programs]
-        yield
-        for job in jobs:
+        for job in [pool.submit(_compile, program) for program in programs]:
             job.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def compile_all(programs: Iterable[jax.stages.Lowered]) -> None:
-    with in_background(programs):
-        pass
+@contextmanager
+def in_background(*groups: Iterable[jax.stages.Lowered]) -> Iterator[list[Future[None]]]:
+    """Trace and compile one group after another while the block runs. Yields a job to wait on for each."""
+    pool, abandoned = ThreadPoolExecutor(max_workers=1), Event()
+
+    def prepare(programs: Iterable[jax.stages.Lowered]) -> None:
+        for program in takewhile(lambda _: not abandoned.is_set(), programs):
+            _compile(program)
+
+    try:
+        jobs = [pool.submit(prepare, programs) for programs in groups]
+        yield jobs
+        for job in jobs:
+            job.result()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _compile(program: jax.stages.Lowered) -> None:

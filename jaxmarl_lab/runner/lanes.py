@@ -45,10 +45,8 @@ class Lanes:
         self.devices = devices[: len(self._blocks)]
         self._threads = min(len(self._blocks), machine.cores() if on_cpu else len(self.devices))
         self._program = Program(algorithm, [0] * width, settings.horizon, settings.devices)
-        self._programs = [
-            self._program.serving(settings.seed + lanes % self._seeds, [points[lane // self._seeds] for lane in lanes])
-            for lanes in self._blocks
-        ]
+        self._first_seed, self._hypers = settings.seed, points
+        self._programs = self._serving()
         self.shapes: TrainState = jax.tree.map(
             lambda like: like.update(shape=(self._seeds, *like.shape[1:])), self._program.shapes
         )
@@ -58,7 +56,11 @@ class Lanes:
     def log_names(self) -> list[str]:
         return self._program.log_names
 
-    def lower_advance(self) -> jax.stages.Lowered:
+    def lower_advance(self, identity: str | None = None) -> jax.stages.Lowered:
+        """With an `identity` from `traces`, by way of a stored trace."""
+        if identity and not isinstance(self.algorithm.env, ResetsInPlace | RunsOnHost):
+            self._program.keep_trace(identity)
+            self._programs = self._serving()
         return self._program.trace_advance().lower()
 
     def lower_start(self, params: Sequence[Any] | None) -> jax.stages.Lowered:
@@ -94,6 +96,13 @@ class Lanes:
 
     def release(self) -> None:
         self._states = []
+
+    def _serving(self) -> list[Program]:
+        rounds = (np.divmod(lanes, self._seeds) for lanes in self._blocks)
+        return [
+            self._program.serving(self._first_seed + seeds, [self._hypers[point] for point in points])
+            for points, seeds in rounds
+        ]
 
     def _each(self, work: Callable[[int], Any]) -> list[Any]:
         def on_its_device(block: int) -> Any:

@@ -18,7 +18,6 @@ from jaxmarl_lab.runner.folder import RunFolder, claim_default
 from jaxmarl_lab.runner.hosts import HERE
 from jaxmarl_lab.runner.jobs import see_through
 from jaxmarl_lab.runner.lanes import Lanes
-from jaxmarl_lab.runner.logs import TABLES
 from jaxmarl_lab.runner.notebook import display_here
 from jaxmarl_lab.runner.records import Record
 from jaxmarl_lab.runner.run import Run
@@ -77,7 +76,7 @@ def _resume(path: Any, given: Values, quiet: bool) -> Run:
 def reopen(folder: RunFolder, given: Values) -> Config:
     """The config with which a run goes on, after the changes in `given`."""
     values = folder.read_config()
-    logged = max(read_table(folder.path / name).get("step", np.zeros(1)).max(initial=0) for name in TABLES)
+    logged = read_table(folder.path / "metrics.csv").get("step", np.zeros(1)).max(initial=0)
     if logged and not folder.checkpoints.steps():
         raise InputError(
             f"{folder.path} has logs up to step {logged} and no checkpoint, so it cannot go on. "
@@ -141,7 +140,7 @@ def create(folder: RunFolder, config: Config, initial_params: Any) -> None:
 def _run(config: Config, lanes: Lanes, folder: RunFolder, quiet: bool) -> Run:
     def way_on() -> str:
         steps = folder.checkpoints.steps()
-        saved = f"The run is saved at step {steps[0]:,}" if steps else "Nothing has been trained yet"
+        saved = f"The run is saved at step {steps[0]:,}" if steps else "Nothing has been saved yet"
         return f"{saved}. Continue with:\n  {folder.resume_command}"
 
     display, record = display_here(quiet), Record(config, folder, lanes.shapes.learner.params)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner import compiling, keys, traces
 from jaxmarl_lab.runner.splitting import Split
 from jaxmarl_lab.trees import take
 
@@ -55,6 +55,13 @@ class Program:
         other._seeds = np.asarray(seeds, np.uint32)
         other._hyper = {key: np.array([hyper[key] for hyper in hypers]) for key in self._hyper}
         return other
+
+    def keep_trace(self, identity: str) -> None:
+        """Take the trace of `advance` from the disk, or leave it there. A program with collectives is traced anew."""
+        if not self._split:
+            arguments = self.shapes, self._hyper, *[np.int32(0)] * 3
+            stored = traces.kept(self._iterate, arguments, identity, self.log_names)
+            self._advance = compiling.jit(stored, donate_argnums=0)
 
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes

@@ -45,10 +45,10 @@ class Record:
         return {name: round(seconds, 3) for name, seconds in self.seconds.items()} | {"env_steps": step}
 
     def log(self, step: int, params: Any, means: dict[str, np.ndarray]) -> None:
-        before = self._healthy_seeds()
+        before = self._healthy_seeds(step)
         self._logs.append("train.csv", seed_rows(before, step, means))
         self.selection = self.selection.note_divergence(params, means, step)
-        for place in sorted(before.keys() - self._healthy_seeds().keys()):
+        for place in sorted(before.keys() - self._healthy_seeds(step).keys()):
             seed = f"{before[place]} of {self._label}" if self._label else before[place]
             logger.warning("Seed %s diverged by step %d, and keeps its last good weights.", seed, step)
 
@@ -56,16 +56,17 @@ class Record:
         """Returns each metric's mean for each healthy seed."""
         means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
         self.selection = self.selection.note_evaluation(params, means, spec, step)
-        seeds = self._healthy_seeds()
+        seeds = self._healthy_seeds(step)
         self._logs.append("metrics.csv", seed_rows(seeds, step, means))
         self._logs.append("episodes.csv", episode_rows(seeds, np.full(self.config.train.seeds, step), results))
-        self._logs.append("timing.csv", [{"step": step, **self.seconds}])
+        untrained = {} if step else {"train_seconds": 0.0}  # the first weights are evaluated once training is under way
+        self._logs.append("timing.csv", [{"step": step, **self.seconds, **untrained}])
         return {name: values[list(seeds)] for name, values in means.items()}
 
     def save(self, step: int, state: Any) -> None:
         weights = Weights(self.selection.latest(state.learner.params), self.selection)
         self.folder.checkpoints.save(step, weights, state, self.timing(step))
 
-    def _healthy_seeds(self) -> dict[int, int]:
-        seeds = self.config.train.seed_values
-        return {place: seed for place, seed in enumerate(seeds) if self.selection.healthy[place]}
+    def _healthy_seeds(self, step: int) -> dict[int, int]:
+        seeds, healthy = self.config.train.seed_values, self.selection.healthy_at(step)
+        return {place: seed for place, seed in enumerate(seeds) if healthy[place]}

@@ -28,6 +28,9 @@ class Selection(NamedTuple):
     def healthy(self) -> np.ndarray:
         return self.diverged_at < 0
 
+    def healthy_at(self, step: int) -> np.ndarray:
+        return self.healthy | (self.diverged_at > step)
+
     def note_divergence(self, params: Any, logs: dict[str, np.ndarray], step: int) -> Self:
         """Mark the seeds whose weights are no longer finite, or whose losses have overflowed."""
         broken = ~_finite(params) | np.isinf(list(logs.values())).any(0)
@@ -37,12 +40,13 @@ class Selection(NamedTuple):
         """Keep `params` for the seeds that improved. Of equal scores the later wins, as it has trained for longer."""
         score = means[spec.score] * (-1 if spec.score in spec.lower_is_better else 1)
         score = np.where(np.isnan(score), -np.inf, score)
-        better = self.healthy & (score >= self.best_score)
+        healthy = self.healthy_at(step)
+        better = healthy & (score >= self.best_score)
         return self._replace(
             best=_choose(better, params, self.best),
             best_score=np.where(better, score, self.best_score),
             best_step=np.where(better, step, self.best_step),
-            last_good=_choose(self.healthy, params, self.last_good),
+            last_good=_choose(healthy, params, self.last_good),
         )
 
     def latest(self, params: Any) -> Any:

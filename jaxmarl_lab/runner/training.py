@@ -1,14 +1,16 @@
 """The training loop. Between chunks of the compiled program it logs, evaluates and saves."""
 
+import gc
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxmarl_lab.runner import compiling, keys
+from envs_native.capabilities import ResetsInPlace, RunsOnHost
+from jaxmarl_lab.runner import compiling, keys, traces
 from jaxmarl_lab.runner.checkpoints import Restored
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import learned
@@ -28,6 +30,7 @@ class Training:
     """Of one run, or of those points of a sweep that share a program; each has one of the `records`.
 
     Logs and evaluations fall on fixed steps. The clock decides only when to save, so it changes no result.
+    Training does not wait for the evaluation's program: the first weights are kept, and evaluated a little later.
     """
 
     def __init__(self, lanes: Lanes, records: Sequence[Record], display: Display) -> None:
@@ -42,6 +45,8 @@ class Training:
         self.player = self.examiner.player(learned(algorithm), episodes, settings.seeds)
         self.references = self.examiner.references(settings.episodes)
         self._iteration, self.restored = 0, False
+        self._first_params: list[Any] = []  # of each point, until they have been evaluated
+        self._saved_step: int | None = None
 
     @property
     def step(self) -> int:
@@ -58,7 +63,7 @@ class Training:
             record.restore(checkpoint)
         self.lanes.restore([checkpoint.learner for checkpoint in checkpoints])
         self._iteration, self.restored = checkpoints[0].step // self._stride, True
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._saved_step = self.step
 
     def run(self, stop: StopRequest, initial_params: Sequence[Any] | None = None) -> None:
         """Train until the last step or until every seed has diverged. A signal saves, then raises KeyboardInterrupt."""
@@ -67,14 +72,18 @@ class Training:
             compiling.compile_all(self._programs(initial_params))
             if not self.restored:
                 self.lanes.start(initial_params)
+                self._first_params = [
+                    jax.tree.map(np.array, self.lanes.params(point)) for point in range(len(self.records))
+                ]
             if len(self.lanes.devices) > 1:
                 self.lanes.advance(0, 0)  # each further device compiles on its first call
         self._display.phase("training")
+        for_evaluations = self.player.lower(self.lanes.shapes.learner.params)
         for_the_end = (program for player in self.references.values() for program in player.lower(None))
         with ExitStack() as stack:
             for record in self.records:
                 stack.enter_context(record.opened(self.step if self.restored else None))
-            stack.enter_context(compiling.in_background(for_the_end))
+            self._player_ready, _ = stack.enter_context(compiling.in_background(for_evaluations, for_the_end))
             stop.deferred = True
             self._loop(stop)
             if stop.signal:
@@ -83,18 +92,21 @@ class Training:
         self.lanes.release()  # the replay is not needed for the final evaluation
 
     def _loop(self, stop: StopRequest) -> None:
-        if not self.restored:
-            self._evaluate()
-            self._save()
-        chunk = 1
+        chunk, self._saved_at = 1, time.monotonic()
+        # The first save precedes the second evaluation, so that a run with results and no checkpoint has lost it.
+        first_save = min(self._evaluate_every, self._last) - self._log_every
+        if isinstance(self.lanes.algorithm.env, ResetsInPlace | RunsOnHost):
+            first_save = 0  # a simulator that cannot evaluate says so at once
         while self._iteration < self._last and self.healthy and not stop.signal:
+            if self._first_params and self._iteration >= first_save:
+                self._save()
             chunk = self._advance(chunk)
             due = self._iteration % self._evaluate_every == 0 or self._iteration == self._last
             if due or self._iteration % self._log_every == 0:
                 for point, means in enumerate(self.lanes.drain_logs()):
                     self.records[point].log(self.step, self.lanes.params(point), means)
             if due and self.healthy:
-                self._evaluate()
+                self._evaluate(self.step, self._latest_params)
             if time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
                 self._save()
         if self._saved_step != self.step:
@@ -103,8 +115,7 @@ class Training:
     def _programs(self, initial_params: Sequence[Any] | None) -> Iterator[jax.stages.Lowered]:
         if not self.restored:
             yield self.lanes.lower_start(initial_params)  # which compiles while the larger one is traced
-        yield self.lanes.lower_advance()
-        yield from self.player.lower(self.lanes.shapes.learner.params)
+        yield self.lanes.lower_advance(traces.identity(self.records[0].config))
 
     def _advance(self, chunk: int) -> int:
         """Run up to `chunk` iterations, stopping where something is due. Returns the size for the next chunk."""
@@ -116,25 +127,34 @@ class Training:
         self._display.advance(self.step, self._last * self._stride)
         return max(1, min(2 * chunk, int(count * CHUNK_SECONDS / (time.perf_counter() - began))))
 
-    def _evaluate(self) -> None:
+    def _latest_params(self, point: int) -> Any:
+        return self.records[point].selection.latest(self.lanes.params(point))
+
+    def _evaluate(self, step: int, params_of: Callable[[int], Any]) -> None:
+        with self._timed("compile"):
+            self._player_ready.result()
         found = []
         for point, record in enumerate(self.records):
-            if record.selection.healthy.any():
+            if record.selection.healthy_at(step).any():
                 with self._timed("evaluate"):
-                    params = record.selection.latest(self.lanes.params(point))
+                    params = params_of(point)
                     results = self.player.play(params, keys.VALIDATION, 0, self._settings.validation_episodes)
                     if self.examiner.opponent and self._settings.snapshots:
-                        record.folder.snapshots.save(self.step, params)
-                found.append(record.note_evaluation(self.step, params, results, self._spec))
+                        record.folder.snapshots.save(step, params)
+                found.append(record.note_evaluation(step, params, results, self._spec))
         names = [name for name in self._spec.headline if name in found[0]]
         figures = {name: float(np.concatenate([means[name] for means in found]).mean()) for name in names}
-        seconds = sum(record.seconds["train_seconds"] for record in self.records)
-        self._display.evaluated(self.step, self._last * self._stride, seconds, figures)
+        seconds = sum(record.seconds["train_seconds"] for record in self.records) if step else 0.0
+        self._display.evaluated(step, self._last * self._stride, seconds, figures)
 
     def _save(self) -> None:
+        if self._first_params:
+            self._evaluate(0, self._first_params.__getitem__)
+            self._first_params = []
         with self._timed("checkpoint"):
             for point, record in enumerate(self.records):
                 record.save(self.step, self.lanes.state(point))
+            gc.collect(1)  # Orbax leaves the arrays in reference cycles
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
     @contextmanager
