@@ -84,8 +84,8 @@ def test_when_one_is_killed_the_other_stops_and_the_run_resumes(victim):
 
 @pytest.mark.slow
 def test_a_signal_to_the_second_host_saves_the_run_and_ends_both():
-    with two_hosts(*words(ENDLESS), "out=run") as processes:
-        wait_until(lambda: saved_step("run") == 0, processes[0])
+    with two_hosts(*words(ENDLESS | {"eval_every": 1000}), "out=run") as processes:
+        wait_until(lambda: saved_step("run") > 0, processes[0])
         processes[1].send_signal(signal.SIGTERM)
         errors = [process.communicate(timeout=60)[1] for process in processes]
         assert [process.returncode for process in processes] == [143, 143], errors

@@ -48,9 +48,9 @@ def test_kill_9_at_any_moment_resumes_bit_for_bit():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_running_folder_is_locked_and_a_signal_prints_the_resume_command(number):
-    process = start_command("train", *words(TOY | {"steps": 10**9, "eval_every": 10**8}), "out=run")
+    process = start_command("train", *words(TOY | {"steps": 10**9, "eval_every": 1000}), "out=run")
     try:
-        wait_until(lambda: saved_step("run") == 0, process)
+        wait_until(lambda: saved_step("run") > 0, process)
         second = start_command("train", "resume=run")
         assert "Another process" in second.communicate(timeout=120)[1]
         assert second.returncode == 2

@@ -1,5 +1,6 @@
 """A stored trace spares the tracing, and is never used once it may be out of date."""
 
+import re
 import sys
 import time
 import types
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from jaxmarl_lab.config import compose
-from jaxmarl_lab.runner import traces
+from jaxmarl_lab.runner import compiling, launch, traces
 
 
 @pytest.fixture
@@ -67,3 +68,26 @@ def test_only_our_own_parts_without_input_files_have_an_identity(tmp_path, monke
     assert identity() == identity(seed=3) != identity(**{"algo.batch_size": 7})
     (tmp_path / "net.txt").write_text("0 1\n1 2\n2 0\n")
     assert identity(**{"env.topology": str(tmp_path / "net.txt")}) is None
+
+
+def test_training_from_a_stored_trace_compiles_once_and_changes_no_bit(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(traces, "_started_ns", time.time_ns() + 10**12)
+    config = compose.compose({"algo.name": "reinforce", "env.name": "two_step"})
+    compiling.use_cache()
+
+    def trained(identity):
+        lanes = launch.prepare([config], {}, tmp_path)[1]
+        caplog.clear()
+        with jax.log_compiles():
+            compiling.compile_all([lanes.lower_advance(identity)])
+            lanes.start(None)
+            for done in range(3):
+                lanes.advance(done, 1)
+                logs = lanes.drain_logs() if done else None
+        return (lanes.params(0), logs), len(re.findall(r"Compiling jit\((_iterate|recalled)\)", caplog.text))
+
+    plain, once = trained(None)
+    for _ in range(2):
+        stored, compiles = trained(traces.identity(config))
+        np.testing.assert_equal(stored, plain)
+        assert compiles == once == 1

@@ -58,8 +58,8 @@ class Lanes:
 
     def lower_advance(self, identity: str | None = None) -> jax.stages.Lowered:
         """With an `identity` from `traces`, by way of a stored trace."""
-        if identity and not isinstance(self.algorithm.env, ResetsInPlace | RunsOnHost):
-            self._program.keep_trace(identity)
+        if identity and len(self.devices) == 1 and not isinstance(self.algorithm.env, ResetsInPlace | RunsOnHost):
+            self._program.keep_trace(identity, *self.devices)
             self._programs = self._serving()
         return self._program.trace_advance().lower()
 

@@ -56,12 +56,14 @@ class Program:
         other._hyper = {key: np.array([hyper[key] for hyper in hypers]) for key in self._hyper}
         return other
 
-    def keep_trace(self, identity: str) -> None:
+    def keep_trace(self, identity: str, device: jax.Device) -> None:
         """Take the trace of `advance` from the disk, or leave it there. A program with collectives is traced anew."""
         if not self._split:
             arguments = self.shapes, self._hyper, *[np.int32(0)] * 3
             stored = traces.kept(self._iterate, arguments, identity, self.log_names)
-            self._advance = compiling.jit(stored, donate_argnums=0)
+            # Its results are committed to the device, and a fresh state is not: that would be two programs.
+            place = jax.sharding.SingleDeviceSharding(device)
+            self._advance = compiling.jit(stored, donate_argnums=0, in_shardings=place, out_shardings=place)
 
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes

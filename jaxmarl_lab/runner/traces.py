@@ -60,7 +60,11 @@ def kept(function: Callable[..., Any], arguments: Sequence[Any], name: str, note
         except (ValueError, NotImplementedError):  # it calls the host, or a kernel that JAX will not store
             return function
         _write(path, exported, notes)
-    return lambda *given: jax.tree.unflatten(jax.tree.structure(given[0]), exported.call(*jax.tree.leaves(given)))
+
+    def recalled(*given: Any) -> Any:
+        return jax.tree.unflatten(jax.tree.structure(given[0]), exported.call(*jax.tree.leaves(given)))
+
+    return recalled
 
 
 def _read(path: Path) -> tuple[jax.export.Exported, list[str]] | None:
