@@ -10,6 +10,7 @@ import pytest
 import jaxmarl_lab
 from jaxmarl_lab import InputError
 from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.networks.layers import Dense, Linear
 from jaxmarl_lab.runner import launch
 from jaxmarl_lab.trees import size_in_bytes
 from tests.helpers import SMALL_DGN
@@ -84,14 +85,21 @@ def test_the_default_programs_for_an_accelerator_hold_no_callback_and_donate_the
     assert all(argument.donated for argument in jax.tree.leaves(lowered.args_info[0][0]))
 
 
-def test_bfloat16_rounds_the_factors_of_a_gradient_and_not_its_sums():
-    def gradient(precision):
-        inputs = jnp.full((4096, 2), 1.01)
-        algorithm = lanes_of("vdn", **{"algo.precision": precision}).algorithm
-        return algorithm.gradient(lambda weights: ((inputs @ weights).sum(), {}), jnp.ones((2, 2)))[0]
+@pytest.mark.parametrize("layer", [Linear(1), Dense(1)], ids=["ours", "flax"])
+def test_bfloat16_rounds_the_factors_of_an_update_and_not_its_sums(layer):
+    def loss(weights, inputs):
+        output = layer.apply(weights, inputs).sum()
+        return output, {"output": output}
 
-    np.testing.assert_allclose(gradient("float32"), 4096 * 1.01, rtol=1e-4)
-    np.testing.assert_allclose(gradient("bfloat16"), 4096 * float(jnp.bfloat16(1.01)), rtol=1e-5)
+    def output(precision):
+        weights = {"params": {"kernel": jnp.ones((4095, 1)), "bias": jnp.zeros(1)}}
+        algorithm = lanes_of("vdn", **{"algo.precision": precision}).algorithm
+        gradient, logs = jax.jit(lambda *given: algorithm.gradient(loss, *given))(weights, jnp.full((2, 4095), 1.01))
+        assert gradient["params"]["kernel"].dtype == jnp.float32
+        return logs["output"]
+
+    np.testing.assert_allclose(output("float32"), 8190 * 1.01, rtol=1e-4)
+    np.testing.assert_allclose(output("bfloat16"), 8190 * float(jnp.bfloat16(1.01)), rtol=1e-5)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from envs_native.api import Env, EnvSpec, TimeStep
 from envs_native.settings import Count, InputError, Settings
 from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
 from jaxmarl_lab.algos.optim import ramp
+from jaxmarl_lab.networks.layers import BFLOAT16
 from jaxmarl_lab.trees import size_in_bytes
 
 Hyper = Mapping[str, Array]
@@ -119,7 +120,7 @@ class Algorithm(ABC):
     def gradient(self, loss: Callable[..., Any], weights: Any, *arguments: Any) -> tuple[Any, dict[str, Array]]:
         """Of `loss(weights, *arguments)`, which also returns logs: at `config.precision`, and averaged over devices."""
         halved = self.config.precision == "bfloat16"
-        with jax.default_matmul_precision("BF16_BF16_F32") if halved else nullcontext():
+        with jax.default_matmul_precision(BFLOAT16) if halved else nullcontext():
             return self.devices.mean(jax.grad(loss, has_aux=True)(weights, *arguments))
 
     def copy_axes(self, state: Any, devices: int) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Graph
+from jaxmarl_lab.networks.layers import Dense
 from jaxmarl_lab.trees import take
 
 MASKED = -1e9
@@ -61,7 +62,7 @@ class GraphAttention(nn.Module):
         mask, weight = graph.mask, graph.weight
         if graph.edges is not None:
             link = jnp.where(mask[..., None], jnp.concatenate([graph.edges, weight[..., None]], -1), 0.0)
-            heard = nn.relu(heard + nn.Dense(width, name="edge")(link))
+            heard = nn.relu(heard + Dense(width, name="edge")(link))
         if graph.neighbours is None:
             mask |= jnp.eye(len(mask), mask.shape[1], dtype=bool)
         else:
@@ -70,10 +71,10 @@ class GraphAttention(nn.Module):
 
         gain = 1 + self.param("weight_gain", nn.initializers.zeros, (self.heads,))
         bias = jnp.where(mask[..., None], gain * weight[..., None], MASKED)
-        query = nn.Dense(width, name="query")(own)
-        keys, values = nn.Dense(width, use_bias=False, name="key")(heard), nn.relu(nn.Dense(width, name="value")(heard))
+        query = Dense(width, name="query")(own)
+        keys, values = Dense(width, use_bias=False, name="key")(heard), nn.relu(Dense(width, name="value")(heard))
         mixed, logits = (attend_dense if heard.ndim == 2 else attend_sparse)(query, keys, values, bias)
-        return own + nn.relu(nn.Dense(width, name="out")(mixed)), logits
+        return own + nn.relu(Dense(width, name="out")(mixed)), logits
 
 
 class GraphNetwork(nn.Module):
@@ -91,7 +92,7 @@ class GraphNetwork(nn.Module):
         If `focused`, the arguments come from `graphs.focus`: each layer then computes only the rows that row 0 depends
         on, and only row 0 is returned.
         """
-        state = nn.relu(nn.Dense(self.hidden, name="encoder")(features))
+        state = nn.relu(Dense(self.hidden, name="encoder")(features))
         stages, logits = [state], None
         for layer in range(self.layers):
             slots = graph.mask.shape[-1]
@@ -106,4 +107,4 @@ class GraphNetwork(nn.Module):
             state, logits = attend(state[:rows], heard, take(graph, slice(rows)))
             stages.append(state)
         joined = jnp.concatenate([stage[:1] if focused else stage for stage in stages], -1)
-        return nn.Dense(self.outputs, name="head")(nn.relu(nn.Dense(self.hidden, name="joiner")(joined))), logits
+        return Dense(self.outputs, name="head")(nn.relu(Dense(self.hidden, name="joiner")(joined))), logits

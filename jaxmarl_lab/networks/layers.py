@@ -1,17 +1,37 @@
 """Layers that agents may share or own. With `agents=N`, inputs are [..., N, features] and each row has its weights."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
+
+BFLOAT16 = "BF16_BF16_F32"
+"""JAX's name for the matmul precision with factors in bfloat16 and sums in float32."""
+
+
+def _multiply(operation: Callable[..., Array], *factors: Array) -> Array:
+    """A CPU would ignore that precision for factors in float32, so they are cast here."""
+    if jax.config.values["jax_default_matmul_precision"] != BFLOAT16:
+        return operation(*factors)
+    return operation(*(factor.astype(jnp.bfloat16) for factor in factors), preferred_element_type=jnp.float32)
+
+
+def _dot_general(left: Array, right: Array, axes: Any, precision: Any = None) -> Array:
+    return _multiply(partial(jax.lax.dot_general, dimension_numbers=axes, precision=precision), left, right)
+
+
+Dense = partial(nn.Dense, dot_general=_dot_general)
 
 
 def product(inputs: Array, kernel: Array) -> Array:
     """`inputs @ kernel`, where a kernel [agents, in, out] is one for each agent."""
     if kernel.ndim == 3:
-        return jnp.einsum("...ni,nio->...no", inputs, kernel)
-    return (inputs.reshape(-1, inputs.shape[-1]) @ kernel).reshape(*inputs.shape[:-1], -1)
+        return _multiply(partial(jnp.einsum, "...ni,nio->...no"), inputs, kernel)
+    return _multiply(jnp.matmul, inputs.reshape(-1, inputs.shape[-1]), kernel).reshape(*inputs.shape[:-1], -1)
 
 
 def weights(module: nn.Module, agents: int, size: int, width: int, prefix: str = "") -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from jax import Array
 from envs_native.api import Graph
 from jaxmarl_lab.networks.attention import MASKED, GraphAttention
 from jaxmarl_lab.networks.gru import GRU
-from jaxmarl_lab.networks.layers import Linear
+from jaxmarl_lab.networks.layers import Dense, Linear
 from jaxmarl_lab.trees import take
 
 AJAR = 3.0  # added to the gates' logits: they start open, or the agents settle on a policy that hears nothing
@@ -44,7 +44,7 @@ class G2ANet(nn.Module):
         agents, width = states.shape[-2], max(1, states.shape[-1] // 2)
         others = np.array([[other for other in range(agents) if other != agent] for agent in range(agents)])
         states, heard = jnp.where(present[..., None], states, 0.0), present[..., others]
-        query, keys = (nn.Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
+        query, keys = (Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
         logits = (query[..., None, :] * keys[..., others, :]).sum(-1) / math.sqrt(width)
         weight = jax.nn.softmax(jnp.where(heard, logits, MASKED)) * heard
         if self.hard:
