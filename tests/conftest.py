@@ -31,6 +31,13 @@ def empty_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def optimised(monkeypatch):
+    """For a test that runs longer than it compiles: the runner's programs get their usual options."""
+    jax.devices()  # XLA reads the flags once
+    monkeypatch.delenv("XLA_FLAGS")
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A short DGN run on a small airspace. Tests that change it take `trained_copy`."""

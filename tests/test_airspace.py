@@ -168,7 +168,7 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
     ("rules", "policy", "conflicts"),
     [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)],
 )
-def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts):
+def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts, optimised):
     env = make_env("airspace", rules=rules)
     found = Player(env, scripted(all_baselines(env)[policy]), 256).play(None, keys.TEST, 0, 256)["conflicts"]
     assert found.mean() == pytest.approx(conflicts, abs=3.5 * found.std() / 16)

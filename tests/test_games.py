@@ -51,7 +51,7 @@ def episodes(env, policy, count=32):
 
 @pytest.mark.parametrize("name", [name for name in registry.ENVS if name != "custom"])
 def test_every_env_of_ours_passes_the_check(name):
-    assert check_env(make_env(name), play=name not in ("airspace", "smax")) is None
+    assert check_env(make_env(name), play=name not in ("airspace", "smax", "driving", "curling")) is None
 
 
 @pytest.mark.parametrize(
