@@ -43,10 +43,11 @@ def stepping(case: Stepping, effort: Effort) -> Figures:
         return jax.vmap(lambda key: random_action(key, env.spec, first))(jax.random.split(key, steps))
 
     def play(keys: jax.Array, actions: jax.Array) -> Any:
-        def step(carry: Any, action: jax.Array) -> tuple[Any, None]:
-            return jax.vmap(env.step)(keys, carry[0], action), None
+        def step(carry: Any, now: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+            return jax.vmap(env.step)(now[0], carry[0], now[1]), None
 
-        return jax.lax.scan(step, jax.vmap(env.reset)(keys), actions)[0]
+        step_keys = jax.vmap(lambda key: jax.random.split(key, steps), out_axes=1)(keys)
+        return jax.lax.scan(step, jax.vmap(env.reset)(keys), (step_keys, actions))[0]
 
     actions = jnp.asarray(compiling.jit(jax.vmap(actions_of, out_axes=1), hot=False)(keys))
     began = time.perf_counter()

@@ -23,8 +23,7 @@ def _on_hosts(given: dict[str, Any], multirun: bool, started_ns: int) -> None:
     given = {key: value for key, value in given.items() if key not in ClusterSettings.model_fields}
     if (count := hosts.expected(settings)) == 1:
         return _train(given, multirun)
-    if given.get("devices", "").isdecimal():
-        splitting.request_devices(min(int(given["devices"]) // count, 256))
+    splitting.request_devices(min(crew.devices_wanted(given) // count, 256))
     crew.work(settings, given | {"-m": multirun}, partial(_train, given, multirun))
 
 

@@ -85,14 +85,15 @@ def test_the_default_programs_for_an_accelerator_hold_no_callback_and_donate_the
     assert all(argument.donated for argument in jax.tree.leaves(lowered.args_info[0][0]))
 
 
-@pytest.mark.parametrize("layer", [Linear(1), Dense(1)], ids=["ours", "flax"])
+@pytest.mark.parametrize("layer", [Linear(1), Linear(1, agents=2), Dense(1)], ids=["shared", "own", "flax"])
 def test_bfloat16_rounds_the_factors_of_an_update_and_not_its_sums(layer):
     def loss(weights, inputs):
         output = layer.apply(weights, inputs).sum()
         return output, {"output": output}
 
     def output(precision):
-        weights = {"params": {"kernel": jnp.ones((4095, 1)), "bias": jnp.zeros(1)}}
+        weights = layer.init(jax.random.key(0), jnp.zeros((2, 4095)))
+        weights["params"]["kernel"] = jnp.ones_like(weights["params"]["kernel"])
         algorithm = lanes_of("vdn", **{"algo.precision": precision}).algorithm
         gradient, logs = jax.jit(lambda *given: algorithm.gradient(loss, *given))(weights, jnp.full((2, 4095), 1.01))
         assert gradient["params"]["kernel"].dtype == jnp.float32

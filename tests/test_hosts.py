@@ -58,7 +58,7 @@ def test_a_sweep_that_slurm_starts_gives_the_runs_of_one_process():
 
 @pytest.mark.slow
 def test_one_learner_over_two_hosts_agrees_with_one_device(trained):
-    finish(*words(SMALL_DGN | {"steps": 512, "schedule_steps": 1024}), "devices=2", "out=run")
+    finish(*words(SMALL_DGN | {"steps": 512, "schedule_steps": 1024}), "devices=4", "out=run")
     finish("resume=run", "steps=1024")
     for seed in trained.seeds:
         split, whole = (run.policy(seed, "latest").params for run in (jaxmarl_lab.load("run"), trained))

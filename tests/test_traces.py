@@ -65,7 +65,7 @@ def test_only_our_own_parts_without_input_files_have_an_identity(tmp_path, monke
 
     assert identity() is None
     monkeypatch.setattr(traces, "_started_ns", 1)
-    assert identity() == identity(seed=3) != identity(**{"algo.batch_size": 7})
+    assert identity() == identity(seed=3) == identity(**{"algo.lr": 0.5}) != identity(**{"algo.batch_size": 7})
     (tmp_path / "net.txt").write_text("0 1\n1 2\n2 0\n")
     assert identity(**{"env.topology": str(tmp_path / "net.txt")}) is None
 

@@ -1,6 +1,5 @@
 """Layers that agents may share or own. With `agents=N`, inputs are [..., N, features] and each row has its weights."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,15 +12,14 @@ BFLOAT16 = "BF16_BF16_F32"
 """JAX's name for the matmul precision with factors in bfloat16 and sums in float32."""
 
 
-def _multiply(operation: Callable[..., Array], *factors: Array) -> Array:
-    """A CPU would ignore that precision for factors in float32, so they are cast here."""
-    if jax.config.values["jax_default_matmul_precision"] != BFLOAT16:
-        return operation(*factors)
-    return operation(*(factor.astype(jnp.bfloat16) for factor in factors), preferred_element_type=jnp.float32)
+def _factor(values: Array) -> Array:
+    """A CPU ignores that precision, so there the factors are rounded by hand, and with them their gradients."""
+    halved = jax.config.values["jax_default_matmul_precision"] == BFLOAT16 and jax.default_backend() == "cpu"
+    return jax.lax.reduce_precision(values, exponent_bits=8, mantissa_bits=7) if halved else values
 
 
 def _dot_general(left: Array, right: Array, axes: Any, precision: Any = None) -> Array:
-    return _multiply(partial(jax.lax.dot_general, dimension_numbers=axes, precision=precision), left, right)
+    return jax.lax.dot_general(_factor(left), _factor(right), axes, precision)
 
 
 Dense = partial(nn.Dense, dot_general=_dot_general)
@@ -29,9 +27,10 @@ Dense = partial(nn.Dense, dot_general=_dot_general)
 
 def product(inputs: Array, kernel: Array) -> Array:
     """`inputs @ kernel`, where a kernel [agents, in, out] is one for each agent."""
+    inputs, kernel = _factor(inputs), _factor(kernel)
     if kernel.ndim == 3:
-        return _multiply(partial(jnp.einsum, "...ni,nio->...no"), inputs, kernel)
-    return _multiply(jnp.matmul, inputs.reshape(-1, inputs.shape[-1]), kernel).reshape(*inputs.shape[:-1], -1)
+        return jnp.einsum("...ni,nio->...no", inputs, kernel)
+    return (inputs.reshape(-1, inputs.shape[-1]) @ kernel).reshape(*inputs.shape[:-1], -1)
 
 
 def weights(module: nn.Module, agents: int, size: int, width: int, prefix: str = "") -> tuple[Array, Array]:

@@ -4,19 +4,22 @@ So only the first reads and writes the run folder, evaluates and decides. Each o
 answers to it another.
 """
 
+import re
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any
 
 import jax
 import numpy as np
 
 from envs_native import InputError
+from envs_native.settings import user_path
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import ClusterSettings, Config
 from jaxmarl_lab.runner import compiling, hosts
 from jaxmarl_lab.runner.errors import HostLost, Interrupted, RunError
+from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.hosts import HERE, Message
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.signals import StopRequest, stop_requests
@@ -28,6 +31,19 @@ ENDINGS: dict[str, Callable[[str], BaseException]] = {
     "signal": lambda text: Interrupted(text, signal.SIGTERM),
     "failure": RunError,
 }
+
+
+def devices_wanted(given: Mapping[str, Any]) -> int:
+    """The most `devices` of any run of the command, which a CPU must be told before the hosts join."""
+    counts = [given.get("devices", "")]
+    with suppress(InputError):  # the first host will say what is wrong
+        if "resume" in given and "devices" not in given:
+            folder = RunFolder(user_path(given["resume"]))
+            runs = [path.parent for path in folder.path.glob(f"*/{folder.config.name}")] * folder.sweep.is_file()
+            counts = [RunFolder(run).read_config().get("devices") for run in runs or [folder.path]]
+        elif "config" in given and "devices" not in given:
+            counts = [compose.compose({"config": given["config"]}).train.devices]
+    return max(map(int, re.findall(r"\d{1,9}", str(counts))), default=1)
 
 
 def work(settings: ClusterSettings, given: Mapping[str, Any], command: Callable[[], None]) -> None:

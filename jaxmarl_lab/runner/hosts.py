@@ -43,9 +43,10 @@ class Message(NamedTuple):
 
 
 def expected(settings: ClusterSettings) -> int:
-    """How many hosts the command asks for, or else how many tasks `srun` has started."""
-    in_step = "SLURM_STEP_NODELIST" in os.environ
-    return settings.hosts or (int(os.environ.get("SLURM_NTASKS", 1)) if in_step else 1)
+    """How many hosts the command asks for, or else how many tasks `srun` has started, unless as a shell."""
+    in_step = "SLURM_STEP_NODELIST" in os.environ and "SLURM_PTY_PORT" not in os.environ
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS") or os.environ.get("SLURM_NTASKS", 1)
+    return settings.hosts or (int(tasks) if in_step else 1)
 
 
 def join(settings: ClusterSettings) -> None:
@@ -53,6 +54,8 @@ def join(settings: ClusterSettings) -> None:
     if settings.host is None and not {"SLURM_STEP_NODELIST", "SLURM_PROCID"} <= os.environ.keys():
         raise InputError(f"hosts={settings.hosts} needs coordinator=ADDRESS:PORT and host=K, unless srun starts it.")
     bind = _place_to_listen(settings.coordinator) if settings.coordinator and settings.host == 0 else None
+    wait = f"Waiting up to {JOIN_SECONDS} s for all {expected(settings)} hosts to join. To train alone, give hosts=1."
+    print(wait, file=sys.stderr, flush=True)
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
     before = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot end the wait
     try:

@@ -67,7 +67,8 @@ def see_through(
             f"Every seed has diverged by step {training.step}; their last good weights are in {place}. "
             "Try a lower learning rate."
         )
-    losses = read_table(records[0].folder.path / "train.csv")
+    healthy = next(record for record in records if record.selection.healthy.any())
+    losses = read_table(healthy.folder.path / "train.csv")
     if idle := [name for name, values in losses.items() if np.isnan(values).all()]:
         display.say(f"The run ended within its warm-up: train.csv has no value of {idle[0]}. Give it more steps.")
     return summaries

@@ -114,7 +114,8 @@ def prepare(configs: Sequence[Config], given: Values, place: Path, new: bool = F
     settings = [algorithm.config.model_copy(update=values) for values in swept]
     lanes = Lanes(algorithm, train, [own.hyper() for own in settings])
     state_bytes = len(configs) * size_in_bytes(lanes.shapes)
-    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices) * HERE.count)
+    hosts = 1 if train.devices > 1 else min(HERE.count, count)  # that share the lanes out
+    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices), hosts)
     episodes.batch_size(env, max(train.episodes, train.validation_episodes), train.seeds)
     envs = [env_part, *(config.env if not new else env_part for config in configs[1:])]  # each has its own input files
     completed = zip(configs, settings, envs, strict=True)

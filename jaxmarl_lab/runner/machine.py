@@ -30,12 +30,12 @@ def cores() -> int:
 
 
 def refuse_if_too_large(
-    state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path, devices: int = 1
+    state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path, devices: int = 1, hosts: int = 1
 ) -> None:
     """`state_bytes` is what checkpoints hold of all seeds; `footprint` is the algorithm's estimate for one."""
     keys = [f"algo.{max(footprint, key=footprint.__getitem__)}"] if footprint else []
     advice = f"Lower {' or '.join(keys + ['seeds'] * (seeds > 1)) or 'the sizes of the algorithm'}."
-    working = max(state_bytes, seeds * sum(footprint.values()))
+    working = max(state_bytes, seeds * sum(footprint.values())) // hosts
     device = jax.local_devices()[0]
     stats = device.memory_stats() if device.platform != "cpu" else None
     # Saving and restoring hold one more copy of the state on the host.

@@ -18,7 +18,7 @@ from jaxmarl_lab.trees import is_key, to_host
 
 def request_devices(count: int) -> None:
     """Have the CPU appear as `count` devices, if JAX has not started yet."""
-    if count > 1:
+    if count > max(1, jax.config.values["jax_num_cpu_devices"]):
         with suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)
 

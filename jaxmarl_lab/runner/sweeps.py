@@ -26,6 +26,7 @@ from jaxmarl_lab.runner.jobs import OutOfStep, see_through
 from jaxmarl_lab.runner.notebook import display_here
 from jaxmarl_lab.runner.records import Record
 from jaxmarl_lab.runner.run import Run
+from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.runner.summary import is_final
 
 LONGEST_NAME = 60
@@ -61,6 +62,7 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
         if (content := json.dumps(config.as_dict())) in seen:
             raise InputError(f"{seen[content]} and {point.label} are the same settings.")
         seen[content] = point.label
+    request_devices(max(config.train.devices for config in configs))
     if out := configs[0].train.out:
         RunFolder(out).refuse_if_taken()
     jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
@@ -139,6 +141,7 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
     listed, display, failures = _read(root), display_here(quiet), []
     with root.locked():
         configs = {folder: launch.reopen(folder, given) for folder in listed}
+        request_devices(max((config.train.devices for config in configs.values()), default=1))
         waiting = [folder for folder in listed if not _finished(folder, configs[folder])]
         # The files may have been edited, or one run resumed by itself, since the jobs were dealt.
         marks = [(listed[at][1], _shared(configs[at], at.read_config()), *at.checkpoints.steps()[:1]) for at in waiting]

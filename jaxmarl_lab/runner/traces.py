@@ -36,7 +36,9 @@ def identity(config: Config) -> str | None:
     parts = config.algo, config.env
     if not _started_ns or any(part.name == registry.CUSTOM or part.settings.inputs() for part in parts):
         return None
-    return repr([(part.name, part.settings.model_dump()) for part in parts])
+    numbers = config.algo.settings.sweepable()  # which are arguments of the program
+    static = config.algo.settings.model_dump(exclude=numbers), config.env.settings.model_dump()
+    return repr([config.algo.name, config.env.name, sorted(numbers), static])
 
 
 def kept(function: Callable[..., Any], arguments: Sequence[Any], name: str, notes: list[str]) -> Callable[..., Any]:
