@@ -84,7 +84,8 @@ def collect(
         else:
             state, timestep = select(done, take(starts, spare), jax.vmap(env.step)(keys[1], now.state, action))
         after = Copies(now.key, state, timestep, select(done, take(carries, spare), carry))
-        return (after, used + done), Trajectory(now.timestep, action, record, watch and jax.vmap(watch)(now.state))
+        watched = watch and jax.vmap(watch, axis_size=len(done))(now.state)  # a state may have no arrays
+        return (after, used + done), Trajectory(now.timestep, action, record, watched)
 
     first = copies._replace(key=keys[0]), jnp.zeros(len(copies.key), jnp.int32)
     (copies, _), trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))

@@ -78,7 +78,8 @@ def test_a_chunk_moves_nothing_between_host_and_device_and_uses_up_its_state():
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dgn", "qmix", "coma", "selfplay", "ddpg", "link_pg", "magail"])
 def test_the_default_programs_for_an_accelerator_hold_no_callback_and_donate_their_state(algo, monkeypatch):
-    lanes = launch.prepare([compose.compose({"algo.name": algo, "seeds": 2, "vmap_seeds": 2})], {}, Path.cwd())[1]
+    keys = {"algo.name": algo, "seeds": 2, "vmap_seeds": 2} | ({"env.synthetic_scenes": 1} if algo == "magail" else {})
+    lanes = launch.prepare([compose.compose(keys)], {}, Path.cwd())[1]
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     lowered = lanes._program.trace_advance().lower(lowering_platforms=("cuda",))
     assert "callback" not in lowered.as_text()

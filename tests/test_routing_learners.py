@@ -73,9 +73,8 @@ def learn(algorithm, iterations=300):
     program = Program(algorithm, [0], iterations * algorithm.config.steps_per_iteration)
     state = program.drain_logs(program.advance(program.start(), 0, iterations * 9 // 10))[0]
     state, logs = program.drain_logs(program.advance(state, iterations * 9 // 10, iterations // 10))
-    return Player(algorithm.env, learned(algorithm), 64).play(state.learner.params, keys.TEST, 0, 64)[
-        "return"
-    ].mean(), logs
+    played = Player(algorithm.env, learned(algorithm), 64).play(state.learner.params, keys.TEST, 0, 64)
+    return played["return"].mean(), dict(zip(program.log_names, logs[0], strict=False))
 
 
 @pytest.mark.parametrize(
