@@ -11,7 +11,7 @@ from tests.helpers import SMALL_DGN
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
-# Tests spend their time compiling, not running, and these halve it. The wheel's tests run without them.
+# Tests spend their time compiling, not running, and these halve it. One of the wheel's tests runs without them.
 OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{OLD_EMITTERS}")
 gc.set_threshold(100_000)  # tracing makes many small objects

@@ -9,9 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import RecordWriter
 
 from jaxmarl_lab.analysis.tables import complete_lines, read_table
 from jaxmarl_lab.runner.episodes import Results
@@ -29,7 +26,7 @@ class Logs:
     def __init__(self, folder: Path, step: int | None, tracker: Tracker | None = None) -> None:
         """Open the logs as they stood at the checkpoint of `step`, or empty. Later rows will be written again."""
         self._folder, self._tracker = folder, tracker
-        self._events: dict[int, RecordWriter] = {}
+        self._events: dict[int, Any] = {}
         for stale in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
             stale.unlink()
         for name in TABLES:
@@ -64,12 +61,15 @@ class Logs:
                 for key, value in row.items()
                 if key not in ("seed", "step") and not np.isnan(value)
             }
-            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
-            self._emit(seed, step=step, summary=Summary(value=values))
+            values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+            self._emit(seed, step=step, summary={"value": values})
             if tracker:
                 tracker.log(seed, step, scalars)
 
     def _emit(self, seed: int, **content: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event  # here, since the import would delay the first training step
+        from tensorboardX.record_writer import RecordWriter
+
         if seed not in self._events:
             folder = self._folder / "tensorboard" / f"seed_{seed}"
             folder.mkdir(parents=True, exist_ok=True)
