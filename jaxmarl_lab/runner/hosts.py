@@ -45,7 +45,7 @@ class Message(NamedTuple):
 def expected(settings: ClusterSettings) -> int:
     """How many hosts the command asks for, or else how many tasks `srun` has started, unless as a shell."""
     in_step = "SLURM_STEP_NODELIST" in os.environ and "SLURM_PTY_PORT" not in os.environ
-    tasks = os.environ.get("SLURM_STEP_NUM_TASKS") or os.environ.get("SLURM_NTASKS", 1)
+    tasks = os.environ.get("SLURM_STEP_NUM_TASKS") or os.environ.get("SLURM_NTASKS", "1")
     return settings.hosts or (int(tasks) if in_step else 1)
 
 
