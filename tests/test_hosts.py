@@ -1,5 +1,6 @@
 """Two processes on loopback."""
 
+import os
 import re
 import signal
 import socket
@@ -13,6 +14,8 @@ import pytest
 
 import jaxmarl_lab
 from jaxmarl_lab import train
+from jaxmarl_lab.config.schema import ClusterSettings
+from jaxmarl_lab.runner import hosts
 from tests.helpers import SMALL_DGN, TOY, assert_same_run, saved_step, start_command, wait_until, words
 
 ENDLESS = TOY | {"steps": 10**9, "eval_every": 10**8, "seeds": 2}
@@ -115,3 +118,18 @@ def test_an_incomplete_cluster_is_refused_at_once(arguments, message, capsys):
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert train.main([*words(TOY), *arguments.format(taken=server.getsockname()[1]).split()]) == 2
     assert message in capsys.readouterr().err and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("variables", "count"),
+    [
+        ("NTASKS=4", 1),  # a batch script without srun
+        ("NTASKS=4 STEP_NODELIST=node", 4),
+        ("NTASKS=4 STEP_NODELIST=node STEP_NUM_TASKS=2", 2),
+        ("NTASKS=4 STEP_NODELIST=node PTY_PORT=1", 1),
+    ],
+)
+def test_only_the_tasks_that_srun_starts_count_as_hosts(variables, count, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(f"SLURM_{variable}".split("=") for variable in variables.split()))
+    assert hosts.expected(ClusterSettings()) == count
+    assert hosts.expected(ClusterSettings(hosts=1)) == 1
