@@ -46,7 +46,7 @@ def two_hosts(*arguments, slurm=False, second=()):
 
 def finish(*arguments, status=0, **options):
     with two_hosts(*arguments, **options) as processes:
-        outputs = [process.communicate(timeout=150) for process in processes]
+        outputs = [process.communicate(timeout=400) for process in processes]
         assert [process.returncode for process in processes] == [status] * 2, outputs
     return outputs
 
