@@ -33,7 +33,7 @@ def test_kill_9_at_any_moment_resumes_bit_for_bit():
     process = start_command("train", *words(LONGER), "out=run0", "checkpoint_seconds=0")
     wait_until(Path("run0/config.yaml").exists, process)  # the first kill comes before any checkpoint
     chance = random.Random(0)
-    for number in range(1, 3):
+    for number in range(1, 4):
         process.kill()
         process.communicate()
         folder = shutil.move(f"run{number - 1}", f"run{number}")
