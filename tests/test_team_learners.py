@@ -15,6 +15,7 @@ from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.ppo import PPO
 from jaxmarl_lab.algos.q_learning import QLearning
 from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.networks.messages import G2ANet
 from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.program import Program
@@ -134,6 +135,19 @@ def test_only_messages_tell_the_other_agents_cue_to_a_mixer(network):
     algorithm = build("qmix", probes.Whisper(), network=network, epsilon_end=0.5, lr=0.003)
     found = mean_return(algorithm, learn(algorithm)[0].params)
     assert found < 1.3 if network == "gru" else found == 2
+
+
+@pytest.mark.parametrize(("limit", "least"), [(None, 0), (1.0, 1 / (1 + np.e**2))])
+def test_a_limit_on_g2anets_attention_keeps_every_agent_audible(limit, least):
+    env = jaxmarl_lab.make_env("levers")
+    network = build("g2anet", env, attention_limit=limit).network
+    layer = G2ANet(hard=False, limit=network.attention_limit)
+    states, present = np.eye(3, 6, dtype=np.float32), np.ones(3, bool)
+    query, key = np.ones((6, 3)), np.outer([0, 50, -50, 0, 0, 0], np.ones(3))
+    value = {"kernel": np.eye(6, 3), "bias": np.zeros(3)}  # each agent says who it is
+    params = {"params": {"query": {"kernel": query}, "key": {"kernel": key}, "value": value}}
+    heard = layer.apply(params, states, present, None)[0, 6:]
+    np.testing.assert_allclose(heard, [0, 1 - least, least], atol=1e-5)
 
 
 @pytest.mark.slow

@@ -31,7 +31,13 @@ class Levers:
     def __init__(self, config: LeversConfig | None = None) -> None:
         self.config = config = config or LeversConfig()
         self.spec = EnvSpec(
-            config.levers, (config.pool,), Discrete(config.levers), max_steps=1, pooling="mean", anonymous=True
+            config.levers,
+            (config.pool,),
+            Discrete(config.levers),
+            max_steps=1,
+            pooling="mean",
+            anonymous=True,
+            feature_scale=(config.pool**-0.5,),  # the root mean square of a one-hot row
         )
 
     def reset(self, key: Array) -> tuple[Array, TimeStep]:

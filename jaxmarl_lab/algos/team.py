@@ -59,6 +59,7 @@ class TeamAlgorithm(Algorithm):
             exchanges=config.exchanges,
             heads=config.heads,
             hard_gates=config.hard_gates,
+            attention_limit=config.attention_limit,
             owners=0 if config.share_parameters else spec.num_agents,
             **network,
         )

@@ -45,6 +45,7 @@ class AgentNetwork(nn.Module):
     exchanges: int = 1
     heads: int = 4
     hard_gates: bool = True
+    attention_limit: float | None = None
     owners: int = 0  # the number of agents, if each has its own encoder, memory and head
     latents: int = 0  # with MAVEN's latent, the last layer is a sum of one for the latent and one for the agent
     identities: int = 0  # the number of agents, if that second term may differ by agent
@@ -65,7 +66,7 @@ class AgentNetwork(nn.Module):
         if self.kind == "commnet":
             states = CommNet(self.exchanges)(states, inputs.present)
         elif self.kind == "g2anet":
-            states = G2ANet(self.hard_gates)(states, inputs.present, inputs.noise)
+            states = G2ANet(self.hard_gates, self.attention_limit)(states, inputs.present, inputs.noise)
         elif self.kind == "dgn":
             assert inputs.graph is not None
             states = GraphMessages(self.exchanges, self.heads)(states, inputs.graph)

@@ -37,6 +37,7 @@ class G2ANet(nn.Module):
     """Liu et al. (2020): a 0/1 gate on each other agent, then soft attention. Returns the state and what it heard."""
 
     hard: bool
+    limit: float | None = None  # on the size of the attention's logits
 
     @nn.compact
     def __call__(self, states: Array, present: Array, noise: Array | None) -> Array:
@@ -46,6 +47,8 @@ class G2ANet(nn.Module):
         states, heard = jnp.where(present[..., None], states, 0.0), present[..., others]
         query, keys = (Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
         logits = (query[..., None, :] * keys[..., others, :]).sum(-1) / math.sqrt(width)
+        if self.limit is not None:
+            logits = self.limit * jnp.tanh(logits / self.limit)
         weight = jax.nn.softmax(jnp.where(heard, logits, MASKED)) * heard
         if self.hard:
             assert noise is not None
