@@ -233,3 +233,10 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxmarl", None)
     with pytest.raises(InputError, match=r"pip install .*\[smax\]"):
         jaxmarl_lab.fit("qmix", "smax")
+
+
+@pytest.mark.parametrize("pool", [3, 10, 500])
+def test_the_levers_identities_reach_a_network_at_unit_size(pool):
+    env = jaxmarl_lab.make_env("levers", pool=pool)
+    scaled = env.reset(jax.random.key(0))[1].obs.features / np.asarray(env.spec.feature_scale)
+    np.testing.assert_allclose((scaled**2).mean(), 1, rtol=1e-5)

@@ -34,7 +34,7 @@ class TeamConfig(AlgorithmConfig):
     hard_gates: bool = True
     """Whether g2anet gates each message before it attends."""
     attention_limit: float | None = Field(None, ge=0.001, le=1000)
-    """Keeps g2anet's attention logits within ± this, so that it cannot fix on one agent; null for no limit."""
+    """Keeps g2anet's attention logits within ± this. About 1 stops them saturating; null for no limit."""
     share_parameters: bool = True
     """One network for all agents; if false each has its own, apart from the layers that pass messages."""
     agent_index: bool = True
