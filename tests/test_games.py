@@ -149,6 +149,13 @@ def test_levers_draws_distinct_agents_and_pays_the_share_pulled():
     np.testing.assert_allclose(seen.mean(0), 0.3, atol=0.07)
 
 
+@pytest.mark.parametrize("pool", [3, 10, 500])
+def test_the_levers_identities_reach_a_network_at_unit_size(pool):
+    env = make_env("levers", pool=pool)
+    scaled = env.reset(KEY)[1].obs.features / np.asarray(env.spec.feature_scale)
+    np.testing.assert_allclose((scaled**2).mean(), 1, rtol=1e-5)
+
+
 def test_our_spread_moves_and_pays_as_jaxmarls_does():
     ours, theirs = make_env("spread"), make_env("jaxmarl")
     states, steps, last = episodes(theirs, lambda key, now: random_action(key, theirs.spec, now.obs))
@@ -233,10 +240,3 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxmarl", None)
     with pytest.raises(InputError, match=r"pip install .*\[smax\]"):
         jaxmarl_lab.fit("qmix", "smax")
-
-
-@pytest.mark.parametrize("pool", [3, 10, 500])
-def test_the_levers_identities_reach_a_network_at_unit_size(pool):
-    env = jaxmarl_lab.make_env("levers", pool=pool)
-    scaled = env.reset(jax.random.key(0))[1].obs.features / np.asarray(env.spec.feature_scale)
-    np.testing.assert_allclose((scaled**2).mean(), 1, rtol=1e-5)
