@@ -40,6 +40,7 @@ class TimeStep(NamedTuple):
     acting: Array  # [agents] its next action matters: not a cruising aircraft, not the waiting team
     terminated: Array  # [agents] no future value; stays set for the rest of the episode
     truncated: Array  # [] out of time, so keep bootstrapping
+    shaping: Array | None = None  # [agents] a shaped reward that fades out during training, and is in no figure
 
     @property
     def done(self) -> Array:
@@ -111,6 +112,8 @@ class EnvSpec:
     """Where an episode is a series of puzzles, the steps given to each. Every answer is paid, and the last counts."""
     expert: bool = False
     """The env has an expert to imitate: see `capabilities.HasExpert`."""
+    tests_on_training_data: bool = False
+    """Some of the test cases also serve for training or for choosing the best weights. Tables are headed so."""
 
     def __post_init__(self) -> None:
         shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)

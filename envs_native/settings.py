@@ -22,6 +22,9 @@ class Settings(BaseModel):
     """Those that say what the entries of an observation stand for, to agents that are not anonymous."""
     convention_keys: ClassVar[tuple[str, ...]] = ()
     """Those that say what an action does, to any agent."""
+    data_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that name data of which a part is kept from training. Such settings have a key `score_on`, which becomes
+    "all" wherever no policy was trained on that data."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -30,6 +33,15 @@ class Settings(BaseModel):
         if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
             raise ValueError("should not be true or false")
         return value
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        """The keys of a run of an earlier format, as those that give its behaviour today. Values may be text."""
+        return stored
+
+    def unused(self) -> dict[str, str]:
+        """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
+        return {}
 
     def inputs(self) -> dict[str, list[Path]]:
         """By key, the files that a run keeps a copy of: the one that it names, or some in the folder that it names."""
