@@ -25,13 +25,14 @@ from bridges.judging import Job
 from bridges.omnet.judge import OmnetJudge
 from bridges.omnet.protocol import delay_record
 from bridges.packet import simulate_packets
-from envs_native.routing import link_weights, load_topology, next_hops, predict_delay
+from envs_native.routing import Outcome, link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
 from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.episodes import Player, learned, reference_players, refined
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET, BATCH, REFINE = load_topology("nsfnet"), 1024, 120
+AS_ORIGINAL = {"simulator": "packet", "simulator_seed": 0, "timing": "original"}
 UNSEEN = ("topozoo/Abilene", "sndlib/geant")
 
 
@@ -64,18 +65,23 @@ def level_one() -> Job:
     return Job(cases["traffic"][at], cases["next_hop"][at], 0)
 
 
+def as_original(job: Job) -> Outcome:
+    return simulate_packets(NSFNET, job.rates, job.route, job.seed, timing="original")
+
+
 def packet(options: Any) -> None:
-    taken = timings(partial(simulate_packets, NSFNET, *level_one()), 0, 20)
+    taken = timings(partial(as_original, level_one()), 0, 20)
     print_table(["packet: seconds at level 1"], [[spread(taken, ".3f")]])
 
 
 def omnet(options: Any) -> None:
-    judge, cases = OmnetJudge(jaxmarl_lab.make_env("routing", omnet=options.omnet)), dict(np.load(DATA / "cases.npz"))
-    jobs = [Job(*given, 0) for given in zip(cases["traffic"], cases["next_hop"], strict=True)]
+    judge = OmnetJudge(jaxmarl_lab.make_env("routing", simulator="omnet", omnet=options.omnet))
+    cases = dict(np.load(DATA / "cases.npz"))
+    jobs = [Job(rates, route, 0) for rates, route in zip(cases["traffic"], cases["next_hop"], strict=True)]
     taken = timings(partial(judge.simulate, level_one()), 0, 10)
     with ThreadPoolExecutor(2) as threads:
         found = list(threads.map(judge.simulate, jobs))
-        packets = [outcome[:2] for outcome in threads.map(lambda job: simulate_packets(NSFNET, *job), jobs)]
+        packets = [outcome[:2] for outcome in threads.map(as_original, jobs)]
     same = [
         sum(delay_record(*ours) == delay_record(*theirs) for ours, theirs in zip(found, others, strict=True))
         for others in (zip(cases["delay"], cases["lost"], strict=True), packets)
@@ -105,9 +111,9 @@ def runs(algo: str, options: Any) -> tuple[list[jaxmarl_lab.Run], list[float]]:
 
 
 def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes: int, **settings: Any) -> None:
-    """What `evaluate env.simulator=packet env.simulator_seed=0` gives for each run, with all in one program."""
-    keys_of_run = {key: value for key, value in trained[0].config["env"].items() if key != "name"}
-    env = jaxmarl_lab.make_env("routing", **keys_of_run | settings | {"simulator": "packet", "simulator_seed": 0})
+    """What `evaluate` gives for each run with the keys of `AS_ORIGINAL`, with all in one program."""
+    keys_of_run = {key: trained[0].config["env"][key] for key in ("control", "relative")}
+    env = jaxmarl_lab.make_env("routing", **keys_of_run | settings | AS_ORIGINAL)
     policies, algo = [run.policy(env=env) for run in trained], trained[0].config["algo"]["name"]
     params = jax.tree.map(lambda *leaves: np.stack(leaves), *(policy.params for policy in policies))
     compiling.use_cache()
@@ -129,7 +135,7 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
 
 def learner(algo: str, options: Any) -> None:
     trained, taken = runs(algo, options)
-    score(trained, (0, REFINE) if algo == "link_pg" else (0,), 200, traffic=DATA / "anchors.npz")
+    score(trained, (0, REFINE) if algo == "link_pg" else (0,), 200, traffic=DATA / "anchors.npz", score_on="all")
     print("Whole command, s:", ", ".join(f"{value:.0f}" for value in taken), end="\n\n")
 
 

@@ -25,15 +25,22 @@ class Job(NamedTuple):
     rates: np.ndarray  # [N, N] as a simulator is given them
     route: np.ndarray
     seed: int
+    spread: bool = False  # flows start at different moments, and not as in the original
 
     @property
     def digest(self) -> bytes:
         return hashlib.blake2b(b"%b%b%d" % (self.rates.tobytes(), self.route.tobytes(), self.seed)).digest()
 
 
-def as_sent(traffic: Any) -> np.ndarray:
-    """Rates as Traffic.txt holds them: three decimals, none below 0.001, and -1 on the diagonal."""
-    rates = np.maximum(np.char.mod("%.3f", np.asarray(traffic, float)).astype(float), LEAST_RATE)
+def as_sent(traffic: Any, spread: bool) -> np.ndarray:
+    """Rates as Traffic.txt holds them: three decimals, none below 0.001, and -1 on the diagonal.
+
+    With `spread` timing, a pair that has nothing to send keeps its 0.
+    """
+    traffic = np.asarray(traffic, float)
+    rates = np.maximum(np.char.mod("%.3f", traffic).astype(float), LEAST_RATE)
+    if spread:
+        rates[traffic == 0] = 0
     np.fill_diagonal(rates, -1)
     return rates
 
@@ -53,8 +60,7 @@ class HostJudge(ABC):
     name: str
 
     def __init__(self, env: NetworkEnv) -> None:
-        self._env, self.logging = env, False
-        self.failure: str | None = None
+        self._env = env
         self._threads: ThreadPoolExecutor | None = None
         self._known: dict[bytes, tuple[np.ndarray, float]] = {}
         self._logs = Logs(env, env.config.logs) if env.config.logs else None
@@ -79,23 +85,23 @@ class HostJudge(ABC):
     def _serve(self, requests: Request) -> tuple[np.ndarray, np.ndarray]:
         delay, lost = np.ones((len(requests.seed), 2, *self._env.topology.arc.shape)), np.zeros((len(requests.seed), 2))
         asked = {copy: Request(*(field[copy] for field in requests)) for copy in np.flatnonzero(requests.wanted)}
-        jobs = {}
+        jobs, spread = {}, self._env.config.timing == "spread"
         for copy, request in asked.items():
-            rates = as_sent(request.traffic)
+            rates = as_sent(request.traffic, spread)
             for side, route in enumerate((request.route, self._env.hop_route)):
                 sent = np.array(route, float).round(3) if self._env.kind == "balancer" else np.array(route, int)
-                jobs[copy, side] = Job(rates, sent, int(request.seed))
+                jobs[copy, side] = Job(rates, sent, int(request.seed), spread)
         try:
             for place, found in zip(jobs, self._run_all(list(jobs.values())), strict=True):
                 delay[place], lost[place] = found
-            if self._logs and self.logging:
+            if self._logs and self._env.logging:
                 for copy, request in asked.items():
                     self._logs.add(request, measured(delay[copy, 0], lost[copy, 0]))
         except (SimulatorError, OSError) as error:
-            self.failure = str(error)  # JAX wraps the error in one of its own
+            self._env.failure = str(error)  # JAX wraps the error in one of its own
             self.close()
-            if self._logs and self.logging and isinstance(error, SimulatorError):
-                self._logs.add_failure(self.failure)
+            if self._logs and self._env.logging and isinstance(error, SimulatorError):
+                self._logs.add_failure(self._env.failure)
             raise
         return delay, lost
 

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import numpy as np
@@ -18,6 +19,7 @@ from bridges.packet import simulate_packets
 from bridges.packet.judge import run_job
 from bridges.processes import SimulatorError
 from envs_native import InputError
+from envs_native.capabilities import RunsOnHost
 from envs_native.routing import load_topology, paths
 from envs_native.routing.topology import ring
 from jaxmarl_lab import evaluate, make_env
@@ -30,6 +32,8 @@ CASES, LOOPS, SEEDS, RINGS = (
 )
 LIGHT = Job(CASES["traffic"][0], CASES["next_hop"][0], 0)
 PROGRAM = f'PYTHONPATH={shlex.quote(str(ROOT))} exec {shlex.quote(sys.executable)} -m bridges.packet "$@"'
+
+as_original = partial(simulate_packets, NSFNET, timing="original")
 
 
 def printed(delay, lost, *_):
@@ -55,22 +59,63 @@ def install(home, script, model="router", topology=NSFNET):
 )
 def test_packets_repeat_the_recorded_runs(cases):
     for at in cases:
-        assert printed(*simulate_packets(NSFNET, CASES["traffic"][at], CASES["next_hop"][at])) == recorded(CASES, at), (
-            at
-        )
+        assert printed(*as_original(CASES["traffic"][at], CASES["next_hop"][at])) == recorded(CASES, at), at
 
 
 @pytest.mark.slow
 def test_packets_repeat_the_runs_with_loops_other_seeds_and_split_forwarding():
     for at in range(4):
-        assert printed(*simulate_packets(NSFNET, LOOPS["traffic"][at], LOOPS["next_hop"][at])) == recorded(LOOPS, at)
+        assert printed(*as_original(LOOPS["traffic"][at], LOOPS["next_hop"][at])) == recorded(LOOPS, at)
     for at, column in np.ndindex(SEEDS["lost"].shape):
         case, seed = SEEDS["case"][at], SEEDS["seed"][column]
-        found = simulate_packets(NSFNET, CASES["traffic"][case], CASES["next_hop"][case], seed)
+        found = as_original(CASES["traffic"][case], CASES["next_hop"][case], seed)
         assert printed(*found) == recorded(SEEDS, (at, column))
     for size, at in ((size, at) for size in (3, 5) for at in range(18)):
         job = Job(RINGS[f"ring{size}_traffic"][at], RINGS[f"ring{size}_balancing"][at], 0)
         assert printed(*run_job(ring(size), job, True)) == recorded(RINGS, at, f"ring{size}_")
+
+
+def first_figures(env):
+    return jax.jit(lambda: env.metrics(env.step(KEY, env.reset(KEY)[0], np.full((1, 15), 0.5))[0]))()
+
+
+def test_small_flows_starve_in_a_light_network_only_under_the_originals_timing():
+    cases = DATA / "cases" / "routing"
+    files = {"topology": cases / "dumbbell.csv", "traffic": cases / "dumbbell_mice.txt", "units": "same"}
+    spread = first_figures(make_env("routing", simulator="packet", **files))
+    assert spread["starved_pairs"] == 0 and spread["cost"] == pytest.approx(0.255, rel=0.15)
+    original = first_figures(make_env("routing", simulator="packet", timing="original", **files))
+    assert original["starved_pairs"] > 20
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.004, 0.0199, 0.02])
+def test_equal_flows_do_not_start_at_one_instant(rate):
+    table = paths.hop_count_table(NSFNET)
+    delay = simulate_packets(NSFNET, np.full((14, 14), rate), table).delay[NSFNET.pairs]
+    assert delay.mean() == pytest.approx(NSFNET.hops[NSFNET.pairs].mean() / 9, rel=0.15)  # an empty network's
+
+
+def test_a_pair_with_no_traffic_sends_nothing():
+    traffic, table = np.zeros((14, 14)), paths.hop_count_table(NSFNET)
+    assert np.isinf(simulate_packets(NSFNET, traffic, table).delay[NSFNET.pairs]).all()
+    traffic[0, 5] = 1
+    assert np.isfinite(simulate_packets(NSFNET, traffic, table).delay[NSFNET.pairs]).sum() == 1
+
+
+def test_only_an_env_with_a_packet_simulator_runs_on_the_host(tmp_path):
+    install(tmp_path, "exit 0")
+    on_host = [isinstance(make_env("routing", simulator=name), RunsOnHost) for name in ("twin", "packet", "omnet")]
+    assert on_host == [False, True, True] and not isinstance(make_env("balancer"), RunsOnHost)
+
+
+def test_a_binary_that_knows_only_the_originals_timing_is_not_asked_for_another(tmp_path):
+    install(tmp_path, "exit 0")
+    assert make_env("routing", simulator="omnet").config.timing == "original"
+    with pytest.raises(InputError, match=r"env.timing=spread cannot apply"):
+        make_env("routing", simulator="omnet", timing="spread")
+    shutil.copy(tmp_path / "omnet" / "router" / "networkRL", tmp_path / own_model.BINARY)
+    with pytest.raises(InputError, match="Compile it again"):
+        make_env("routing", simulator="omnet")
 
 
 def test_a_certain_loop_ends():
@@ -131,7 +176,7 @@ def test_a_step_leaves_the_originals_files_byte_for_byte(case, name, settings, t
 def test_a_failure_is_an_error_and_never_the_last_result(script, message, tmp_path):
     good = shlex.quote(str(RECORDED / "protocol" / "linkweight_light" / "Delay.txt"))
     install(tmp_path, f'[ -e ran ] || {{ touch ran; exec cp {good} "$folder"; }}\n{script}')
-    judge = OmnetJudge(make_env("routing"))
+    judge = OmnetJudge(make_env("routing", simulator="omnet"))
     assert judge.simulate(LIGHT)[0].shape == (14, 14)
     with pytest.raises(SimulatorError, match=message):
         judge.simulate(LIGHT)
@@ -140,7 +185,7 @@ def test_a_failure_is_an_error_and_never_the_last_result(script, message, tmp_pa
 def test_a_hang_is_ended_with_its_children(tmp_path):
     install(tmp_path, "echo stuck; sleep 600 & echo $! > child; wait")
     with pytest.raises(SimulatorError, match=r"within 0.5 s \(env.timeout\). It said: stuck"):
-        OmnetJudge(make_env("routing", timeout=0.5)).simulate(LIGHT)
+        OmnetJudge(make_env("routing", simulator="omnet", timeout=0.5)).simulate(LIGHT)
     time.sleep(0.2)
     child = int((tmp_path / "child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
@@ -175,7 +220,7 @@ def test_compiling_says_where_omnet_is_to_be_had(tmp_path, monkeypatch):
 @pytest.mark.skipif(not shutil.which("opp_makemake"), reason="OMNeT++ is not installed")
 def test_our_model_on_real_omnet_agrees_with_the_recorded_runs_and_with_packet(tmp_path):
     home = own_model.compile_model(tmp_path / "a model").parent
-    judge = OmnetJudge(make_env("routing", omnet=home))
+    judge = OmnetJudge(make_env("routing", simulator="omnet", omnet=home))
     with ThreadPoolExecutor(2) as threads:
         jobs = [Job(CASES["traffic"][at], CASES["next_hop"][at], 0) for at in range(0, 240, 30)]
         assert [printed(*found) for found in threads.map(judge.simulate, jobs)] == [
@@ -184,8 +229,11 @@ def test_our_model_on_real_omnet_agrees_with_the_recorded_runs_and_with_packet(t
     with pytest.raises(SimulatorError, match="The rate to node 1 is not above zero"):
         judge.simulate(LIGHT._replace(rates=0 * LIGHT.rates))
     job = Job(RINGS["ring5_traffic"][4], RINGS["ring5_balancing"][4], 0)
-    assert printed(*OmnetJudge(make_env("balancer", omnet=home)).simulate(job)) == recorded(RINGS, 4, "ring5_")
+    assert printed(*OmnetJudge(make_env("balancer", simulator="omnet", omnet=home)).simulate(job)) == recorded(
+        RINGS, 4, "ring5_"
+    )
     (tmp_path / "net.txt").write_text("0 1 5000\n1 2 20000.5\n2 3 9000\n0 3 12000\n1 3 3000\n")
-    env = make_env("routing", topology="net.txt", omnet=home)
-    job = Job(np.full((4, 4), 3.0), paths.hop_count_table(env.topology), 7)
-    assert printed(*OmnetJudge(env).simulate(job)) == printed(*run_job(env.topology, job, False))
+    env = make_env("routing", topology="net.txt", simulator="omnet", omnet=home)
+    for rates, spread in ((np.full((4, 4), 3.0), False), (np.resize([3.0, 0.001, 0.0, 0.015, 0.5], (4, 4)), True)):
+        job = Job(rates, paths.hop_count_table(env.topology), 7, spread)
+        assert printed(*OmnetJudge(env).simulate(job)) == printed(*run_job(env.topology, job, False))

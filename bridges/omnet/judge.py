@@ -36,6 +36,11 @@ class OmnetJudge(HostJudge):
         super().__init__(env)
         if not self._is_ours:
             self._check_network(binary.parent)
+            env.config = env.config.model_copy(update={"timing": "original"})  # the only one that it knows
+        elif env.config.timing == "spread" and not own_model.spreads_starts(binary):
+            raise InputError(
+                f"{binary} knows only env.timing=original. Compile it again: python -m bridges.omnet {self._home}"
+            )
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock, self._closing = threading.Lock(), False
 
@@ -44,7 +49,7 @@ class OmnetJudge(HostJudge):
         with tempfile.TemporaryDirectory(prefix="omnet-") as name:
             folder, home = Path(name).absolute(), self._home
             if self._is_ours:
-                own_model.lay_out(home := folder, self._model, topology, self._home / own_model.BINARY)
+                own_model.lay_out(home := folder, self._model, topology, self._home / own_model.BINARY, job.spread)
             for file, text in protocol.request_files(topology, job.rates, job.route, self._split, f"{folder}/").items():
                 (folder / file).write_text(text, "utf-8", newline="")
             output = folder / "output.txt"

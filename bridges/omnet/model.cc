@@ -17,6 +17,9 @@ namespace {
 const int LARGEST_BITS = 50000;
 const int SPLIT_HOPS = 10000;  // or a packet of no length would circle a certain loop for ever in no time
 
+const double GOLDEN = 0.6180339887498949;  // its multiples fall evenly between whole numbers
+const double LATEST_START = 1000;  // seconds: one over the least rate
+
 // Also the order of events at equal times: a freed slot, a new packet, a packet from a link.
 enum Event { SENT = -2, CREATION = -1, ARRIVAL = 0 };
 
@@ -37,11 +40,20 @@ simtime_t truncated(double seconds) { return SimTime::fromRaw(static_cast<int64_
 class Ledger : public cSimpleModule {
   public:
     int nodes = 0, queueLimit = 0;
-    bool split = false;
+    bool split = false, spreadStarts = false;
     std::vector<double> rate, route;  // by row node * nodes + destination
 
     bool timeIsUp() const { return simTime() > duration; }
     void drop() { dropped += simTime() > warmUp; }
+
+    // When a flow starts: at 1 / rate, or spread over a span as long. A slow flow's span begins after the warm-up.
+    simtime_t firstPacket(int pair) const {
+        double period = 1 / rate[pair];
+        if (!spreadStarts) return truncated(period);
+        double begin = period >= warmUp.dbl() ? warmUp.dbl() : 0;
+        double span = std::min(period, LATEST_START - warmUp.dbl());
+        return truncated(begin + span * std::fmod(pair * GOLDEN, 1.0));
+    }
 
     void deliver(const Datagram& packet) {
         if (simTime() > warmUp) {
@@ -55,6 +67,7 @@ class Ledger : public cSimpleModule {
         nodes = par("nodes");
         queueLimit = par("queueLimit");
         split = par("split");
+        spreadStarts = par("spreadStarts");
         warmUp = par("warmUp");
         duration = par("duration");
         rate = read("Traffic.txt");
@@ -104,10 +117,10 @@ class Node : public cSimpleModule {
         for (int port = 0; port < gateSize("port"); port++) timers.push_back(new Timer(SENT, port));
         getRNG(0)->intRand();  // the recorded runs spend one word for each node before the first packet
         for (int goal = 0; goal < ledger->nodes; goal++) {
-            if (goal == getIndex()) continue;
+            if (goal == getIndex() || (ledger->spreadStarts && ledger->rate[row + goal] == 0)) continue;
             if (!(ledger->rate[row + goal] > 0)) throw cRuntimeError("The rate to node %d is not above zero", goal);
             timers.push_back(new Timer(CREATION, goal));
-            scheduleAt(truncated(1 / ledger->rate[row + goal]), timers.back());
+            scheduleAt(ledger->firstPacket(row + goal), timers.back());
         }
     }
 
@@ -132,7 +145,9 @@ class Node : public cSimpleModule {
         packet->source = getIndex();
         packet->goal = flow->subject;
         packet->hopsLeft = ledger->split ? SPLIT_HOPS : ledger->nodes;
-        scheduleAfter(truncated(exponential(1 / ledger->rate[row + flow->subject])), flow);
+        double period = 1 / ledger->rate[row + flow->subject];
+        simtime_t since = std::max(simTime(), truncated(period));  // an early first packet brings no others forward
+        scheduleAt(since + truncated(exponential(period)), flow);
         if (ledger->split)  // its port is drawn after the sizes of all that are created at this instant
             scheduleAt(simTime(), packet);
         else

@@ -30,6 +30,7 @@ simple Ledger {{
         string folderName;
         int nodes;
         bool split;
+        bool spreadStarts;
         int queueLimit;
         double warmUp @unit(s);
         double duration @unit(s);
@@ -38,7 +39,8 @@ simple Ledger {{
 network NetworkAll {{
     submodules:
         ledger: Ledger {{
-            nodes = {size}; split = {split}; queueLimit = {queue}; warmUp = {start}s; duration = {end}s;
+            nodes = {size}; split = {split}; spreadStarts = {spread}; queueLimit = {queue};
+            warmUp = {start}s; duration = {end}s;
         }}
         node[{size}]: Node;
     connections:
@@ -47,21 +49,26 @@ network NetworkAll {{
 LINK = "        node[{}].port++ <--> ned.DatarateChannel {{ datarate = {!r}bps; }} <--> node[{}].port++;\n"
 
 
-def network_text(topology: Topology, split: bool) -> str:
+def network_text(topology: Topology, split: bool, spread: bool) -> str:
     """Links are in ascending order, so each node's ports are too."""
     links = (LINK.format(u, float(rate), v) for (u, v), rate in zip(topology.links, topology.capacity, strict=True))
     numbers = {"size": topology.size, "queue": QUEUE, "start": WARM_UP, "end": DURATION}
-    return NED.format(**numbers, split=str(split).lower(), links="".join(links))
+    return NED.format(**numbers, split=str(split).lower(), spread=str(spread).lower(), links="".join(links))
 
 
-def lay_out(home: Path, model: str, topology: Topology, binary: Path) -> None:
+def lay_out(home: Path, model: str, topology: Topology, binary: Path, spread: bool) -> None:
     """Make `home` a folder from which the protocol's command runs `binary` on this network."""
     place = home / "omnet" / model
     place.mkdir(parents=True)
     (place / protocol.BINARY).symlink_to(binary)
-    texts = {"omnetpp.ini": SETTINGS, "NetworkAll.ned": network_text(topology, model == "balancer")}
+    texts = {"omnetpp.ini": SETTINGS, "NetworkAll.ned": network_text(topology, model == "balancer", spread)}
     for name, text in (texts | protocol.topology_files(topology)).items():
         (place / name).write_text(text)
+
+
+def spreads_starts(binary: Path) -> bool:
+    """Whether it reads that parameter. One compiled from an earlier model.cc would pass over it in silence."""
+    return b"spreadStarts" in binary.read_bytes()
 
 
 def compile_model(folder: Path) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from envs_native.routing.topology import DURATION, QUEUE, WARM_UP
+from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP
 
 PICO = 1e12
 LARGEST_BITS = 50_000
@@ -20,6 +20,7 @@ NEVER = np.iinfo(np.int64).max
 SPLIT_HOPS = 10_000  # split forwarding has no hop limit, but a packet of no length would circle for ever in no time
 PAIR, BORN, BITS, HOPS_LEFT = range(4)  # a packet's fields
 WORDS, SHIFT = 624, 397
+GOLDEN = 0.6180339887498949  # its multiples fall evenly between whole numbers
 
 
 def _compiled(function: Callable[..., Any]) -> Any:
@@ -54,8 +55,25 @@ def _seeded(seed: int, skipped: int) -> np.ndarray:
 
 
 @_compiled
+def _first_packet(pair: int, rate: float, spread: bool) -> int:
+    """When a flow starts: at 1 / rate, or spread over a span as long. A slow flow's span begins after the warm-up."""
+    period = 1 / rate
+    if not spread:
+        return int(period * PICO)
+    begin = WARM_UP if period >= WARM_UP else 0.0
+    span = min(period, 1 / LEAST_RATE - WARM_UP)
+    return int((begin + span * (pair * GOLDEN % 1)) * PICO)
+
+
+@_compiled
 def run(
-    rate: np.ndarray, arcs: np.ndarray, chance: np.ndarray | None, head: np.ndarray, capacity: np.ndarray, seed: int
+    rate: np.ndarray,
+    arcs: np.ndarray,
+    chance: np.ndarray | None,
+    head: np.ndarray,
+    capacity: np.ndarray,
+    seed: int,
+    spread: bool,
 ) -> tuple[np.ndarray, int]:
     """Mean delays [N, N] and the packets lost per second.
 
@@ -63,14 +81,16 @@ def run(
     """
     size = len(rate)
     twister = _seeded(seed, size)
-    pairs = [pair for pair in range(size * size) if pair // size != pair % size]
-    creations = [(int(1 / rate.flat[pair] * PICO), pair, pair) for pair in pairs]  # time, serial number, pair
+    pairs = [pair for pair in range(size * size) if pair // size != pair % size and rate.flat[pair] > 0]
+    creations = [
+        (_first_packet(pair, rate.flat[pair], spread), pair, pair) for pair in pairs
+    ]  # time, serial number, pair
     heapq.heapify(creations)
     departures = [(NEVER, 0, 0)]  # time, serial number, arc
     landed = [(0, 0, 0, 0, 0) for _ in range(0)]  # node and packet, for those that left an arc at this instant
     queues, front, length = np.zeros((len(head), QUEUE, 4), np.int64), np.zeros_like(head), np.zeros_like(head)
     total, delivered = np.zeros(size * size), np.zeros(size * size)
-    now, serial, dropped, last = 0, size * size, 0, False
+    now, serial, dropped, last = 0, size * size, 0, len(pairs) == 0
     while not last:
         serial += 1
         if departures[0][0] <= (now if landed else creations[0][0]):
@@ -89,7 +109,8 @@ def run(
             now, _, pair = creations[0]
             bits = min(int(-1000 * math.log(1 - _uniform(twister))), LARGEST_BITS)
             gap = -(1 / rate.flat[pair]) * math.log(1 - _uniform(twister))
-            heapq.heapreplace(creations, (now + int(gap * PICO), serial, pair))
+            since = max(now, int(1 / rate.flat[pair] * PICO))  # an early first packet brings no others forward
+            heapq.heapreplace(creations, (since + int(gap * PICO), serial, pair))
             node, born, hops, last = pair // size, now, size if chance is None else SPLIT_HOPS, now > DURATION * PICO
             if chance is not None:  # its port is drawn after the sizes of all that are created at this instant
                 landed.append((node, pair, born, bits, hops))

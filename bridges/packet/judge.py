@@ -1,5 +1,7 @@
 """The packet simulator as a function, and as an env's judge."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,10 +12,17 @@ from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, require
 
 
-def simulate_packets(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike, seed: int = 0) -> Outcome:
+def simulate_packets(
+    topology: Topology,
+    traffic: ArrayLike,
+    next_hop: ArrayLike,
+    seed: int = 0,
+    timing: Literal["spread", "original"] = "spread",
+) -> Outcome:
     """Simulate `traffic` [N, N] in packets/s, forwarded by the table `next_hop` [N, N], for 1024 s.
 
-    Rates are rounded to three decimals, and none is below 0.001. Diagonals are ignored.
+    Rates are rounded to three decimals, and a flow's is at least 0.001. Diagonals are ignored. `timing="original"`
+    repeats the original's runs, in which equal flows all start at one instant and a rate of 0 counts as 0.001.
     """
     rates, table, pairs = np.asarray(traffic, float), np.asarray(next_hop), topology.pairs
     if not rates.shape == table.shape == topology.arc.shape:
@@ -27,9 +36,13 @@ def simulate_packets(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike
             raise InputError(f"next_hop[{row}, {column}] is {table[row, column]}, which is no neighbour of node {row}.")
     if not 0 <= seed < 2**32:
         raise InputError(f"seed={seed} should lie from 0 to 2**32 - 1.")
-    if fault := too_many_packets(rates := as_sent(rates)):
+    if timing not in ("spread", "original"):
+        raise InputError(f"timing={timing!r} should be 'spread' or 'original'.")
+    spread = timing == "spread"
+    if fault := too_many_packets(rates := as_sent(rates, spread)):
         raise InputError(f"With this traffic, {fault}")
-    return measured(*run_job(topology, Job(rates, np.where(topology.hops > 0, table, -1).astype(int), seed), False))
+    job = Job(rates, np.where(topology.hops > 0, table, -1).astype(int), seed, spread)
+    return measured(*run_job(topology, job, False))
 
 
 def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, float]:
@@ -42,7 +55,7 @@ def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, floa
     else:
         arcs = np.take_along_axis(topology.arc, job.route, 1)[..., None]
     chance, capacity = job.route if split else None, np.tile(topology.capacity, 2)
-    return events.run(job.rates, arcs, chance, topology.head, capacity, int(job.seed))
+    return events.run(job.rates, arcs, chance, topology.head, capacity, int(job.seed), job.spread)
 
 
 class PacketJudge(HostJudge):

@@ -38,7 +38,7 @@ class Balancer(NetworkEnv):
         return jnp.full(self.hop_route.shape, -1.0, float).at[self.topology.pairs].set(setting)
 
     def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
-        return twin.by_chance(self.topology, traffic, route)
+        return twin.by_chance(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:
         return {

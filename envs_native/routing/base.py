@@ -15,11 +15,12 @@ from envs_native.api import Box, EnvSpec, Observation, TimeStep, team_step
 from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_figures
-from envs_native.routing.topology import Topology
+from envs_native.routing.topology import LEAST_RATE, Topology
 from envs_native.routing.traffic import Flow, Traffic
 from envs_native.routing.twin import Loads
 
 FIGURES = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
+RANDOM_CASES = 2**14
 SEEDS = 30_000  # OMNeT++ multiplies a seed set by the number of its generators
 
 
@@ -38,8 +39,6 @@ class Judge(Protocol):
     """A packet simulator, behind a bridge."""
 
     name: str
-    failure: str | None
-    logging: bool
 
     def __call__(self, request: Request) -> tuple[Outcome, Outcome]:
         """The outcome of the request's route, and that of hop count's on the same packets."""
@@ -82,6 +81,9 @@ class NetworkEnv(ABC):
     hop_route: np.ndarray
     first_setting: np.ndarray
     rounds = 1
+    # Only an env that has a judge has these two, which mark it as one that runs on the host and keeps logs.
+    failure: str | None
+    logging: bool
 
     def __init__(self, config: Any, topology: Topology, traffic: Traffic) -> None:
         self.config: NetworkConfig = config
@@ -100,6 +102,7 @@ class NetworkEnv(ABC):
             headline=("cost_ratio", "cost", "lost", "peak_utilisation"),
             simulator="twin",
             about=f"{topology.summary}; {traffic.summary}",
+            tests_on_training_data=bool(traffic.split and traffic.split.scores_training_data),
         )
 
     @abstractmethod
@@ -111,20 +114,37 @@ class NetworkEnv(ABC):
     def cost(self, traffic: Array, outcome: Outcome) -> Array:
         return costs(self.topology, traffic, outcome)[self.config.reward]
 
+    @property
+    def least_rate(self) -> float:
+        """What the twin takes every pair to send at least, in packets/s."""
+        return LEAST_RATE if self.config.timing == "original" else 0.0
+
     def reset(self, key: Array) -> tuple[NetworkState, TimeStep]:
-        number = jax.random.randint(jax.random.fold_in(key, 1), (), 0, self.cases(False) or 1)
-        return self.reset_case(key, number, jnp.asarray(False))
+        split = self.traffic.split
+        number = jax.random.randint(jax.random.fold_in(key, 1), (), 0, len(split.training) if split else 1)
+        return self._begin(key, number * self.config.episode_matrices, number < 0)
 
     def cases(self, testing: bool) -> int | None:
-        return self.traffic.count and -(-self.traffic.count // self.config.episode_matrices)
+        split = self.traffic.split
+        return len(split.scored if testing else split.validation) if split else None
 
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[NetworkState, TimeStep]:
-        first = (number % (self.cases(True) or 2**14)) * self.config.episode_matrices
+        def first_matrix(part: range) -> Array:
+            return part.start + (number % len(part)) * part.step
+
+        if split := self.traffic.split:
+            first = jnp.where(testing, first_matrix(split.scored), first_matrix(split.validation))
+        else:
+            first = (number % RANDOM_CASES) * self.config.episode_matrices
+        return self._begin(key, first, number < 0)
+
+    def _begin(self, key: Array, first: Array, idle: Array) -> tuple[NetworkState, TimeStep]:
+        """An episode from the matrix numbered `first`."""
         problem = self._pose(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
         zeros, setting = dict.fromkeys(FIGURES, jnp.zeros(())), jnp.asarray(self.first_setting, float)
         offered = problem.first_look.offered, problem.hop_offered
         verdict = Verdict(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
-        state = NetworkState(problem, setting, jnp.int32(0), jnp.asarray(number < 0), verdict, zeros)
+        state = NetworkState(problem, setting, jnp.int32(0), jnp.asarray(idle), verdict, zeros)
         return state, team_step(self.observe(state, problem.first_look), terminated=state.over)
 
     def step(self, key: Array, state: NetworkState, action: Array) -> tuple[NetworkState, TimeStep]:
@@ -186,24 +206,7 @@ class NetworkEnv(ABC):
 
     def judged_by(self, judge: Judge) -> None:
         self._judge, self.spec = judge, replace(self.spec, simulator=judge.name)
-
-    @property
-    def failure(self) -> str | None:
-        return self._judge.failure if self._judge else None
-
-    @failure.setter
-    def failure(self, message: str | None) -> None:
-        if self._judge:
-            self._judge.failure = message
-
-    @property
-    def logging(self) -> bool:
-        return bool(self._judge and self._judge.logging)
-
-    @logging.setter
-    def logging(self, wanted: bool) -> None:
-        if self._judge:
-            self._judge.logging = wanted
+        self.failure, self.logging = None, False
 
     def close(self) -> None:
         if self._judge:

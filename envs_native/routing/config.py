@@ -17,10 +17,18 @@ Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) el
 
 
 class NetworkConfig(Settings):
+    data_keys = ("traffic",)
+
     traffic: str = "AUTO"
     """A file or folder of matrices; EXP, UNI, NORM, CONTROLLED, OU, STATEQ:RATE or STAT:CSV; DEMANDS, those of the topology; or AUTO: DEMANDS if there are any, else EXP."""  # noqa: E501
     load: float = Field(1.0, gt=0, le=1e12)
     """Factor on all traffic."""
+    test_share: float = Field(0.2, ge=0, le=0.9)
+    """The share of a file's matrices, the latest, that neither training nor the choice of weights sees."""
+    validation_share: float = Field(0.1, ge=0, le=0.9)
+    """The share, just before those, on which the best weights are chosen; with 0 they are chosen on training's."""
+    score_on: Literal["test", "all"] = "test"
+    """The matrices of the final figures: the test part, or all that are listed."""
     matrices: Count | None = Field(None, ge=1, le=100_000)
     """Traffic matrices per episode; null for 1, or 32 with DELTA, CONTROLLED or OU."""
     state: Annotated[Literal["T", "RT"], Upper] = "T"
@@ -37,6 +45,8 @@ class NetworkConfig(Settings):
     """A queueing model on the device, our packet simulator (the routing extra), or OMNeT++."""
     simulator_seed: Count | None = Field(None, ge=0, le=30_000)
     """The seed of every packet simulation (0 is the original's); null for one drawn for each matrix."""
+    timing: Literal["spread", "original"] = "spread"
+    """Flows start at different moments; or as in the original at 1/rate, with every pair sending 0.001/s or more."""
     omnet: Path | None = None
     """For OMNeT++, the folder that `python -m bridges.omnet` wrote, or one that holds omnet/router/networkRL."""
     workers: Count = Field(2, ge=1, le=256)
@@ -66,6 +76,32 @@ class NetworkConfig(Settings):
         if self.logs and self.simulator == "twin":
             raise ValueError("env.logs records packet simulations, so it needs env.simulator=packet or omnet")
         return self
+
+    @model_validator(mode="after")
+    def _leaves_a_training_part(self) -> Self:
+        if self.test_share + self.validation_share >= 1:
+            raise ValueError("env.test_share and env.validation_share leave nothing to train on")
+        return self
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        if run_format > 1:
+            return stored
+        return {"test_share": "0", "validation_share": "0", "timing": "original"} | stored
+
+    def unused(self) -> dict[str, str]:
+        needs = {}
+        if self.actions != "DELTA":
+            needs["max_delta"] = "env.actions=DELTA"
+        if self.simulator == "twin":
+            needs |= dict.fromkeys(("simulator_seed", "workers"), "env.simulator=packet or omnet")
+        if self.simulator == "twin" and self.traffic in RANDOM_TRAFFIC:
+            needs["timing"] = "env.simulator=packet or omnet, or traffic that is not random"
+        if self.simulator != "omnet":
+            needs |= dict.fromkeys(("omnet", "timeout"), "env.simulator=omnet")
+        if not Path(self.traffic).is_absolute():
+            needs |= dict.fromkeys(("test_share", "validation_share"), "env.traffic=FILE")
+        return needs
 
     def inputs(self) -> dict[str, list[Path]]:
         paths = {key: Path(value) for key, value in self if key in ("traffic", "topology", "table") and value}
@@ -108,6 +144,12 @@ class RoutingConfig(NetworkConfig):
         if (self.table or self.control != "network") and (self.actions, self.state) != ("NEW", "T"):
             raise ValueError("env.actions=DELTA and env.state=RT go with env.control=network, and with no env.table")
         return self
+
+    def unused(self) -> dict[str, str]:
+        needs = super().unused()
+        if self.control != "links" or self.table:
+            needs["rounds"] = "env.control=links" + ", and no env.table" * bool(self.table)
+        return needs
 
 
 class BalancerConfig(NetworkConfig):

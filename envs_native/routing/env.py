@@ -28,6 +28,7 @@ from envs_native.settings import InputError
 SEARCH_CALLS = 128
 STATIC_MATRICES, STATIC_CALLS = 128, 400
 STATIC_WORK = 100_000  # matrices × arcs × nodes in one call, so that large networks search on fewer matrices
+LARGE_NETWORK = 20_000  # arcs × nodes, above which the searches take too long to run unasked
 LEAST_CAPACITY = 100.0
 
 
@@ -64,20 +65,20 @@ class Routing(NetworkEnv):
         return self._shortest_paths(setting)
 
     def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
-        return twin.by_table(self.topology, traffic, route)
+        return twin.by_table(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:
-        def playing(choose: Callable[[Array, NetworkState], Any]) -> Baseline:
-            return lambda key, state, timestep: self._weights_as_action(state, choose(key, state))
-
         hop_count, middle = paths.hop_count_action(self.topology), np.full(len(self.topology.links), 0.5)
-        return {
-            "hop_count": playing(lambda key, state: hop_count),
-            "inverse_capacity": playing(lambda key, state: middle),
-            "random": playing(lambda key, state: self._random_weights(key)),
-            "static": playing(lambda key, state: self._static),
-            "search": playing(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
+        quick = {
+            "hop_count": self._playing(lambda key, state: hop_count),
+            "inverse_capacity": self._playing(lambda key, state: middle),
+            "random": self._playing(lambda key, state: self._random_weights(key)),
         }
+        return quick if self._is_large else quick | self._searches()
+
+    def baselines_on_request(self) -> Mapping[str, Baseline]:
+        """Those that `policy=NAME` can ask for, and that are too slow here to stand beside every result."""
+        return self._searches() if self._is_large else {}
 
     def refiner(self, calls: int) -> Callable[[Array, NetworkState, Array], Array]:
         if self.kind != "weights" or self.config.actions != "NEW":
@@ -86,6 +87,20 @@ class Routing(NetworkEnv):
 
     def write_answers(self, episodes: Iterable[NetworkState], folder: Path) -> None:
         write_answers(self, episodes, folder)
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self.topology.tail) * self.topology.size > LARGE_NETWORK
+
+    def _searches(self) -> dict[str, Baseline]:
+        middle = np.full(len(self.topology.links), 0.5)
+        return {
+            "static": self._playing(lambda key, state: self._static),
+            "search": self._playing(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
+        }
+
+    def _playing(self, choose: Callable[[Array, NetworkState], Any]) -> Baseline:
+        return lambda key, state, timestep: self._weights_as_action(state, choose(key, state))
 
     def _shortest_paths(self, action: Array) -> Array:
         return paths.next_hops(self.topology, paths.link_weights(self.topology, action))
@@ -107,8 +122,13 @@ class Routing(NetworkEnv):
 
     @cached_property
     def _static(self) -> np.ndarray:
-        """One action for all matrices, searched on some of its own, or on a spread of those that are listed."""
-        listed, arcs = self.traffic.count, len(self.topology.tail)
+        """One action for all matrices, searched on some of its own, or on a spread of those that are listed.
+
+        Like a learner, it does not see a test part.
+        """
+        split, listed, arcs = self.traffic.split, self.traffic.count, len(self.topology.tail)
+        if split and not split.scores_training_data:
+            listed = split.training.stop
         count = min(listed or STATIC_MATRICES, STATIC_MATRICES, max(4, STATIC_WORK // (arcs * self.topology.size)))
 
         def find() -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 
 from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
 from envs_native.routing.matrix_files import read_rates, read_traffic
+from envs_native.routing.splits import Split, split_series
 from envs_native.routing.topology import LEAST_RATE, Topology, nsfnet
 from envs_native.settings import InputError
 
@@ -24,7 +25,7 @@ class Flow(NamedTuple):
 
 
 class RandomTraffic:
-    count, names = None, None
+    count, names, split = None, None, None
 
     def __init__(self, mode: str, size: int, scale: float) -> None:
         self._mode, self._size, self.scale = mode, size, scale
@@ -68,16 +69,21 @@ def _shares(logits: Array) -> Array:
 
 
 class ListedTraffic:
-    def __init__(self, matrices: np.ndarray, names: Sequence[str]) -> None:
-        self.matrices, self.names, self.count = matrices, names, len(matrices)
+    def __init__(self, matrices: np.ndarray, names: Sequence[str], split: Split) -> None:
+        self.matrices, self.names, self.count, self.split = matrices, names, len(matrices), split
         count = "1 matrix" if self.count == 1 else f"{self.count} matrices"
         self.summary = f"{count} with rates of up to {matrices.max():.4g} packets/s"
+        if split.scored.start:
+            self.summary += f", of which the last {self.count - split.scored.start} are scored"
 
     def first(self, key: Array, number: Array) -> Flow:
         return Flow(jnp.asarray(self.matrices, float)[jnp.minimum(number, self.count - 1)], number)
 
     def next(self, key: Array, flow: Flow) -> Flow:
-        return self.first(key, flow.number + 1)
+        """A learner bootstraps from the matrix after an episode's last, so at the end of a part that one repeats."""
+        number = flow.number + 1
+        at_end = (number == self.split.training.stop) | (number == self.split.validation.stop)
+        return self.first(key, number - at_end)._replace(number=number)
 
 
 Traffic = RandomTraffic | ListedTraffic
@@ -112,4 +118,4 @@ def open_traffic(config: NetworkConfig, topology: Topology, unit: float, fitted:
         if not 0 < matrix.max() <= MAX_RATE:
             fault = f"a rate above the limit of {MAX_RATE:g} packets/s" if matrix.any() else "no traffic at all"
             raise InputError(f"env.traffic={config.traffic[:200]}: the matrix {name} has {fault}.")
-    return ListedTraffic(matrices, names)
+    return ListedTraffic(matrices, names, split_series(len(matrices), config))

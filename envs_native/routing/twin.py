@@ -43,14 +43,21 @@ def predict_delay(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike) -
     return by_table(topology, traffic, next_hop)[0]
 
 
-def by_table(topology: Topology, traffic: ArrayLike, next_hop: ArrayLike) -> tuple[Outcome, Loads]:
+def by_table(
+    topology: Topology, traffic: ArrayLike, next_hop: ArrayLike, least_rate: float = 0.0
+) -> tuple[Outcome, Loads]:
+    """Every pair sends at least `least_rate`."""
     most = max(1, BLOCK_ENTRIES // (len(topology.tail) * topology.size))
-    return in_lanes(in_blocks(partial(_by_table, topology), most))(jnp.asarray(traffic, float), jnp.asarray(next_hop))
+    solve = in_lanes(in_blocks(partial(_by_table, topology, least_rate), most))
+    return solve(jnp.asarray(traffic, float), jnp.asarray(next_hop))
 
 
-def by_chance(topology: Topology, traffic: ArrayLike, first_port: ArrayLike) -> tuple[Outcome, Loads]:
+def by_chance(
+    topology: Topology, traffic: ArrayLike, first_port: ArrayLike, least_rate: float = 0.0
+) -> tuple[Outcome, Loads]:
     """On a ring, where `first_port` [N, N] is the chance that the row's node sends through port 0."""
-    return in_lanes(partial(_by_chance, topology))(jnp.asarray(traffic, float), jnp.asarray(first_port, float))
+    solve = in_lanes(partial(_by_chance, topology, least_rate))
+    return solve(jnp.asarray(traffic, float), jnp.asarray(first_port, float))
 
 
 def queue(load: Array) -> tuple[Array, Array]:
@@ -67,9 +74,9 @@ def queue(load: Array) -> tuple[Array, Array]:
     return jnp.where(over, ratio, 1.0) * total / (1 + ratio * total), 1 + WAIT_FACTOR * ahead
 
 
-def _by_table(topology: Topology, traffic: Array, next_hop: Array) -> tuple[Outcome, Loads]:
+def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: Array) -> tuple[Outcome, Loads]:
     tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
-    rate, service = _rates(traffic), topology.service_rate[:, None]
+    rate, service = _rates(traffic, least_rate), topology.service_rate[:, None]
     used = (next_hop[tail] == head[:, None, None]) & ~itself[tail]
 
     def onward(values: Array, otherwise: float) -> Array:
@@ -102,9 +109,9 @@ def _by_table(topology: Topology, traffic: Array, next_hop: Array) -> tuple[Outc
     return _outcome(rate, jnp.where(arrives > 0, delay, jnp.inf), survival), Loads(offered, load, kept, wait, paths)
 
 
-def _by_chance(topology: Topology, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
+def _by_chance(topology: Topology, least_rate: float, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
     tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
-    rate, service = _rates(traffic), topology.service_rate[:, None]
+    rate, service = _rates(traffic, least_rate), topology.service_rate[:, None]
     first = (topology.port[tail, head] == 0)[:, None, None]
     share = jnp.where(itself[tail], 0.0, jnp.where(first, first_port[tail], 1 - first_port[tail]))
 
@@ -138,8 +145,8 @@ def _power_series(step: Array) -> Array:
     return np.eye(len(step))[..., None, None] + jax.lax.fori_loop(0, len(step), eliminate, step)
 
 
-def _rates(traffic: Array) -> Array:
-    return jnp.where(np.eye(len(traffic), dtype=bool)[..., None], 0.0, jnp.maximum(traffic, LEAST_RATE))
+def _rates(traffic: Array, least_rate: float) -> Array:
+    return jnp.where(np.eye(len(traffic), dtype=bool)[..., None], 0.0, jnp.maximum(traffic, least_rate))
 
 
 def _outcome(rate: Array, delay: Array, survival: Array) -> Outcome:

@@ -1,0 +1,32 @@
+"""Which of a series of listed matrices serve for training, for choosing the best weights, and for the final figures."""
+
+from typing import NamedTuple
+
+from envs_native.routing.config import NetworkConfig
+
+
+class Split(NamedTuple):
+    """Each part holds the number of the first matrix of each of its episodes."""
+
+    training: range
+    validation: range
+    scored: range
+
+    @property
+    def scores_training_data(self) -> bool:
+        return self.scored.start < self.validation.stop
+
+
+def split_series(count: int, config: NetworkConfig) -> Split:
+    """In time order: training, validation, test. No episode straddles two parts. A short series is not split."""
+    length = config.episode_matrices
+    tested, validated = int(count * config.test_share), int(count * config.validation_share)
+    test_start = (count - tested) // length * length if tested else count
+    training_stop = (test_start - validated) // length * length if validated else test_start
+    whole = range(0, count, length)
+    if training_stop <= 0 or (config.test_share and not tested) or (config.validation_share and not validated):
+        return Split(whole, whole, whole)
+    training = range(0, training_stop, length)
+    validation = range(training_stop, test_start, length) or training
+    test = range(test_start, count, length) or whole
+    return Split(training, validation, test if config.score_on == "test" else whole)
