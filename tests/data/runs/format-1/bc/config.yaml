@@ -1,0 +1,77 @@
+format: 1
+algo:
+  name: bc
+  num_envs: 4
+  rollout_steps: 7
+  precision: float32
+  network: mlp
+  hidden: 4
+  channels:
+  - 16
+  - 16
+  head_layers: 1
+  exchanges: 1
+  heads: 4
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: false
+  first_log_std: -2.0
+  min_std: 0.0
+  actions: greedy
+  reward: team
+  reward_scale: 1.0
+  gamma: 0.99
+  td_lambda: 0.0
+  optimiser: adam
+  lr: 0.002
+  lr_decay: 0.03
+  max_grad_norm: 10.0
+  expert_episodes: 4
+  cloning_updates: 2
+  batch_size: 4
+env:
+  name: driving
+  scenarios: null
+  validation_scenarios: null
+  validation_share: 0.2
+  score_on: all
+  synthetic_scenes: 1
+  synthetic_share: 0.5
+  max_cars: 128
+  simulator: twin
+  workers: 2
+  timeout: 120.0
+  observation: local
+  action: balanced
+  collision_penalty: 1.0
+  offroad_penalty: 1.0
+  practice_cars: 2
+  practice_steps: 7
+  mirror: true
+  random_goals: 0.5
+  start_noise: 1.0
+  expert_noise: 0.05
+seeds: 1
+seed: 0
+steps: 112
+schedule_steps: null
+eval_every: 56
+validation_episodes: 2
+episodes: 2
+snapshots: 8
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6

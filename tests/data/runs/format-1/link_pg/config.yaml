@@ -1,0 +1,61 @@
+format: 1
+algo:
+  name: link_pg
+  num_envs: 8
+  rollout_steps: 4
+  precision: float32
+  group: 4
+  hidden: 4
+  layers: 1
+  keep_best: true
+  actions: sampled
+  optimism: 1.0
+  min_std: 0.17
+  entropy_weight: 0.0
+  lr: 0.0015
+  lr_decay: 0.03
+  max_grad_norm: 1.0
+env:
+  name: routing
+  traffic: AUTO
+  load: 1.0
+  matrices: null
+  state: T
+  actions: NEW
+  max_delta: 0.1
+  reward: AVG
+  relative: false
+  simulator: twin
+  simulator_seed: null
+  omnet: null
+  workers: 2
+  timeout: 120.0
+  logs: null
+  topology: nsfnet
+  capacity: null
+  units: model
+  control: links
+  rounds: 4
+  table: null
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 8
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6

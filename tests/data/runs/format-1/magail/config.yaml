@@ -1,0 +1,100 @@
+format: 1
+algo:
+  name: magail
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  network: mlp
+  hidden: 4
+  channels:
+  - 16
+  - 16
+  head_layers: 1
+  exchanges: 1
+  heads: 4
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: false
+  first_log_std: -2.0
+  min_std: 0.0
+  actions: greedy
+  reward: own
+  reward_scale: 1.0
+  gamma: 0.97
+  td_lambda: 0.0
+  optimiser: adam
+  lr: 0.001
+  lr_decay: 0.03
+  max_grad_norm: 10.0
+  critic: local
+  epochs: 1
+  minibatches: 2
+  waiting_lambda: 1.0
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
+  entropy_weight: 0.0
+  normalise_advantages: true
+  normalise_values: true
+  normalise_observations: false
+  expert_episodes: 4
+  cloning_updates: 2
+  batch_size: 4
+  env_reward: 1.0
+  fresh_episodes: 2
+  cloning_share: 0.5
+  cloning_lr: 0.002
+  anchor_updates: 1
+  discriminate: next_state
+  discriminator: agent
+  discriminator_hidden: 4
+  discriminator_updates: 2
+  discriminator_lr: 0.001
+  gradient_penalty: 0.02
+  weight_penalty: 0.0
+env:
+  name: driving
+  scenarios: null
+  validation_scenarios: null
+  validation_share: 0.2
+  score_on: all
+  synthetic_scenes: 1
+  synthetic_share: 0.5
+  max_cars: 128
+  simulator: twin
+  workers: 2
+  timeout: 120.0
+  observation: local
+  action: balanced
+  collision_penalty: 1.0
+  offroad_penalty: 1.0
+  practice_cars: 2
+  practice_steps: 7
+  mirror: true
+  random_goals: 0.5
+  start_noise: 1.0
+  expert_noise: 0.05
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 2
+snapshots: 8
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6

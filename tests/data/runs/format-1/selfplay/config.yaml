@@ -1,0 +1,78 @@
+format: 1
+algo:
+  name: selfplay
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  network: mlp
+  hidden: 4
+  channels:
+  - 16
+  - 16
+  head_layers: 1
+  exchanges: 1
+  heads: 4
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: false
+  first_log_std: -0.5
+  min_std: 0.02
+  actions: greedy
+  reward: team
+  reward_scale: 1.0
+  gamma: 1.0
+  td_lambda: 0.7
+  optimiser: adam
+  lr: 0.001
+  lr_decay: 0.05
+  max_grad_norm: 0.5
+  critic: central
+  epochs: 1
+  minibatches: 2
+  waiting_lambda: 0.5
+  clip: 0.2
+  value_clip: null
+  value_weight: 0.5
+  entropy_weight: 0.0
+  normalise_advantages: true
+  normalise_values: true
+  normalise_observations: false
+  opponents: pfsp
+  pool_size: 2
+  learner_share: 0.5
+  window: 200
+  promotion: 0.55
+  pool_additions: 20
+env:
+  name: curling
+  control: throw
+  actions: continuous
+  observation: competition
+  reward: score
+  point_reward: 0.25
+  close_jump: true
+  fair_end_reward: false
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 2
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
