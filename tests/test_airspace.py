@@ -68,6 +68,42 @@ def test_closest_approach_finds_the_near_collision_between_samples():
     assert metrics["route_deviation"] == pytest.approx(1 / 71.5, abs=1e-5)  # 72 NM flown, and 0.5 back to the goal
 
 
+@pytest.mark.parametrize(("separation", "free"), [("continuous", 0), ("sampled", 1)])
+def test_a_loss_between_two_samples_spoils_the_episode(separation, free):
+    env = make_env("airspace", num_aircraft=2, separation=separation)
+    metrics = final_metrics(env, fly(env, [[-31.5, 0.0], [31.5, 4.5]], [[40.0, 0.0], [-40.0, 4.5]])[0])
+    # They pass at 4.5 NM, and are 5.4 NM apart at the samples either side.
+    assert (metrics["conflicts"], metrics["conflict_pairs"], metrics["conflict_free"]) == (0, 1, free)
+    assert (env.spec.headline[0], env.spec.score) == (
+        ("conflicts", "return") if free else ("conflict_pairs", "incidents")
+    )
+
+
+def test_flying_everybody_out_is_no_way_to_be_the_best():
+    env = make_env("airspace", num_aircraft=2, size=45)
+    metrics = final_metrics(env, fly(env, [[-10.0, 44.0], [10.0, 44.0]], [[44.0, 44.0], [-44.0, 44.0]], [0, 4])[0])
+    assert (metrics["exit_rate"], metrics["incidents"] - metrics["conflict_pairs"]) == (1, 2)
+
+
+@pytest.mark.parametrize("angle", [0, 0.3, 2.0])
+@pytest.mark.parametrize(("gap", "pairs"), [(5.0, 0), (4.99, 1)])
+def test_exactly_five_miles_is_separated(angle, gap, pairs):
+    env, turn = (
+        make_env("airspace", num_aircraft=2),
+        np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]),
+    )
+    states, steps = fly(env, np.array([[-60, 0], [-60, gap]]) @ turn, np.array([[60, 0], [60, gap]]) @ turn, steps=40)
+    metrics = final_metrics(env, states)
+    assert (metrics["conflict_pairs"], metrics["conflicts"] > 0, metrics["conflict_free"]) == (pairs, pairs, 1 - pairs)
+    assert steps.acting[0].all() and steps.reward[0] == pytest.approx([-10, -10])  # within the margin
+
+
+def test_the_published_rules_have_no_margin_and_count_five_miles_as_lost():
+    env = make_env("airspace", num_aircraft=2, rules="original")
+    assert final_metrics(env, fly(env, [[-60, 0], [-60, 5]], [[60, 0], [60, 5]], steps=40)[0])["conflicts"] == 39
+    assert not fly(env, [[-60, 0], [-60, 5.2]], [[60, 0], [60, 5.2]])[1].acting.any()
+
+
 def test_a_lone_straight_flight_deviates_by_nothing_and_has_no_separation():
     env = make_env("airspace", num_aircraft=1)
     metrics = final_metrics(env, fly(env, [[0.0, 0.0]], [[31.0, 0.0]])[0])
@@ -141,7 +177,7 @@ def test_reset_from_refuses_the_wrong_count():
 
 @cache
 def first_view():
-    env = make_env("airspace", num_aircraft=5, size=1000, neighbours=3)
+    env = make_env("airspace", num_aircraft=5, size=1000, margin=0, neighbours=3)
     return jax.jit(lambda start, goal: env.reset_from(start, goal)[1].obs)
 
 
@@ -169,7 +205,7 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
     [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)],
 )
 def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts, optimised):
-    env = make_env("airspace", rules=rules)
+    env = make_env("airspace", rules=rules, margin=0)
     found = Player(env, scripted(all_baselines(env)[policy]), 256).play(None, keys.TEST, 0, 256)["conflicts"]
     assert found.mean() == pytest.approx(conflicts, abs=3.5 * found.std() / 16)
 
@@ -182,7 +218,7 @@ def has_conflict_mark(image):
 
 def test_pictures_mark_conflicts_when_they_happen(tmp_path):
     env = make_env("airspace", num_aircraft=2, size=50)
-    states = fly(env, *HEAD_ON, steps=14)[0]
+    states = fly(env, [[-31.5, 0.0], [31.5, 4.5]], [[40.0, 0.0], [-40.0, 4.5]], steps=14)[0]  # between two samples
     env.render(states, tmp_path / "crash.png", r"$\not math")
     env.render(states, tmp_path / "crash.gif")
     env.render(jax.tree.map(lambda x: x[:5], states), tmp_path / "calm.png")

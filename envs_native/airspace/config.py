@@ -1,10 +1,11 @@
 """The airspace's keys."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from envs_native.airspace.geometry import ROUNDING, SEPARATION
 from envs_native.settings import Count, Settings
 
 MAX_AIRCRAFT = 2000
@@ -23,6 +24,10 @@ class AirspaceConfig(Settings):
     """A CSV file of your own traffic (start_x, start_y, goal_x, goal_y), flown in place of the layout."""
     rules: Literal["original", "corrected", "safe"] = "safe"
     """The published simulator; with its three defects mended; or mended, with a safe return to course."""
+    margin: float = Field(0.5, ge=0, le=5)
+    """With the safe rules, NM beyond the 5 of separation at which alerts and penalties begin."""
+    separation: Literal["continuous", "sampled"] = "continuous"
+    """conflict_free and the choice of weights judge every moment; or as the paper does, every 24 s and by return."""
     observation: Literal["local", "raw"] = "local"
     """Own-frame features with the most relevant neighbours, or the published row with the dense graph."""
     neighbours: Count = Field(2, ge=1, le=32)
@@ -31,3 +36,25 @@ class AirspaceConfig(Settings):
     """Wind speed in knots; its direction is drawn once per episode."""
     position_noise: float = Field(0.0, ge=0, le=20)
     """Standard deviation, in NM, of the error on observed positions."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        return stored | {"margin": 0.0, "separation": "sampled"}
+
+    def unused(self) -> dict[str, str]:
+        needs = {}
+        if self.rules != "safe":
+            needs["margin"] = "env.rules=safe"
+        if self.observation != "local":
+            needs["neighbours"] = "env.observation=local"
+        return needs
+
+    @property
+    def alert_radius(self) -> float:
+        """NM from an aircraft within which another one is penalised, and by which the conflict graph is made."""
+        return SEPARATION + self.margin if self.rules == "safe" else SEPARATION
+
+    @property
+    def loss_radius(self) -> float:
+        """A pair this close or closer has lost separation. Exactly 5 NM is separated, except as the paper counts."""
+        return SEPARATION - ROUNDING if (self.rules, self.separation) == ("safe", "continuous") else SEPARATION

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from envs_native.airspace import geometry as geo
+from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import ALERT, ARRIVED, EXITED, AirspaceState
 from envs_native.pictures import save_episode
 
@@ -17,23 +18,24 @@ CRUISE_COLOUR, ALERT_COLOUR, CONFLICT_COLOUR, INK = "#7fa6c9", "#e69f00", "#d123
 MAX_LABELS = 60
 
 
-def draw_episode(states: AirspaceState, size: float, path: Path, title: str, names: Sequence[str] | None) -> None:
+def draw_episode(
+    states: AirspaceState, config: AirspaceConfig, path: Path, title: str, names: Sequence[str] | None
+) -> None:
     """`states` is stacked over time, from the reset to the last step."""
-    picture = _Picture(states, size, title, names)
+    picture = _Picture(states, config, title, names)
     save_episode(picture.figure, picture.show, len(states.position) - 1, path)
 
 
 class _Picture:
-    def __init__(self, states: AirspaceState, size: float, title: str, names: Sequence[str] | None) -> None:
+    def __init__(self, states: AirspaceState, config: AirspaceConfig, title: str, names: Sequence[str] | None) -> None:
         self._position, self._status = np.asarray(states.position), np.asarray(states.status)
-        self._flying, self._conflicts = np.asarray(states.flying), np.asarray(states.tally.conflicts).sum(-1)
-        self._spots = [_conflict_spots(*moment) for moment in zip(self._position, self._flying, strict=True)]
-        self._spots[0] = self._spots[0][:0]  # nothing is counted at reset
+        self._flying = np.asarray(states.flying)
+        self._spots = _loss_spots(states, config.loss_radius)
 
         self.figure = Figure(figsize=(6.6, 7.3), dpi=90)
         axes = self._axes = self.figure.add_axes((0.11, 0.125, 0.86, 0.78))
         self.figure.suptitle(title, parse_math=False, y=0.98)
-        _draw_background(axes, np.asarray(states.start[0]), np.asarray(states.goal[0]), size, names)
+        _draw_background(axes, np.asarray(states.start[0]), np.asarray(states.goal[0]), config.size, names)
         self._tracks = LineCollection([], linewidths=1.4, capstyle="round")
         # Two of these discs touch just when separation is lost.
         self._discs = EllipseCollection(
@@ -54,10 +56,11 @@ class _Picture:
         shown = self._flying[step] & moving
         self._discs.set_offsets(self._position[step][shown])
         self._discs.set_facecolor(list(np.where(self._status[step][shown] == ALERT, ALERT_COLOUR, INK)))
-        self._marks.set_data(*np.concatenate(self._spots[: step + 1]).T)
+        spots = np.concatenate(self._spots[: step + 1])
+        self._marks.set_data(*spots.T)
         status = self._status[step]
         self._axes.set_title(
-            f"{step * geo.STEP_MINUTES:.0f} min    conflicts: {self._conflicts[step]:g}    "
+            f"{step * geo.STEP_MINUTES:.0f} min    pairs under 5 NM: {len(spots)}    "
             f"arrived: {(status == ARRIVED).sum()} of {len(status)}    exited: {(status == EXITED).sum()}",
             fontsize=10,
         )
@@ -78,8 +81,13 @@ def _colours(status: np.ndarray) -> np.ndarray:
     return np.where(status == ALERT, ALERT_COLOUR, CRUISE_COLOUR)
 
 
-def _conflict_spots(position: np.ndarray, flying: np.ndarray) -> np.ndarray:
-    """The midpoint of each pair of flying aircraft without separation."""
-    aloft = position[flying]
-    first, second = np.nonzero(np.triu(np.linalg.norm(aloft[:, None] - aloft, axis=-1) <= geo.SEPARATION, 1))
-    return (aloft[first] + aloft[second]) / 2
+def _loss_spots(states: AirspaceState, radius: float) -> list[np.ndarray]:
+    """For each step, the midpoints [pairs, 2] of the pairs that first lost separation in its course."""
+    position = np.asarray(states.position)
+    spots, before = [], np.False_
+    for place, closest in zip(position, np.asarray(states.tally.closest), strict=True):
+        lost = np.triu(closest[:, : len(place)] <= radius**2, 1)
+        first, second = np.nonzero(lost & ~before)
+        spots.append((place[first] + place[second]) / 2)
+        before = lost
+    return spots

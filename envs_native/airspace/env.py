@@ -35,6 +35,7 @@ class Airspace:
                 f"has room for {most} at env.size={config.size:g}. Lower env.num_aircraft or raise env.size."
             )
         self.config = config
+        continuous = config.separation == "continuous"
         self.spec = EnvSpec(
             num_agents=config.num_aircraft,
             features=(observe.RAW_FEATURES if config.observation == "raw" else observe.LOCAL_FEATURES,),
@@ -44,7 +45,14 @@ class Airspace:
             feature_scale=observe.raw_scale(config.size) if config.observation == "raw" else None,
             lower_is_better=metrics.LOWER_IS_BETTER,
             anonymous=True,
-            headline=("conflicts", "return", "conflict_free", "arrival_rate", "route_deviation"),
+            score="incidents" if continuous else "return",
+            headline=(
+                "conflict_pairs" if continuous else "conflicts",
+                "return",
+                "conflict_free",
+                "arrival_rate",
+                "route_deviation",
+            ),
         )
 
     def reset(self, key: Array) -> tuple[AirspaceState, TimeStep]:
@@ -67,7 +75,7 @@ class Airspace:
         return self._show(key, *rules.advance(self.config, state, action))
 
     def metrics(self, state: AirspaceState) -> dict[str, Array]:
-        return metrics.episode_metrics(state, self.config.max_steps)
+        return metrics.episode_metrics(self.config, state)
 
     def baselines(self) -> Mapping[str, Baseline]:
         return {"hold": baselines.hold, "look_ahead": baselines.look_ahead}
@@ -75,13 +83,13 @@ class Airspace:
     def render(self, states: AirspaceState, path: Path, title: str = "") -> None:
         from envs_native.airspace.draw import draw_episode  # matplotlib takes a second to import
 
-        draw_episode(states, self.config.size, Path(path), title, self._scenario.names if self._scenario else None)
+        draw_episode(states, self.config, Path(path), title, self._scenario.names if self._scenario else None)
 
     def _begin(self, key: Array, start: Array, goal: Array, spawn_failed: Array) -> tuple[AirspaceState, TimeStep]:
         wind_key, noise_key = jax.random.split(key)
         angle = jax.random.uniform(wind_key, maxval=2 * math.pi) if self.config.wind else jnp.zeros(())
         wind = Vector.towards(angle) * (self.config.wind / 60)
-        state, threats = rules.begin(Vector.of(start), Vector.of(goal), wind, spawn_failed)
+        state, threats = rules.begin(self.config, Vector.of(start), Vector.of(goal), wind, spawn_failed)
         return self._show(noise_key, state, threats, jnp.zeros(len(start)))
 
     def _show(
@@ -91,7 +99,7 @@ class Airspace:
         if config.position_noise:
             seen += Vector.of(jax.random.normal(key, (config.num_aircraft, 2))) * config.position_noise
             # The graph is found anew, or it would give the true positions away.
-            threats = rules.find_threats(seen, state.track, flying, state.track)
+            threats = rules.find_threats(config, seen, state.track, flying, state.track)
         state = state._replace(seen=seen)
         if config.observation == "raw":
             obs = observe.raw(state, threats)

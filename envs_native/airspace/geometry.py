@@ -16,6 +16,7 @@ from envs_native.airspace.vector import Vector, polynomial
 SPEED = 7.5  # NM a minute: 450 kt
 STEP_MINUTES = 0.4
 SEPARATION = 5.0
+ROUNDING = 5e-4  # NM, about a metre: what float32 positions can drift by in a flight
 ARRIVAL_RADIUS = 2.0
 NMAC_DISTANCE = 0.082
 TURNS = tuple(math.radians(degrees) for degrees in (10, 5, 0, -5, -10))
@@ -70,16 +71,16 @@ def counts(*tables: Array) -> list[Array]:
     return [(packed >> bits * at) & (2**bits - 1) for at in range(len(together))] + (counts(*rest) if rest else [])
 
 
-def minutes_to_loss(offset: Vector, drift: Vector, counted: Array) -> Array:
-    """Time until each pair loses separation, all velocities held: inf if it never will.
+def minutes_to_loss(offset: Vector, drift: Vector, counted: Array, radius: float) -> Array:
+    """Time until each pair is within `radius`, all velocities held: inf if it never will.
 
-    For a pair that has lost it the result is at most 0: its squared distance less the squared separation.
+    For a pair that is within it the result is at most 0: its squared distance less the squared radius.
 
     `offset` and `drift` are the other aircraft's relative position and velocity.
     """
-    gap = offset.dot(offset) - SEPARATION**2
+    gap = offset.dot(offset) - radius**2
     closing = -offset.dot(drift)
-    discriminant = SEPARATION**2 * drift.dot(drift) - offset.cross(drift) ** 2
+    discriminant = radius**2 * drift.dot(drift) - offset.cross(drift) ** 2
     converging = (closing > 0) & (discriminant >= 0)
     ahead = jnp.where(counted & (converging | (gap <= 0)), gap, jnp.inf)
     return ahead / jnp.where(converging & (gap > 0), closing + jnp.sqrt(jnp.abs(discriminant)), 1.0)

@@ -4,11 +4,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
+from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import ARRIVED, EXITED, AirspaceState
 
 LOWER_IS_BETTER = (
     "conflicts",
     "conflict_pairs",
+    "incidents",
     "nmac",
     "nmac_pairs",
     "severity",
@@ -20,17 +22,19 @@ LOWER_IS_BETTER = (
 )
 
 
-def episode_metrics(state: AirspaceState, max_steps: int) -> dict[str, Array]:
+def episode_metrics(config: AirspaceConfig, state: AirspaceState) -> dict[str, Array]:
     tally = state.tally
     arrived, unfinished = state.status == ARRIVED, state.flying.any()
     direct = (state.destination - state.origin).length()
     closest = tally.closest[:, : len(direct)]
     least = jnp.sqrt(closest.min())
+    pairs = (closest <= config.loss_radius**2).sum() / 2
     return {
         "return": tally.reward.sum(),
         "conflicts": tally.conflicts.sum(),
-        "conflict_free": tally.conflicts.sum() == 0,
-        "conflict_pairs": (closest <= geo.SEPARATION**2).sum() / 2,
+        "conflict_free": (pairs if config.separation == "continuous" else tally.conflicts.sum()) == 0,
+        "conflict_pairs": pairs,
+        "incidents": pairs + (~arrived).sum(),  # pairs alone would favour a policy that flies everybody out
         "nmac": tally.nmac.sum(),
         "nmac_pairs": (closest <= geo.NMAC_DISTANCE**2).sum() / 2,
         "min_separation": jnp.where(jnp.isfinite(least), least, jnp.nan),
@@ -39,6 +43,6 @@ def episode_metrics(state: AirspaceState, max_steps: int) -> dict[str, Array]:
         "exit_rate": (state.status == EXITED).mean(),
         "route_deviation": ((tally.flown + tally.last_hop) / direct - 1).mean(where=arrived),
         "route_deviation_original": (tally.flown / direct - 1).mean(where=(tally.conflicts == 0) & ~unfinished),
-        "truncated": unfinished & (state.step >= max_steps),
+        "truncated": unfinished & (state.step >= config.max_steps),
         "spawn_failed": state.spawn_failed,
     }

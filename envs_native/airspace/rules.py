@@ -75,7 +75,7 @@ class AirspaceState(NamedTuple):
 class Threats(NamedTuple):
     """The conflict graph."""
 
-    minutes: Array  # pair table: time to loss of separation, at most 0 once it is lost
+    minutes: Array  # pair table: time until the pair is within the alert radius, at most 0 once it is
     weight: Array  # pair table: exp(-minutes), at most 1
     load: Array  # [N] each aircraft's total weight
 
@@ -85,14 +85,17 @@ class _Partners(NamedTuple):
 
     far: Array
     near: Array
+    inside: Array  # the alert radius
     lost: Array
     colliding: Array
 
 
-def begin(origin: Vector, destination: Vector, wind: Vector, spawn_failed: Array) -> tuple[AirspaceState, Threats]:
+def begin(
+    config: AirspaceConfig, origin: Vector, destination: Vector, wind: Vector, spawn_failed: Array
+) -> tuple[AirspaceState, Threats]:
     """The first state of an episode."""
     count, track = len(origin.x), (destination - origin).unit()
-    threats = find_threats(origin, track, jnp.ones(count, bool), track)
+    threats = find_threats(config, origin, track, jnp.ones(count, bool), track)
     zeros, closest = jnp.zeros_like(track.x), jnp.full_like(threats.minutes, jnp.inf)
     state = AirspaceState(
         place=origin,
@@ -118,15 +121,15 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
     visible = flying | (state.status == EXITED) if config.rules == "original" else flying
     # Widened before it is divided, or XLA would redo the widening for every pair.
     homeward = (moved.destination - moved.place).map(geo.widen).unit()
-    find = partial(find_threats, moved.place, moved.track, visible)
+    find = partial(find_threats, config, moved.place, moved.track, visible)
     threats = find(moved.track)
     alert = threats.load > ALERT_THRESHOLD
     if config.rules == "safe":  # an alert also lasts while turning back to the goal would raise a new one
         alert |= (state.status == ALERT) & (find(homeward).load > ALERT_THRESHOLD)
     alert &= flying
 
-    far, near, lost, _ = partners = _count_partners(moved, threats)
-    penalty = LOSS_PENALTY * lost + NEAR_PENALTY * (near - lost) + FAR_PENALTY * (far - near)
+    far, near, inside, *_ = partners = _count_partners(config, moved, threats)
+    penalty = LOSS_PENALTY * inside + NEAR_PENALTY * (near - inside) + FAR_PENALTY * (far - near)
     off_course = 1 - moved.track.dot(homeward[: len(flying)])
     exits = state.flying & (moved.status == EXITED)
     reward = jnp.where(alert, -penalty - COURSE_PENALTY * off_course, jnp.where(exits, -EXIT_PENALTY, 0.0))
@@ -136,10 +139,10 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
     return moved._replace(place=place, tally=_tally(state, moved, threats, partners, reward)), threats, reward
 
 
-def find_threats(place: Vector, track: Vector, visible: Array, own_track: Vector) -> Threats:
+def find_threats(config: AirspaceConfig, place: Vector, track: Vector, visible: Array, own_track: Vector) -> Threats:
     """The conflict graph as each aircraft would find it if it alone flew along its `own_track`."""
     offset, drift = geo.relative(place, place), geo.relative(track * geo.SPEED, own_track * geo.SPEED)
-    minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible))
+    minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible), config.alert_radius)
     weight = geo.conflict_weight(minutes)
     return Threats(minutes, weight, geo.total(weight))
 
@@ -173,10 +176,12 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
     )
 
 
-def _count_partners(state: AirspaceState, threats: Threats) -> _Partners:
-    minutes = threats.minutes
-    colliding = minutes <= jnp.where(state.flying, geo.NMAC_DISTANCE**2 - geo.SEPARATION**2, -jnp.inf)[:, None]
-    return _Partners(*geo.counts(minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES, minutes <= 0, colliding))
+def _count_partners(config: AirspaceConfig, state: AirspaceState, threats: Threats) -> _Partners:
+    minutes, inside = threats.minutes, config.alert_radius**2
+    lost = minutes <= config.loss_radius**2 - inside
+    colliding = minutes <= jnp.where(state.flying, geo.NMAC_DISTANCE**2 - inside, -jnp.inf)[:, None]
+    classes = minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES, minutes <= 0, lost, colliding
+    return _Partners(*geo.counts(*classes))
 
 
 def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partners: _Partners, reward: Array) -> Tally:
