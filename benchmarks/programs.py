@@ -17,7 +17,7 @@ from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.config.schema import Config
-from jaxmarl_lab.runner import compiling, traces
+from jaxmarl_lab.runner import cache, compiling
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.trees import size_in_bytes
@@ -106,13 +106,13 @@ def _compiled(case: Training) -> tuple[Lanes, float]:
     _algorithm(config)  # for its imports, which do not count; what it traces does
     jax.clear_caches()
     gc.set_threshold(100_000)
-    compiling.use_cache()
-    traces.enable(time.time_ns())  # this and the threshold as in the train command
+    jax.config.update("jax_traceback_in_locations_limit", 0)  # this and the threshold as in the train command
     began = time.perf_counter()
     algorithm = _algorithm(config)
     lanes = Lanes(algorithm, config.train, [algorithm.config.hyper()])
-    lowerings = partial(lanes.lower_start, None), partial(lanes.lower_advance, traces.identity(config))
-    compiling.compile_all(lower() for lower in lowerings)
+    lowerings = partial(lanes.lower_start, None), lanes.lower_advance
+    with cache.cached():
+        compiling.compile_all(lower() for lower in lowerings)
     return lanes, time.perf_counter() - began
 
 

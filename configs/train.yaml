@@ -3,4 +3,4 @@ defaults:
   - optional env: null
   - optional family: null
   - optional algo: null
-  - optional pair: ${algo}-${env}
+  - optional pair: null

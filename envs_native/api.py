@@ -84,7 +84,7 @@ class EnvSpec:
     max_steps: int
     """No episode is longer."""
     min_steps: int = 1
-    """Few episodes are shorter. A hint: rollouts prepare one fresh start per this many steps."""
+    """Few episodes are shorter. A hint for speed: rollouts prepare a start per this many steps, and more if needed."""
     feature_scale: tuple[float, ...] | None = None
     """Typical size of each entry on the features' last axis, for networks to divide by. None is about one."""
     state_scale: tuple[float, ...] | None = None

@@ -13,6 +13,8 @@ from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, rando
 from envs_native.capabilities import PoolsMetrics
 from envs_native.settings import InputError
 
+COLUMNS = ("seed", "step", "episode")
+
 
 def check_env(env: Env[Any], play: bool = True) -> None:
     """Raise an InputError that says where `env` departs from the interface.
@@ -48,6 +50,7 @@ def check_env(env: Env[Any], play: bool = True) -> None:
         pooled = env.pool_metrics({key: np.ones((1, 1, *value.shape)) for key, value in metrics.items()})
         metrics = {key: values[0, 0] for key, values in pooled.items()}
     faults += [f"metric {key!r} should be a scalar" for key, value in metrics.items() if value.shape]
+    faults += [f"metric {key!r} has the name of a column of the logs" for key in metrics if key in COLUMNS]
     if env.spec.score not in {*metrics, "return"}:
         faults.append(f"spec.score is {env.spec.score!r}, which is not among its metrics")
     if env.spec.teams is not None and len(env.spec.teams) != env.spec.num_agents:
@@ -84,7 +87,9 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
     keys = jax.random.split(jax.random.key(0), 4)
     state, timestep = jax.jit(jax.vmap(env.reset))(keys)
     going, ended = np.ones(len(keys), bool), np.zeros(timestep.terminated.shape, bool)
+    returns = np.zeros(len(keys))
     for step in range(env.spec.max_steps + 1):
+        returns += env.spec.team_reward(timestep.reward)
         now = jax.tree.map(lambda leaf: np.asarray(leaf)[going], timestep)  # noqa: B023
         choosing = now.acting & ~now.done[:, None]
         wrong = {
@@ -98,6 +103,10 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
         }
         if faults := [f"{fault} on step {step}" for fault, where in wrong.items() if np.any(where)]:
             return faults
+        if (ending := going & np.asarray(timestep.done)).any():
+            counted = {"return": returns, "length": np.full(len(keys), step), "truncated": timestep.truncated}
+            if faults := _contradictions(jax.vmap(env.metrics, axis_size=len(keys))(state), counted, ending):
+                return faults
         going, ended = going & ~np.asarray(timestep.done), np.asarray(timestep.terminated)
         if not going.any():
             return []
@@ -105,11 +114,21 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
     return [f"an episode has not ended after spec.max_steps={env.spec.max_steps}; set truncated when time is up"]
 
 
+def _contradictions(metrics: Mapping[str, Any], counted: Mapping[str, Any], ending: np.ndarray) -> list[str]:
+    """The runner counts some figures for every env. A metric may have one's name only if it means the same."""
+    return [
+        f"metric {name!r} differs from the episode's {name}, which is counted for every env; rename it"
+        for name in counted
+        if name in metrics and not np.allclose(metrics[name][ending], counted[name][ending], rtol=1e-3, atol=1e-3)
+    ]
+
+
 def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
     agents, obs = spec.num_agents, timestep.obs
     expected: list[tuple[str, Any, tuple[int, ...], Any]] = [
         ("obs.features", obs.features, (agents, *spec.features), jnp.number),
         ("reward", timestep.reward, (agents,), jnp.floating),
+        ("shaping", timestep.shaping, (agents,), jnp.floating),
         ("present", timestep.present, (agents,), jnp.bool_),
         ("acting", timestep.acting, (agents,), jnp.bool_),
         ("terminated", timestep.terminated, (agents,), jnp.bool_),

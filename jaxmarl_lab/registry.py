@@ -1,6 +1,7 @@
 """Names to algorithms and envs. Classes are imported only when they are asked for."""
 
 import difflib
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
@@ -22,6 +23,7 @@ class Entry(NamedTuple):
     family: str | None = None  # the algorithms that share the presets configs/family/FAMILY-ENV.yaml
     referee: str | None = None  # module:function that plays outside submissions against each other
     bridges: Mapping[str, str] | None = None  # by env.simulator, the module:function that joins the env to it
+    tasks: Mapping[str, str] | None = None  # by a pattern for env.id, empty by default, the TASK of its presets
 
 
 _DGN = "jaxmarl_lab.algos.dgn:DGN"
@@ -79,7 +81,11 @@ ENVS = {
         bridges={"metadrive": "bridges.metadrive.env:join"},
     ),
     "smax": Entry("bridges.jaxmarl:Smax", "battles in the style of StarCraft II (the smax extra)"),
-    "jaxmarl": Entry("bridges.jaxmarl:JaxMarl", "an env of the jaxmarl package (the smax extra)"),
+    "jaxmarl": Entry(
+        "bridges.jaxmarl:JaxMarl",
+        "an env of the jaxmarl package (the smax extra)",
+        tasks={"|MPE_simple_spread_v3": "mpe_spread", "overcooked.*": "overcooked"},
+    ),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
     CUSTOM: Entry(None, "your own Env, named by env.target=module:Class"),
 }
@@ -98,6 +104,12 @@ def entry(section: str, name: Any) -> Entry:
         hint = " To train several, add -m." if "," in str(name) else nearest(str(name), known)
         raise InputError(f"There is no {section} {name!r}.{hint} Choose from {', '.join(known)}.")
     return known[name]
+
+
+def task_of(env: str, env_id: Any) -> str:
+    """The name under which presets are tuned to `env=NAME env.id=ID`."""
+    tasks = entry("env", env).tasks or {}
+    return next((task for pattern, task in tasks.items() if re.fullmatch(pattern, str(env_id or ""))), env)
 
 
 def find_bridge(name: str, simulator: str | None) -> Any:

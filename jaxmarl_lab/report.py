@@ -38,7 +38,7 @@ def _report(given: dict[str, Any]) -> None:
     options = validate(ReportSettings, given)
     if options.runs is None or options.out is None:
         raise InputError("Give runs=[DIR,DIR], or a folder that holds runs, and out=DIR, a new folder for the report.")
-    compare([Path(name) for name in _folders(options.runs)], options.out, options.metric)
+    compare([Path(name) for name in _folders(options.runs)], options.out, options.metric, checkpoint=options.checkpoint)
 
 
 def main(words: Sequence[str]) -> int:

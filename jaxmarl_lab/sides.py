@@ -51,13 +51,18 @@ class Sides:
         members, real = jnp.asarray(self._members)[team], jnp.arange(self.spec.num_agents) < size
         features = (obs.features[members] / jnp.asarray(self._whole.feature_scale or 1.0)).reshape(len(real), -1)
         features = jnp.concatenate([features, jnp.full((len(real), 1), team, features.dtype)], -1)
+
+        def own(reward: Array) -> Array:
+            return keep(reward[members], real) / (size if self._whole.pooling == "mean" else 1)
+
         return TimeStep(
             Observation(features, take(obs.action_mask, members), obs.state, image=take(obs.image, members)),
-            keep(timestep.reward[members], real) / (size if self._whole.pooling == "mean" else 1),
+            own(timestep.reward),
             timestep.present[members] & real,
             timestep.acting[members] & real,
             timestep.terminated[members] | ~real,
             timestep.truncated,
+            jax.tree.map(own, timestep.shaping),
         )
 
     def join(self, actions: Array) -> Array:

@@ -1,8 +1,8 @@
 """python -m jaxmarl_lab.train [-m] algo=NAME [KEY=VALUE ...]"""
 
 import gc
+import os
 import sys
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -12,13 +12,11 @@ from jaxmarl_lab.cli import run_command
 MULTIRUN = ("-m", "--multirun")
 
 
-def _on_hosts(given: dict[str, Any], multirun: bool, started_ns: int) -> None:
+def _on_hosts(given: dict[str, Any], multirun: bool) -> None:
     from jaxmarl_lab.config.schema import ClusterSettings
     from jaxmarl_lab.config.validate import validate
-    from jaxmarl_lab.runner import crew, hosts, splitting, traces
+    from jaxmarl_lab.runner import crew, hosts, splitting
 
-    if started_ns:
-        traces.enable(started_ns)
     settings = validate(ClusterSettings, given)
     given = {key: value for key, value in given.items() if key not in ClusterSettings.model_fields}
     if (count := hosts.expected(settings)) == 1:
@@ -41,9 +39,9 @@ def _train(given: dict[str, Any], multirun: bool) -> None:
         train(given)
 
 
-def main(words: Sequence[str], started_ns: int = 0) -> int:
+def main(words: Sequence[str]) -> int:
     others = [word for word in words if word not in MULTIRUN]
-    status = run_command(partial(_on_hosts, multirun=len(others) < len(words), started_ns=started_ns), "train", others)
+    status = run_command(partial(_on_hosts, multirun=len(others) < len(words)), "train", others)
     if hosts := sys.modules.get("jaxmarl_lab.runner.hosts"):
         hosts.leave(status)
     return status
@@ -51,4 +49,5 @@ def main(words: Sequence[str], started_ns: int = 0) -> int:
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay, and collecting takes seconds
-    sys.exit(main(sys.argv[1:], started_ns=time.time_ns()))
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # source lines take a tenth of the tracing
+    sys.exit(main(sys.argv[1:]))

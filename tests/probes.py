@@ -194,6 +194,18 @@ class Casualty(Probe):
         return state + 1, timestep([[self.junk], [0.0]], 1.0, terminated=jnp.array([True, False]), truncated=state >= 2)
 
 
+class Lure(Probe):
+    """Action 0 earns a quarter. Action 1 earns nothing, but has a shaped reward of 1."""
+
+    spec = EnvSpec(num_agents=1, features=(1,), action=Discrete(2), max_steps=1)
+
+    def reset(self, key):
+        return (), timestep([[1.0]], 0.0)._replace(shaping=jnp.zeros(1))
+
+    def step(self, key, state, action):
+        return (), timestep([[1.0]], (1 - action) / 4, terminated=True)._replace(shaping=action.astype(float))
+
+
 class Outguess(Probe):
     """One agent against two. Twice, each sees a cue and earns 1 for naming it; the pair is paid its mean."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import psutil
 import pytest
 
 import jaxmarl_lab
@@ -32,7 +33,7 @@ def two_hosts(*arguments, slurm=False, second=()):
     for rank, own in enumerate((arguments, (*arguments, *second))):
         if slurm:
             job = {"JOB_ID": "1", "STEP_NODELIST": "127.0.0.1", "NTASKS": "2", "PROCID": str(rank), "LOCALID": "0"}
-            address = {"JAX_COORDINATOR_PORT": str(port), "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+            address = {"JAX_COORDINATOR_PORT": str(port)}
             processes.append(start_command("train", *own, **{f"SLURM_{key}": job[key] for key in job}, **address))
         else:
             processes.append(start_command("train", *own, f"coordinator=127.0.0.1:{port}", "hosts=2", f"host={rank}"))
@@ -87,8 +88,12 @@ def test_when_one_is_killed_the_other_stops_and_the_run_resumes(victim):
 
 @pytest.mark.slow
 def test_a_signal_to_the_second_host_saves_the_run_and_ends_both():
-    with two_hosts(*words(ENDLESS | {"eval_every": 1000}), "out=run") as processes:
+    with two_hosts(*words(ENDLESS | {"eval_every": 1000}), "out=run", slurm=True) as processes:
         wait_until(lambda: saved_step("run") > 0, processes[0])
+        listening = [
+            own.laddr.ip for own in psutil.Process(processes[0].pid).net_connections() if own.status == "LISTEN"
+        ]
+        assert listening and not {"0.0.0.0", "::"} & set(listening)
         processes[1].send_signal(signal.SIGTERM)
         errors = [process.communicate(timeout=60)[1] for process in processes]
         assert [process.returncode for process in processes] == [143, 143], errors
@@ -112,6 +117,7 @@ def test_bad_input_ends_both_with_its_message(both, second, message):
         ("hosts=2 host=2 coordinator=127.0.0.1:1", "below hosts=2"),
         ("hosts=2 host=0 coordinator=127.0.0.1", "should be ADDRESS:PORT"),
         ("hosts=2 host=0 coordinator=127.0.0.1:{taken}", "cannot listen"),
+        ("hosts=2 host=0 coordinator=0.0.0.0:1", "every interface"),
     ],
 )
 def test_an_incomplete_cluster_is_refused_at_once(arguments, message, capsys):
@@ -133,3 +139,20 @@ def test_only_the_tasks_that_srun_starts_count_as_hosts(variables, count, monkey
     monkeypatch.setattr(os, "environ", dict(f"SLURM_{variable}".split("=") for variable in variables.split()))
     assert hosts.expected(ClusterSettings()) == count
     assert hosts.expected(ClusterSettings(hosts=1)) == 1
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [("n1", "n1"), ("a,b[1-2]", "a"), ("node[007-015,020],b", "node007"), ("r[1-2]n[03,09]", "r1n03")],
+)
+def test_under_slurm_host_0_listens_on_the_address_of_the_first_node_only(nodes, first, monkeypatch):
+    def initialize(coordinator, *_, coordinator_bind_address, **__):
+        raise SystemExit((coordinator, coordinator_bind_address))
+
+    variables = {"JOB_ID": "4097", "STEP_NODELIST": nodes, "NTASKS": "2", "PROCID": "0"}
+    monkeypatch.setattr(os, "environ", {f"SLURM_{key}": value for key, value in variables.items()})
+    monkeypatch.setattr(hosts, "_refuse_if_unusable", lambda coordinator: None)
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    with pytest.raises(SystemExit) as stopped:
+        hosts.join(ClusterSettings())
+    assert stopped.value.code == (f"{first}:61441",) * 2

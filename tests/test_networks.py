@@ -1,5 +1,6 @@
 from functools import cache
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import Graph
-from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
+from jaxmarl_lab.networks import MLP, GraphNetwork, fresh_params, graphs
 from jaxmarl_lab.networks.gru import GRU
 from tests.helpers import DATA
 
@@ -143,3 +144,22 @@ def test_the_grus_values_and_written_gradient_are_those_of_its_equations(agents)
 
     for ours, expected in zip(with_gradient(cell.apply), with_gradient(by_equations), strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+class Mine(nn.Module):
+    @nn.compact
+    def __call__(self, features, index):
+        states = nn.Dense(4, kernel_init=nn.initializers.orthogonal(), bias_init=nn.initializers.ones)(features)
+        states = nn.BatchNorm(use_running_average=True)(nn.LayerNorm()(states + nn.Embed(3, 4)(index)))
+        return MLP((2,))(states) * self.param("gain", nn.initializers.constant(0.5), ())
+
+
+@pytest.mark.parametrize("as_shapes", [False, True])
+def test_fresh_weights_follow_the_initialisers_of_a_users_module(as_shapes):
+    inputs = jnp.arange(4.0), jnp.int32(1)
+    found = fresh_params(Mine(), jax.random.key(0), *(jax.eval_shape(lambda: inputs) if as_shapes else inputs))
+    params, kernel = found["params"], found["params"]["Dense_0"]["kernel"]
+    np.testing.assert_allclose(kernel.T @ kernel, np.eye(4), atol=1e-5)
+    for ones in (params["LayerNorm_0"]["scale"], params["Dense_0"]["bias"], found["batch_stats"]["BatchNorm_0"]["var"]):
+        assert (ones == 1).all()
+    assert params["gain"] == 0.5 and params["Embed_0"]["embedding"].all() and Mine().apply(found, *inputs).all()

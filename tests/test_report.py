@@ -46,7 +46,8 @@ def made_up(name, finals, *, reached=1000, seed=0, **settings):
         "step,train_seconds\n" + "".join(f"{step},{step / 100}\n" for step in steps)
     )
     if reached == 1000:
-        summary = {"seeds": seeds, "metrics": {"cost": {"per_seed": finals}}, "timing": {"env_steps": 1000}}
+        figures = {"latest": {"cost": {"per_seed": finals}}, "metrics": {"cost": {"per_seed": [0] * len(finals)}}}
+        summary = {"seeds": seeds, **figures, "timing": {"env_steps": 1000}}
         folder.summary.write_text(json.dumps(summary | {"baselines": {"idle": {"cost": {"mean": 9}}}, "diverged": []}))
 
 
@@ -130,8 +131,33 @@ def test_marl_eval_gets_equal_shapes_and_scores_that_should_rise():
     assert list(methods) == ["vdn channels=[4;4]", "vdn channels=[16;16]"] and "first 2" in notes[0]
     for runs in methods.values():
         assert [list(run) for run in runs.values()] == [[*(f"step_{at}" for at in range(5)), "absolute_metrics"]] * 2
-    assert runs["seed_1"]["step_2"] == {"step_count": 500, "minus_cost": [-7.5]}
-    assert runs["seed_1"]["absolute_metrics"] == {"minus_cost": [-5]}
+    assert runs["seed_1"]["step_2"] == {"step_count": 500, "minus_cost": [-7.5], "score": [-7.5]}
+    assert runs["seed_1"]["absolute_metrics"] == {"minus_cost": [-5], "score": [-5]}
+    counts = [entry["step_count"] for entry in runs["seed_1"].values() if "step_count" in entry]
+    assert np.diff(counts, prepend=0).mean() * 4 == 1000  # where its reader draws the fifth point
+
+
+def table(*arguments):
+    assert report.main(["runs=runs", "out=out", *arguments]) == 0
+    return list(csv.DictReader(Path("out/table.csv").read_text().splitlines())), Path("out/table.md").read_text()
+
+
+@pytest.mark.parametrize(("arguments", "mean"), [([], 2), (["checkpoint=best"], 0)])
+def test_last_weights_are_compared_unless_the_best_are_asked_for(arguments, mean):
+    made_up("a", [1, 3])
+    rows, text = table(*arguments)
+    assert float(rows[0]["mean"]) == mean and f"{'best' if arguments else 'last'} weights" in text
+
+
+def test_unequal_steps_and_the_noise_that_seeds_share_are_shown():
+    made_up("a", [1, 1])
+    made_up("b", [2, 2], steps=500, **{"algo.name": "qmix"})
+    rows = [f"{seed},1000,{episode},{cost}\n" for seed in (0, 1) for episode, cost in enumerate([-2, 4])]
+    Path("runs/a/latest_episodes.csv").write_text("seed,step,episode,cost\n" + "".join(rows))
+    rows, text = table()
+    assert [(row["steps"], float(row["stderr"])) for row in rows] == [("1000", 3), ("500", 0)]
+    assert float(rows[0]["iqm_high"]) - 1 == pytest.approx(1.96 * 3, rel=0.1)
+    assert "| 1,000 |" in text and "different numbers of steps" in text
 
 
 def test_the_command_writes_every_file_and_names_stay_text(tmp_path, capsys):
@@ -163,10 +189,11 @@ def test_the_command_writes_every_file_and_names_stay_text(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_a_real_run_is_reported_beside_the_stored_one(trained):
-    page = jaxmarl_lab.compare([DATA / "runs" / "format-1", trained], "out", quiet=True)
+    page = jaxmarl_lab.compare([DATA / "runs" / "format-1" / "dgn", trained], "out", quiet=True)
     rows = list(csv.DictReader((page.parent / "table.csv").open()))
-    assert {row["metric"] for row in rows} == {"conflicts (lower is better)"}
-    assert pytest.approx(trained.summary["metrics"]["conflicts"]["mean"]) in [float(row["mean"]) for row in rows]
+    assert {row["metric"] for row in rows} == {"conflicts (lower is better)", "conflict_pairs (lower is better)"}
+    assert "holds only the figures of its best weights" in page.read_text()
+    assert pytest.approx(trained.summary["latest"]["conflict_pairs"]["mean"]) in [float(row["mean"]) for row in rows]
 
 
 @pytest.mark.parametrize(

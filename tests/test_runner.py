@@ -57,14 +57,15 @@ def test_test_episodes_are_apart_from_validation_and_shared_with_the_baseline(un
     assert unbroken.evaluate()["metrics"] == summary["metrics"]
 
 
-def test_stderr_is_over_seeds_if_there_are_several_and_else_over_episodes(unbroken):
+def test_stderr_is_over_the_seeds_and_over_the_episodes_that_they_share(unbroken):
     figure = unbroken.summary["metrics"]["return"]
-    assert unbroken.summary["stderr_over"] == "seeds"
+    assert unbroken.summary["stderr_over"] == "seeds and episodes"
     assert figure["stderr"] == pytest.approx(abs(np.diff(figure["per_seed"])[0]) / 2)
     alone = fit(seed=1)
     luck = read_table(alone.path / "final_episodes.csv")["luck"]
     assert alone.summary["stderr_over"] == "episodes"
     assert alone.summary["metrics"]["luck"]["stderr"] == pytest.approx(luck.std(ddof=1) / 2)
+    assert unbroken.summary["metrics"]["luck"]["stderr"] == pytest.approx(luck.std(ddof=1) / 2)  # all seeds agree
     assert alone.path.parent == Path.cwd() / "runs"
     assert_same_bits(alone.policy(1).params, unbroken.policy(1).params)  # a seed does not depend on its company
 
@@ -190,7 +191,7 @@ def test_init_starts_from_the_best_weights_and_needs_its_source_no_longer(unbrok
         with pytest.raises(SystemExit):
             fit(seeds=3, init="source", out="child", steps=2)
     shutil.rmtree("source")
-    child = resume("child")
+    child = resume("child")  # whose first weights are trained, so they may be its best
     assert [dial(child, seed) for seed in range(3)] == [dial(unbroken, seed) for seed in (0, 1, 0)]
 
 
@@ -226,13 +227,13 @@ def test_a_run_compiles_once_and_the_next_is_served_by_the_cache():
     fit(**{"algo.explode_above": 3.25, "algo.rate": 0.2}, seeds=5, seed=9, steps=50)
     jax.monitoring.unregister_event_listener(listen)
     assert misses > 0 == events.count("cache_misses")
-    # A start and a loop each: the env's check, training, the policy's episodes, and the baseline's.
-    assert events.count("cache_hits") == 8
+    # A start and a loop each: training, the policy's episodes, and the baseline's.
+    assert events.count("cache_hits") == 6
 
 
 def test_the_folder_describes_itself(unbroken):
     config = yaml.safe_load((unbroken.path / "config.yaml").read_text())
-    assert (config["format"], config["versions"]["jax"], config["algo"]["rate"]) == (1, jax.__version__, 0.1)
+    assert (config["format"], config["versions"]["jax"], config["algo"]["rate"]) == (2, jax.__version__, 0.1)
     assert json.loads((unbroken.path / "summary.json").read_text())["timing"]["env_steps"] == 20
     assert read_table(unbroken.path / "timing.csv")["train_seconds"][-1] > 0
     for seed in (0, 1):

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
-from envs_native.api import Env, EnvSpec, TimeStep
+from envs_native.api import Discrete, Env, EnvSpec, TimeStep
 from envs_native.settings import Count, InputError, Settings
 from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
 from jaxmarl_lab.algos.optim import ramp
@@ -45,6 +45,10 @@ class Portable(NamedTuple):
 class AlgorithmConfig(Settings):
     traced: ClassVar[tuple[str, ...]] = ()
     """The keys that reach `init` and `iterate` through `hyper`. A sweep over them needs only one program."""
+    discrete_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that have an effect only where actions are discrete."""
+    continuous_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that have one only where they are continuous."""
 
     num_envs: Count = Field(32, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
@@ -52,6 +56,17 @@ class AlgorithmConfig(Settings):
     """Steps that each copy takes between rounds of updates."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the factors of matrix products in updates. Sums, weights, acting and the env stay float32."""
+    shaping_fraction: float = Field(0.5, gt=0, le=1000)
+    """Share of the schedule over which the weight of an env's shaped reward falls from 1 to 0."""
+
+    @property
+    def first_update(self) -> int:
+        """The env step before which the weights are untrained."""
+        return max(1, getattr(self, "warmup_steps", 0))
+
+    def shaping_weight(self, clock: Clock) -> Array:
+        """The runner hands it to `iterate` as `hyper["shaping_weight"]`."""
+        return ramp(jnp.ones(()), jnp.zeros(()), clock.step / clock.horizon / self.shaping_fraction)
 
     @property
     def steps_per_iteration(self) -> int:
@@ -92,6 +107,19 @@ class Algorithm(ABC):
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
         """Why the algorithm cannot learn such an env under `config`, if it cannot."""
         return None
+
+    def unused(self) -> dict[str, str]:
+        """The keys that have no effect with these settings on this env, each with what it needs."""
+        spec, needs = self.env.spec, self.config.unused()
+        if isinstance(spec.action, Discrete):
+            needs |= dict.fromkeys(self.config.continuous_keys, "an env with continuous actions")
+        else:
+            needs |= dict.fromkeys(self.config.discrete_keys, "an env with discrete actions")
+        if spec.image is None:
+            needs["channels"] = "an env that shows an image"
+        if jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1].shaping) is None:
+            needs["shaping_fraction"] = "an env with a shaped reward"
+        return needs
 
     @abstractmethod
     def init_params(self, key: Array) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -58,12 +59,20 @@ class DDPG(Algorithm):
         self.critic = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
         self._blank = jax.eval_shape(self._scene, self._start[1])
+        teams = np.array(env.spec.teams or [0] * env.spec.num_agents)
+        hands_over = config.reward == "team" and config.hand_over and len(teams) > 1
+        self._teammates = teams[:, None] == teams if hands_over else None
 
     @classmethod
     def misfit(cls, config: DDPGConfig, spec: EnvSpec) -> str | None:
         if isinstance(spec.action, Discrete) and config.critic == "local":
             return "it needs continuous actions, and these are discrete"
         return "it reads no images, and this env shows one" if spec.image else None
+
+    def unused(self) -> dict[str, str]:
+        graph = self._start[1].obs.graph
+        edges = {"read_edges": "an env whose graph has edge features"} if graph is None or graph.edges is None else {}
+        return super().unused() | edges
 
     def init_params(self, key: Array) -> Any:
         (actor_key, critic_key), blank = jax.random.split(key), optax.tree.zeros_like(self._blank)
@@ -93,6 +102,7 @@ class DDPG(Algorithm):
         epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
         decay = clock.decay(hyper["lr_decay"])
         copies, replay, moments = self._collect(state, hyper, epsilon)
+        unit = moments["reward"].rms if config.reward_unit == "rms" else moments["reward"].deviation
         batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
         def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
@@ -100,9 +110,7 @@ class DDPG(Algorithm):
             scenes = [
                 self._normalised(moments, take(replay.frames.items.view, at)) for at in (batch.before, batch.after)
             ]
-            gradient, logs = self.gradient(
-                self._loss, weights, target, scenes, batch, moments["reward"].deviation, hyper
-            )
+            gradient, logs = self.gradient(self._loss, weights, target, scenes, batch, unit, hyper)
             weights, optimisers = dict(weights), dict(optimisers)
             for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
                 weights[name], optimisers[name] = optim.ADAM.descend(
@@ -146,11 +154,13 @@ class DDPG(Algorithm):
             self.env, partial(self._first_noise, hyper), jax.vmap(explore), state.copies, self.config.rollout_steps
         )
         timestep, scenes = self.devices.joined((timestep, scenes), 1)
-        spec, reward = self.env.spec, timestep.reward
+        spec, reward = self.env.spec, rollout.shaped_reward(timestep, hyper.get("shaping_weight", 0.0))
         if self.config.reward == "team":
             reward = team_rewards(spec, reward)[..., jnp.array(spec.teams or [0] * spec.num_agents)]
         no_choice = jnp.zeros(reward.shape, jnp.int32)  # the actions are in the scenes
-        replay = decisions.add(state.replay, scenes, timestep._replace(reward=reward), no_choice, hyper["gamma"])
+        replay = decisions.add(
+            state.replay, scenes, timestep._replace(reward=reward), no_choice, hyper["gamma"], self._teammates
+        )
         counted = {"features": scenes.present, "state": ~timestep.done, "reward": reward != 0}
         moments = {
             name: state.params["moments"][name].updated(values, counted[name])
@@ -174,7 +184,7 @@ class DDPG(Algorithm):
 
         (before, after), decision = scenes, batch.decision
         after = after._replace(action=self._choice(self.actor.apply(target["actor"], after.features), after))
-        next_value = values(target["critic"], *self._focus(after, batch.agent)).min(0)
+        next_value = values(target["critic"], *self._focus(after, self._heir(after, batch.agent))).min(0)
         own, others = self._focus(before, batch.agent)
         errors = jax.vmap(losses.q_loss, (0, None, None, None, None))(
             values(weights["critic"], own, others),
@@ -198,6 +208,14 @@ class DDPG(Algorithm):
         error, q, saturation = (self.devices.weight(decision.valid) * term for term in (errors.mean(), q, saturation))
         loss = error - q + hyper["saturation_weight"] * saturation
         return loss, {"td_loss": error, "q": q * unit, "saturation": saturation}
+
+    def _heir(self, after: Scene, agent: Array) -> Array:
+        """Whose value follows each decision: the agent's own, or once it has left that of a teammate."""
+        if self._teammates is None:
+            return agent
+        is_itself = jnp.arange(self._shape[0]) == agent[:, None]
+        fitness = 4 * after.acting + 2 * after.present + is_itself
+        return jnp.where(jnp.asarray(self._teammates)[agent], fitness, -1).argmax(-1)
 
     def _focus(self, scenes: Scene, agent: Array) -> tuple[Scene, Others | None]:
         """One agent's part of each of a batch of scenes, and what its critic sees of the rest."""

@@ -1,6 +1,6 @@
 """The keys of DDPG and MADDPG."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,7 @@ class DDPGConfig(AlgorithmConfig):
         *("lr", "critic_lr", "lr_decay", "max_grad_norm", "gamma", "tau", "saturation_weight"),
         *("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction"),
     )
+    continuous_keys = ("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction")
 
     critic: Literal["local", "central"] = "local"
     """A critic sees its own agent's features and action, or also the other agents' and the global state."""
@@ -26,6 +27,10 @@ class DDPGConfig(AlgorithmConfig):
     """Likewise for a critic."""
     reward: Literal["team", "own"] = "team"
     """Whose reward an agent learns from."""
+    hand_over: bool = True
+    """With the team's reward, an agent that leaves is worth what its teammates still earn; if false, nothing."""
+    reward_unit: Literal["rms", "deviation"] = "rms"
+    """Values are learned in units of this statistic of the rewards that are not zero."""
     read_edges: bool = False
     """Append to an agent's features those of its edges in the env's graph, slot by slot."""
     compress_features: bool = False
@@ -62,6 +67,13 @@ class DDPGConfig(AlgorithmConfig):
     """Share of the noise that is left once it has fallen."""
     epsilon_fraction: float = Field(0.8, gt=0, le=1)
     """Share of the schedule over which it falls."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        return stored | {"hand_over": False, "reward_unit": "deviation"}
+
+    def unused(self) -> dict[str, str]:
+        return {} if self.reward == "team" else {"hand_over": "algo.reward=team"}
 
     @model_validator(mode="after")
     def _replay_fits(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_native.api import TimeStep
@@ -50,17 +51,28 @@ def init(view: Any, copies: int, agents: int, capacity: int) -> Replay:
     return Replay(buffers.init(Frame(view, take(pending, 0), jnp.int32(0)), capacity), pending)
 
 
-def add(replay: Replay, view: Any, timestep: TimeStep, action: Array, gamma: Array) -> Replay:
-    """File a rollout, whose arguments are all [time, copies, ...]."""
+def add(
+    replay: Replay, view: Any, timestep: TimeStep, action: Array, gamma: Array, teammates: np.ndarray | None = None
+) -> Replay:
+    """File a rollout, whose arguments are all [time, copies, ...].
+
+    With `teammates` [agents, agents], the future is the team's: the last decision of an agent that has left closes
+    when a teammate next acts, and keeps its discount until the whole team has terminated.
+    """
 
     def follow(carry: tuple[Decision, Array], now: tuple[TimeStep, Array]) -> tuple[Any, tuple[Decision, Array]]:
         (pending, written), (timestep, action) = carry, now
+        ended, resumes = timestep.terminated, timestep.acting
+        if teammates is not None:
+            ended = (timestep.terminated[:, None] | ~teammates).all(-1)
+            teammate_acts = ((timestep.acting & ~timestep.terminated)[:, None] & teammates).any(-1)
+            resumes = jnp.where(timestep.terminated, teammate_acts, timestep.acting)
         pending = pending._replace(
             reward=pending.reward + pending.discount * timestep.reward,
-            discount=jnp.where(timestep.terminated, 0.0, pending.discount * gamma),
+            discount=jnp.where(ended, 0.0, pending.discount * gamma),
         )
-        over = timestep.terminated | timestep.truncated[:, None]
-        closes, opens = pending.valid & (timestep.acting | over), timestep.acting & ~over
+        closes = pending.valid & (resumes | ended | timestep.truncated[:, None])
+        opens = timestep.acting & ~timestep.terminated & ~timestep.truncated[:, None]
         keep = (opens | closes).any(-1)
         serial = written + jnp.cumsum(keep, dtype=jnp.uint32) - 1
         fresh = Decision(opens, serial[:, None], action, jnp.zeros(()), jnp.ones(()))

@@ -92,6 +92,7 @@ class DGN(Algorithm):
         copies, (timestep, action, view, _) = rollout.collect(
             self.env, self.initial_carry, explore, state.copies, config.rollout_steps
         )
+        timestep = timestep._replace(reward=rollout.shaped_reward(timestep, hyper.get("shaping_weight", 0.0)))
         view, timestep, action = self.devices.joined((view, timestep, action), 1)
         replay = decisions.add(state.replay, view, timestep, action, hyper["gamma"])
         key, sample_key = jax.random.split(state.key)

@@ -75,9 +75,19 @@ class DGNConfig(AlgorithmConfig):
     epsilon_fraction: float = Field(0.4, gt=0, le=1)
     """Share of the schedule over which it falls."""
 
+    def unused(self) -> dict[str, str]:
+        needs = {}
+        if self.window == 1:
+            needs["window_decay"] = "algo.window above 1"
+        if not self.layers:
+            needs |= dict.fromkeys(("heads", "window", "window_decay", "graph"), "algo.layers above 0")
+        if not self.regularise_attention:
+            needs["attention_weight"] = "algo.regularise_attention=true"
+        return needs
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.hidden % self.heads:
+        if self.layers and self.hidden % self.heads:
             raise ValueError(f"algo.hidden={self.hidden} should be a multiple of algo.heads={self.heads}")
         if self.regularise_attention and not self.layers:
             raise ValueError("algo.regularise_attention needs attention, and algo.layers is 0")

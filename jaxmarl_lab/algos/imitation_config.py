@@ -39,6 +39,10 @@ class CloningConfig(ImitationConfig):
     rollout_steps: Count = Field(0, ge=0, le=100_000)
     """Steps in a demonstration, which the env decides; 0 to take its word."""
 
+    def unused(self) -> dict[str, str]:
+        of_rewards = "gamma", "td_lambda", "reward", "reward_scale", "shaping_fraction"
+        return super().unused() | dict.fromkeys(of_rewards, "an algorithm that learns from rewards")
+
     @model_validator(mode="after")
     def _kept(self) -> Self:
         if self.expert_episodes < self.num_envs:
@@ -87,6 +91,16 @@ class MAGAILConfig(ImitationConfig, PPOConfig):
     """Weight of the squared gradient of its logits at the expert's inputs."""
     weight_penalty: float = Field(0.0, ge=0)
     """Weight of the squared norm of its weights."""
+
+    def unused(self) -> dict[str, str]:
+        needs = super().unused()
+        if self.discriminator == "attention":
+            needs.pop("heads", None)
+        if not self.cloning_share:
+            needs["cloning_updates"] = "algo.cloning_share above 0"
+        if not self.cloning_share and not self.anchor_updates:
+            needs["cloning_lr"] = "algo.cloning_share or algo.anchor_updates above 0"
+        return needs
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

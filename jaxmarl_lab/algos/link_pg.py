@@ -32,7 +32,7 @@ class LinkPGConfig(AlgorithmConfig):
     num_envs: Count = Field(256, ge=2, le=1_000_000)
     """Actions tried in each step; each group of them shares an env copy."""
     rollout_steps: Count = Field(0, ge=0, le=1000)
-    """Steps between updates: the env's rounds, which 0 stands for."""
+    """Steps between updates: always the env's rounds."""
     group: Count = Field(8, ge=2, le=4096, multiple_of=2)
     """Actions tried from one state, in mirrored pairs."""
     hidden: Count = Field(48, ge=1, le=8192)
@@ -111,6 +111,12 @@ class LinkPG(Algorithm):
                 "it needs an agent for each link, and rounds to try weights in, as with env=routing env.control=links"
             )
         return None
+
+    def unused(self) -> dict[str, str]:
+        needs = super().unused() | {"rollout_steps": "another algorithm, since this one updates after env.rounds steps"}
+        if self._rounds == 1:
+            needs |= dict.fromkeys(("keep_best", "optimism"), "env.rounds above 1")
+        return needs
 
     def init_params(self, key: Array) -> Any:
         view = jax.eval_shape(lambda first: self._perceive(self.initial_carry(key), first)[1], self._start[1])

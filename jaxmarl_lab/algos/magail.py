@@ -55,6 +55,9 @@ class MAGAIL(Algorithm):
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
         return lacks_expert(spec) or PPO.misfit(config, spec)
 
+    def unused(self) -> dict[str, str]:
+        return self._ppo.unused()
+
     def init_params(self, key: Array) -> Any:
         ppo_key, key = jax.random.split(key)
         example = jax.eval_shape(lambda: self._expert.sample(self._expert.empty(), key))

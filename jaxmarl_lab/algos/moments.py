@@ -32,6 +32,11 @@ class Moments(NamedTuple):
     def deviation(self) -> Array:
         return jnp.sqrt(self.variance + 1e-4)
 
+    @property
+    def rms(self) -> Array:
+        """The root mean square, which unlike the deviation does not vanish for a constant."""
+        return jnp.sqrt(self.variance + self.mean**2 + 1e-12)
+
     def updated(self, values: Array, mask: Array, devices: Devices = ONE_DEVICE) -> "Moments":
         """`values` is [*mask.shape, *shape]."""
         axes, count = tuple(range(mask.ndim)), devices.sum(mask.sum())

@@ -25,6 +25,7 @@ from jaxmarl_lab.trees import take
 
 class PolicyGradientConfig(TeamConfig):
     traced = (*TRACED, "critic_lr", "tau", "entropy_weight", "epsilon_start", "epsilon_end", "epsilon_fraction")
+    discrete_keys = ("epsilon_start", "epsilon_end", "epsilon_fraction")
 
     critic: Literal["none", "central", "coma"] = "none"
     """What judges an action: the episode's return, a value of the state, or each agent's counterfactual values."""
@@ -50,6 +51,12 @@ class PolicyGradientConfig(TeamConfig):
     """That share once it has fallen."""
     epsilon_fraction: float = Field(0.2, gt=0, le=1)
     """Share of the schedule over which it falls."""
+
+    def unused(self) -> dict[str, str]:
+        if self.critic != "none":
+            return super().unused() | {"baseline": "algo.critic=none"}
+        of_critic = "critic_hidden", "critic_lr", "td_lambda", "target_every", "tau"
+        return super().unused() | dict.fromkeys(of_critic, "algo.critic=central or coma")
 
     @model_validator(mode="after")
     def _critic_fits(self) -> Self:

@@ -57,6 +57,16 @@ class QConfig(TeamConfig):
     epsilon_fraction: float = Field(0.2, gt=0, le=1)
     """Share of the schedule over which it falls."""
 
+    def unused(self) -> dict[str, str]:
+        needs = super().unused()
+        if self.mixer != "qmix":
+            needs["mixer_embedding"] = "algo.mixer=qmix"
+        if self.mixer in ("none", "vdn"):
+            needs["mixer_hidden"] = "algo.mixer=qmix, qtran or qtran_alt"
+        if not self.mixer.startswith("qtran"):
+            needs |= dict.fromkeys(("opt_weight", "nopt_weight"), "algo.mixer=qtran or qtran_alt")
+        return needs
+
     @model_validator(mode="after")
     def _mixer_fits(self) -> Self:
         if self.reward == "own" and self.mixer != "none":
@@ -77,3 +87,7 @@ class MavenConfig(QConfig):
     """Learning rate of the policy that draws them."""
     latent_entropy: float = Field(1e-3, ge=0)
     """Weight of that policy's entropy."""
+
+    def unused(self) -> dict[str, str]:
+        """Its last layer reads the agent's index even where no weights are shared."""
+        return {key: need for key, need in super().unused().items() if key != "agent_index"}

@@ -171,6 +171,8 @@ class QLearning(TeamAlgorithm):
             view = jax.tree.map(lambda leaf: jnp.repeat(leaf, steps + 1, 0), view)
             action, hidden = view.previous[1:], take(self.blank_hidden(), None)
             segment = Segment(hidden, view, action, jnp.zeros(action.shape), view.present, view.age > 0)
+            if self._start[1].shaping is not None:
+                segment = segment._replace(shaping=segment.reward)
             return take(_recast(segment, self.config.replay_precision), 0)
 
         return jax.eval_shape(blank)

@@ -45,6 +45,7 @@ class Segment(NamedTuple):
     terminated: Array  # [T + 1, copies, agents]
     done: Array  # [T + 1, copies]
     watched: Any = None  # [T] what the learner noted of the env's state
+    shaping: Array | None = None  # like `reward`, where the env has a shaped one
 
 
 class Credit:

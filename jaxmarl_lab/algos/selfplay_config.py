@@ -26,3 +26,13 @@ class SelfPlayConfig(PPOConfig):
     """With tenure, the learner must win more than this share of them."""
     pool_additions: Count = Field(20, ge=1, le=1_000_000)
     """With pfsp, how often in the course of the schedule the learner joins the pool."""
+
+    def unused(self) -> dict[str, str]:
+        needs = super().unused()
+        if self.opponents == "mirror":
+            needs |= dict.fromkeys(("pool_size", "learner_share"), "algo.opponents=tenure or pfsp")
+        if self.opponents != "tenure":
+            needs |= dict.fromkeys(("window", "promotion"), "algo.opponents=tenure")
+        if self.opponents != "pfsp":
+            needs["pool_additions"] = "algo.opponents=pfsp"
+        return needs

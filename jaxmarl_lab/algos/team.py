@@ -76,6 +76,10 @@ class TeamAlgorithm(Algorithm):
             return "its agents are anonymous, so algo.share_parameters must be true"
         return None
 
+    def unused(self) -> dict[str, str]:
+        anonymous = {"agent_index": "an env whose agents are not anonymous"} if self.env.spec.anonymous else {}
+        return super().unused() | anonymous
+
     def policy(self, params: Any, head: Array, view: View, epsilon: Array | None) -> Distribution:
         """What the agents draw their actions from. Here the network's `head` gives logits, or a Gaussian's mean."""
         if view.available is None:
@@ -187,7 +191,8 @@ class TeamAlgorithm(Algorithm):
             lambda slots, final: jnp.concatenate([slots, final[None]]), (record, timestep), (last, after.timestep)
         )
         hidden, ends = take(copies.carry.hidden, None), (timestep.terminated, timestep.done)
-        segment = Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched)
+        shaping = take(timestep.shaping, slice(1, None))
+        segment = Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched, shaping)
         return after, segment, acted._replace(score=score)
 
     def episode_logs(self, segment: Segment, acted: Acted) -> dict[str, Array]:
@@ -199,6 +204,8 @@ class TeamAlgorithm(Algorithm):
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
         """What each agent learns from in `segment`."""
+        if segment.shaping is not None:
+            segment = segment._replace(reward=segment.reward + hyper.get("shaping_weight", 0.0) * segment.shaping)
         return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
 
     def epsilon(self, hyper: Hyper, clock: Clock) -> Array:

@@ -15,6 +15,7 @@ class TeamConfig(AlgorithmConfig):
     """The keys of a `TeamAlgorithm`. A subclass adds its own, and lists the numeric ones in `traced`."""
 
     traced: ClassVar[tuple[str, ...]] = TRACED
+    continuous_keys = ("first_log_std", "min_std")
 
     rollout_steps: Count = Field(0, ge=0, le=300_003)
     """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
@@ -64,6 +65,18 @@ class TeamConfig(AlgorithmConfig):
     """Share of that rate that is left from the schedule's end on; it falls linearly."""
     max_grad_norm: float | None = Field(10.0, gt=0)
     """Limit on the gradient's norm; null for none."""
+
+    def unused(self) -> dict[str, str]:
+        needs = {}
+        if self.network not in ("commnet", "dgn"):
+            needs["exchanges"] = "algo.network=commnet or dgn"
+        if self.network != "dgn":
+            needs["heads"] = "algo.network=dgn"
+        if self.network != "g2anet":
+            needs |= dict.fromkeys(("hard_gates", "attention_limit"), "algo.network=g2anet")
+        if not self.share_parameters:
+            needs["agent_index"] = "algo.share_parameters=true"
+        return needs
 
     def sweepable(self) -> set[str]:
         return super().sweepable() - ({"epsilon_end"} if self.actions == "sampled" else set())  # `act` then reads it

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy  # which loads a part only when it is used
 
-from jaxmarl_lab.analysis.statistics import mean_and_stderr
+from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr
 
 ELO = 400 / np.log(10)  # points for each unit of log-odds
 
@@ -12,13 +12,13 @@ def score_interval(scores: np.ndarray) -> tuple[float, float]:
     """A 95% interval for the mean of `scores` [seeds, games].
 
     Wilson's over all games, which errs on the wide side if there are draws; with several seeds, widened to hold
-    Student's over the seeds.
+    Student's over the seeds and the games that they share.
     """
     mean, games, z = scores.mean(), scores.size, scipy.stats.norm.ppf(0.975)
     middle, half = games * mean + z * z / 2, z * np.sqrt(games * mean * (1 - mean) + z * z / 4)
     low, high = (middle - half) / (games + z * z), (middle + half) / (games + z * z)
     if len(scores) > 1:
-        half = scipy.stats.t.ppf(0.975, len(scores) - 1) * mean_and_stderr(scores.mean(1))[1]
+        half = scipy.stats.t.ppf(0.975, len(scores) - 1) * crossed_mean_and_stderr(scores)[1]
         low, high = min(low, mean - half), max(high, mean + half)
     return float(np.clip(low, 0, mean)), float(np.clip(high, mean, 1))
 

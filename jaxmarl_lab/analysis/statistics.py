@@ -19,6 +19,27 @@ def mean_and_stderr(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return mean, np.sqrt(variance / count)
 
 
+def shared_noise(values: np.ndarray) -> float:
+    """The standard error that all seeds' means share, because `values` [seeds, episodes] are of the same episodes.
+
+    Its square is the mean covariance of two seeds over episodes, divided by the number of those.
+    """
+    seeds, defined = len(values), ~np.isnan(values)
+    episodes = defined.any(0).sum()
+    if seeds < 2 or episodes < 2:
+        return 0.0
+    centred = np.where(defined, values - mean_and_stderr(values)[0][:, None], 0.0)
+    products = (centred.sum(0) ** 2 - (centred**2).sum(0)).sum()
+    covariance = products / (seeds * (seeds - 1) * (episodes - 1))
+    return float(np.sqrt(max(covariance, 0.0) / episodes))
+
+
+def crossed_mean_and_stderr(values: np.ndarray) -> tuple[float, float]:
+    """Of `values` [seeds, episodes], with the error that both other seeds and other episodes would bring."""
+    mean, stderr = mean_and_stderr(values[0] if len(values) == 1 else mean_and_stderr(values)[0])
+    return float(mean), float(np.hypot(stderr, shared_noise(values)))
+
+
 class Estimate(NamedTuple):
     """With its 95% interval, which is NaN where a sample has one value."""
 
@@ -51,13 +72,20 @@ def chance_of_improvement(strata: Sequence[np.ndarray]) -> np.ndarray:
     return np.mean(chances, 0)
 
 
-def bootstrap(statistic: Callable[[Sequence[np.ndarray]], np.ndarray], strata: Sequence[np.ndarray]) -> Estimate:
-    """A percentile interval from resampling each stratum by itself (Agarwal et al., 2021), with fixed draws."""
-    value, random = statistic(strata), np.random.default_rng(0)
+def bootstrap(
+    statistic: Callable[[Sequence[np.ndarray]], np.ndarray], strata: Sequence[np.ndarray], shared: Sequence[float] = ()
+) -> Estimate:
+    """A percentile interval from resampling each stratum by itself (Agarwal et al., 2021), with fixed draws.
+
+    `shared` is each stratum's `shared_noise`, by which all its values are shifted together in each draw.
+    """
+    value = statistic(strata)
     if min(map(len, strata)) < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    drawn = [
-        statistic([random.choice(stratum, (BLOCK, len(stratum))) for stratum in strata])
-        for _ in range(RESAMPLES // BLOCK)
-    ]
+    random, shifts, drawn = np.random.default_rng(0), np.random.default_rng(1), []
+    for _ in range(RESAMPLES // BLOCK):
+        resampled = [random.choice(stratum, (BLOCK, len(stratum))) for stratum in strata]
+        for at, noise in enumerate(shared):
+            resampled[at] = resampled[at] + shifts.normal(0, noise, (BLOCK, 1))
+        drawn.append(statistic(resampled))
     return Estimate(value, *np.quantile(np.concatenate(drawn), [0.025, 0.975], 0))

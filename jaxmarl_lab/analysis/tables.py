@@ -1,4 +1,4 @@
-"""Reading the CSV logs of a run folder, which may be in the middle of a write."""
+"""Reading the CSV logs of a run folder, which may be in the middle of a write, or have been saved by a spreadsheet."""
 
 import csv
 from pathlib import Path
@@ -7,25 +7,40 @@ import numpy as np
 
 from envs_native import InputError
 
-INTEGER_COLUMNS = ("seed", "step", "episode")
+INTEGER_COLUMNS = ("step", "seed", "episode")  # in the order by which rows are sorted
+Table = dict[str, np.ndarray]
 
 
-def complete_lines(path: Path) -> list[str]:
-    """The lines of a log, less a last one that a crash cut short."""
-    lines = path.read_text("utf-8-sig", errors="replace").splitlines(keepends=True) if path.exists() else []
-    return [line for line in lines if line.endswith("\n") and line.strip()]
+def read_table(path: Path, whole_until: int = -1) -> Table:
+    """The columns of a log; none if nothing has been written yet.
 
-
-def read_table(path: Path) -> dict[str, np.ndarray]:
-    """The columns of a log; none if nothing has been written yet."""
-    header, *rows = list(csv.reader(complete_lines(path))) or [[]]
+    A last line with no newline may have been cut short. It counts only if its step is at most `whole_until`.
+    """
+    text = path.read_text("utf-8-sig", errors="replace") if path.exists() else ""
+    *lines, unended = csv.reader(text.split("\n"))
+    header, *rows = [cells for cells in lines if any(cells)] or [[]]
     try:
         if header and "step" not in header:
-            raise ValueError("it has no column step")
-        for line, row in enumerate(rows, 2):
-            if len(row) != len(header):
-                raise ValueError(f"line {line} has {len(row)} cells for {len(header)} columns")
-        values = np.array(rows, float).reshape(len(rows), len(header))
+            raise ValueError("it has no column step, or its cells are not separated by commas")
+        if len(set(header)) < len(header):
+            raise ValueError("two of its columns have one name")
+        if header and len(unended) == len(header) and float(unended[header.index("step")] or "nan") <= whole_until:
+            rows.append(unended)
+        return _columns(header, rows)
     except ValueError as error:
         raise InputError(f"{path} is not as it was written ({error}). Restore it, or move it away.") from None
-    return {name: values[:, at].astype(int if name in INTEGER_COLUMNS else float) for at, name in enumerate(header)}
+
+
+def _columns(header: list[str], rows: list[list[str]]) -> Table:
+    for line, row in enumerate(rows, 2):
+        if len(row) != len(header):
+            raise ValueError(f"line {line} has {len(row)} cells for {len(header)} columns")
+    values = np.array([[cell or "nan" for cell in row] for row in rows], float).reshape(len(rows), len(header))
+    table = {name: values[:, at] for at, name in enumerate(header) if name}  # pandas' index has no name
+    keys = [name for name in INTEGER_COLUMNS if name in table]
+    for name in keys:
+        if not np.isfinite(table[name]).all():
+            raise ValueError(f"a row has no {name}")
+        table[name] = table[name].astype(int)
+    order = np.lexsort([table[name] for name in reversed(keys)]) if keys else np.empty(0, int)
+    return {name: column[order] for name, column in table.items()}

@@ -1,7 +1,7 @@
 """Layering the sources into a Config, and building the env and the algorithm that it describes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -22,7 +22,7 @@ def compose(given: Values) -> Config:
     """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
     given = dict(given)
     if (path := given.pop("config", None)) is not None:
-        from_file = sources.read_file(user_path(path))
+        from_file = sources.read_file(user_path(path)).values
         for section in registry.SECTIONS:
             name = f"{section}.name"
             has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)
@@ -38,6 +38,35 @@ def compose(given: Values) -> Config:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
     return check(sources.presets(algo, env, given) | given)
+
+
+def chosen(given: Values, config: Config) -> Values:
+    """The keys that the user chose, on the command line or in the file under `config`. None may be overruled.
+
+    A run's config.yaml lists every key. Of those only the numbers of episodes count, unless the data is another.
+    """
+    if given.get("config") is None:
+        return given
+    file = sources.read_file(user_path(given["config"]))
+    if not file.of_run:
+        return file.values | given
+    if any(f"env.{key}" in given for key in config.env.settings.data_keys):
+        return given
+    return {key: file.values[key] for key in ("episodes", "validation_episodes") if key in file.values} | given
+
+
+def unused(keys: Collection[str], env: Part, algorithm: Algorithm | None = None) -> dict[str, str]:
+    """Those of `keys` that have no effect, each with what it needs. A user's algorithm may read any key of its own."""
+    needs = {f"env.{key}": need for key, need in env.settings.unused().items()}
+    is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
+    if algorithm and is_ours and any(key.startswith("algo.") and key != "algo.name" for key in keys):
+        needs |= {f"algo.{key}": need for key, need in algorithm.unused().items()}
+    return {key: needs[key] for key in keys if key in needs}
+
+
+def refuse_unused(needs: Mapping[str, str]) -> None:
+    if needs:
+        raise InputError(" ".join(f"{key} has no effect here: it needs {need}." for key, need in needs.items()))
 
 
 def check(values: Values) -> Config:
@@ -75,6 +104,13 @@ def part(section: str, values: Values) -> Part:
     kind, target = _class(section, values), values.get(f"{section}.target")
     settings = validate(_schema(kind), values, f"{section}.")
     return Part(str(values[f"{section}.name"]), target and str(target), kind, settings)
+
+
+def with_all_cases(env: Part, given: Values) -> Part:
+    """For data that no policy was trained on, so that nothing need be kept apart; unless `given` picks a part."""
+    if not env.settings.data_keys or "env.score_on" in given:
+        return env
+    return replace(env, settings=env.settings.model_copy(update={"score_on": "all"}))
 
 
 def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:

@@ -133,6 +133,8 @@ class ReportSettings(Settings):
     """A new folder for the report."""
     metric: str | None = None
     """What is compared; null for each env's most telling metric."""
+    checkpoint: Literal["best", "latest"] = "latest"
+    """Which weights of each seed give its final score."""
 
 
 @dataclass(frozen=True)

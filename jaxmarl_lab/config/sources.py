@@ -1,8 +1,9 @@
 """Where values come from: our presets, a user's file, and overrides. Each gives a flat dict of dotted keys."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from hydra import compose, initialize_config_dir
@@ -10,12 +11,12 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from envs_native.settings import InputError, read_text
-from jaxmarl_lab.registry import ALGORITHMS, CUSTOM, SECTIONS, target_of
+from jaxmarl_lab.config.migrations import FORMAT, migrate
+from jaxmarl_lab.registry import ALGORITHMS, CUSTOM, SECTIONS, target_of, task_of
 
-FORMAT = 1
-"""Of run folders, checkpoints and result files."""
 RECORD_KEYS = ("format", "versions")  # what a run's config.yaml holds besides settings
 MAX_FILE_BYTES = 200_000
+MAX_VALUES = 100_000  # in a file, once its aliases are written out
 
 Values = dict[str, Any]
 
@@ -46,17 +47,20 @@ def flatten(values: Mapping[str, Any]) -> Values:
 
 
 def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Values:
-    """configs/env/ENV.yaml, family/FAMILY-ENV.yaml, algo/ALGO.yaml, then pair/ALGO-ENV.yaml, as far as they exist.
+    """configs/env/ENV.yaml, family/FAMILY-TASK.yaml, algo/ALGO.yaml, then pair/ALGO-TASK.yaml, as far as they exist.
 
-    Last come their sections under `when`, each named by a KEY=VALUE that must be among `given`.
+    TASK is the env's name, or the task that the registry lists for its env.id. Last come their sections under
+    `when`, each named by a KEY=VALUE that must be among `given`.
     """
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
+    task = task_of(env, (given or {}).get("env.id"))
+    groups = {"algo": algo, "env": env, "family": f"{ALGORITHMS[algo].family}-{task}", "pair": f"{algo}-{task}"}
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
     GlobalHydra.instance().clear()
     try:
         with initialize_config_dir(str(folder), version_base="1.3"):
-            composed = compose("train", [f"algo={algo}", f"env={env}", f"family={ALGORITHMS[algo].family}-{env}"])
+            composed = compose("train", [f"{group}={name}" for group, name in groups.items()])
     finally:
         GlobalHydra.instance().hydra = outer
     plain: Any = OmegaConf.to_container(composed)
@@ -67,7 +71,12 @@ def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Valu
     return values
 
 
-def read_file(path: Path, of_run: bool = False) -> Values:
+class File(NamedTuple):
+    values: Values
+    of_run: bool  # a run wrote it, so it lists every key, and not just those that somebody chose
+
+
+def read_file(path: Path) -> File:
     """A user's preset or a run's config.yaml. Scalars stay text until the type of their key is known."""
     folder = path.absolute().parent
 
@@ -93,12 +102,20 @@ def read_file(path: Path, of_run: bool = False) -> Values:
         raise InputError(f"{path}: not valid YAML{place}: {getattr(error, 'problem', error)}.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of `key: value`, such as `algo: dgn`.")
-    if of_run and not all(key in content for key in RECORD_KEYS):
-        raise InputError(f"{path.parent} is not a run folder: no run wrote its {path.name}. For a preset, use config=.")
+    if next(itertools.islice(_nodes(content), MAX_VALUES, None), None) is not None:
+        raise InputError(f"{path}: its aliases (*name) stand for more than the limit of {MAX_VALUES:,} values.")
     for key in content.keys() & {"config", "resume"}:
         raise InputError(f"{path}: {key} belongs on the command line, not in a file.")
-    if content.get("format", str(FORMAT)) != str(FORMAT):
-        raise InputError(
-            f"{path} has format {content['format']}, and this version reads {FORMAT}. Upgrade jaxmarl_lab."
-        )
-    return flatten({key: value for key, value in content.items() if key not in RECORD_KEYS})
+    written = content.get("format", str(FORMAT))
+    if written not in map(str, range(1, FORMAT + 1)):
+        raise InputError(f"{path} has format {written}, and this version reads 1 to {FORMAT}. Upgrade jaxmarl_lab.")
+    values = flatten({key: value for key, value in content.items() if key not in RECORD_KEYS})
+    of_run = all(key in content for key in RECORD_KEYS)
+    return File(migrate(values, int(written)) if of_run else values, of_run)
+
+
+def _nodes(content: Any) -> Iterator[Any]:
+    waiting = [content]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting.extend(node.values() if isinstance(node, dict) else node if isinstance(node, list) else ())

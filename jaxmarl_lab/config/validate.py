@@ -1,6 +1,7 @@
 """Checking values against a set of keys, with one short message for the first fault."""
 
 import os
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -73,6 +74,8 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         return value  # a key that takes a name or a path reads a FileText's folder
     if get_origin(annotation) is Literal:
         return str(value)
+    if _is_whole(annotation) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", value):
+        raise InputError(f"{key}={value}: a fraction or thousands? Write a whole number with no separator.")
     try:
         override = OverridesParser.create().parse_override(f"key={value}")
     except HydraException:
@@ -83,6 +86,10 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
             "To train a run for each of several, add -m."
         )
     return override.value()
+
+
+def _is_whole(annotation: Any) -> bool:
+    return annotation is int or any(map(_is_whole, get_args(annotation)))
 
 
 def _typed(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Starting weights."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -10,16 +11,40 @@ from jax import Array
 
 
 def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
-    """Kernels uniform with variance 1 / fan-in, and a `zero_kernel` and all else zero, whatever the module says.
+    """Weights as the module's own initialisers give them. `inputs` may be shapes from `jax.eval_shape`.
 
-    All come from one draw. `network.init` makes a draw for each array, and those take seconds to compile.
+    The layers of this package start with kernels that are uniform with variance 1 / fan-in, and all else zero. Theirs
+    all come from one draw, because `network.init` makes one for each array, and those take seconds to compile.
     """
-    shapes, structure = jax.tree.flatten_with_path(jax.eval_shape(network.init, key, *inputs))
+    ours: set[tuple[str, ...]] = set()
+
+    def note(call: Callable[..., Any], arguments: Any, keywords: Any, context: Any) -> Any:
+        if context.module.scope is not None and type(context.module).__module__.startswith("jaxmarl_lab."):
+            ours.add(context.module.path)
+        return call(*arguments, **keywords)
+
+    with nn.intercept_methods(note):
+        shapes, structure = jax.tree.flatten_with_path(jax.eval_shape(network.init, key, *inputs))
+    names = [tuple(getattr(part, "key", "") for part in path) for path, _ in shapes]
+    is_ours = [name[0] == "params" and name[1:-1] in ours for name in names]
+    declared = [] if all(is_ours) else _declared(network, jax.random.fold_in(key, 1), inputs)
+
     noise = jax.random.uniform(key, (sum(like.size for _, like in shapes),), minval=-1.0)
     leaves, used = [], 0
-    for path, like in shapes:
-        drawn = path[-1].key.endswith("kernel") and path[-1].key != "zero_kernel"
-        scale = math.sqrt(3 / like.shape[-2]) if drawn else 0.0
-        leaves.append(jnp.asarray(scale * noise[used : used + like.size].reshape(like.shape), like.dtype))
+    for at, (_, like) in enumerate(shapes):
+        drawn = noise[used : used + like.size].reshape(like.shape)
+        leaves.append(_scaled(drawn, names[at][-1]).astype(like.dtype) if is_ours[at] else declared[at])
         used += like.size
     return jax.tree.unflatten(structure, leaves)
+
+
+def _scaled(noise: Array, name: str) -> Array:
+    is_random = name.endswith("kernel") and name != "zero_kernel"
+    return noise * (math.sqrt(3 / noise.shape[-2]) if is_random else 0.0)
+
+
+def _declared(network: nn.Module, key: Array, inputs: Any) -> list[Array]:
+    def concrete(leaf: Any) -> Any:
+        return jnp.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+
+    return jax.tree.leaves(network.init(key, *jax.tree.map(concrete, inputs)))

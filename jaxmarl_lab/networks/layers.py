@@ -1,6 +1,5 @@
 """Layers that agents may share or own. With `agents=N`, inputs are [..., N, features] and each row has its weights."""
 
-from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -22,7 +21,9 @@ def _dot_general(left: Array, right: Array, axes: Any, precision: Any = None) ->
     return jax.lax.dot_general(_factor(left), _factor(right), axes, precision)
 
 
-Dense = partial(nn.Dense, dot_general=_dot_general)
+class Dense(nn.Dense):
+    kernel_init: Any = nn.initializers.lecun_uniform()
+    dot_general: Any = _dot_general
 
 
 def product(inputs: Array, kernel: Array) -> Array:

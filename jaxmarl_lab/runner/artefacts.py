@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.config.sources import FORMAT
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.runner.files import write_json
 from jaxmarl_lab.trees import is_key, named_leaves
 
@@ -31,6 +31,7 @@ MEANINGS = {
     "present": "which agents are in the world",
     "acting": "which agents have a say",
     "terminated": "which agents have ended",
+    "shaping": "the shaped reward for the step before",
     "truncated": "whether time is up",
 }
 

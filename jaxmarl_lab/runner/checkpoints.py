@@ -3,11 +3,12 @@
 import logging
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envs_native import InputError
-from jaxmarl_lab.config.sources import FORMAT
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.selection import Selection
 
@@ -30,6 +31,7 @@ class Restored(NamedTuple):
     weights: Weights
     learner: Any
     timing: dict[str, float]
+    settings: dict[str, str]  # that it was trained with; none in format 1
 
 
 class Checkpoints:
@@ -41,12 +43,14 @@ class Checkpoints:
         names = (path.name for path in self.folder.glob("*"))
         return sorted((int(name) for name in names if name.isascii() and name.isdigit()), reverse=True)
 
-    def save(self, step: int, weights: Weights, learner: Any, timing: Mapping[str, float]) -> None:
-        """An old checkpoint goes only once the new one is whole, so a failed save leaves what there was."""
+    def save(
+        self, step: int, weights: Weights, learner: Any, timing: Mapping[str, float], settings: Mapping[str, str]
+    ) -> None:
+        """An old checkpoint goes only once the new one has opened, so a failed save leaves what there was."""
         self.folder.mkdir(exist_ok=True)
         try:
             self._sweep()
-            notes = {"format": FORMAT, "timing": dict(timing)}
+            notes = {"format": FORMAT, "timing": dict(timing), "settings": dict(settings)}
             storage.save(self.folder / str(step), {"policy": weights, "learner": learner}, notes)
             for old in self.steps()[KEPT:]:
                 (self.folder / str(old)).rename(self.folder / f"{old}.old-tmp")  # never half deleted under its name
@@ -67,10 +71,17 @@ class Checkpoints:
                 continue
             if faults:
                 logger.warning("Checkpoint %s. Falling back to the one at step %d.", "; ".join(faults), step)
-            return Restored(step, trees["policy"], trees.get("learner"), notes["timing"])
+            return Restored(step, trees["policy"], trees.get("learner"), notes["timing"], notes.get("settings", {}))
         if faults:
             raise InputError(f"No checkpoint can be read: {'; '.join(faults)}.")
         raise InputError(f"{self.folder.parent} has no checkpoint yet.")
+
+    def settings(self) -> dict[str, str]:
+        """Those that the newest checkpoint was trained with. Format 1 holds none."""
+        for step in self.steps():
+            with suppress(storage.Damaged):
+                return storage.read_notes(self.folder / str(step)).get("settings", {})
+        return {}
 
     def set_aside_after(self, step: int) -> None:
         """Rename the damaged checkpoints that were passed over, so that their steps can be saved again."""

@@ -7,12 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path
 from threading import Event
 from typing import Any
 
 import jax
-from jax.experimental.compilation_cache import compilation_cache
 
 
 def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> Any:
@@ -61,16 +59,3 @@ def _compile(program: jax.stages.Lowered) -> None:
     program.compile()
     if platform.libc_ver()[0] == "glibc":  # which would hold on to the compiler's freed memory for the whole run
         ctypes.CDLL(None).malloc_trim(0)
-
-
-def use_cache() -> None:
-    """Keep compiled programs in the user's cache folder, unless JAX has been given a folder already."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        try:
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxmarl_lab")
-            folder.mkdir(parents=True, exist_ok=True)
-        except (OSError, RuntimeError):
-            return  # with nowhere to write, every run compiles
-        compilation_cache.set_cache_dir(str(folder))
-        compilation_cache.reset_cache()
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

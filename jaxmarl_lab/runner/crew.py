@@ -17,7 +17,7 @@ from envs_native import InputError
 from envs_native.settings import user_path
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import ClusterSettings, Config
-from jaxmarl_lab.runner import compiling, hosts
+from jaxmarl_lab.runner import cache, compiling, hosts
 from jaxmarl_lab.runner.errors import HostLost, Interrupted, RunError
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.hosts import HERE, Message
@@ -148,7 +148,7 @@ class _Follower:
         algorithm = compose.build_algorithm(first.algo, compose.build_env(first.env, {})[0], first.env.name)
         self._lanes = Lanes(algorithm, first.train, [config.algo.settings.hyper() for config in configs])
         self._job.enter_context(attending(algorithm.env))
-        compiling.use_cache()
+        self._job.enter_context(cache.cached())
         self._compiling.enter_context(compiling.in_background([self._lanes.lower_advance()]))
 
     def _obey(self, name: str, arguments: Sequence[Any], arrays: Sequence[np.ndarray]) -> Any:

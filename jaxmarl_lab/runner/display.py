@@ -83,6 +83,8 @@ class Display:
         self.say("")
 
     def table(self, summary: Summary) -> None:
+        if line := heading(summary):
+            self.say(f"\n{line}")
         self.rows(*tabulate(summary), 1)
         for line in remarks(summary):
             self._console.print(line, style="bold red" if line.startswith("WARNING") else None, soft_wrap=True)
@@ -90,27 +92,48 @@ class Display:
     def side_by_side(self, runs: Mapping[str, tuple[Summary, Sequence[str]]]) -> None:
         """A row for each run, by its label, with its metrics of these names."""
         names = list(dict.fromkeys(name for _, names in runs.values() for name in names))
-        rows = (
-            [label, *(_figure(summary["metrics"][name]) if name in summary["metrics"] else "" for name in names)]
-            for label, (summary, _) in runs.items()
-        )
-        self.rows(["run", *names], rows, 1)
-        self.say("Best checkpoints on the test episodes: mean ± standard error over seeds, or with one over episodes.")
+        rows = []
         for label, (summary, _) in runs.items():
-            for line in alarms(summary):
+            weights = summary.get("latest", {}), summary["metrics"]
+            figures = [_figure(own[name]) if name in own else "" for name in names for own in weights]
+            rows.append([label, *figures, _best_step(summary)])
+        self.rows(
+            ["run", *(f"{name}, {which}" for name in names for which in ("last", "best")), "best's step"], rows, 1
+        )
+        self.say("The last and the best weights on the test episodes: mean ± standard error over seeds and episodes.")
+        for label, (summary, _) in runs.items():
+            for line in filter(None, [heading(summary), *alarms(summary)]):
                 self.say(f"{label}: {line}")
+
+
+def heading(summary: Summary) -> str:
+    """What stands above the final table, if anything."""
+    seen = "Scores on training data: training or the choice of weights saw some of these cases."
+    return seen if summary.get("on_training_data") else ""
 
 
 def tabulate(summary: Summary) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of the final table."""
-    columns = {summary["algo"] + " refined" * ("refine" in summary): summary["metrics"], **summary["baselines"]}
+    name = summary["algo"] + " refined" * ("refine" in summary)
+    own = {name: summary["metrics"]}
+    if "latest" in summary:
+        own = {f"{name}, last": summary["latest"], f"{name}, best": summary["metrics"]}
+    columns = own | summary["baselines"]
     rows = [[metric, *(_figure(figures[metric]) for figures in columns.values())] for metric in summary["metrics"]]
     return ["metric", *columns], rows
 
 
 def remarks(summary: Summary) -> list[str]:
     """What stands under that table."""
-    return [_method(summary), *([_verdict(summary)] if "opponent" in summary else []), *alarms(summary)]
+    lines = [_method(summary)]
+    if "best_step" in summary:
+        trained = summary["timing"]["env_steps"]
+        lines.append(
+            f"The best weights, chosen on validation episodes, are of step {_best_step(summary)} of {trained:,}."
+        )
+    if "opponent" in summary:
+        lines.append(_verdict(summary))
+    return lines + alarms(summary)
 
 
 def alarms(summary: Summary) -> list[str]:
@@ -130,19 +153,26 @@ def _figure(figure: Mapping[str, Any]) -> str:
     return f"{mean:z.{decimals}f} ± {stderr:.{decimals}f}"
 
 
+def _best_step(summary: Summary) -> str:
+    """Over several seeds, the range."""
+    steps = summary.get("best_step", ())
+    return " to ".join(f"{step:,}" for step in sorted({min(steps), max(steps)})) if steps else ""
+
+
 def _verdict(summary: Summary) -> str:
     score = summary["metrics"]["match_score"]
     low, high = score["interval"]
+    whose = "the best weights' " * ("latest" in summary)
     return (
-        f"Against {summary['opponent']}, in both seats: match score {score['mean']:.3f} (a draw is a half), "
-        f"95% interval {low:.3f} to {high:.3f}."
+        f"Against {summary['opponent']}, in both seats: {whose}match score {score['mean']:.3f} "
+        f"(a draw is a half), 95% interval {low:.3f} to {high:.3f}."
     )
 
 
 def _method(summary: Summary) -> str:
     seeds = len(summary["seeds"])
-    spread = f"{seeds} seeds (baselines: over episodes)" if seeds > 1 else "episodes"
-    weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] else ""
+    spread = f"{seeds} {summary['stderr_over']} (baselines: over episodes)" if seeds > 1 else "episodes"
+    weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] and "latest" not in summary else ""
     about = f" ({summary['about']})" if "about" in summary else ""
     refined = f", refined with {summary['refine']} calls of the twin" if "refine" in summary else ""
     return (

@@ -11,10 +11,11 @@ from jax import Array
 from envs_native.api import Env, TimeStep, random_action
 from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics, Refines
 from envs_native.settings import InputError
-from jaxmarl_lab import sides
+from jaxmarl_lab import rollout, sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runner import compiling, keys, machine
+from jaxmarl_lab.runner.errors import RunError
 from jaxmarl_lab.trees import select, size_in_bytes, take
 
 BATCH_EPISODES = 64
@@ -23,6 +24,14 @@ STEP_OVERHEAD = 12  # a step's memory over that of the state, roughly
 
 Results = dict[str, np.ndarray]
 """Each metric's value in each episode: [seeds, episodes]."""
+
+
+class FaultyEnv(RunError):
+    def __init__(self, fault: int, when: str) -> None:
+        super().__init__(
+            f"The env gave {rollout.FAULTS[fault]} that is not finite (NaN or infinity) {when}. "
+            "No figure can be trusted until the env is mended."
+        )
 
 
 class Actor(NamedTuple):
@@ -98,6 +107,7 @@ class _Game(NamedTuple):
     team: Array  # the actor's
     returns: Array  # [teams]
     length: Array
+    fault: Array  # as in `rollout.Copies`
 
 
 class Player:
@@ -124,7 +134,10 @@ class Player:
         batches = []
         for first in range(0, episodes, self._batch):
             games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
-            batches.append(jax.device_get(self._advance(params, games, np.int32(self._env.spec.max_steps))[1]))
+            games, metrics = self._advance(params, games, np.int32(self._env.spec.max_steps))
+            if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
+                raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
+            batches.append(jax.device_get(metrics))
         order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
         played = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
         if isinstance(self._env, PoolsMetrics) and not self._opponent:
@@ -161,7 +174,7 @@ class Player:
                 start = self._env.reset_case(reset_key, number, purpose == keys.TEST)
             else:
                 start = self._env.reset(reset_key)
-            return _Game(key, *start, tuple(carry), team, returns, jnp.int32(0))
+            return _Game(key, *start, tuple(carry), team, returns, jnp.int32(0), rollout.fault_in(start[1]))
 
         # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
         return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))
@@ -179,15 +192,16 @@ class Player:
     def _metrics(self, game: _Game) -> dict[str, Array]:
         general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
         if self._opponent:
-            return general | sides.outcome(self._env, game.state, game.returns, game.team)
-        return general | self._env.metrics(game.state)
+            return sides.outcome(self._env, game.state, game.returns, game.team) | general
+        return {**self._env.metrics(game.state), **general}
 
     def _step(self, params: Any, games: _Game) -> _Game:
         key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)
         carry, action = self._act(params, act_key, games)
         state, timestep = jax.vmap(self._env.step)(step_key, games.state, action)
         returns = games.returns + sides.team_rewards(self._env.spec, timestep.reward)
-        after = _Game(key, state, timestep, carry, games.team, returns, games.length + 1)
+        fault = jax.vmap(rollout.first_fault)(games.fault, action if isinstance(action, Array) else None, timestep)
+        after = _Game(key, state, timestep, carry, games.team, returns, games.length + 1, fault)
         return select(games.timestep.done, games, after)
 
     def _act(self, params: Any, keys: Array, games: _Game) -> tuple[tuple[Any, ...], Array]:

@@ -14,7 +14,7 @@ from jaxmarl_lab import registry
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import compiling, keys, refereed, submissions
+from jaxmarl_lab.runner import cache, keys, refereed, submissions
 from jaxmarl_lab.runner.episodes import baseline_named, cases, learned, refined
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.matches import Contender, Examiner, baseline_contenders
@@ -44,7 +44,9 @@ def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env
     """`given` holds env keys and those of `command`."""
     refuse_unknown(given, compose.known_keys(given, "env") + keys_of(command))
     values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
-    return compose.build_env(compose.part("env", values), given)
+    part = compose.with_all_cases(compose.part("env", values), given)
+    compose.refuse_unused(compose.unused(given, part))
+    return compose.build_env(part, given)
 
 
 class Evaluation:
@@ -75,10 +77,10 @@ class Evaluation:
                 raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
             if not os.access(path.parent, os.W_OK):
                 raise InputError(f"Cannot write to {path.parent}.")
-        compiling.use_cache()
-        if isinstance(opponent, Path | Trained):
-            return self._through_referee(subject, opponent, about)
-        return self._in_env(subject, opponent, about)
+        with cache.cached():
+            if isinstance(opponent, Path | Trained):
+                return self._through_referee(subject, opponent, about)
+            return self._in_env(subject, opponent, about)
 
     def _opponent(self) -> Contender | Trained | Path | None:
         """A Contender can play in this env. The others can only be met as submissions."""

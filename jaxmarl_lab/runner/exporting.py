@@ -8,7 +8,7 @@ from envs_native import InputError
 from envs_native.capabilities import Exports, WritesAnswers
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.schema import ExportSettings
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner import cache, keys
 from jaxmarl_lab.runner.artefacts import write_policy
 from jaxmarl_lab.runner.episodes import Actor, Player, cases, learned, refined
 from jaxmarl_lab.runner.files import new_folder
@@ -43,6 +43,5 @@ def export_answers(env: Any, actor: Actor, params: Any, options: ExportSettings)
     if not episodes:
         raise InputError("This traffic is random. Give env.traffic=FILE, the matrices that you want weights for.")
     player = Player(env, refined(env, actor, options.refine), episodes)
-    compiling.use_cache()
-    with new_folder(options.folder), attending(env), logged(env):
+    with cache.cached(), new_folder(options.folder), attending(env), logged(env):
         env.write_answers(player.trace(params, keys.TEST, 0, episodes), options.folder)

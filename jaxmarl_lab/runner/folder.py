@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import platform
 import shlex
 import shutil
@@ -16,7 +17,9 @@ import filelock
 import yaml
 
 from envs_native import EnvSpec, InputError
+from jaxmarl_lab.analysis.tables import Table, read_table
 from jaxmarl_lab.config import sources
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Config, TrainSettings
 from jaxmarl_lab.config.validate import validate
 from jaxmarl_lab.runner.checkpoints import Checkpoints
@@ -24,6 +27,7 @@ from jaxmarl_lab.runner.files import write_json, write_text
 from jaxmarl_lab.runner.snapshots import Snapshots
 
 LOCK = ".lock"
+DRAFT = ".jaxmarl_lab-draft"  # where a new run or sweep is put together
 LIBRARIES = ("jaxmarl_lab", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -33,6 +37,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
         self.sweep = self.path / "sweep.json"  # if it is the folder of a sweep, which holds those of its runs
+        self.episodes = {"best": self.path / "final_episodes.csv", "latest": self.path / "latest_episodes.csv"}
         self._measures = self.path / "measures.json"
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
@@ -53,11 +58,18 @@ class RunFolder:
                 f"{self.path} holds the runs of a sweep. Name one of the folders in it; "
                 "or, to continue them all from Python, use jaxmarl_lab.sweep(resume=DIR)."
             )
+        if not self.config.is_file() and (self.path / DRAFT).exists():
+            raise InputError(f"{self.path} was stopped before it was set up. Give the first command again.")
         if not self.config.is_file():
             raise InputError(
                 f"{self.path} is not a run folder: {'no config.yaml' if self.path.exists() else 'it does not exist'}."
             )
-        return sources.read_file(self.config, of_run=True)
+        file = sources.read_file(self.config)
+        if not file.of_run:
+            raise InputError(
+                f"{self.path} is not a run folder: no run wrote its config.yaml. For a preset, use config=."
+            )
+        return file.values
 
     def write_config(self, config: Config) -> None:
         """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
@@ -70,7 +82,7 @@ class RunFolder:
                     with suppress(shutil.SameFileError):
                         shutil.copyfile(file, self.path / place / file.name)
                 content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
-        content = {"format": sources.FORMAT, **content, "versions": _versions()}
+        content = {"format": FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
     def update_config(self, config: Config) -> None:
@@ -91,6 +103,12 @@ class RunFolder:
                 f"{self.summary} is not as it was written ({error}). Restore it, or move it away."
             ) from None
 
+    def read_log(self, name: str) -> Table:
+        """One of its CSV files. Rows are known to be whole up to the last checkpoint, or the last summary."""
+        summary = self.read_summary()
+        saved = max([*self.checkpoints.steps(), summary["timing"]["env_steps"] if summary else -1])
+        return read_table(self.path / name, whole_until=saved)
+
     def read_measures(self) -> dict[str, Any] | None:
         try:
             return json.loads(self._measures.read_text("utf-8"))
@@ -99,7 +117,7 @@ class RunFolder:
 
     def refuse_if_taken(self) -> None:
         try:
-            taken = self.path.is_file() or (self.path.exists() and {*self.path.iterdir()} - {self.path / LOCK})
+            taken = self.path.is_file() or (self.path.exists() and {*os.listdir(self.path)} - {LOCK, DRAFT})  # noqa: PTH208
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         if taken:
@@ -119,9 +137,32 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         try:
+            self._move_in()
             yield
         finally:
             lock.release()
+
+    @contextmanager
+    def drafting(self) -> Iterator["RunFolder"]:
+        """Fill the locked, empty folder by way of a draft. However that is cut short, it can be resumed or begun again.
+
+        The moment that parts the two is when config.yaml or sweep.json is moved in.
+        """
+        self.refuse_if_taken()  # now that nobody else can begin here
+        draft = RunFolder(self.path / DRAFT)
+        shutil.rmtree(draft.path, ignore_errors=True)
+        draft.path.mkdir()
+        yield draft
+        first = draft.sweep if draft.sweep.exists() else draft.config
+        first.rename(self.path / first.name)
+        self._move_in()
+
+    def _move_in(self) -> None:
+        draft = self.path / DRAFT
+        if draft.is_dir() and (self.config.exists() or self.sweep.exists()):
+            for part in list(draft.iterdir()):
+                part.rename(self.path / part.name)
+            draft.rmdir()
 
 
 def claim_default(stem: str) -> RunFolder:

@@ -4,11 +4,12 @@ import io
 import ipaddress
 import json
 import os
+import re
 import signal
 import socket
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -53,21 +54,23 @@ def join(settings: ClusterSettings) -> None:
     """Wait for the other hosts. It must come before JAX's first array."""
     if settings.host is None and not {"SLURM_STEP_NODELIST", "SLURM_PROCID"} <= os.environ.keys():
         raise InputError(f"hosts={settings.hosts} needs coordinator=ADDRESS:PORT and host=K, unless srun starts it.")
-    bind = _place_to_listen(settings.coordinator) if settings.coordinator and settings.host == 0 else None
+    coordinator = settings.coordinator or _slurm_coordinator()
+    if (int(os.environ["SLURM_PROCID"]) if settings.host is None else settings.host) == 0:
+        _refuse_if_unusable(coordinator)
     wait = f"Waiting up to {JOIN_SECONDS} s for all {expected(settings)} hosts to join. To train alone, give hosts=1."
     print(wait, file=sys.stderr, flush=True)
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from us
     before = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler cannot end the wait
     try:
         jax.distributed.initialize(
-            settings.coordinator,
+            coordinator,
             expected(settings),
             settings.host,
             cluster_detection_method="slurm" if settings.host is None else "deactivate",
             initialization_timeout=JOIN_SECONDS,
             heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
             shutdown_timeout_seconds=JOIN_SECONDS,
-            coordinator_bind_address=bind,
+            coordinator_bind_address=coordinator,  # and not every interface
         )
         HERE.rank, HERE.count = jax.process_index(), jax.process_count()
     except RuntimeError as error:
@@ -119,20 +122,23 @@ def _unpacked(file: io.BytesIO) -> Message:
     return Message(json.loads(notes.tobytes()), arrays)
 
 
-def _place_to_listen(coordinator: str) -> str | None:
-    """A loopback address is kept to; for any other, JAX listens on every interface. A taken port would crash it."""
+def _slurm_coordinator() -> str:
+    """The step's first node, as in node[007-015,020], and a port that follows from the job's number."""
+    first = re.sub(r"\[(\d+)[^]]*]", r"\1", os.environ["SLURM_STEP_NODELIST"]).partition(",")[0]
+    port = os.environ.get("JAX_COORDINATOR_PORT") or 61440 + int(os.environ.get("SLURM_JOB_ID", "0")) % 4096
+    return os.environ.get("JAX_COORDINATOR_ADDRESS") or f"{first}:{port}"
+
+
+def _refuse_if_unusable(coordinator: str) -> None:
+    """JAX would crash on a taken port, or on an address that is not this host's."""
     name, _, port = coordinator.rpartition(":")
-    name, local = name.strip("[]"), name == "localhost"
-    with suppress(ValueError):
-        local = ipaddress.ip_address(name).is_loopback
     try:
-        family = socket.AF_INET6 if ":" in name else socket.AF_INET
-        socket.create_server((name if local else "", int(port)), family=family).close()
+        family, *_, address = socket.getaddrinfo(name.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
+        if ipaddress.ip_address(address[0]).is_unspecified:
+            raise InputError(f"coordinator={coordinator} stands for every interface. Give the address of host 0.")
+        socket.create_server(address, family=family).close()
     except OSError as error:
-        raise InputError(
-            f"Host 0 cannot listen at coordinator={coordinator}: {os.strerror(error.errno or 0)}."
-        ) from None
-    return coordinator if local else None
+        raise InputError(f"Host 0 cannot listen at coordinator={coordinator}: {error.strerror}.") from None
 
 
 def _first_line(error: BaseException) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from envs_native import InputError
 from envs_native.capabilities import Renders
 from jaxmarl_lab.analysis.tables import read_table
-from jaxmarl_lab.runner import compiling, keys, storage
+from jaxmarl_lab.runner import cache, keys, storage
 from jaxmarl_lab.runner.checkpoints import Restored
 from jaxmarl_lab.runner.crew import Leader
 from jaxmarl_lab.runner.display import Display
@@ -35,9 +35,8 @@ def see_through(
     lanes: Lanes, records: Sequence[Record], display: Display, place: str, way_on: Callable[[], str]
 ) -> list[Summary]:
     """`place` says where the runs are, and `way_on()` how to continue them. Their folders must be locked."""
-    compiling.use_cache()
     training, config = Training(lanes, records, display), records[0].config
-    with stop_requests() as stop:
+    with cache.cached(), stop_requests() as stop:
         try:
             if HERE.count > 1:
                 training.lanes = Leader(lanes, [record.config for record in records])
@@ -55,7 +54,9 @@ def see_through(
             with display, attending(lanes.algorithm.env, way_on):
                 training.run(stop, initial_params)
                 display.phase("evaluating")
-                summaries = [_conclude(training, record, display) for record in records]
+                summaries = [
+                    _conclude(training, *point, display) for point in zip(records, training.latest, strict=True)
+                ]
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped. {way_on()}", stop.signal or signal.SIGINT) from None
         except HostLost as error:
@@ -104,13 +105,16 @@ def _stored(folder: RunFolder, shapes: Any) -> Any:
     return None
 
 
-def _conclude(training: Training, record: Record, display: Display) -> Summary:
-    """Measure each seed's best weights on the test episodes, and draw the pictures."""
+def _conclude(training: Training, record: Record, last: Any, display: Display) -> Summary:
+    """Measure each seed's best and `last` weights on the test episodes, and draw the pictures."""
     from jaxmarl_lab.analysis.curves import draw_curves  # matplotlib would hold up every start
 
     algorithm, config, folder, selection = training.lanes.algorithm, record.config, record.folder, record.selection
     env, seeds, opponent, title = algorithm.env, config.train.seed_values, training.examiner.opponent, config.title
     results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)
+    latest = results
+    if (selection.best_step < training.step).any():
+        latest = training.player.play(last, keys.TEST, 0, config.train.episodes)
     summary = summarise(
         results,
         training.references,
@@ -124,10 +128,11 @@ def _conclude(training: Training, record: Record, display: Display) -> Summary:
         selection=selection,
         timing=record.timing(training.step),
         opponent=opponent and opponent.name,
+        latest=latest,
     )
-    write_text(
-        folder.path / "final_episodes.csv", as_csv(episode_rows(dict(enumerate(seeds)), selection.best_step, results))
-    )
+    places, last_step = dict(enumerate(seeds)), np.where(selection.healthy, training.step, selection.diverged_at)
+    write_text(folder.episodes["best"], as_csv(episode_rows(places, selection.best_step, results)))
+    write_text(folder.episodes["latest"], as_csv(episode_rows(places, last_step, latest)))
     if opponent:
         display.phase("playing the round robin")
         hold_round_robin(algorithm, training.lanes.shapes.learner.params, config.train, folder, title)

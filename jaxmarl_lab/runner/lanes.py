@@ -56,11 +56,7 @@ class Lanes:
     def log_names(self) -> list[str]:
         return self._program.log_names
 
-    def lower_advance(self, identity: str | None = None) -> jax.stages.Lowered:
-        """With an `identity` from `traces`, by way of a stored trace."""
-        if identity and len(self.devices) == 1 and not isinstance(self.algorithm.env, ResetsInPlace | RunsOnHost):
-            self._program.keep_trace(identity, *self.devices)
-            self._programs = self._serving()
+    def lower_advance(self) -> jax.stages.Lowered:
         return self._program.trace_advance().lower()
 
     def lower_start(self, params: Sequence[Any] | None) -> jax.stages.Lowered:

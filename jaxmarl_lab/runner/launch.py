@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from envs_native import InputError
 from envs_native.settings import user_path
-from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
@@ -20,11 +18,10 @@ from jaxmarl_lab.runner.jobs import see_through
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.notebook import display_here
 from jaxmarl_lab.runner.records import Record
+from jaxmarl_lab.runner.resuming import reopen
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.trees import size_in_bytes, take
-
-FREE_ON_RESUME = ("steps", "episodes", "checkpoint_seconds", "devices", "vmap_seeds", "wandb")
 
 
 def fit(
@@ -56,12 +53,14 @@ def _start(given: Values, quiet: bool) -> Run:
     out = config.train.out
     if out:
         RunFolder(out).refuse_if_taken()
-    (config,), lanes = prepare([config], given, out or Path("runs").absolute(), new=True)
+    chosen = compose.chosen(given, config)
+    (config,), lanes = prepare([config], chosen, out or Path("runs").absolute(), new=True)
+    compose.refuse_unused(compose.unused(chosen, config.env, lanes.algorithm))
     initial_params = borrow_weights(config, lanes)
     folder = RunFolder(out) if out else claim_default(f"{config.algo.label}-{config.env.label}")
     with folder.locked():
-        folder.refuse_if_taken()  # again, now that nobody else can begin there
-        create(folder, config, initial_params)
+        with folder.drafting() as draft:
+            create(draft, config, initial_params)
         return _run(config, lanes, folder, quiet)
 
 
@@ -71,32 +70,6 @@ def _resume(path: Any, given: Values, quiet: bool) -> Run:
     with folder.locked():
         (config,), lanes = prepare([reopen(folder, given)], {}, folder.path)
         return _run(config, lanes, folder, quiet)
-
-
-def reopen(folder: RunFolder, given: Values) -> Config:
-    """The config with which a run goes on, after the changes in `given`."""
-    values = folder.read_config()
-    logged = read_table(folder.path / "metrics.csv").get("step", np.zeros(1)).max(initial=0)
-    if logged and not folder.checkpoints.steps():
-        raise InputError(
-            f"{folder.path} has logs up to step {logged} and no checkpoint, so it cannot go on. "
-            f"To repeat the run in a new folder, use config={folder.config}"
-        )
-    stored, config = compose.check(values), compose.check(values | given)
-    before, after = sources.flatten(stored.as_dict()), sources.flatten(config.as_dict())
-    for key in given:
-        if key not in FREE_ON_RESUME and (key not in before or before[key] != after[key]):
-            was = f" from {before[key]} to {after[key]}" if key in before else ""
-            raise InputError(
-                f"{key.removesuffix('.name')} cannot change{was} on resume; only {', '.join(FREE_ON_RESUME)} can. "
-                "To start a new run from these weights, use init=DIR."
-            )
-    if config.train.steps != stored.train.steps:
-        config = replace(config, train=config.train.model_copy(update={"schedule_steps": stored.train.horizon}))
-    reached = max(folder.checkpoints.steps(), default=0)
-    if reached and config.train.steps <= reached - config.algo.settings.steps_per_iteration:
-        raise InputError(f"steps={config.train.steps} is behind this run, which has reached step {reached}.")
-    return config
 
 
 def prepare(configs: Sequence[Config], given: Values, place: Path, new: bool = False) -> tuple[list[Config], Lanes]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxmarl_lab.analysis.tables import complete_lines, read_table
+from jaxmarl_lab.analysis.tables import read_table
 from jaxmarl_lab.runner.episodes import Results
 from jaxmarl_lab.runner.files import write_text
 from jaxmarl_lab.runner.tracking import Tracker
@@ -27,25 +27,40 @@ class Logs:
         """Open the logs as they stood at the checkpoint of `step`, or empty. Later rows will be written again."""
         self._folder, self._tracker = folder, tracker
         self._events: dict[int, Any] = {}
+        self._columns: dict[str, list[str]] = {}
+        kept = {name: [] if step is None else self._stored(name, step) for name in TABLES}
         for stale in folder.glob("tensorboard/seed_*/events.out.tfevents.*"):
             stale.unlink()
-        for name in TABLES:
-            if step is None:
-                (folder / name).unlink(missing_ok=True)
-            elif (folder / name).exists():
-                columns = read_table(folder / name)
-                kept = np.flatnonzero(columns.get("step", np.empty(0)) <= step)
-                lines = complete_lines(folder / name)
-                write_text(folder / name, "".join(lines[:1] + [lines[1 + row] for row in kept]))
-                rows = ({key: column[row] for key, column in columns.items()} for row in kept)
-                self._chart(name, rows, tracker if tracker and tracker.is_new else None)
+        for name, rows in kept.items():
+            self._rewrite(name, rows)
+            self._chart(name, rows, tracker if tracker and tracker.is_new else None)
 
     def append(self, name: str, rows: list[Row]) -> None:
-        with (self._folder / name).open("a", encoding="utf-8", newline="") as file:
-            file.write(as_csv(rows, header=file.tell() == 0))
-            file.flush()
-            os.fsync(file.fileno())
+        """Each value goes under its own name, whatever has become of the file's columns."""
+        if not rows:
+            return
+        blank = dict.fromkeys([*rows[0], *self._columns[name]], np.nan)
+        filled = [{**blank, **row} for row in rows]
+        if list(blank) == self._columns[name]:
+            with (self._folder / name).open("a", encoding="utf-8", newline="") as file:
+                file.write(as_csv(filled, header=False))
+                file.flush()
+                os.fsync(file.fileno())
+        else:
+            self._rewrite(name, [{**blank, **row} for row in self._stored(name, rows[0]["step"])] + filled)
         self._chart(name, rows, self._tracker)
+
+    def _stored(self, name: str, step: int) -> list[Row]:
+        table = read_table(self._folder / name, whole_until=step)
+        rows = zip(*(column.tolist() for column in table.values()), strict=True)
+        return [row for cells in rows if (row := dict(zip(table, cells, strict=True)))["step"] <= step]
+
+    def _rewrite(self, name: str, rows: Sequence[Row]) -> None:
+        self._columns[name] = list(rows[0]) if rows else []
+        if rows:
+            write_text(self._folder / name, as_csv(rows))
+        else:
+            (self._folder / name).unlink(missing_ok=True)
 
     def close(self) -> None:
         for writer in self._events.values():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any, Self
 
-from jaxmarl_lab.runner.display import Display, alarms, in_notebook, remarks, tabulate
+from jaxmarl_lab.runner.display import Display, alarms, heading, in_notebook, remarks, tabulate
 from jaxmarl_lab.runner.folder import RunFolder
 from jaxmarl_lab.runner.summary import Summary
 
@@ -49,7 +49,7 @@ class NotebookDisplay(Display):
 
     def table(self, summary: Summary) -> None:
         """The Run that is returned shows it, so only what must not be missed."""
-        for line in alarms(summary):
+        for line in filter(None, [heading(summary), *alarms(summary)]):
             self.say(line)
 
     def _show(self) -> None:
@@ -64,6 +64,7 @@ class NotebookDisplay(Display):
 def run_as_html(title: str, folder: RunFolder) -> str:
     parts = [f"<p><b>{escape(title)}</b> in <code>{escape(str(folder.path))}</code></p>"]
     if summary := folder.read_summary():
+        parts += [f"<p><b>{line}</b></p>"] if (line := heading(summary)) else []
         header, rows = tabulate(summary)
         lines = [_row("th", header), *(_row("td", row) for row in rows)]
         parts += [f"<table>{''.join(lines)}</table>", *(f"<p>{escape(line)}</p>" for line in remarks(summary))]

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import InputError
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
-from jaxmarl_lab.runner import compiling, keys, traces
+from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.splitting import Split
 from jaxmarl_lab.trees import take
 
@@ -56,15 +57,6 @@ class Program:
         other._hyper = {key: np.array([hyper[key] for hyper in hypers]) for key in self._hyper}
         return other
 
-    def keep_trace(self, identity: str, device: jax.Device) -> None:
-        """Take the trace of `advance` from the disk, or leave it there. A program with collectives is traced anew."""
-        if not self._split:
-            arguments = self.shapes, self._hyper, *[np.int32(0)] * 3
-            stored = traces.kept(self._iterate, arguments, identity, self.log_names)
-            # Its results are committed to the device, and a fresh state is not: that would be two programs.
-            place = jax.sharding.SingleDeviceSharding(device)
-            self._advance = compiling.jit(stored, donate_argnums=0, in_shardings=place, out_shardings=place)
-
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes
         if self._split:
@@ -108,6 +100,7 @@ class Program:
         def once(iteration: Array, state: TrainState) -> TrainState:
             def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
                 clock = Clock(iteration * self.algorithm.config.steps_per_iteration, horizon)
+                hyper = {"shaping_weight": self.algorithm.config.shaping_weight(clock), **hyper}
                 return self._logged(state, *self.algorithm.iterate(state.learner, hyper, clock))
 
             return _over_seeds(one_seed, len(self._seeds))(state, hyper)
@@ -117,6 +110,8 @@ class Program:
     def _logged(self, state: TrainState, learner: Any, logs: dict[str, Array]) -> TrainState:
         if len(logs) > MAX_LOGS:
             raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
+        if taken := logs.keys() & {"seed", "step"}:
+            raise InputError(f"The algorithm logs {min(taken)!r}, which is a column of train.csv already. Rename it.")
         self.log_names[:] = logs
         values = jnp.pad(jnp.array(list(logs.values()), state.log_sums.dtype), (0, MAX_LOGS - len(logs)))
         logged = ~jnp.isnan(values)

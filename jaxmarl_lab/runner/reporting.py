@@ -24,19 +24,24 @@ Place = Run | str | os.PathLike[str]
 
 
 def compare(
-    runs: Sequence[Place] | Place, out: Place | None = None, metric: str | None = None, quiet: bool = False
+    runs: Sequence[Place] | Place,
+    out: Place | None = None,
+    metric: str | None = None,
+    quiet: bool = False,
+    checkpoint: str = "latest",
 ) -> Path:
     """Write what `python -m jaxmarl_lab.report` does into the new folder `out`, and return its page.
 
-    Without `out` it is runs/report-<time>. `metric` is by default each env's most telling one.
+    Without `out` it is runs/report-<time>. `metric` is by default each env's most telling one. The final scores are
+    those of each seed's last weights, or with `checkpoint="best"` of its best.
     """
     listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
     paths = [run.path if isinstance(run, Run) else user_path(run) for run in listed]
-    folder = validate(ReportSettings, {"out": out}).out
-    study, pictures = read_study(paths, metric), []
+    folder = validate(ReportSettings, {"out": out, "checkpoint": checkpoint}).out
+    study, pictures = read_study(paths, metric, checkpoint), []
     comparisons, (exchanged, notes) = study.comparisons(), as_marl_eval(study)
     lines, folder = documents.table_lines(comparisons), folder or claim_default("report").path
-    study.notes += notes
+    study.notes += [*notes, f"Final scores are those of each seed's {study.weights} weights on the test episodes."]
     with new_folder(folder), matplotlib.rc_context(figures.STYLE):
         for name, caption, figure in figures.figures(study, comparisons):
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

@@ -15,8 +15,7 @@ from envs_native import Env, InputError, TimeStep
 from envs_native.capabilities import Renders
 from envs_native.settings import user_path
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.analysis.tables import read_table
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import compose, fingerprints, sources
 from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.runner import keys, storage
@@ -100,7 +99,7 @@ class Run:
     @property
     def metrics(self) -> dict[str, np.ndarray]:
         """The columns of metrics.csv: `seed`, `step`, then each metric. `pandas.DataFrame` takes it as it is."""
-        return read_table(self.path / "metrics.csv")
+        return self._folder.read_log("metrics.csv")
 
     @property
     def summary(self) -> Summary | None:
@@ -138,12 +137,13 @@ class Run:
             checkpoint=options.checkpoint,
             selection=restored.weights.selection,
             timing=restored.timing,
+            trained_here=self._trained_on(env_part),
         )
 
     def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
         """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""
         given = sources.flatten({"out": out, **settings, **(overrides or {})})
-        env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [])
+        env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [], True)
         options, algorithm = validate(ExportSettings, given), self._algorithm(env)
         weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
         seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
@@ -164,6 +164,8 @@ class Run:
             changed = [f"{key}={own[key]}" for key in own if "." in key and other.get(key, own[key]) != own[key]]
             hint = f" Its run differs in {', '.join(changed)}." if changed else ""
             raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
+        if (first := restored.settings.get("seed", str(self.seeds[0]))) != str(self.seeds[0]):
+            raise InputError(f"{self.path} was trained with seed={first}, and now has {self.seeds[0]}. Restore that.")
         return restored
 
     def _place(self, seed: int | None) -> int:
@@ -171,7 +173,9 @@ class Run:
             raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
         return 0 if seed is None else self.seeds.index(seed)
 
-    def _changed_env(self, given: sources.Values, own: list[str], free: list[str]) -> tuple[Env[Any], Part]:
+    def _changed_env(
+        self, given: sources.Values, own: list[str], free: list[str], all_cases: bool = False
+    ) -> tuple[Env[Any], Part]:
         """`given` may hold env keys, a command's `own`, and the algorithm's that are `free`."""
         for key in given:
             other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
@@ -179,10 +183,17 @@ class Run:
                 changeable = " and ".join(["env.KEY settings", *free])
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
-        env, part = compose.build_env(compose.part("env", self._values | given), given)
+        part = compose.part("env", self._values | given)
+        if all_cases or not self._trained_on(part):
+            part = compose.with_all_cases(part, given)
+        compose.refuse_unused(compose.unused(given, part))
+        env, part = compose.build_env(part, given)
         if "policy" not in given:
             self._warn_if_foreign(env, part.settings)
         return env, part
+
+    def _trained_on(self, env: Part) -> bool:
+        return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)
 
     def _warn_if_foreign(self, env: Env[Any], settings: Any) -> None:
         own = self._config.env.settings

@@ -36,6 +36,10 @@ class Selection(NamedTuple):
         broken = ~_finite(params) | np.isinf(list(logs.values())).any(0)
         return self._replace(diverged_at=np.where(self.healthy & broken, step, self.diverged_at))
 
+    def disregard_before(self, step: int) -> Self:
+        """Weights from before `step` are untrained. They only stand in until there are others."""
+        return self._replace(best_score=np.where(self.best_step < step, -np.inf, self.best_score))
+
     def note_evaluation(self, params: Any, means: dict[str, np.ndarray], spec: EnvSpec, step: int) -> Self:
         """Keep `params` for the seeds that improved. Of equal scores the later wins, as it has trained for longer."""
         score = means[spec.score] * (-1 if spec.score in spec.lower_is_better else 1)

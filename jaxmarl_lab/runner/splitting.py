@@ -8,7 +8,7 @@ import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_native import InputError
-from envs_native.capabilities import ResetsInPlace
+from envs_native.capabilities import ResetsInPlace, RunsOnHost
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.devices import AXIS, Devices
 from jaxmarl_lab.runner import compiling
@@ -32,7 +32,7 @@ class Split:
             axes = algorithm.copy_axes(state.learner, count)
         except InputError as error:
             raise InputError(f"devices={count} does not suit this algorithm: {error}.") from None
-        if isinstance(algorithm.env, ResetsInPlace):
+        if isinstance(algorithm.env, ResetsInPlace | RunsOnHost):
             raise InputError(f"devices={count} needs an env in JAX, and this one runs on the host.")
         algorithm.devices, self._mesh = Devices(count), Mesh(_chosen(count), (AXIS,))
 

@@ -1,7 +1,6 @@
 """Reading run folders into a Study: which are the same task, which the same method, and what to call each."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,8 +10,7 @@ import numpy as np
 
 from envs_native import InputError
 from jaxmarl_lab.analysis.report.study import Study, Task, Trial
-from jaxmarl_lab.analysis.tables import read_table
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import compose, fingerprints, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runner.folder import RunFolder
@@ -22,7 +20,6 @@ from jaxmarl_lab.runner.summary import is_final
 MAX_RUNS, MAX_METHODS, MAX_TASKS = 5000, 40, 60
 OF_THE_METHOD = ("steps", "schedule_steps", "init")
 OF_THE_BUDGET = ("steps", "schedule_steps")  # which may differ from env to env within one method
-NO_EFFECT = ("env.workers", "env.timeout", "env.logs", "env.omnet")
 LONGEST_VALUE = 40
 
 
@@ -33,18 +30,19 @@ class Opened(NamedTuple):
     chosen: set[str]  # those of them that depart from the presets
 
 
-def read_study(paths: Sequence[Path], metric: str | None) -> Study:
+def read_study(paths: Sequence[Path], metric: str | None, checkpoint: str = "latest") -> Study:
     """`paths` are run folders, or folders that hold some. Without a `metric`, each env's first headline is taken."""
     folders = list(dict.fromkeys(found.resolve() for path in paths for found in _run_folders(path)))
     if not 0 < len(folders) <= MAX_RUNS:
         raise InputError(f"runs= holds {len(folders)} runs, and should hold 1 to {MAX_RUNS}.")
-    runs, study, tasks = [_open(RunFolder(folder)) for folder in folders], Study([], []), dict[str, Task]()
+    runs, tasks = [_open(RunFolder(folder)) for folder in folders], dict[str, Task]()
+    study = Study([], [], "best" if checkpoint == "best" else "last")
     algos = {run.config.algo.label for run in runs}
     shown = {algo: _method_keys([run for run in runs if run.config.algo.label == algo]) for algo in algos}
     members: dict[str, list[Opened]] = {}
     root = os.path.commonpath([folder.parent for folder in folders])
     for run in runs:
-        name, logged = str(run.folder.path.relative_to(root)), read_table(run.folder.path / "metrics.csv")
+        name, logged = str(run.folder.path.relative_to(root)), run.folder.read_log("metrics.csv")
         if not len(logged.get("step", ())):
             study.notes.append(f"{name} has logged nothing yet, and is left out.")
             continue
@@ -55,7 +53,7 @@ def read_study(paths: Sequence[Path], metric: str | None) -> Study:
             wanted = tasks[label].metric
             raise InputError(f"{name} has no metric {wanted!r}.{nearest(wanted, known)} It has {', '.join(known)}.")
         members.setdefault(label, []).append(run)
-        study.add(tasks[label], method, _trials(run, name, logged, tasks[label], study.notes))
+        study.add(tasks[label], method, _trials(run, name, logged, tasks[label], checkpoint, study.notes))
     study.tasks = list(tasks.values())
     if not tasks:
         raise InputError("None of these runs has logged an evaluation yet.")
@@ -85,7 +83,8 @@ def _open(folder: RunFolder) -> Opened:
     config = compose.as_written(folder.read_config())
     values, preset = _settings(config), sources.flatten(config.as_dict())
     names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
-    usual = _settings(compose.as_written(sources.presets(config.algo.name, config.env.name) | names))
+    task = {"env.id": preset.get("env.id")}
+    usual = _settings(compose.as_written(sources.presets(config.algo.name, config.env.name, task) | names))
     return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
 
 
@@ -96,14 +95,11 @@ def _settings(config: Config) -> dict[str, str]:
         values["schedule_steps"] = None
     for section, part in (("algo", config.algo), ("env", config.env)):
         for key, files in part.settings.inputs().items():
-            digest = hashlib.blake2b(digest_size=2)
-            for file in files:
-                digest.update(file.read_bytes())
-            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{digest.hexdigest()}"
+            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{fingerprints.digest(files)[:4]}"
     return {
-        key: value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        key: fingerprints.as_text(value)
         for key, value in values.items()
-        if ("." in key or key in OF_THE_METHOD) and key not in NO_EFFECT
+        if ("." in key or key in OF_THE_METHOD) and key not in fingerprints.NO_EFFECT
     }
 
 
@@ -126,6 +122,8 @@ def _method_keys(alike: Sequence[Opened]) -> list[str]:
 def _unequal_terms(task: str, runs: Sequence[Opened]) -> Iterator[str]:
     if keys := [key for key in _differing(runs) if key.startswith("env.")]:
         yield f"On {task}, the algorithms' presets differ in {', '.join(keys)}. Set these yourself for equal terms."
+    if len({run.config.train.steps for run in runs}) > 1:
+        yield f"On {task}, the methods trained for different numbers of steps. Give steps= for equal terms."
     if len({run.config.train.episodes for run in runs}) > 1:
         yield f"On {task}, the final scores are from different numbers of test episodes."
     if len({run.config.train.seeds for run in runs}) > 1:
@@ -156,11 +154,21 @@ def _task(run: Opened, label: str, metric: str | None) -> Task:
     return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])
 
 
-def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, notes: list[str]) -> list[Trial]:
+def _trials(
+    run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, checkpoint: str, notes: list[str]
+) -> list[Trial]:
     train, summary = run.config.train, run.folder.read_summary()
     finals: dict[int, Any] = {}
+    played: Mapping[str, np.ndarray] = {}
     if summary and is_final(summary, train.steps):
-        finals = dict(zip(summary["seeds"], summary["metrics"][task.metric]["per_seed"], strict=True))
+        if checkpoint == "latest" and "latest" not in summary:
+            notes.append(f"{name} holds only the figures of its best weights, so it counts with those.")
+            checkpoint = "best"
+        if summary.get("on_training_data"):
+            notes.append(f"{name} has scores on training data.")
+        scores = summary["latest" if checkpoint == "latest" else "metrics"][task.metric]["per_seed"]
+        finals = dict(zip(summary["seeds"], scores, strict=True))
+        played = run.folder.read_log(run.folder.episodes[checkpoint].name)
         levels = {baseline: figures[task.metric]["mean"] for baseline, figures in summary["baselines"].items()}
         task.baselines = {baseline: level for baseline, level in levels.items() if level is not None} | task.baselines
         notes += [f"{name}: {warning}" for warning in summary.get("warnings", ())]
@@ -172,7 +180,7 @@ def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task
         reached = f"step {logged['step'].max():,} of {train.steps:,}"
         notes.append(f"{name} is unfinished, at {reached}. It is in the curves, and not in the final figures.")
     diverged = {case["seed"] for case in summary["diverged"]} if summary and finals else set()
-    timing, trials = read_table(run.folder.path / "timing.csv"), []
+    timing, trials = run.folder.read_log("timing.csv"), []
     for seed in np.unique(logged["seed"]).tolist():
         steps, curve = (logged[column][logged["seed"] == seed] for column in ("step", task.metric))
         if seed in diverged:  # it logs no more, and stays where its last good weights were
@@ -182,5 +190,7 @@ def _trials(run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task
         seconds = (
             np.interp(steps, timing["step"], timing["train_seconds"]) if len(timing.get("step", ())) else 0.0 * steps
         )
-        trials.append(Trial(name, seed, steps, seconds, curve, np.nan if finals.get(seed) is None else finals[seed]))
+        final = np.nan if finals.get(seed) is None else finals[seed]
+        episodes = played[task.metric][played["seed"] == seed] if task.metric in played else np.empty(0)
+        trials.append(Trial(name, seed, steps, seconds, curve, final, episodes, train.steps))
     return trials

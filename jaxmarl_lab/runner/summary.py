@@ -9,9 +9,9 @@ import numpy as np
 from envs_native.api import Env
 from envs_native.capabilities import Warns
 from jaxmarl_lab.analysis.ratings import score_interval
-from jaxmarl_lab.analysis.statistics import mean_and_stderr
+from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr, mean_and_stderr
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Part
-from jaxmarl_lab.config.sources import FORMAT
 from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, Results
 from jaxmarl_lab.runner.selection import Selection
@@ -35,8 +35,14 @@ def summarise(
     opponent: str | None = None,
     simulator: str | None = None,
     refine: int = 0,
+    latest: Results | None = None,
+    trained_here: bool = True,
 ) -> Summary:
-    """Sum up `results`, and play the `references` on the same test episodes."""
+    """Sum up `results`, and play the `references` on the same test episodes.
+
+    `latest` are the results of the last weights, where `results` are those of the best. `trained_here` says that the
+    env's data is that of the training.
+    """
     episodes = next(iter(results.values())).shape[1]
     baselines = {
         name: player.play(None, keys.TEST, episode_seed, episodes)
@@ -44,10 +50,9 @@ def summarise(
         if name != algo or refine
     }
     diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()
-    metrics = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()}
-    for name in metrics:
-        if opponent and name.startswith("match_score"):
-            metrics[name]["interval"] = list(score_interval(results[name]))
+    warnings = _warnings(env, results, seeds)
+    if latest:
+        warnings += [f"With the last weights: {line}" for line in _warnings(env, latest, seeds) if line not in warnings]
     return {
         "format": FORMAT,
         "algo": algo,
@@ -57,8 +62,11 @@ def summarise(
         "episodes": episodes,
         "checkpoint": checkpoint,
         "actions": actions,
-        "stderr_over": "seeds" if len(seeds) > 1 else "episodes",
-        "metrics": metrics,
+        "stderr_over": "seeds and episodes" if len(seeds) > 1 else "episodes",
+        "metrics": _figures(results, bool(opponent)),
+        **({"best_step": selection.best_step.tolist()} if selection and checkpoint == "best" else {}),
+        **({"latest": _figures(latest, bool(opponent))} if latest else {}),
+        "on_training_data": bool(checkpoint and trained_here and env.spec.tests_on_training_data),
         "baselines": {
             baseline: {name: _figure(values) for name, values in played.items()}
             for baseline, played in baselines.items()
@@ -70,7 +78,7 @@ def summarise(
         **({"opponent": opponent} if opponent else {}),
         **({"about": env.spec.about} if env.spec.about else {}),
         **({"refine": refine} if refine else {}),
-        **({"warnings": warnings} if (warnings := _warnings(env, results, seeds)) else {}),
+        **({"warnings": warnings} if warnings else {}),
     }
 
 
@@ -90,9 +98,16 @@ def _warnings(env: Env[Any], results: Results, seeds: list[int]) -> list[str]:
     ]
 
 
+def _figures(results: Results, of_matches: bool) -> dict[str, Any]:
+    figures = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()}
+    for name in figures:
+        if of_matches and name.startswith("match_score"):
+            figures[name]["interval"] = list(score_interval(results[name]))
+    return figures
+
+
 def _figure(values: np.ndarray) -> dict[str, Any]:
-    samples = values[0] if len(values) == 1 else mean_and_stderr(values)[0]
-    mean, stderr = mean_and_stderr(samples)
+    mean, stderr = crossed_mean_and_stderr(values)
     return {"mean": _number(mean), "stderr": _number(stderr)}
 
 

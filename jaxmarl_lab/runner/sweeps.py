@@ -14,8 +14,9 @@ from envs_native.capabilities import RunsOnHost
 from envs_native.settings import user_path
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.grid import Point, points
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Config
-from jaxmarl_lab.config.sources import FORMAT, Values
+from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.runner import launch
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import Player, learned
@@ -25,6 +26,7 @@ from jaxmarl_lab.runner.folder import RunFolder, claim_default
 from jaxmarl_lab.runner.jobs import OutOfStep, see_through
 from jaxmarl_lab.runner.notebook import display_here
 from jaxmarl_lab.runner.records import Record
+from jaxmarl_lab.runner.resuming import reopen
 from jaxmarl_lab.runner.run import Run
 from jaxmarl_lab.runner.splitting import request_devices
 from jaxmarl_lab.runner.summary import is_final
@@ -67,12 +69,16 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
         RunFolder(out).refuse_if_taken()
     jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
     weights: dict[int, Any] = {}
+    swept = [key for key, value in wanted[0].values.items() if any(one.values.get(key) != value for one in wanted)]
+    idle: list[dict[str, str]] = []  # in each job, the keys without effect; one that is not swept may serve another
     place = out or Path("runs").absolute()
     jobs = [part for job in jobs for part in _split_if_untraced(job, configs, place)]
     for job in jobs:
         try:
-            given = wanted[job[0]].values
-            completed, lanes = launch.prepare([configs[at] for at in job], given, place, new=True)
+            chosen = compose.chosen(wanted[job[0]].values, configs[job[0]])
+            completed, lanes = launch.prepare([configs[at] for at in job], chosen, place, new=True)
+            idle.append(compose.unused(chosen, completed[0].env, lanes.algorithm))
+            compose.refuse_unused({key: need for key, need in idle[-1].items() if key in swept})
             weights |= dict.fromkeys(job, launch.borrow_weights(completed[0], lanes))
         except InputError as error:
             together = f" and {len(job) - 1} more in its program" * (len(job) > 1)
@@ -81,19 +87,19 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
             lanes.algorithm.env.close()
         for at, config in zip(job, completed, strict=True):
             configs[at] = config
+    compose.refuse_unused({key: need for key, need in idle[0].items() if all(key in own for own in idle)})
     root, digits = RunFolder(out) if out else claim_default("sweep"), len(str(len(wanted) - 1))
     names = [
         f"{at:0{digits}}_{re.sub(r'[^A-Za-z0-9.=+-]+', '_', point.label)[:LONGEST_NAME]}".rstrip("._")
         for at, point in enumerate(wanted)
     ]
-    with root.locked():
-        root.refuse_if_taken()
+    with root.locked(), root.drafting() as draft:
         for at, name in enumerate(names):
-            (root.path / name).mkdir()
-            launch.create(RunFolder(root.path / name), configs[at], weights[at])
+            (draft.path / name).mkdir()
+            launch.create(RunFolder(draft.path / name), configs[at], weights[at])
         number = {at: number for number, job in enumerate(jobs) for at in job}
         runs = [{"folder": name, "label": wanted[at].label, "job": number[at]} for at, name in enumerate(names)]
-        write_json(root.sweep, {"format": FORMAT, "runs": runs})
+        write_json(draft.sweep, {"format": FORMAT, "runs": runs})
     return root
 
 
@@ -138,9 +144,13 @@ def _grouped(items: Iterable[T], marks: Iterable[Hashable]) -> list[list[T]]:
 
 def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
     """Train what is unfinished. A job that fails is named at the end, and the others go on."""
-    listed, display, failures = _read(root), display_here(quiet), []
+    if not root.sweep.is_file():
+        root.read_config()  # which says what else it is
+        raise InputError(f"{root.path} is not the folder of a sweep: it has no {root.sweep.name}.")
+    display, failures = display_here(quiet), []
     with root.locked():
-        configs = {folder: launch.reopen(folder, given) for folder in listed}
+        listed = _read(root)
+        configs = {folder: reopen(folder, given) for folder in listed}
         request_devices(max((config.train.devices for config in configs.values()), default=1))
         waiting = [folder for folder in listed if not _finished(folder, configs[folder])]
         # The files may have been edited, or one run resumed by itself, since the jobs were dealt.
@@ -166,8 +176,6 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
 
 def _read(root: RunFolder) -> dict[RunFolder, tuple[str, int]]:
     """Each run that is still there, with its label and the number of its job."""
-    if not root.sweep.is_file():
-        raise InputError(f"{root.path} is not the folder of a sweep: it has no {root.sweep.name}.")
     try:
         runs = json.loads(root.sweep.read_text("utf-8-sig"))["runs"]
         listed = {RunFolder(root.path / Path(run["folder"]).name): (str(run["label"]), int(run["job"])) for run in runs}
@@ -188,7 +196,7 @@ def _train(labels: Mapping[RunFolder, str], given: Values, root: RunFolder, quie
     with ExitStack() as stack:
         for folder in labels:
             stack.enter_context(folder.locked())
-        configs, lanes = launch.prepare([launch.reopen(folder, given) for folder in labels], {}, root.path)
+        configs, lanes = launch.prepare([reopen(folder, given) for folder in labels], {}, root.path)
         records = [
             Record(config, folder, lanes.shapes.learner.params, label)
             for config, (folder, label) in zip(configs, labels.items(), strict=True)

@@ -4,13 +4,14 @@ import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from envs_native.capabilities import ResetsInPlace, RunsOnHost
-from jaxmarl_lab.runner import compiling, keys, traces
+from jaxmarl_lab.runner import compiling, keys
 from jaxmarl_lab.runner.checkpoints import Restored
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import learned
@@ -47,6 +48,7 @@ class Training:
         self._iteration, self.restored = 0, False
         self._first_params: list[Any] = []  # of each point, until they have been evaluated
         self._saved_step: int | None = None
+        self.latest: list[Any] = []  # each point's last weights, once training has ended
 
     @property
     def step(self) -> int:
@@ -89,6 +91,7 @@ class Training:
             if stop.signal:
                 raise KeyboardInterrupt
             stop.deferred = False
+        self.latest = [self._latest_params(point) for point in range(len(self.records))]
         self.lanes.release()  # the replay is not needed for the final evaluation
 
     def _loop(self, stop: StopRequest) -> None:
@@ -104,7 +107,9 @@ class Training:
             due = self._iteration % self._evaluate_every == 0 or self._iteration == self._last
             if due or self._iteration % self._log_every == 0:
                 for point, means in enumerate(self.lanes.drain_logs()):
-                    self.records[point].log(self.step, self.lanes.params(point), means)
+                    self.records[point].log(
+                        self.step, self.lanes.params(point), means, partial(self.lanes.state, point)
+                    )
             if due and self.healthy:
                 self._evaluate(self.step, self._latest_params)
             if time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
@@ -115,7 +120,7 @@ class Training:
     def _programs(self, initial_params: Sequence[Any] | None) -> Iterator[jax.stages.Lowered]:
         if not self.restored:
             yield self.lanes.lower_start(initial_params)  # which compiles while the larger one is traced
-        yield self.lanes.lower_advance(traces.identity(self.records[0].config))
+        yield self.lanes.lower_advance()
 
     def _advance(self, chunk: int) -> int:
         """Run up to `chunk` iterations, stopping where something is due. Returns the size for the next chunk."""

@@ -13,7 +13,7 @@ from envs_native.sheets import as_text
 from jaxmarl_lab.analysis.report.study import Comparison, Study
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 
-HEADER = ("task", "metric", "method", "seeds", "IQM", "95% interval", "mean ± s.e.")
+HEADER = ("task", "metric", "method", "steps", "seeds", "IQM", "95% interval", "mean ± s.e.")
 NUMERIC = 3  # the first column of figures
 LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}", "±": r"$\pm$"}
 LATEX |= {
@@ -35,7 +35,7 @@ figure {{ margin: 2rem 0; }} img {{ max-width: 100%; }} figcaption {{ color: #55
 </style>
 <h1>Comparison of runs</h1>
 {notes}
-<p>Each seed counts once, with its best weights on the test episodes. IQM: the mean of the middle half.</p>
+<p>Each seed counts once, with its {weights} weights on the test episodes. IQM: the mean of the middle half.</p>
 {table}
 {figures}
 <h2>Runs</h2>
@@ -54,6 +54,7 @@ class Line(NamedTuple):
     iqm_high: float
     mean: float
     stderr: float
+    steps: str  # over several tasks, the least and the most
 
 
 def table_lines(comparisons: Iterable[Comparison]) -> list[Line]:
@@ -62,8 +63,12 @@ def table_lines(comparisons: Iterable[Comparison]) -> list[Line]:
     for each in comparisons:
         for method, strata in each.scores.items():
             means, errors = zip(*map(mean_and_stderr, strata), strict=True)
-            figures = *each.iqm[method], sum(means) / len(strata), math.hypot(*errors) / len(strata)
-            lines.append(Line(each.label, each.axis, method, sum(map(len, strata)), *map(float, figures)))
+            iqm, low, high = map(float, each.iqm[method])
+            mean, stderr = float(sum(means)) / len(strata), math.hypot(*errors, *each.noise[method]) / len(strata)
+            steps = " to ".join(map(str, sorted({min(each.steps[method]), max(each.steps[method])})))
+            lines.append(
+                Line(each.label, each.axis, method, sum(map(len, strata)), iqm, low, high, mean, stderr, steps)
+            )
     return lines
 
 
@@ -72,7 +77,9 @@ def shown(line: Line) -> list[str]:
     digits = f"z.{min(6, max(0, 1 - math.floor(math.log10(line.stderr))))}f" if line.stderr > 1e-9 else ".4g"
     interval = "n/a" if math.isnan(line.iqm_low) else f"{line.iqm_low:{digits}} to {line.iqm_high:{digits}}"
     error = "" if math.isnan(line.stderr) else f" ± {line.stderr:{digits}}"
-    return [*line[:NUMERIC], str(line.seeds), f"{line.iqm:{digits}}", interval, f"{line.mean:{digits}}{error}"]  # type: ignore[list-item]
+    steps = re.sub(r"\d+", lambda number: f"{int(number[0]):,}", line.steps)
+    figures = f"{line.iqm:{digits}}", interval, f"{line.mean:{digits}}{error}"
+    return [line.task, line.metric, line.method, steps, str(line.seeds), *figures]
 
 
 def as_csv(lines: Iterable[Line]) -> str:
@@ -98,7 +105,7 @@ def as_latex(lines: Iterable[Line]) -> str:
         texts = ["".join(LATEX.get(sign, sign) for sign in " ".join(cell.split())) for cell in cells]
         return " & ".join(texts[:NUMERIC] + [text.replace("-", "$-$") for text in texts[NUMERIC:]]) + r" \\"
 
-    opening = [r"% Needs \usepackage{booktabs}.", r"\begin{tabular}{lllrrrr}", r"\toprule", row(HEADER), r"\midrule"]
+    opening = [r"% Needs \usepackage{booktabs}.", r"\begin{tabular}{lllrrrrr}", r"\toprule", row(HEADER), r"\midrule"]
     return "\n".join([*opening, *(row(shown(line)) for line in lines), r"\bottomrule", r"\end{tabular}", ""])
 
 
@@ -117,6 +124,7 @@ def as_page(study: Study, lines: Iterable[Line], pictures: Iterable[tuple[str, b
         for run in dict.fromkeys(trial.run for trial in trials)
     ]
     return PAGE.format(
+        weights=study.weights,
         notes="\n".join(f'<p class="note">{html.escape(note)}</p>' for note in study.notes),
         table=table("figures", HEADER, map(shown, lines)),
         figures="\n".join(

@@ -29,7 +29,7 @@ def figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, 
         name: {"color": COLOURS[at % len(COLOURS)], "linestyle": LINES[at // len(COLOURS) % len(LINES)]}
         for at, name in enumerate(study.methods)
     }
-    band = "The mean over seeds on the validation episodes, with its 95% interval; dotted where some seeds have ended."
+    band = "The mean on the validation episodes, with its 95% interval over seeds; dotted where some have ended."
     yield "curves", f"Learning curves. {band}", _panels(study.tasks, partial(_curves, "steps"), styles)
     shared = "The same against training time, without compiling. Seeds that were trained together share their clock."
     yield "curves_time", shared, _panels(study.tasks, partial(_curves, "seconds"), styles)
@@ -37,7 +37,8 @@ def figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, 
         return
     rows = max(len(each.iqm) for each in comparisons)
     caption = (
-        "Interquartile means of the best weights on the test episodes, with 95% bootstrap intervals. Ticks are seeds."
+        f"Interquartile means of the {study.weights} weights on the test episodes, with 95% bootstrap intervals. "
+        "Ticks are seeds."
     )
     yield "iqm", caption, _panels(comparisons, _iqm, styles, rows)
     caption = "Performance profiles: the share of seeds that do at least this well, with 95% bootstrap bands."

@@ -12,7 +12,7 @@ def as_marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
     """The content, and notes on what had to be left out.
 
     That reader wants as many seeds and evaluations of every method, higher values to be better, and in one env the same
-    methods and metric on every task.
+    methods, metric and steps on every task.
     """
     usable = [(task, methods) for task in study.tasks if (methods := _finished(task))]
     if not usable:
@@ -21,13 +21,14 @@ def as_marl_eval(study: Study) -> tuple[dict[str, Any], list[str]]:
     seeds, points = min(map(len, groups)), statistics.median_high(len(one.steps) for each in groups for one in each)
     notes = [f"marl_eval.json holds the first {seeds} of each method's seeds, since its reader wants equal numbers."]
     content: dict[str, Any] = {}
+    ends = {task.label: min(trial.steps[-1] for each in own.values() for trial in each) for task, own in usable}
     for task, methods in usable:
         alike = all(
-            (set(theirs), other.metric) == (set(methods), task.metric)
+            (set(theirs), other.metric, ends[other.label]) == (set(methods), task.metric, ends[task.label])
             for other, theirs in usable
             if other.env == task.env
         )
-        steps = np.linspace(0, min(trial.steps[-1] for trials in methods.values() for trial in trials), points).round()
+        steps = np.linspace(0, ends[task.label], points).round()
         if any(trial.steps[-1] > 1.05 * steps[-1] for trials in methods.values() for trial in trials):
             notes.append(
                 f"In marl_eval.json, the curves of {task.label} end with the shortest, at step {steps[-1]:,.0f}."
@@ -48,9 +49,12 @@ def _finished(task: Task) -> dict[str, list[Trial]]:
 
 
 def _run(task: Task, trial: Trial, steps: np.ndarray) -> dict[str, Any]:
-    metric, curve = (
-        "minus_" * task.lower_is_better + task.metric,
-        np.interp(steps, trial.steps, task.sign * trial.curve),
-    )
-    entries = {f"step_{at}": {"step_count": int(step), metric: [float(curve[at])]} for at, step in enumerate(steps)}
-    return entries | {"absolute_metrics": {metric: [task.sign * trial.final]}}
+    def values(value: float) -> dict[str, Any]:
+        """The reader normalises only a metric that every env has, so each is also called `score`."""
+        return {name: [float(task.sign * value)] for name in ("minus_" * task.lower_is_better + task.metric, "score")}
+
+    entries = {f"step_{at}": values(value) for at, value in enumerate(np.interp(steps, trial.steps, trial.curve))}
+    # The reader's axis has the mean gap between counts, from 0 on. A count of 0 would add a gap of nothing.
+    for at in range(1, len(steps)):
+        entries[f"step_{at}"]["step_count"] = int(steps[at])
+    return entries | {"absolute_metrics": values(trial.final)}

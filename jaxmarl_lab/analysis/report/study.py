@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, chance_of_improvement, interquartile_mean
+from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, chance_of_improvement, interquartile_mean, shared_noise
 
 ENOUGH_SEEDS = 5
 
@@ -20,7 +20,9 @@ class Trial(NamedTuple):
     steps: np.ndarray  # [evaluations]
     seconds: np.ndarray  # [evaluations] of training, for all the run's seeds together
     curve: np.ndarray  # [evaluations] on the validation episodes
-    final: float  # of its best weights on the test episodes; NaN if the run is unfinished
+    final: float  # on the test episodes; NaN if the run is unfinished
+    episodes: np.ndarray  # [test episodes] the values behind it, if they are at hand
+    budget: int  # the env steps that its run was given
 
 
 @dataclass
@@ -46,11 +48,25 @@ class Task:
         found = {name: np.array([trial.final for trial in trials]) for name, trials in self.methods.items()}
         return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
 
+    @property
+    def span(self) -> float:
+        """From the worst seed's final to the best's."""
+        return float(np.ptp(np.concatenate(list(self.finals.values())))) or 1.0
+
+    def noise(self, method: str) -> float:
+        """The standard error that a method's finals share, from the test episodes that all its seeds played."""
+        played = [trial.episodes for trial in self.methods[method] if len(trial.episodes)]
+        common = min(map(len, played), default=0)
+        return shared_noise(np.array([values[:common] for values in played])) if played else 0.0
+
+    def budgets(self, method: str) -> set[int]:
+        return {trial.budget for trial in self.methods[method] if np.isfinite(trial.final)}
+
     def normalised(self) -> dict[str, np.ndarray]:
         """The finals, from 0 for the task's worst seed to 1 for its best."""
         finals = {name: self.sign * values for name, values in self.finals.items()}
         every = np.concatenate(list(finals.values()))
-        return {name: (values - every.min()) / (np.ptp(every) or 1.0) for name, values in finals.items()}
+        return {name: (values - every.min()) / self.span for name, values in finals.items()}
 
 
 class Comparison(NamedTuple):
@@ -60,6 +76,8 @@ class Comparison(NamedTuple):
     axis: str
     sign: int
     scores: dict[str, list[np.ndarray]]  # by method, a stratum for each task
+    noise: dict[str, list[float]]  # likewise, the standard error that the seeds share
+    steps: dict[str, set[int]]  # that its runs were given
     iqm: dict[str, Estimate]
     improvement: dict[tuple[str, str], Estimate]  # the chance that a seed of the first beats one of the second
 
@@ -68,6 +86,7 @@ class Comparison(NamedTuple):
 class Study:
     tasks: list[Task]
     notes: list[str]
+    weights: str = "last"  # whose final scores are compared
 
     @property
     def methods(self) -> list[str]:
@@ -100,7 +119,7 @@ class Study:
     def comparisons(self) -> list[Comparison]:
         scored = [task for task in self.tasks if task.finals]
         found = [
-            _compare(task.label, task.axis, task.sign, {name: [values] for name, values in task.finals.items()})
+            _compare(task.label, task.axis, task.sign, {name: [values] for name, values in task.finals.items()}, [task])
             for task in scored
         ]
         normalised = [task.normalised() for task in scored]
@@ -110,14 +129,16 @@ class Study:
             if all(name in each for each in normalised)
         }
         if len(scored) > 1 and len(common) > 1:
-            found.append(
-                _compare(f"all {len(scored)} tasks", "score from the worst seed (0) to the best (1)", 1, common)
-            )
+            axis = "score from the worst seed (0) to the best (1)"
+            found.append(_compare(f"all {len(scored)} tasks", axis, 1, common, scored))
         return found
 
 
-def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndarray]]) -> Comparison:
-    iqm = {name: bootstrap(interquartile_mean, strata) for name, strata in scores.items()}
+def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndarray]], tasks: list[Task]) -> Comparison:
+    """`scores` has a stratum for each of `tasks`, which is normalised if they are several."""
+    noise = {name: [task.noise(name) / (task.span if len(tasks) > 1 else 1) for task in tasks] for name in scores}
+    steps = {name: {budget for task in tasks for budget in task.budgets(name)} for name in scores}
+    iqm = {name: bootstrap(interquartile_mean, strata, noise[name]) for name, strata in scores.items()}
     ranked = sorted(scores, key=lambda name: -sign * iqm[name].value)
     improvement = {
         (one, other): bootstrap(
@@ -126,4 +147,4 @@ def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndar
         )
         for one, other in combinations(ranked, 2)
     }
-    return Comparison(label, axis, sign, {name: scores[name] for name in ranked}, iqm, improvement)
+    return Comparison(label, axis, sign, {name: scores[name] for name in ranked}, noise, steps, iqm, improvement)

@@ -1,0 +1,136 @@
+"""What is shown is what was learned, on every episode, with all its noise."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxmarl_lab
+from envs_native import Discrete, EnvSpec, InputError, Observation, Settings, check_env, team_step
+from jaxmarl_lab import evaluate, rollout, train
+from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr
+from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.runner.errors import RunError
+from tests.helpers import TOY, words
+from tests.probes import Dial, Drifter, DrifterConfig
+from tests.test_runner import dial, fit
+
+
+class FlawConfig(Settings):
+    flaw: str = "none"
+    chance: float = 0.02
+    metric: str = "steps_taken"
+    length: int = 2
+
+
+class Flawed:
+    """Its state and features are a number that is drawn for the episode. It claims that episodes are long."""
+
+    Config = FlawConfig
+
+    def __init__(self, config):
+        self.config, self.spec = config, EnvSpec(2, (1,), Discrete(2), max_steps=100, min_steps=100, pooling="mean")
+
+    def reset(self, key):
+        luck = jax.random.uniform(key)
+        return (luck, jnp.int32(0)), team_step(Observation(jnp.full((2, 1), luck)))
+
+    def step(self, key, state, action):
+        luck, time = state[0], state[1] + 1
+        reward, seen = {"nan": (jnp.nan, 0.0), "inf": (-jnp.inf, 0.0), "blind": (0.0, jnp.nan)}.get(
+            self.config.flaw, (0, 0)
+        )
+        unlucky = luck > 1 - self.config.chance
+        features = jnp.full((2, 1), luck + jnp.where(unlucky, seen, 0.0))
+        reward = action.mean() + jnp.where(unlucky, reward, 0.0)
+        return (luck, time), team_step(Observation(features), reward, time >= self.config.length)
+
+    def metrics(self, state):
+        return {self.config.metric: 7.0 * state[1]}
+
+
+FLAWED = {"env": "custom", "env.target": f"{__name__}:Flawed"}
+
+
+class WarmingConfig(DrifterConfig):
+    warmup_steps: int = 5
+
+
+class Warming(Drifter):
+    Config = WarmingConfig
+
+
+class Rehearsed(Dial):
+    spec = replace(Dial.spec, tests_on_training_data=True)
+
+
+def test_the_last_weights_stand_beside_the_best_and_its_step(capsys):
+    assert train.main([*words(TOY), "out=run"]) == 0
+    summary, shown = jaxmarl_lab.load("run").summary, capsys.readouterr().out
+    assert summary["best_step"] == [10] and summary["metrics"]["return"]["mean"] == pytest.approx(0, abs=0.02)
+    assert summary["latest"]["return"]["mean"] == pytest.approx(-1, abs=0.02)
+    assert read_table(Path("run/latest_episodes.csv"))["return"] == pytest.approx([-1] * 4, abs=0.02)
+    assert "custom, last" in shown and "custom, best" in shown and "of step 10 of 20" in shown
+    assert "training data" not in shown
+
+
+@pytest.mark.parametrize(("algorithm", "step"), [("tests.probes:Drifter", 2), (f"{__name__}:Warming", 6)])
+def test_untrained_weights_are_never_the_best(algorithm, step):
+    run = fit(**{"algo.target": algorithm, "algo.rate": -0.1})  # which only gets worse
+    assert run.summary["best_step"] == [step] and dial(run) == pytest.approx(-0.1 * step, abs=0.01)
+
+
+def test_scores_on_training_data_are_headed_so(capsys):
+    assert train.main([*words(TOY | {"env.target": f"{__name__}:Rehearsed"}), "out=run"]) == 0
+    assert "Scores on training data" in capsys.readouterr().out
+    assert jaxmarl_lab.load("run").evaluate()["on_training_data"]
+    assert not jaxmarl_lab.load("run").evaluate(policy="random")["on_training_data"]
+
+
+@pytest.mark.parametrize(("by_seed", "by_episode"), [(0.3, 8.0), (1.0, 0.0), (0.0, 3.0)])
+def test_the_standard_error_is_the_scatter_of_repeated_experiments(by_seed, by_episode):
+    normal = np.random.default_rng(0).normal
+    experiments = normal(0, by_seed, (2000, 5, 1)) + normal(0, by_episode, (2000, 1, 50)) + normal(0, 2, (2000, 5, 50))
+    means, errors = np.array([crossed_mean_and_stderr(values) for values in experiments]).T
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.06)
+
+
+@pytest.mark.parametrize(("flaw", "named"), [("nan", "a reward"), ("inf", "a reward"), ("blind", "an observation")])
+def test_no_episode_vanishes_because_the_env_is_not_finite(flaw, named, capsys):
+    assert evaluate.main([*words(FLAWED), f"env.flaw={flaw}", "policy=random", "episodes=1000"]) == 1
+    assert f"The env gave {named} that is not finite" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flaw", ["nan", "inf"])
+def test_a_reward_that_only_training_meets_is_named_and_not_blamed_on_the_rate(flaw):
+    few = {"validation_episodes": 1, "episodes": 1, "algo.network": "mlp", "algo.warmup_steps": 100}
+    with pytest.raises(RunError, match=r"a reward that is not finite .* in training"):
+        jaxmarl_lab.fit("vdn", steps=3000, overrides=FLAWED | few | {"env.flaw": flaw}, quiet=True)
+
+
+@pytest.mark.parametrize("name", ["step", "seed", "episode", "return", "length", "truncated"])
+def test_a_metric_cannot_overwrite_a_column(name):
+    with pytest.raises(InputError, match=f"metric '{name}'"):
+        check_env(Flawed(FlawConfig(metric=name)))
+
+
+@jax.jit
+def first_features(key, length):
+    env = Flawed(FlawConfig.model_construct(length=length))
+    copies = rollout.start(env, jax.random.uniform, key, 3)
+    _, trajectory = rollout.collect(
+        env, jax.random.uniform, lambda keys, carry, timestep: (carry, jnp.zeros((3, 2), int), carry), copies, 40
+    )
+    return trajectory.timestep.obs.features[:, :, 0, 0], trajectory.record
+
+
+@given(st.integers(0, 1000), st.integers(1, 12))
+def test_every_episode_has_a_fresh_start_however_short(seed, length):
+    for drawn in first_features(jax.random.key(seed), length):
+        starts = np.asarray(drawn)[:: length + 1]
+        assert len(np.unique(starts)) == starts.size
