@@ -9,7 +9,6 @@ airspace  IPPO, IQL and MADDPG, to set beside DGN
 from pathlib import Path
 from typing import Any
 
-import jaxmarl_lab
 from benchmarks.common import parser, print_table, train
 from jaxmarl_lab.registry import ALGORITHMS
 
@@ -43,11 +42,10 @@ def games(out: Path, seeds: int) -> None:
     rows = []
     for env, algos in GAMES.items():
         for algo in algos:
-            best = run(out, algo, env, 5)["metrics"]["return"]["per_seed"]
-            log = jaxmarl_lab.load(folder(out, algo, env, 5)).metrics
-            last = log["return"][log["step"] == log["step"].max()]
+            summary = run(out, algo, env, 5)
+            last, best = (summary[weights]["return"]["per_seed"] for weights in ("latest", "metrics"))
             rows.append([env, algo, *(", ".join(f"{value:.3g}" for value in values) for values in (last, best))])
-    print_table(["env", "algo", "last weights, validation episodes", "best weights, test episodes"], rows)
+    print_table(["env", "algo", "last weights", "best weights"], rows)
 
 
 def spread(out: Path, seeds: int) -> None:
@@ -67,7 +65,7 @@ def smax(out: Path, seeds: int) -> None:
 
 def airspace(out: Path, seeds: int) -> None:
     results = {algo: run(out, algo, "airspace", seeds) for algo in ("ippo", "iql", "maddpg")}
-    metrics = ("conflicts", "arrival_rate", "route_deviation")
+    metrics = ("conflict_pairs", "arrival_rate", "route_deviation")
     rows = [[algo, *(figure(one["metrics"], name, 3) for name in metrics), *cost(one)] for algo, one in results.items()]
     print_table(["algo", *metrics, "steps", "whole command s"], rows)
 

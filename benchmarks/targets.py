@@ -1,4 +1,4 @@
-"""The default DGN run, seed by seed, on 512 test episodes. Run it on an idle machine.
+"""The default DGN run, seed by seed: its last weights on 512 test episodes. Run it on an idle machine.
 
 safe      the default command with an empty compilation cache: wall time, peak memory and quality
 original  the same under the original rules
@@ -14,13 +14,17 @@ from jaxmarl_lab.config import compose
 
 SPRINT_STEPS = 65_536
 PARTS = ("safe", "original", "sprint")
-QUALITY = ("conflicts", "conflict-free episodes", "arrivals", "route deviation")
+QUALITY = ("pairs under 5 NM", "episodes with none", "the paper's count", "arrivals", "route deviation")
 
 
 def quality(figures: dict[str, Any]) -> list[str]:
-    shares = (figures[name]["mean"] for name in ("conflict_free", "arrival_rate", "route_deviation"))
-    conflicts = figures["conflicts"]
-    return [f"{conflicts['mean']:.2f} ± {conflicts['stderr']:.2f}", *(f"{share:.2%}" for share in shares)]
+    pairs = figures["conflict_pairs"]
+    return [
+        f"{pairs['mean']:.3f} ± {pairs['stderr']:.3f}",
+        f"{figures['conflict_free']['mean']:.1%}",
+        f"{figures['conflicts']['mean']:.2f}",
+        *(f"{figures[name]['mean']:.2%}" for name in ("arrival_rate", "route_deviation")),
+    ]
 
 
 def run(part: str, seed: int, out: Path) -> dict[str, Any]:
@@ -43,14 +47,15 @@ def main() -> None:
         rows = [
             [
                 f"dgn, seed {seed}",
-                *quality(result["metrics"]),
+                *quality(result["latest"]),
+                f"{result['metrics']['conflict_pairs']['mean']:.3f}",
                 *(f"{seconds:.1f}" for seconds in (result["timing"]["train_seconds"], result["wall_seconds"])),
                 f"{result['peak_bytes'] / 1e9:.2f}",
             ]
             for seed, result in enumerate(runs)
         ]
-        rows += [[name, *quality(figures), "", "", ""] for name, figures in runs[0]["baselines"].items()]
-        print_table([part, *QUALITY, "training s", "whole command s", "peak GB"], rows)
+        rows += [[name, *quality(figures), "", "", "", ""] for name, figures in runs[0]["baselines"].items()]
+        print_table([part, *QUALITY, "pairs, best weights", "training s", "whole command s", "peak GB"], rows)
 
 
 if __name__ == "__main__":
