@@ -121,9 +121,12 @@ def accuracy(data: dict[str, Any]) -> None:
 
 
 def _trained_and_scored(folder: Path, algo: str, seed: int, training: Path, scoring: Path) -> list[float]:
-    seconds = train(folder, f"algo={algo}", f"seed={seed}", f"env.scenarios={training}")["wall_seconds"]
+    seconds = train(folder, f"algo={algo}", f"seed={seed}", f"env.scenarios={training}", "env.test_share=0")[
+        "wall_seconds"
+    ]
     if not (scores := folder / "metadrive.json").exists():
-        changes = {"env.scenarios": scoring, "env.synthetic_scenes": 0, "env.simulator": "metadrive", "env.workers": 1}
+        changes = {"env.scenarios": scoring, "env.synthetic_scenes": 0, "env.score_on": "all"}
+        changes |= {"env.simulator": "metadrive", "env.workers": 1}
         jaxmarl_lab.load(folder).evaluate(overrides=changes, episodes=len(scene_files(scoring)), out=scores)
     metrics = json.loads(scores.read_text())["metrics"]
     return [*(metrics[figure]["mean"] for figure in FIGURES), seconds]
@@ -155,9 +158,10 @@ def main() -> None:
     studies = [study for study in (learn, leave_out) if study.__name__ in arguments.cases]
     if studies and not arguments.scenes:
         command.error("learn and leave_out need --scenes")
+    dataset = {"scenarios": arguments.scenes, "synthetic_scenes": 0, "test_share": 0}
     for measure in (speed, accuracy):
         if measure.__name__ in arguments.cases:
-            measure({"scenarios": arguments.scenes, "synthetic_scenes": 0} if arguments.scenes else {})
+            measure(dataset if arguments.scenes else {})
     rows = [
         [f"{algo}, seed {seed}", label, *(f"{value:.3f}" for value in values[:-1]), f"{values[-1]:.0f}"]
         for algo in arguments.algos

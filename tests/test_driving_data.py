@@ -1,7 +1,9 @@
 import os
 import pickle
+import runpy
 import shutil
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
+from importlib.util import find_spec
 from pathlib import Path
 
 import jax
@@ -15,7 +17,8 @@ from envs_native.driving import DrivingConfig, datasets, files, roads, write_syn
 from envs_native.driving.datasets import load_dataset, split_scenes
 from envs_native.driving.scene import log_velocity, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
-from envs_native.driving.traffic import STOP, Traffic
+from envs_native.driving.traffic import Traffic
+from envs_native.driving.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.runner.folder import RunFolder
 from tests.helpers import assert_same_bits
@@ -76,6 +79,43 @@ def test_light_states():
     assert parse_scene(scenario(ONE_CAR, light=states), "").lights[0, :9].tolist() == [1, 1, 2, 2, 3, 3, 0, 0, 0]
 
 
+def test_nuplans_lights_and_unclassified_lines_are_read_but_not_for_a_run_of_format_1(tmp_path):
+    states = [f"TRAFFIC_LIGHT_{name}" for name in ("GREEN", "YELLOW", "RED", "UNKNOWN")] * (FRAMES // 4)
+    lines = [("UNKNOWN_LINE", [(0, -2), (3, -2)]), ("UNKNOWN", [(0, 6), (3, 6)])]
+    write(tmp_path, scenario(ONE_CAR, lines, light=states))
+    today, stored = (
+        split_scenes(DrivingConfig(scenarios=tmp_path, synthetic_scenes=0, **settings)).scenes[0]
+        for settings in ({}, DrivingConfig.migrate({}, run_format=1))
+    )
+    assert (today.lights[0, :4].tolist(), today.lines[4].tolist()) == ([1, 2, 3, 0], [1, 1])
+    assert (stored.lights.any(), stored.lines.size) == (False, 0)
+
+
+def test_every_word_of_metadrives_means_what_it_means_there():
+    pytest.importorskip("metadrive")
+    program = runpy.run_path(str(Path(find_spec("metadrive").origin).with_name("type.py")))
+    types, ours = program["MetaDriveType"], VOCABULARIES[LATEST]
+    words = [word for name, word in vars(types).items() if name.isupper()]
+    colours = [types.LIGHT_UNKNOWN, types.LIGHT_GREEN, types.LIGHT_YELLOW, types.LIGHT_RED]
+    states = [word for word in words if word.startswith(("LANE_STATE_", "TRAFFIC_LIGHT_"))]
+    assert ours.lights == {state: colours.index(types.simplify_light_status(state)) for state in states}
+    for word in set(words) - set(states) - {types.BOUNDARY_SIDEWALK}:  # which is a polygon
+        scene = parse_scene(scenario(ONE_CAR, [(word, [(0, 9), (11, 9)])]), "")
+        is_line = types.is_road_line(word) or types.is_road_boundary_line(word)
+        assert set(scene.lines[4]) == ({not types.is_broken_line(word)} if is_line else set()), word
+        assert (scene.lanes[1] == 9).any() == types.is_lane(word), word
+        assert word in OBJECTS or not (types.is_participant(word) or types.is_traffic_object(word))
+
+
+@pytest.mark.parametrize("protocol", [3, 4])
+def test_numbered_scenes_with_sets_and_ordered_dicts_are_read_in_order(protocol, tmp_path):
+    content = OrderedDict(scenario(ONE_CAR))
+    content["metadata"] |= {"types": {"VEHICLE"}, "lanes": frozenset({"east"}), "by_type": defaultdict(list)}
+    for name in ("10", "2", "sd_a", "notes"):
+        (tmp_path / f"{name}.pkl").write_bytes(pickle.dumps(content, protocol=protocol))
+    assert [scene.name for scene in load_dataset(tmp_path)] == ["2", "10", "sd_a"]
+
+
 def test_index_files_give_the_order_and_the_folders(tmp_path):
     write(tmp_path / "part", *[scenario(ONE_CAR)] * 3)
     summary = {"sd_2.pkl": {"counts": defaultdict(int), "length": np.float32(1)}, "sd_0.pkl": {}}
@@ -112,11 +152,15 @@ def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
     assert_same_bits(load_dataset(compose.check(folder.read_config()).env.settings.scenarios), before)
 
 
-def test_practice_draws_only_on_training_scenes(tmp_path):
+def test_training_and_practice_draw_only_on_training_scenes(tmp_path):
     write(tmp_path, *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(5)))
     env = compose.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
     scenes = jax.jit(jax.vmap(lambda key: env.practice().reset(key)[0].scene))(jax.random.split(jax.random.key(0), 99))
-    assert set(scenes.tolist()) == {0, 1, 2, 3} and list(env.split.validation) == [4]
+    assert (set(scenes.tolist()), env.split.validation, env.split.test) == ({0, 1, 2}, [3], [4])
+    scenes = jax.jit(jax.vmap(lambda key: env.reset(key)[0].scene))(jax.random.split(jax.random.key(0), 99))
+    assert set(scenes.tolist()) == {0, 1, 2}
+    assert (env.spec.tests_on_training_data, env.cases(testing=True)) == (False, 1)
+    assert compose.make_env("driving", scenarios=tmp_path / "sd_0.pkl").spec.tests_on_training_data
 
 
 def test_no_code_in_a_file_is_run(tmp_path):
@@ -153,6 +197,8 @@ def changed(*path, to):
         (changed("map_features", "east", "polyline", to=[1, 2, 3]), "polyline of map feature 'east'"),
         (changed("map_features", "east", "polyline", to=[[0, 0], [5e7, 0]]), "1,000 km"),
         (changed("dynamic_map_states", "east", "state", "object_state", to=[None]), "light of lane 'east'"),
+        (changed("dynamic_map_states", "east", "state", "object_state", to=["RED"] * FRAMES), "the state 'RED'"),
+        (changed("tracks", "a", "type", to="BUS"), "track 'a' has the type 'BUS'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -211,11 +257,13 @@ def test_splits(tmp_path, caplog):
 
     write(tmp_path / "ten", *(scenario({"a": vehicle(0, 0, 6 + at)}) for at in range(10)))
     other = write(tmp_path / "other", scenario(ONE_CAR))
-    assert names() == ["01235678", "49", "0123456789"]
-    assert names(score_on="validation")[2] == "49"
-    assert names(validation_share=0.05) == ["0123456789"] * 3
-    assert names(validation_scenarios=other) == ["0123456789", "0", "0123456789"]
-    assert names(validation_scenarios=tmp_path / "ten" / "sd_3.pkl")[:2] == ["012456789", "3"]
+    assert names() == ["012456", "37", "89"]
+    assert names(**DrivingConfig.migrate({}, run_format=1)) == ["01235678", "49", "0123456789"]
+    assert [names(score_on=part)[2] for part in ("validation", "training", "all")] == ["37", "012456", "0123456789"]
+    assert names(validation_share=0.05, test_share=0.05) == ["0123456789"] * 3
+    assert names(validation_share=0.9) == ["6", "0123457", "89"]
+    assert names(validation_scenarios=other) == ["01234567", "0", "89"]
+    assert names(validation_scenarios=tmp_path / "ten" / "sd_9.pkl") == ["0123456", "9", "78"]
     assert not caplog.text and names(validation_share=0, score_on="validation") and "the trained ones" in caplog.text
     write_synthetic(tmp_path / "made", 1, first=1)
     split = split_scenes(DrivingConfig(scenarios=other, validation_scenarios=tmp_path / "made", synthetic_scenes=2))
@@ -224,6 +272,40 @@ def test_splits(tmp_path, caplog):
     assert len({str(synthetic.scenes[use[0]].name) for use in (synthetic.training, *synthetic[-2:])}) == 3
     with pytest.raises(InputError, match="There are no scenes"):
         split_scenes(DrivingConfig(synthetic_scenes=0))
+
+
+@given(
+    st.lists(st.integers(0, 7), min_size=1, max_size=12),
+    st.floats(0, 0.9),
+    st.floats(0, 0.9),
+    st.sampled_from(["test", "all", "training", "validation"]),
+)
+def test_a_split_says_whether_a_scored_scene_was_seen_under_any_name(tmp_path_factory, speeds, test, validation, part):
+    folder = write(tmp_path_factory.mktemp("scenes"), *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in speeds))
+    shares = {"test_share": test, "validation_share": validation}
+    split = split_scenes(DrivingConfig(scenarios=folder, synthetic_scenes=0, score_on=part, **shares))
+    trained, chosen_on, scored = (
+        {round(float(split.scenes[at].paths[3, 0])) for at in use}
+        for use in (split.training, split.validation, split.test)
+    )
+    assert trained and chosen_on and scored
+    assert split.tests_on_training_data == bool(scored & (trained | chosen_on))
+    if part == "test" and len(set(speeds)) > len(speeds) * test >= 1:
+        assert not split.tests_on_training_data
+
+
+@pytest.mark.parametrize(
+    ("settings", "unused"),
+    [
+        ({}, "workers timeout test_share validation_share synthetic_share reader_version"),
+        ({"scenarios": "a", "simulator": "metadrive"}, ""),
+        ({"scenarios": "a", "validation_scenarios": "b"}, "workers timeout validation_share"),
+        ({"scenarios": "a", "synthetic_scenes": 0}, "workers timeout synthetic_share"),
+        ({"scenarios": "a", "synthetic_share": 0}, "workers timeout synthetic_scenes"),
+    ],
+)
+def test_keys_without_effect_are_named(settings, unused):
+    assert set(DrivingConfig(**settings).unused()) == set(unused.split())
 
 
 def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):

@@ -1,25 +1,31 @@
 """The keys of driving."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from envs_native.driving.files import SUMMARY, scene_files
+from envs_native.driving.vocabulary import LATEST
 from envs_native.settings import Count, Settings
 
 
 class DrivingConfig(Settings):
     convention_keys = ("action",)
+    data_keys = ("scenarios",)
 
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
+    test_share: float = Field(0.2, ge=0, le=0.9)
+    """Share of its scenes, the last and rounded down, that is kept from training and from choosing the best weights."""
     validation_scenarios: Path | None = None
     """Another dataset, on which the best checkpoint is chosen; null to set aside validation_share of the first."""
     validation_share: float = Field(0.2, ge=0, le=0.9)
     """Share of the scenes, rounded down, that is kept from training; if that is none, the training scenes serve."""
-    score_on: Literal["all", "training", "validation"] = "all"
-    """Which of a dataset's scenes give the final figures; all is those of env.scenarios."""
+    score_on: Literal["test", "all", "training", "validation"] = "test"
+    """Which scenes give the final figures; all is those of env.scenarios, which also serve if none is a test scene."""
+    reader_version: Count = Field(LATEST, ge=1, le=LATEST)
+    """How scenes are read. Runs of format 1 keep version 1, which misses nuPlan's lights and unclassified lines."""
     synthetic_scenes: Count = Field(8, ge=0, le=2000)
     """Synthetic scenes to train on, alone or beside a dataset."""
     synthetic_share: float = Field(0.5, ge=0, le=1)
@@ -54,6 +60,28 @@ class DrivingConfig(Settings):
     """How far their cars start from the log; at 1, up to about 1 m, 0.5 m/s and 3°."""
     expert_noise: float = Field(0.05, ge=0, le=1)
     """Deviation of the disturbance on the expert's drives, in balanced actions. It is not in the recorded action."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        if run_format > 1:
+            return stored
+        return {"score_on": "all", "test_share": 0.0, "reader_version": 1} | stored
+
+    def unused(self) -> dict[str, str]:
+        needs = {}
+        if self.simulator != "metadrive":
+            needs |= dict.fromkeys(("workers", "timeout"), "env.simulator=metadrive")
+        if self.validation_scenarios:
+            needs["validation_share"] = "env.validation_scenarios=null"
+        if not self.scenarios:
+            needs |= dict.fromkeys(("test_share", "validation_share", "synthetic_share"), "env.scenarios")
+        elif self.synthetic_share and not self.synthetic_scenes:
+            needs["synthetic_share"] = "env.synthetic_scenes above 0"
+        elif self.synthetic_scenes and not self.synthetic_share:
+            needs["synthetic_scenes"] = "env.synthetic_share above 0"
+        if not (self.scenarios or self.validation_scenarios):
+            needs["reader_version"] = "env.scenarios"
+        return needs
 
     def inputs(self) -> dict[str, list[Path]]:
         """A copy has no subfolders, so it takes the summary for its order, and no mapping."""

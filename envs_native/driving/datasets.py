@@ -16,6 +16,7 @@ from envs_native.driving.config import DrivingConfig
 from envs_native.driving.files import read_pickle, scene_files
 from envs_native.driving.scene import RULES, Malformed, Scene, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
+from envs_native.driving.vocabulary import LATEST
 from envs_native.settings import InputError
 
 MAX_BYTES = 1_000_000_000  # the arrays are constants of compiled programs, which XLA limits to 2 GB
@@ -27,53 +28,78 @@ class Split(NamedTuple):
     """`scenes`, and for each use the numbers of its own among them."""
 
     scenes: list[Scene]
-    training: range | list[int]
+    training: list[int]
     extra: list[int]  # synthetic scenes beside a dataset
-    validation: range | list[int]
-    test: range | list[int]
+    validation: list[int]
+    test: list[int]  # those that give the final figures
+
+    @property
+    def tests_on_training_data(self) -> bool:
+        seen = self.training + self.extra + self.validation
+        return _without(self.scenes, self.test, seen) != self.test
 
 
 def split_scenes(config: DrivingConfig) -> Split:
     scenes: list[Scene] = []
 
-    def added(more: Iterable[Scene]) -> range:
+    def added(more: Iterable[Scene]) -> list[int]:
         before = len(scenes)
         scenes.extend(more)
-        return range(before, len(scenes))
+        return list(range(before, len(scenes)))
 
     if not config.scenarios and not config.synthetic_scenes:
         raise InputError("There are no scenes: give env.scenarios=DIR, or env.synthetic_scenes above 0.")
     count, named = config.synthetic_scenes, config.validation_scenarios
-    validation: range | list[int] = added(load_dataset(named) if named else ())
+    validation = added(load_dataset(named, config.reader_version) if named else ())
     if config.scenarios:
-        whole = added(load_dataset(config.scenarios))
-        extra = [*added(_synthetic(0, count if config.synthetic_share else 0))]
-        held = 0 if named else int(len(whole) * config.validation_share + 1e-9)
-        aside = [whole[(place + 1) * len(whole) // held - 1] for place in range(held)]  # spread evenly
-        training: range | list[int] = sorted({*whole} - {*aside})
-        validation = validation or aside
+        whole = added(load_dataset(config.scenarios, config.reader_version))
+        extra = added(_synthetic(0, count if config.synthetic_share else 0))
+        test = _test_part(scenes, whole, validation, config.test_share)
+        training = _without(scenes, whole, test)
+        held = min(_share_of(whole, config.validation_share), len(training) - 1)
+        validation = validation or _spread_evenly(training, held)
     else:
         held = min(MOST_HELD_OUT, -(-count // 4))
         training, extra = added(_synthetic(0, count)), []
         validation = validation or added(_synthetic(FIRST_VALIDATION, held))
-        whole = added(_synthetic(FIRST_TEST, held))
-    kept_out = {_content(scenes[at]) for at in validation}
-    extra = [at for at in extra if _content(scenes[at]) not in kept_out]
-    if unseen := [at for at in training if _content(scenes[at]) not in kept_out]:
-        training = unseen
+        whole = test = added(_synthetic(FIRST_TEST, held))
+    extra = _without(scenes, extra, validation + test)
+    unseen = _without(scenes, training, validation)
     if not (validation and unseen) and config.score_on == "validation":
         logger.warning("No scene is kept from training, so env.score_on=validation scores the trained ones.")
+    training = unseen or training
     validation = validation or training
-    test = {"all": whole, "training": training, "validation": validation}[config.score_on]
+    scored = {"test": test or whole, "all": whole, "training": training, "validation": validation}[config.score_on]
     _refuse_if_large(sum(map(_bytes, scenes)), config.scenarios)
-    return Split(scenes, training, extra, validation, test)
+    return Split(scenes, training, extra, validation, scored)
 
 
-def load_dataset(dataset: Path) -> list[Scene]:
+def _test_part(scenes: list[Scene], whole: list[int], validation: list[int], share: float) -> list[int]:
+    """The last scenes, since neighbours are often cut from one log. None, if that would leave nothing to train on."""
+    count = _share_of(whole, share)
+    test = _without(scenes, whole, validation)[-count:] if count else []
+    return test if _without(scenes, whole, test) else []
+
+
+def _share_of(numbers: list[int], share: float) -> int:
+    return int(len(numbers) * share + 1e-9)
+
+
+def _spread_evenly(numbers: list[int], count: int) -> list[int]:
+    return [numbers[(place + 1) * len(numbers) // count - 1] for place in range(count)]
+
+
+def _without(scenes: list[Scene], numbers: list[int], others: list[int]) -> list[int]:
+    """Those of `numbers` whose scene is not among `others`, under any name."""
+    kept_out = {_content(scenes[at]) for at in others}
+    return [at for at in numbers if not kept_out or _content(scenes[at]) not in kept_out]
+
+
+def load_dataset(dataset: Path, reader_version: int = LATEST) -> list[Scene]:
     """The scenes that have a car to control."""
     scenes, size = [], 0
     for path in scene_files(dataset):
-        scenes.append(_from_file(path))
+        scenes.append(_from_file(path, reader_version))
         _refuse_if_large(size := size + _bytes(scenes[-1]), dataset)
     usable = [scene for scene in scenes if scene.runs.size]
     if not usable:
@@ -98,10 +124,10 @@ def _refuse_if_large(size: int, dataset: Path | None) -> None:
         raise InputError(f"{dataset}: the scenes take more than the limit of {MAX_BYTES / 1e9:g} GB. Use fewer.")
 
 
-def _from_file(path: Path) -> Scene:
+def _from_file(path: Path, reader_version: int) -> Scene:
     def parse() -> Scene:
         try:
-            return parse_scene(read_pickle(path), path.stem)
+            return parse_scene(read_pickle(path), path.stem, reader_version)
         except Malformed as error:
             raise InputError(f"{path}: {error}.") from None
 
@@ -111,7 +137,8 @@ def _from_file(path: Path) -> Scene:
         raise InputError(f"{path}: {error.strerror}.") from None
     except ValueError:
         raise InputError(f"{str(path)!r} is not the name of a file.") from None
-    return _cached(repr((path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)), parse)
+    identity = path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns, reader_version
+    return _cached(repr(identity), parse)
 
 
 def _synthetic(first: int, count: int) -> list[Scene]:
@@ -126,7 +153,7 @@ def _synthetic(first: int, count: int) -> list[Scene]:
 @cache
 def _recipe() -> bytes:
     """The source that makes a Scene, so that the cache never outlives a change to it."""
-    names = ("scene", "strips", "synthetic", "roads", "traffic")
+    names = ("scene", "strips", "synthetic", "roads", "traffic", "vocabulary")
     return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).digest()
 
 

@@ -1,6 +1,7 @@
 """Driving behind the Env interface."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ class Driving(Episodes):
         library = Library(split.scenes)
         slots = min(config.max_cars, int(library.car_counts[[*split.training, *split.validation, *split.test]].max()))
         super().__init__(config, library, physics, slots, library.frames - 1)
+        about = f"scenes scored: {len(split.test):,}" if config.scenarios else ""
+        self.spec = replace(self.spec, about=about, tests_on_training_data=split.tests_on_training_data)
         self._lessons = Practice(config, library, twin, split)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:

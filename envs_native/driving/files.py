@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from envs_native.settings import InputError, read_bytes
 MAX_FILE_BYTES = 200_000_000
 MAX_SCENES = 5_000
 SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
+NAMES = "sd_*.pkl or NUMBER.pkl"  # the files that MetaDrive takes for scenes
 
 
 def _blank_array(*_: Any) -> np.ndarray:
@@ -29,7 +30,9 @@ _ALLOWED = {
     "numpy.ndarray": "ndarray",  # only ever an argument of _reconstruct, so it need not be callable
     "numpy.dtype": np.dtype,
     "collections.defaultdict": defaultdict,
-    "builtins.int": int,
+    "collections.OrderedDict": OrderedDict,
+    "metadrive.scenario.scenario_description.ScenarioDescription": dict,  # which it is, with some methods
+    **{f"builtins.{kind.__name__}": kind for kind in (int, float, bool, list, tuple, dict, set, frozenset)},
 }
 
 
@@ -65,6 +68,16 @@ def read_pickle(path: Path) -> dict[Any, Any]:
     return content
 
 
+def _scene_names(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("*.pkl") if path.name.startswith("sd_") or path.stem.isdecimal()]
+
+
+def _order(name: Any) -> tuple[float, str]:
+    """Numbered files by their number, and then the others by name."""
+    stem = str(name).removesuffix(".pkl")
+    return int(stem) if stem.isdecimal() else np.inf, str(name)
+
+
 def scene_files(dataset: Path) -> list[Path]:
     """The scenes of a dataset, in its order. `dataset` is a folder, or one scene's file."""
     if dataset.is_file():
@@ -74,11 +87,11 @@ def scene_files(dataset: Path) -> list[Path]:
     folders = read_pickle(dataset / MAPPING) if (dataset / MAPPING).exists() else {}
     if (dataset / SUMMARY).exists():
         if not (names := list(read_pickle(dataset / SUMMARY))):
-            raise InputError(f"{dataset / SUMMARY} lists no scenes. Without that file, all sd_*.pkl would be read.")
+            raise InputError(f"{dataset / SUMMARY} lists no scenes. Without it, all {NAMES} would be read.")
     else:
-        names = sorted({*folders, *(path.name for path in dataset.glob("sd_*.pkl"))}, key=str)
+        names = sorted({*folders, *_scene_names(dataset)}, key=_order)
     if not names:
-        raise InputError(f"{dataset} holds no scenes: expected files named sd_*.pkl, or a {SUMMARY} that lists them.")
+        raise InputError(f"{dataset} holds no scenes: expected files named {NAMES}, or a {SUMMARY} that lists them.")
     if len(names) > MAX_SCENES:
         raise InputError(f"{dataset} holds {len(names):,} scenes, and the limit is {MAX_SCENES:,}. Use a part of it.")
     if not all(isinstance(text, str) for text in (*names, *folders.values())):

@@ -7,6 +7,7 @@ import numpy as np
 
 from envs_native.driving import strips
 from envs_native.driving.vehicle import DT
+from envs_native.driving.vocabulary import LATEST, NONE, OBJECTS, VOCABULARIES, Vocabulary
 
 MAX_FRAMES, MAX_TRACKS, MAX_LINE_METRES = 1_000, 5_000, 1_000_000
 MIN_STEPS, MIN_TRAVEL, LANE_TOLERANCE = 30, 5.0, 3.0
@@ -50,20 +51,19 @@ def log_velocity(positions: np.ndarray) -> np.ndarray:
     return (positions[high] - positions[low]) / (np.maximum(high - low, 1) * DT)[:, None]
 
 
-def parse_scene(scenario: Mapping[str, Any], name: str) -> Scene:
+def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LATEST) -> Scene:
     """Raises Malformed. `scenario` is left as it is."""
-    frames = _frame_count(scenario)
+    frames, vocabulary = _frame_count(scenario), VOCABULARIES[reader_version]
     found = _part(scenario, "tracks", "it")
     if len(found) > MAX_TRACKS:
         raise Malformed(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
-    vehicles = {key: track for key in found if str((track := _part(found, key, "tracks")).get("type")) == "VEHICLE"}
-    tracks = [_track(str(key), track, frames) for key, track in vehicles.items()]
+    tracks = [_track(str(key), found[key], frames) for key in found if _is_vehicle(found, key, vocabulary)]
     tracks = [track for track in tracks if track.run]
     recorder = str(_part(scenario, "metadata", "it").get("sdc_id"))
     origin = next((track.poses[0, :2] for track in sorted(tracks, key=lambda t: t.name != recorder)), np.zeros(2))
     tracks = [track._replace(poses=track.poses - [*origin, 0]) for track in tracks]
-    lit, lights = _lights(scenario, frames)
-    lines, lanes = _map(_part(scenario, "map_features", "it"), origin, lit)
+    lit, lights = _lights(scenario, frames, vocabulary)
+    lines, lanes = _map(_part(scenario, "map_features", "it"), origin, lit, vocabulary)
 
     verdicts = [_failed_rule(track, lanes) for track in tracks]
     cars = [track for track, rule in zip(tracks, verdicts, strict=True) if rule is None]
@@ -112,6 +112,13 @@ def _frame_count(scenario: Mapping[str, Any]) -> int:
     return int(frames)
 
 
+def _is_vehicle(tracks: Mapping[Any, Any], key: Any, vocabulary: Vocabulary) -> bool:
+    kind = str(_part(tracks, key, "tracks").get("type"))
+    if vocabulary.strict and kind not in OBJECTS:
+        raise Malformed(f"track {str(key)[:40]!r} has the type {kind[:40]!r}, which is none of {', '.join(OBJECTS)}")
+    return kind == "VEHICLE"
+
+
 def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
     owner = f"track {name[:40]!r}"
     state, columns = _part(track, "state", owner), []
@@ -156,13 +163,13 @@ def _traffic(tracks: list[_Track], cars: list[str], frames: int) -> tuple[np.nda
     return table.astype(np.float32), np.bincount(when, minlength=frames).astype(np.int32)
 
 
-def _light_code(state: Any) -> int:
-    if not isinstance(state, str) or "FLASHING_STOP" in state:
-        return 0
-    return next((code for code, word in enumerate(("GO", "CAUTION", "STOP"), 1) if state.endswith(word)), 0)
+def _light_code(state: Any, owner: str, vocabulary: Vocabulary) -> int:
+    if vocabulary.strict and state is not None and str(state) not in vocabulary.lights:
+        raise Malformed(f"{owner} has the state {str(state)[:40]!r}, which is none of {', '.join(vocabulary.lights)}")
+    return vocabulary.lights.get(str(state), NONE)
 
 
-def _lights(scenario: Mapping[str, Any], frames: int) -> tuple[dict[str, int], np.ndarray]:
+def _lights(scenario: Mapping[str, Any], frames: int, vocabulary: Vocabulary) -> tuple[dict[str, int], np.ndarray]:
     """The number of each lit lane's light, and the lights' states."""
     found = _part(scenario, "dynamic_map_states", "it") if "dynamic_map_states" in scenario else {}
     lit, codes = dict[str, int](), list[list[int]]()
@@ -174,17 +181,19 @@ def _lights(scenario: Mapping[str, Any], frames: int) -> tuple[dict[str, int], n
             if not isinstance(states, list | tuple) or len(states) != frames:
                 raise Malformed(f"{owner} should have an object_state for each of the {frames} frames")
             lit[str(lane)] = len(codes)
-            codes.append([_light_code(state) for state in states])
+            codes.append([_light_code(state, owner, vocabulary) for state in states])
     return lit, np.array(codes, np.int8).reshape(-1, frames)
 
 
-def _map(features: Mapping[Any, Any], origin: np.ndarray, lit: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
+def _map(
+    features: Mapping[Any, Any], origin: np.ndarray, lit: Mapping[str, int], vocabulary: Vocabulary
+) -> tuple[np.ndarray, np.ndarray]:
     """The segments that side rays hit, and those of the lanes' centre lines."""
     lines, lanes, metres = [np.zeros((5, 0))], [np.zeros((5, 0))], 0.0
     for key in features:
         feature, owner = _part(features, key, "map_features"), f"map feature {str(key)[:40]!r}"
         kind = str(feature.get("type"))
-        if not kind.startswith(("LANE_", "ROAD_LINE_", "ROAD_EDGE_")) or "polyline" not in feature:
+        if not (kind.startswith("LANE_") or vocabulary.is_line(kind)) or "polyline" not in feature:
             continue
         points = _numbers(feature, "polyline", owner)
         if points.size and (points.ndim != 2 or points.shape[1] < 2 or not (np.abs(points) < 1e8).all()):

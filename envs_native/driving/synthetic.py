@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from envs_native.driving import roads
-from envs_native.driving.traffic import CAUTION, GO, STOP, Traffic
+from envs_native.driving.traffic import Traffic
 from envs_native.driving.vehicle import DT
+from envs_native.driving.vocabulary import CAUTION, GO, STOP
 from envs_native.settings import InputError
 
 FRAMES, WARM_UP = 201, 120

@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from envs_native.driving.roads import Road, normals
 from envs_native.driving.vehicle import DT
+from envs_native.driving.vocabulary import CAUTION, GO, STOP
 
-GO, CAUTION, STOP = 1, 2, 3
 AMBER_SECONDS, ALL_RED_SECONDS = 3.0, 3.0
 SAME_LANE = 2.3  # metres to the side within which another car is in the way
 YIELD_SECONDS = 5.0
