@@ -1,10 +1,16 @@
 """The keys of an env from another library, which does not say all that our spec does."""
 
-from typing import Any, Literal
+import logging
+from collections.abc import Callable
+from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, JsonValue, field_validator
 
+from bridges.teams import Pooling, Teams, contradiction
 from envs_native.settings import Count, InputError, Settings
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 class Arguments(Settings):
@@ -13,12 +19,15 @@ class Arguments(Settings):
 
 
 class ForeignSettings(Arguments):
+    id: str
     max_steps: Count | None = Field(None, ge=1, le=100_000)
     """Episode limit; null for the env's own, or 1000 if it states none."""
-    pooling: Literal["sum", "mean"] = "sum"
-    """How agents' rewards make their team's: mean if each is handed the whole of it, as in hanabi and overcooked."""
+    pooling: Pooling | None = None
+    """How agents' rewards make their team's: mean if each is handed the whole of it; null for the env's own."""
     teams: tuple[Count, ...] | None = None
-    """Each agent's team, as in [0,0,1]; null for one team. The return is that of team 0."""
+    """Each agent's team, as in [0,0,1]; null for the env's own. The return is that of team 0."""
+    adapter_version: Count = Field(2, ge=1, le=2)
+    """Runs of format 1 keep version 1, which knows no env's teams, and has its own limits, masks and scaling."""
 
     @field_validator("teams")
     @classmethod
@@ -27,6 +36,23 @@ class ForeignSettings(Arguments):
             raise ValueError("should count the teams from 0, with no gap")
         return teams
 
-    def check_teams(self, agents: int) -> None:
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        return stored if run_format > 1 else {"adapter_version": 1} | stored
+
+    def resolve_teams(self, agents: int, known: Teams | None, random_rewards: Callable[[], np.ndarray]) -> Teams:
+        """The keys, else what is `known`, else a guess that the env's rewards [steps, agents] do not contradict."""
         if self.teams is not None and len(self.teams) != agents:
             raise InputError(f"env.teams has {len(self.teams)} entries, and the env has {agents} agents.")
+        guessed = known is None and agents > 1 and None in (self.teams, self.pooling)
+        if guessed and (reason := contradiction(random_rewards(), self.teams, self.pooling)):
+            raise InputError(f"env.id={self.id}: {reason}.")
+        teams = (known or Teams()).overridden(self.teams, self.pooling)
+        if known and self.adapter_version > 1 and str(teams) != str(known):
+            logger.warning("env.id=%s has %s, and is run with %s.", self.id, known, teams)
+        return teams
+
+    def with_teams(self, teams: Teams) -> Self:
+        """As a run records them."""
+        resolved = {"teams": teams.members, "pooling": teams.pooling}
+        return self.model_copy(update={key: resolved[key] for key in resolved.keys() - self.model_fields_set})

@@ -10,7 +10,8 @@ from jax import Array
 from pydantic import Field
 
 from bridges.callback import batched_host_call
-from bridges.workers import Pool, SimulatorError
+from bridges.processes import SimulatorError
+from bridges.workers import Pool
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
 from envs_native.settings import Count, InputError, Settings
 
@@ -20,6 +21,9 @@ class HostSettings(Settings):
     """Processes that share the simulators; with 0 they run in this one, where a stall or a crash is not caught."""
     timeout: float = Field(60.0, gt=0, le=86_400)
     """Seconds that a worker may take for one step of all its copies."""
+
+    def unused(self) -> dict[str, str]:
+        return {} if self.workers else {"timeout": "env.workers above 0"}
 
 
 class HostedState(NamedTuple):
@@ -65,7 +69,8 @@ class HostedEnv:
         available = None if self._layout.continuous else frame.available > 0
         obs = Observation(frame.features, available, frame.state if self._layout.state else None)
         present, reward = frame.present > 0, jnp.where(live, frame.reward, 0.0)
-        timestep = TimeStep(obs, reward, present, present, frame.terminated > 0, (frame.truncated[0] > 0) | ~live)
+        acting = present & (frame.waiting == 0) if self._layout.turn_based else present
+        timestep = TimeStep(obs, reward, present, acting, frame.terminated > 0, (frame.truncated[0] > 0) | ~live)
         return HostedState(ticket, row), timestep
 
     def metrics(self, state: HostedState) -> dict[str, Array]:

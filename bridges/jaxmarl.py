@@ -1,12 +1,9 @@
 """The envs of the jaxmarl package, on the device: its dicts become arrays, and time limits are told from endings."""
 
-import difflib
 import io
-import sys
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import jax
@@ -15,43 +12,29 @@ import numpy as np
 from jax import Array
 
 from bridges.foreign import Arguments, ForeignSettings
+from bridges.jaxmarl_facts import OVERCOOKED, facts_of, first_version_facts
+from bridges.jaxmarl_loading import SET_BY_A_MAP, imported, load, refuse_unknown, smax_maps
+from bridges.simulator import UNSTATED_LIMIT
 from bridges.spaces import Actions
-from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
-from envs_native.settings import InputError, require
+from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep, random_action
+from envs_native.settings import InputError
 
-UNSTATED_LIMIT = 1000
-DEADLINES = ("switch_riddle",)  # games in which the limit is a rule, after which nothing has value
-
-
-def _imported(module: str) -> Any:
-    """Importing jaxmarl prints, and resets sys.stdout and sys.stderr to the process's own. Neither is let through."""
-    require("jaxmarl", "smax")
-    streams = {name: getattr(sys, name) for name in ("stdout", "stderr", "__stdout__")}
-    vars(sys).update(dict.fromkeys(("stdout", "__stdout__"), io.StringIO()))
-    try:
-        return import_module(module)
-    finally:
-        vars(sys).update(streams)
-
-
-def _refuse_unknown(key: str, name: str, known: Iterable[str]) -> None:
-    if name not in known:
-        like = difflib.get_close_matches(name, list(known), 1)
-        hint = f"Did you mean {like[0]}?" if like else f"Choose from {', '.join(known)}."
-        raise InputError(f"There is no {key}={name}. {hint}")
-
-
-def _mask_function(env: Any, state: Any) -> Any:
-    for name in ("get_avail_actions", "get_legal_moves"):
-        with suppress(NotImplementedError, AttributeError):
-            if jax.eval_shape(getattr(env, name), state):
-                return getattr(env, name)
-    return None
+RANDOM_EPISODES, RANDOM_STEPS = 32, 200  # in which a guess at an unknown env's teams is checked
 
 
 class JaxMarlConfig(ForeignSettings):
     id: str = "MPE_simple_spread_v3"
     """A name that jaxmarl.make knows."""
+    shaping: bool = True
+    """In Overcooked, train with its shaped reward too, annealed. No figure includes it."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        stored = super().migrate(stored, run_format)
+        return {"shaping": False} | stored if run_format == 1 and stored.get("id") in OVERCOOKED else stored
+
+    def unused(self) -> dict[str, str]:
+        return {} if self.id in OVERCOOKED else {"shaping": "env.id=overcooked or overcooked_v2"}
 
 
 class AdaptedState(NamedTuple):
@@ -65,74 +48,126 @@ class JaxMarl:
 
     Config: type[Arguments] = JaxMarlConfig
 
-    def __init__(self, config: Any) -> None:
-        self.config = config
-        _refuse_unknown("env.id", config.id, _imported("jaxmarl").registered_envs)
-        self._adapt(config.id, config.kwargs, config.max_steps)
-        config.check_teams(self.spec.num_agents)
-        self.spec: EnvSpec = replace(self.spec, teams=config.teams, pooling=config.pooling)
-
-    def _adapt(self, name: str, kwargs: Mapping[str, Any], max_steps: int | None) -> None:
+    def __init__(self, config: JaxMarlConfig) -> None:
+        refuse_unknown("env.id", config.id, imported("jaxmarl").registered_envs)
+        self._shaped = config.shaping and config.id in OVERCOOKED
         try:
-            self._env = env = _imported("jaxmarl").make(name, **kwargs)
-            self._actions = actions = Actions([env.action_space(agent) for agent in env.agents])
-            obs, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
-            self._masks = None if actions.continuous else _mask_function(env, state)
-            stated = getattr(env, "max_steps", 0) or getattr(env, "num_inner_steps", 0) * getattr(
-                env, "num_outer_steps", 0
-            )
-            self._own_limit = 0 if name in DEADLINES else int(stated)
-            longest = int(stated) + 1 if stated else UNSTATED_LIMIT  # most run one step over
-            if stated and max_steps and max_steps > longest:
-                raise ValueError(f"env.max_steps can only shorten its {longest} steps; try env.kwargs={{max_steps:N}}")
-            limit = max_steps or longest
-            self.spec = EnvSpec(
-                num_agents=len(env.agents),
-                features=(max(obs[agent].size for agent in env.agents),),
-                action=Box(actions.size) if actions.continuous else Discrete(actions.size),
-                max_steps=limit,
-                min_steps=limit if name.startswith("MPE") else max(1, min(limit // 6, 16)),
-                simulator="jaxmarl",
-            )
-            idle = (
-                np.zeros(actions.own.shape, np.float32) if actions.continuous else np.zeros(len(env.agents), np.int32)
-            )
-            jax.eval_shape(lambda: self.step(key := jax.random.key(0), self.reset(key)[0], jnp.asarray(idle)))
+            with redirect_stdout(io.StringIO()):  # JaxNav prints when it is first traced
+                self._adapt(config)
+        except InputError:
+            raise
         except Exception as error:  # other people's code, run on the user's arguments
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
-            raise InputError(f"jaxmarl's {name} cannot be used with env.kwargs={self.config.kwargs}: {cause}") from None
+            arguments = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
+            raise InputError(f"jaxmarl's {config.id} cannot be used{arguments}: {cause}") from None
+        teams = config.resolve_teams(self.spec.num_agents, self._facts.teams, self._random_rewards)
+        self.config: Arguments = config.with_teams(teams)
+        about = "; ".join(filter(None, (str(teams), self._actions.about)))
+        self.spec: EnvSpec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about=about)
+        if self._facts.battle:
+            self.spec = replace(self.spec, state_scale=_smax_state_scale(self._env))
+        if self._facts.battle and self.spec.num_teams == 1:
+            self.spec = replace(self.spec, score="win_rate", headline=("win_rate", "return"))
 
     def reset(self, key: Array) -> tuple[AdaptedState, TimeStep]:
         obs, inner = self._env.reset(key)
         agents = self.spec.num_agents
         inner = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.asarray(leaf).dtype), inner)  # no weak types
         state = AdaptedState(inner, jnp.int32(0), jnp.zeros(agents, bool))
-        return state, self._timestep(obs, state, jnp.zeros(agents), jnp.zeros((), bool))
+        timestep = self._timestep(obs, state, jnp.zeros(agents), jnp.zeros((), bool))
+        return state, timestep._replace(shaping=jnp.zeros(agents) if self._shaped else None)
 
     def step(self, key: Array, state: AdaptedState, action: Array) -> tuple[AdaptedState, TimeStep]:
-        env, time = self._env, state.time + 1
-        moves = {agent: self._actions.for_agent(place, action[place]) for place, agent in enumerate(env.agents)}
-        obs, inner, rewards, dones, _ = env.step_env(key, state.inner, moves)  # `step` would reset, and lose `obs`
+        time = state.time + 1
+        obs, inner, rewards, dones, info = self._env.step_env(key, state.inner, self._moves(action))  # `step` resets
         inner = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype).reshape(old.shape), inner, state.inner)
-        reward, done = (jnp.stack([jnp.reshape(each[agent], ()) for agent in env.agents]) for each in (rewards, dones))
-        over, gone = jnp.reshape(dones["__all__"], ()).astype(bool), done.astype(bool)
-        out_of_time, gone = self._ending(inner, time, over, gone)
+        over = jnp.reshape(dones["__all__"], ()).astype(bool)
+        out_of_time, gone = self._ending(inner, time, over, self._stacked(dones).astype(bool))
         terminated = state.terminated | gone | (over & ~out_of_time)
         truncated = ~terminated.all() & (out_of_time | (time >= self.spec.max_steps))
         state = AdaptedState(inner, time, terminated)
-        return state, self._timestep(obs, state, reward.astype(float), truncated)
+        timestep = self._timestep(obs, state, self._stacked(rewards).astype(float), truncated)
+        if self._shaped:  # each agent is handed the whole team's, as it is the reward
+            shaping = self._stacked(info["shaped_reward"]).sum()
+            timestep = timestep._replace(shaping=jnp.full_like(timestep.reward, shaping))
+        return state, timestep
 
     def metrics(self, state: AdaptedState) -> dict[str, Array]:
-        return {}
+        """A win in SMAX leaves no enemy and some ally alive."""
+        if not self._facts.battle:
+            return {}
+        allies, enemies = self._alive(state.inner)
+        return {"win_rate": (allies & ~enemies).astype(float)}
+
+    def _adapt(self, config: JaxMarlConfig) -> None:
+        if config.adapter_version == 1:
+            self._env = env = imported("jaxmarl").make(config.id, **config.kwargs)
+            self._facts = facts = first_version_facts(config.id, env)
+        else:
+            self._env = env = load(config.id, config.kwargs)
+            self._facts = facts = facts_of(config.id, env, config.kwargs)
+        if facts.longest and config.max_steps and config.max_steps > facts.longest:
+            remedy = f"; try env.kwargs={{max_steps:{config.max_steps}}}" if hasattr(env, "max_steps") else "."
+            raise InputError(f"In {config.id}, env.max_steps can only shorten its {facts.longest} steps{remedy}")
+        self._actions = actions = Actions([env.action_space(agent) for agent in facts.agents])
+        obs, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+        self._masks = _mask_function(env, state) if facts.masked and not actions.continuous else None
+        limit = config.max_steps or facts.longest or UNSTATED_LIMIT
+        self.spec = EnvSpec(
+            num_agents=len(facts.agents),
+            features=(max(obs[agent].size for agent in facts.agents),),
+            action=Box(actions.size) if actions.continuous else Discrete(actions.size),
+            max_steps=limit,
+            min_steps=limit if facts.fixed_length else max(1, min(limit // 6, 16)),
+            simulator="jaxmarl",
+        )
+        jax.eval_shape(lambda: self._random_step(key := jax.random.key(0), *self.reset(key)))
+
+    def _random_step(self, key: Array, state: AdaptedState, timestep: TimeStep) -> tuple[AdaptedState, TimeStep]:
+        action_key, step_key = jax.random.split(key)
+        return self.step(step_key, state, random_action(action_key, self.spec, timestep.obs))
+
+    def _random_rewards(self) -> np.ndarray:
+        """[steps, agents], with NaN for an agent that was not playing."""
+
+        def step(now: tuple[AdaptedState, TimeStep], key: Array) -> tuple[tuple[AdaptedState, TimeStep], Array]:
+            state, timestep = self._random_step(key, *now)
+            playing = now[1].present & (now[0].time < self.spec.max_steps) & ~now[1].done
+            return (state, timestep), jnp.where(playing, timestep.reward, jnp.nan)
+
+        def episode(key: Array) -> Array:
+            keys = jax.random.split(key, 1 + min(RANDOM_STEPS, self.spec.max_steps))
+            return jax.lax.scan(step, self.reset(keys[0]), keys[1:])[1]
+
+        rewards = jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(0), RANDOM_EPISODES))
+        return np.asarray(rewards).reshape(-1, self.spec.num_agents)
+
+    def _moves(self, action: Array) -> dict[Any, Array]:
+        """The env asks for a scripted agent's move too, and ignores it."""
+        moves = {agent: self._actions.for_agent(place, action[place]) for place, agent in enumerate(self._facts.agents)}
+        ignored = moves[self._facts.agents[0]]
+        return {agent: moves.get(agent, ignored) for agent in self._env.agents}
+
+    def _stacked(self, by_agent: Mapping[Any, Array]) -> Array:
+        return jnp.stack([jnp.reshape(by_agent[agent], ()) for agent in self._facts.agents])
+
+    def _alive(self, inner: Any) -> tuple[Array, Array]:
+        """In SMAX, whether any ally is, and whether any enemy is. Against a scripted enemy, its state is nested."""
+        alive, count = getattr(inner, "state", inner).unit_alive, self._env.num_allies
+        return alive[:count].any(), alive[count:].any()
 
     def _ending(self, inner: Any, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
         """Whether the env stopped for lack of time, and which agents have left for another reason."""
-        out_of_time = over & (time >= self._own_limit) & (self._own_limit > 0)
+        if self._facts.battle:
+            allies, enemies = self._alive(inner)
+            return over & allies & enemies, done
+        limit = self._facts.time_limit
+        out_of_time = over & (time >= limit) if limit else jnp.zeros((), bool)
         return out_of_time, done & ~out_of_time
 
     def _timestep(self, obs: Mapping[str, Array], state: AdaptedState, reward: Array, truncated: Array) -> TimeStep:
         def padded(by_agent: Mapping[str, Array], size: int, kind: type) -> Array:
-            rows = (jnp.ravel(by_agent[agent]).astype(kind) for agent in self._env.agents)
+            rows = (jnp.ravel(by_agent[agent]).astype(kind) for agent in self._facts.agents)
             return jnp.stack([jnp.pad(row, (0, size - len(row))) for row in rows])
 
         available = None if self._actions.continuous else jnp.asarray(self._actions.own)
@@ -142,37 +177,42 @@ class JaxMarl:
         return TimeStep(seen, reward, ~state.terminated, ~state.terminated, state.terminated, truncated)
 
 
+def _mask_function(env: Any, state: Any) -> Any:
+    for name in ("get_avail_actions", "get_legal_moves"):
+        with suppress(NotImplementedError, AttributeError):
+            if jax.eval_shape(getattr(env, name), state):
+                return getattr(env, name)
+    return None
+
+
+def _smax_state_scale(env: Any) -> tuple[float, ...]:
+    """Unlike the observations, the state has positions in map units, and a cooldown that falls on far below zero."""
+    units = env.num_allies + env.num_enemies
+    unit = (1.0, env.map_width, env.map_height, 10.0, *[1.0] * env.unit_type_bits)
+    return unit * units + (1.0,) * units + (float(env.unit_type_bits),) * units
+
+
 class SmaxConfig(Arguments):
     map: str = "3m"
     """The scenario, such as 3m, 2s3z, 3s5z or 5m_vs_6m."""
 
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        """Arguments that the map overrules were let through."""
+        kwargs = stored.get("kwargs")
+        if run_format > 1 or not isinstance(kwargs, dict) or "scenario" in kwargs:
+            return stored
+        return stored | {"kwargs": {key: value for key, value in kwargs.items() if key not in SET_BY_A_MAP}}
+
 
 class Smax(JaxMarl):
-    """Allies against SMAX's scripted enemy. A win leaves no enemy and some ally alive."""
+    """Allies against SMAX's scripted enemy."""
 
     Config = SmaxConfig
 
     def __init__(self, config: SmaxConfig) -> None:
-        self.config = config
-        maps = _imported("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
-        _refuse_unknown("env.map", config.map, maps)
-        self._adapt("HeuristicEnemySMAX", {"scenario": maps[config.map], **config.kwargs}, None)
-        # Unlike the observations, the state has positions in map units, and a cooldown that falls on far below zero.
-        env, units = self._env, len(self._env.all_agents)
-        unit = (1.0, env.map_width, env.map_height, 10.0, *[1.0] * env.unit_type_bits)
-        scale = unit * units + (1.0,) * units + (float(env.unit_type_bits),) * units
-        self.spec = replace(
-            self.spec, state_scale=scale, pooling="mean", score="win_rate", headline=("win_rate", "return")
-        )
-
-    def metrics(self, state: AdaptedState) -> dict[str, Array]:
-        allies, enemies = self._alive(state.inner)
-        return {"win_rate": (allies & ~enemies).astype(float)}
-
-    def _alive(self, inner: Any) -> tuple[Array, Array]:
-        alive, count = inner.state.unit_alive, self.spec.num_agents
-        return alive[:count].any(), alive[count:].any()
-
-    def _ending(self, inner: Any, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
-        allies, enemies = self._alive(inner)
-        return over & allies & enemies, done
+        refuse_unknown("env.map", config.map, smax_maps())
+        if config.kwargs.get("scenario") is not None:
+            raise InputError("Name the scenario with env.map, not in env.kwargs.")
+        super().__init__(JaxMarlConfig(id="HeuristicEnemySMAX", kwargs={"scenario": config.map, **config.kwargs}))
+        self.config, self.spec = config, replace(self.spec, about="")

@@ -1,13 +1,19 @@
-"""Any PettingZoo env with the parallel API."""
+"""Any PettingZoo env, parallel or turn-based."""
+
+from dataclasses import replace
+from functools import partial
 
 from bridges.foreign import ForeignSettings
 from bridges.hosted import HostedEnv, HostSettings
+from bridges.random_play import random_rewards
 from envs_native.settings import require
+
+SIMULATOR = "bridges.pettingzoo_simulator:ParallelSimulator"
 
 
 class PettingZooConfig(HostSettings, ForeignSettings):
     id: str = "mpe2.simple_spread_v4"
-    """A module with a parallel_env function, or module:function."""
+    """A module with a parallel_env or env function, or module:function."""
 
 
 class PettingZoo(HostedEnv):
@@ -15,15 +21,12 @@ class PettingZoo(HostedEnv):
 
     def __init__(self, config: PettingZooConfig) -> None:
         require("pettingzoo", "pettingzoo")
-        self.config = config
-        shared_by = (config.teams or ()) if config.pooling == "mean" else None
-        super().__init__(
-            "bridges.pettingzoo_simulator:ParallelSimulator",
-            {"name": config.id, "kwargs": config.kwargs, "max_steps": config.max_steps, "shared_by": shared_by},
-            config,
-            f"env.id={config.id}",
-            teams=config.teams,
-            pooling=config.pooling,
-            simulator="pettingzoo",
-        )
-        config.check_teams(self.spec.num_agents)
+        arguments, name = config.model_dump(include=set(ForeignSettings.model_fields)), f"env.id={config.id}"
+        super().__init__(SIMULATOR, arguments, config, name, simulator="pettingzoo")
+        known = self._layout.teams
+        play = partial(random_rewards, SIMULATOR, arguments, self._layout, config, name)
+        teams = config.resolve_teams(self.spec.num_agents, known, play)
+        self.config = config.with_teams(teams)
+        assumed = known is None and None in (config.teams, config.pooling)
+        notes = f"{teams}{' (assumed)' if assumed else ''}", self._layout.about
+        self.spec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about="; ".join(filter(None, notes)))

@@ -1,59 +1,73 @@
-"""One copy of a PettingZoo parallel env, with its agents in a fixed order and padded to one size."""
+"""One copy of a PettingZoo env, with its agents in a fixed order and padded to one size."""
 
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from bridges.simulator import Description, Frame
+from bridges.observations import MASK, Observations
+from bridges.pettingzoo_facts import needed_arguments, own_limit, own_teams, state_is_broken
+from bridges.pettingzoo_loading import load, takes_turns
+from bridges.processes import Refusal
+from bridges.simulator import UNSTATED_LIMIT, Description, Frame
 from bridges.spaces import Actions
-
-MASK, UNSTATED_LIMIT = "action_mask", 1000
+from bridges.teams import Pooling, Teams
 
 
 class ParallelSimulator:
+    """Its arguments are the keys of `env=pettingzoo`."""
+
     def __init__(
-        self, name: str, kwargs: Mapping[str, Any], max_steps: int | None, shared_by: Sequence[int] | None
+        self,
+        id: str,
+        kwargs: Mapping[str, Any],
+        max_steps: int | None,
+        teams: Sequence[int] | None,
+        pooling: Pooling | None,
+        adapter_version: int,
     ) -> None:
-        """`shared_by` gives the teams, if each agent is handed its team's whole reward; empty for one team."""
-        module, _, function = name.partition(":")
-        self._env = env = getattr(import_module(module), function or "parallel_env")(**kwargs)
-        if hasattr(env, "agent_iter"):
-            raise TypeError("this env has the turn-based API; convert it with pettingzoo.utils.aec_to_parallel")
+        self._current = current = adapter_version > 1
+        kwargs = {**needed_arguments(id), **kwargs} if current else kwargs
+        self._env = env = load(id, kwargs, check_kwargs=current)
+        self._turn_based = current and takes_turns(env)
         self._places = {agent: place for place, agent in enumerate(env.possible_agents)}
-        self._actions = Actions([env.action_space(agent) for agent in self._places])
-        self._spaces = [_without_mask(env.observation_space(agent)) for agent in self._places]
-        self._teams = None if shared_by is None else np.array(shared_by or [0] * len(self._places))
         if not isinstance(env.reset(seed=0), tuple):
-            raise TypeError("its reset should return (observations, infos)")
-        try:
-            state = _flat_state(env.state()).size
-        except (AttributeError, NotImplementedError):
-            state = 0
-        limit = max_steps or getattr(getattr(env, "unwrapped", env), "max_cycles", None) or UNSTATED_LIMIT
-        self._sizes = [spaces.flatdim(space) for space in self._spaces]
-        features, actions = max(self._sizes), self._actions
-        self.description = Description(len(self._places), features, actions.size, actions.continuous, state, int(limit))
+            raise Refusal("its reset should return (observations, infos)")
+        self._actions = Actions([env.action_space(agent) for agent in self._places], round_integers=current)
+        spaces = {agent: env.observation_space(agent) for agent in self._places}
+        self._observations = Observations(spaces, getattr(env, "state_space", None), adapter_version)
+
+        known = own_teams(env) if current else Teams()
+        members, pooling = (known or Teams()).overridden(teams, pooling)
+        self._shared_by = np.array(members or [0] * len(self._places)) if pooling == "mean" else None
+        limit, about_limit = self._limit(max_steps, known is not None)
+        self.description = Description(
+            agents=len(self._places),
+            features=max(self._observations.sizes.values()),
+            actions=self._actions.size,
+            continuous=self._actions.continuous,
+            state=self._state_size(),
+            max_steps=limit,
+            turn_based=self._turn_based,
+            teams=known,
+            about="; ".join(filter(None, (self._actions.about, about_limit))),
+        )
 
     def reset(self, seed: int, frame: Frame) -> None:
         observations, infos = self._env.reset(seed=seed)
-        self._observe(observations, infos, frame)
+        self._observe(observations, infos, self._env.agents, frame)
         frame.present[[self._places[agent] for agent in self._env.agents]] = 1
+        self._read_state(frame)
 
     def step(self, action: np.ndarray, frame: Frame) -> bool:
         env, places = self._env, self._places
         moves = {agent: self._actions.for_agent(places[agent], action[places[agent]]) for agent in env.agents}
         observations, rewards, terminations, truncations, infos = env.step(moves)
-        self._observe(observations, infos, frame)
-        frame.reward[:] = [rewards.get(agent, 0.0) for agent in places]
-        if self._teams is not None and len(rewards) < len(places):  # so that the team's mean is still its reward
-            paid = np.array([agent in rewards for agent in places])
-            for team in set(self._teams[paid]):
-                frame.reward[(self._teams == team) & ~paid] = frame.reward[(self._teams == team) & paid].mean()
+        self._check_keys(moves, rewards=rewards, terminations=terminations, truncations=truncations)
         ended = {agent for agent in places if terminations.get(agent) or truncations.get(agent)}
         playing = set(env.agents) - ended
+        self._observe(observations, infos, playing, frame)
+        self._reward(rewards, frame)
         # An agent whose time is up before the others' has no later step to bootstrap on, so it counts as terminated.
         staying = playing or {agent for agent in ended if not terminations.get(agent)}
         for agent, place in places.items():
@@ -61,48 +75,76 @@ class ParallelSimulator:
             if agent not in staying and (agent in moves or not playing):
                 frame.terminated[place] = 1
         frame.truncated[0] = bool(staying) and not playing
+        if staying:  # once all have terminated nothing needs the state, and an env may have none to give
+            self._read_state(frame)
         return not playing
 
     def close(self) -> None:
         self._env.close()
 
-    def _observe(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], frame: Frame) -> None:
+    def _limit(self, max_steps: int | None, known: bool) -> tuple[int, str]:
+        """The steps after which an episode is truncated, and a note if nobody chose that number."""
+        if not self._current:
+            stated = getattr(getattr(self._env, "unwrapped", self._env), "max_cycles", None)
+            return int(max_steps or stated or UNSTATED_LIMIT), ""
+        own = own_limit(self._env, self._turn_based)
+        if known and own and max_steps and max_steps > own and not self._turn_based:
+            raise Refusal(f"env.max_steps can only shorten its {own} steps; try env.kwargs={{max_cycles:{max_steps}}}")
+        note = "" if known or own or max_steps else f"episodes are cut at env.max_steps={UNSTATED_LIMIT}"
+        return max_steps or own or UNSTATED_LIMIT, note
+
+    def _state_size(self) -> int:
+        raw = getattr(self._env, "unwrapped", self._env)
+        hidden = hasattr(raw, "state") and not callable(raw.state)  # by an attribute of its own
+        if hidden or state_is_broken(self._env):
+            return 0
+        try:
+            return self._observations.state(self._env.state()).size
+        except (AttributeError, NotImplementedError):
+            return 0
+
+    def _check_keys(self, moved: Collection[Any], **answers: Mapping[Any, Any]) -> None:
+        """An answer may leave agents out, or have further entries, but with both it names them wrongly."""
+        for name, answer in answers.items():
+            strangers = answer.keys() - self._places.keys() - {"__all__"}
+            if self._current and strangers and not all(agent in answer for agent in moved):
+                raise Refusal(f"its {name} have the keys {list(answer)!r:.80}, and its agents are {list(moved)!r:.80}")
+
+    def _reward(self, rewards: Mapping[Any, Any], frame: Frame) -> None:
+        for agent, place in self._places.items():
+            reward = rewards.get(agent, 0.0)
+            if reward is None or np.size(reward) != 1:
+                raise Refusal(f"the reward of {agent} should be one number, and is {reward!r:.80}")
+            frame.reward[place : place + 1] = reward
+        if self._shared_by is not None and len(rewards) < len(self._places):  # so that a team's mean is its reward
+            rewarded = np.array([agent in rewards for agent in self._places])
+            for team in set(self._shared_by[rewarded]):
+                members = self._shared_by == team
+                frame.reward[members & ~rewarded] = frame.reward[members & rewarded].mean()
+
+    def _observe(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], playing: Collection[Any], frame: Frame
+    ) -> None:
         for agent, place in self._places.items():
             if (seen := observations.get(agent)) is None:
+                if self._current and agent in playing:
+                    raise Refusal(f"{agent} is still playing, and has no observation")
                 continue
-            mask = seen.get(MASK) if isinstance(seen, Mapping) else None
-            if mask is None:
-                mask = (infos.get(agent) or {}).get(MASK)
-            features = _flat(self._spaces[place], seen)
-            if len(features) != self._sizes[place]:
-                raise ValueError(f"{agent} observes {len(features)} numbers, and its space has {self._sizes[place]}")
+            features = self._observations.features(agent, seen)
             frame.features[place, : len(features)] = features
             if not self._actions.continuous:
-                frame.available[place, : self._actions.sizes[place]] = 1 if mask is None else mask
+                available = self._available(place, seen, infos.get(agent))
+                frame.available[place, : self._actions.sizes[place]] = available
+        if self._turn_based and playing:
+            frame.waiting[:] = [agent != self._env.aec_env.agent_selection for agent in self._places]
+            frame.available[frame.waiting > 0] = np.arange(frame.available.shape[1]) == 0  # a move that is ignored
+
+    def _read_state(self, frame: Frame) -> None:
         if self.description.state:
-            frame.state[:] = _flat_state(self._env.state())
+            frame.state[:] = self._observations.state(self._env.state())
 
-
-def _without_mask(space: Any) -> Any:
-    if not isinstance(space, spaces.Dict):
-        return space
-    return spaces.Dict({key: part for key, part in space.items() if key != MASK})
-
-
-def _flat(space: Any, value: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return np.concatenate([_flat(part, value[key]) for key, part in space.items()])
-    return (
-        _flat_array(np.asarray(value, space.dtype)) if isinstance(space, spaces.Box) else spaces.flatten(space, value)
-    )
-
-
-def _flat_state(state: Any) -> np.ndarray:
-    if isinstance(state, Mapping):
-        return np.concatenate([_flat_state(state[key]) for key in sorted(state)])
-    return np.zeros(0) if state is None else _flat_array(np.asarray(state))
-
-
-def _flat_array(array: np.ndarray) -> np.ndarray:
-    """Pictures, which are bytes on two axes or more, are scaled to 0 to 1."""
-    return array.ravel() / 255 if array.dtype == np.uint8 and array.ndim > 1 else array.ravel()
+    def _available(self, place: int, seen: Any, info: Mapping[str, Any] | None) -> Any:
+        mask = seen.get(MASK) if isinstance(seen, Mapping) else None
+        if mask is None:
+            mask = (info or {}).get(MASK)
+        return 1 if mask is None else self._actions.available(place, mask)

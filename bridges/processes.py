@@ -12,11 +12,15 @@ from typing import Any
 
 GRACE_SECONDS = 2.0  # for simulators to close
 START_SECONDS = 60.0  # the least wait for a worker's imports
-QUOTED_BYTES = 600
+QUOTED_BYTES, MAX_OUTPUT_BYTES = 600, 1_000_000
 
 
 class SimulatorError(RuntimeError):
     """A simulator raised an error, died or stalled."""
+
+
+class Refusal(SimulatorError):
+    """A simulator broke a rule of its interface. The message says all; the line that raised it is ours."""
 
 
 class Worker:
@@ -46,8 +50,8 @@ class Worker:
             answer = self.connection.recv()
         except (EOFError, OSError):
             raise self.death() from None
-        if isinstance(answer, str):
-            raise SimulatorError(answer)
+        if isinstance(answer, SimulatorError):
+            raise answer
         return answer
 
     def death(self) -> SimulatorError:
@@ -62,9 +66,17 @@ class Worker:
         return SimulatorError(f"a worker {how}{self.last_words()}")
 
     def last_words(self) -> str:
-        size = os.fstat(self._output.fileno()).st_size
-        text = os.pread(self._output.fileno(), QUOTED_BYTES, max(0, size - QUOTED_BYTES)).decode(errors="replace")
-        return f"; its last output was: {text.strip()}" if text.strip() else ""
+        text = self._tail().decode(errors="replace").strip()
+        return f"; its last output was: {text}" if text else ""
+
+    def trim_output(self) -> None:
+        """Keep only the end of what it has printed, once that is long."""
+        file = self._output.fileno()
+        if os.fstat(file).st_size > MAX_OUTPUT_BYTES:
+            tail = self._tail()
+            os.lseek(file, 0, os.SEEK_SET)  # the worker shares this position
+            os.ftruncate(file, 0)
+            os.write(file, tail)
 
     def stop(self, deadline: float) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -74,6 +86,10 @@ class Worker:
         self.process.wait()
         self._output.close()
         os.close(self._lifeline)
+
+    def _tail(self) -> bytes:
+        size = os.fstat(self._output.fileno()).st_size
+        return os.pread(self._output.fileno(), QUOTED_BYTES, max(0, size - QUOTED_BYTES))
 
 
 def stop_all(workers: list[Worker]) -> None:
@@ -91,6 +107,7 @@ def gather(workers: list[Worker], timeout: float, hint: str = "") -> list[Any]:
     while waiting := [worker for worker in workers if worker not in answers]:
         ready = wait([worker.connection for worker in waiting], 0.2)
         for worker in waiting:
+            worker.trim_output()
             if worker.connection in ready:
                 answers[worker] = worker.receive()
             elif ready:

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bridges.teams import Teams
+
+UNSTATED_LIMIT = 1000  # steps, for an env that does not say when it ends
+
 
 class Frame(NamedTuple):
     """Views of one row of floats, which crosses to JAX as a single array. Flags are 0 or 1."""
@@ -19,6 +23,7 @@ class Frame(NamedTuple):
     terminated: Any  # [agents]
     truncated: Any  # [1]
     live: Any  # [1] a simulator wrote this row
+    waiting: Any  # [agents] it is another's turn; no entries unless the env is turn-based
 
 
 class Description(NamedTuple):
@@ -28,11 +33,15 @@ class Description(NamedTuple):
     continuous: bool  # from -1 to 1
     state: int  # 0 for none
     max_steps: int
+    turn_based: bool = False
+    teams: Teams | None = None  # if they are known
+    about: str = ""
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         agents, masked = self.agents, 0 if self.continuous else self.actions
-        return [(agents, self.features), (agents, masked), (self.state,), *[(agents,)] * 3, (1,), (1,)]
+        waiting = agents if self.turn_based else 0
+        return [(agents, self.features), (agents, masked), (self.state,), *[(agents,)] * 3, (1,), (1,), (waiting,)]
 
     @property
     def width(self) -> int:

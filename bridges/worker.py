@@ -9,19 +9,16 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from bridges.processes import Refusal, SimulatorError
 from bridges.simulator import Group
 
 
-class Refusal(Exception):
-    """An error whose message says all; the line that raised it is ours, and would mislead."""
-
-
-def describe(error: BaseException) -> str:
-    """The error, and the line that raised it."""
+def as_failure(error: BaseException) -> SimulatorError:
+    """The error with the line that raised it, in a form that the run can unpickle."""
     if isinstance(error, Refusal):
-        return str(error)
+        return error
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
+    return SimulatorError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
 
 
 def main(connection: Connection, lifeline: int, server: Any = Group) -> None:
@@ -44,7 +41,7 @@ def main(connection: Connection, lifeline: int, server: Any = Group) -> None:
             connection.send(group.serve(order))
     except Exception as error:
         with suppress(OSError):
-            connection.send(describe(error))
+            connection.send(as_failure(error))
     if group:
         group.close()
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
+from bridges.processes import START_SECONDS, Refusal, Worker, gather, stop_all
 from bridges.simulator import Description, Group, Order
-from bridges.worker import describe
+from bridges.worker import as_failure
 
 HINT = " (env.timeout)"
 
@@ -75,5 +75,7 @@ class Pool:
     def _in_process(function: Any, *arguments: Any) -> Any:
         try:
             return function(*arguments)
+        except Refusal:
+            raise
         except Exception as error:
-            raise SimulatorError(describe(error)) from error
+            raise as_failure(error) from error

@@ -1,6 +1,8 @@
 """PettingZoo envs through the host bridge, and what happens when a worker fails."""
 
+import os
 import time
+from contextlib import closing
 from pathlib import Path
 
 import jax
@@ -12,6 +14,9 @@ from mpe2 import simple_spread_v4
 
 import jaxmarl_lab
 from bridges import batched_host_call
+from bridges.pettingzoo import SIMULATOR
+from bridges.processes import MAX_OUTPUT_BYTES
+from bridges.workers import Pool
 from jaxmarl_lab import InputError, evaluate, make_env, train
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.trees import take
@@ -139,8 +144,20 @@ def test_a_failing_worker_gives_its_cause_and_leaves_no_process(fault, cause, su
     assert survivors() == []
 
 
+def test_what_a_worker_prints_takes_bounded_room_and_its_end_is_kept():
+    recipe = {"id": "tests.zoo:Plain", "kwargs": {"mistake": "print"}, "adapter_version": 2}
+    with closing(Pool(SIMULATOR, recipe | dict.fromkeys(("max_steps", "teams", "pooling")), 1, 60.0)) as pool:
+        tickets, sizes = np.zeros(1, np.int64), []
+        for step in range(60):
+            tickets = pool.serve(tickets, np.array([step % 6 == 0]), tickets, np.zeros((1, 2), int))[0]
+            (worker,) = pool._workers
+            sizes.append(os.fstat(worker._output.fileno()).st_size)
+        assert 0 < max(sizes) <= MAX_OUTPUT_BYTES
+        assert worker.last_words().endswith("x step 5")
+
+
 @pytest.mark.parametrize(
-    ("name", "message"), [("nowhere", "No module named 'nowhere'"), ("mpe2.simple_spread_v4:env", "turn-based")]
+    ("name", "message"), [("nowhere", "No module named 'nowhere'"), ("tests.zoo", "no function parallel_env or env")]
 )
 def test_an_env_that_cannot_start_is_bad_input(name, message):
     with pytest.raises(InputError, match=message):

@@ -106,14 +106,6 @@ def test_a_wrong_method_is_named(method, wrong, message):
         check_env(env)
 
 
-@pytest.mark.slow
-def test_jaxmarls_other_games_keep_their_masks_and_limits():
-    assert make_env("jaxmarl", id="hanabi").reset(KEY)[1].obs.action_mask.sum(-1).min() == 1  # the one who waits
-    assert make_env("jaxmarl", id="coin_game").spec.max_steps == 101
-    env = make_env("jaxmarl", id="switch_riddle")
-    assert not episodes(env, lambda key, now: jnp.zeros(len(now.present), int))[1].truncated.any()
-
-
 def test_the_two_step_game():
     env, joint = make_env("two_step"), list(itertools.product((0, 1), repeat=2))
     assert [play(env, (0, 1), move) for move in joint] == [[0, 7]] * 4

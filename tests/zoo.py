@@ -1,4 +1,4 @@
-"""A PettingZoo-style env that can be told to misbehave. Workers import it, so it must not import JAX."""
+"""PettingZoo-style envs that can be told to misbehave. Workers import this, so it must not import JAX."""
 
 import ctypes
 import os
@@ -72,3 +72,83 @@ class Pair:
         Path(self.pids, str(child.pid)).touch()
         Path("stalled").touch()
         ctypes.PyDLL(None).sleep(600)  # which holds up every thread
+
+
+ACTIONS = {
+    "discrete": spaces.Discrete(3),
+    "multi": spaces.MultiDiscrete([3, 2], start=[1, 0]),
+    "binary": spaces.MultiBinary(2),
+    "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
+    "positive": spaces.Box(0, np.inf, (1,)),
+    "integer": spaces.Box(0, 9, (1,), np.int64),
+    "text": spaces.Text(3),
+}
+OBSERVATIONS = {
+    "ones": (spaces.Box(0, 1, (2, 3)), np.ones((2, 3))),
+    "binary_grid": (spaces.Box(0, 1, (2, 2, 1), np.uint8), np.ones((2, 2, 1), np.uint8)),
+    "picture": (spaces.Box(0, 255, (2, 2, 1), np.uint8), np.full((2, 2, 1), 51, np.uint8)),
+    "nested": (spaces.Tuple([spaces.Box(0, 255, (2, 1), np.uint8)]), (np.full((2, 1), 51, np.uint8),)),
+    "mask_outside": (spaces.MultiDiscrete([2, 2]), {"observation": (0, 1), "action_mask": [0, 1, 1]}),
+    "mask_in_parts": (spaces.Discrete(2), {"observation": 0, "action_mask": ([1, 0, 1], [0, 1])}),
+    "transposed": (spaces.Box(0, 1, (2, 3)), np.ones((3, 2))),
+}
+REWARDS = {
+    "constant": lambda one, other: (1.0, 1.0),
+    "own": lambda one, other: (one, other),
+    "shared": lambda one, other: (one + other, one + other),
+    "zero_sum": lambda one, other: (one - other, other - one),
+}
+
+
+class Plain:
+    """Five steps, with the spaces and rewards of these names. Its state is what its agents see."""
+
+    possible_agents = ("a", "b")
+
+    def __init__(self, actions="discrete", observations="ones", rewards="constant", mistake=None, **options):
+        self.actions, (self.space, self.seen) = ACTIONS[actions], OBSERVATIONS[observations]
+        self.rewards, self.mistake, self.length = REWARDS[rewards], mistake, options.get("length", 5)
+
+    def observation_space(self, agent):
+        return self.space
+
+    def action_space(self, agent):
+        return self.actions
+
+    def state(self):
+        return self.seen if isinstance(self.seen, np.ndarray) else None
+
+    def reset(self, seed=None):
+        self.time, self.agents = 0, list(self.possible_agents)
+        if self.mistake == "state_attribute":
+            self.state = {}
+        return dict.fromkeys(self.agents, self.seen), {}
+
+    def step(self, actions):
+        assert all(self.actions.contains(action) for action in actions.values())
+        self.time += 1
+        values = self.rewards(
+            *(float(np.ravel(action) @ 10 ** np.arange(np.size(action))) for action in actions.values())
+        )
+        seen, rewards = dict.fromkeys(self.agents, self.seen), dict(zip(self.agents, values, strict=True))
+        match self.mistake:
+            case "keys":
+                rewards = dict(enumerate(values))
+            case "vector_reward":
+                rewards["a"] = np.ones(2)
+            case "missing_obs" if self.time == 3:
+                del seen["a"]
+            case "print":
+                print("x" * 100_000, "step", self.time)
+        cut = dict.fromkeys(self.agents, self.time == self.length)
+        self.agents = self.agents * (self.time < self.length)
+        return seen, rewards, {}, cut, {}
+
+    def close(self):
+        """There is nothing to release."""
+
+
+def forwarding(**kwargs):
+    from mpe2 import simple_tag_v4
+
+    return simple_tag_v4.parallel_env(**kwargs)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bridges import worker
+from bridges.processes import Refusal
 
 
 class Range:
@@ -45,7 +46,7 @@ class Seat:
         except (TypeError, ValueError, IndexError):
             force = turn = math.nan
         if math.isnan(force) or math.isnan(turn):
-            raise worker.Refusal(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
+            raise Refusal(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
         return force, turn
 
     def close(self) -> None:
@@ -61,7 +62,7 @@ class Seat:
         sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         if not hasattr(module, "my_controller"):
-            raise worker.Refusal("it defines no my_controller")
+            raise Refusal("it defines no my_controller")
         self._controller = module.my_controller
         _seed(seed)  # again, for what it has only now imported
 

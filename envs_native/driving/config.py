@@ -68,7 +68,7 @@ class DrivingConfig(Settings):
         return {"score_on": "all", "test_share": 0.0, "reader_version": 1} | stored
 
     def unused(self) -> dict[str, str]:
-        needs = {}
+        needs: dict[str, str] = {}
         if self.simulator != "metadrive":
             needs |= dict.fromkeys(("workers", "timeout"), "env.simulator=metadrive")
         if self.validation_scenarios:
