@@ -1,12 +1,14 @@
 """What reads users' input: the base of every config, text files, and the one error that bad input raises."""
 
-import codecs
 import os
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
+
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 
 
 class InputError(ValueError):
@@ -60,6 +62,9 @@ def _whole_number(value: Any) -> Any:
 Count = Annotated[int, BeforeValidator(_whole_number)]
 """An integer that may be written as 1e6."""
 
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+"""A list of names, of which a single one needs no brackets."""
+
 
 def user_path(text: str | os.PathLike[str]) -> Path:
     """With a leading ~ expanded. `Path.expanduser` would raise an error for a name such as ~draft."""
@@ -89,11 +94,15 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """A user's text file: UTF-8, or UTF-16 with a byte-order mark as spreadsheets write it."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods") and path.is_file():
-        raise InputError(f'{path}: this is a workbook. Save the sheet as "CSV UTF-8".')
-    data = read_bytes(path, max_bytes)
-    try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f'{path}: this is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, "CSV UTF-8").') from None
+    """A user's text file: UTF-8, Windows-1252, or UTF-16 with a byte-order mark as spreadsheets write it."""
+    from bs4.dammit import UnicodeDammit
+
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods") and path.is_file():
+        raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx or as CSV.")
+    if not (data := read_bytes(path, max_bytes)):
+        return ""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if control := CONTROL_CHARACTER.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise InputError(f"{path}: this is not plain text, since line {line} holds {control[0]!r}. Save it as UTF-8.")
+    return text

@@ -1,5 +1,7 @@
 """A user's topologies, traffic matrices and tables."""
 
+import json
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -9,15 +11,19 @@ from hypothesis.extra.numpy import arrays
 
 from envs_native import InputError
 from envs_native.routing import Topology, load_topology
+from envs_native.routing.formats.listing import Network
 from envs_native.routing.matrix_files import read_tables, read_traffic
 from jaxmarl_lab import make_env
 from jaxmarl_lab.config import compose
 
 NAMES = ("Oslo", "San José", "Bern", "Riga")
 SQUARE = Topology.of(NAMES, [(0, 1), (1, 2), (2, 3), (0, 3)])
+NETWORK = Network(SQUARE, NAMES)
 RATES = np.array([[0, 1.5, 2, 3], [4, 0, 5, 6], [7, 8, 0, 9], [10, 11, 0.25, 0]])
 PLAIN = "0,1.5,2,3\n4,0,5,6\n7,8,0,9\n10,11,0.25,0\n"
 LABELLED = ",Oslo,San José,Bern,Riga\nOslo,0,1.5,2,3\nSan José,4,0,5,6\nBern,7,8,0,9\nRiga,10,11,0.25,0\n"
+PAIRS = [(u, v) for v in range(4) for u in range(4) if u != v]
+LONG = "Source node,Destination node,Demand\n" + "".join(f"{NAMES[u]},{NAMES[v]},{RATES[u, v]}\n" for u, v in PAIRS)
 EDGES = "source,target,capacity\nOslo,San José,1000\nSan José,Bern,2000\nBern,Riga,3000\nRiga,Oslo,4000\n"
 
 
@@ -37,6 +43,18 @@ def saved(folder, text, name="file.csv", encoding="utf-8"):
         LABELLED.replace(",", "\t").replace("\n", "\n\t").replace("\tOslo\tSan", "\tfrom\tOslo\tSan"),
         PLAIN.replace(",", "   "),
         "0,1,2,3\n" + PLAIN,
+        LABELLED + "Total,21,20.5,7.25,18\n",
+        "Riga,Bern,San José,Oslo,from,Remarks,Total\n3,2,1.5,,Oslo,new,6.5\n6,5,,4,San José,,15\n9,,8,7,Bern,,24\n"
+        ",0.25,11,10,Riga,,21.25\n",
+        ",".join(map(str, range(16))) + "\n" + PLAIN.replace("\n", ","),
+        "2026-01-05 08:00," + PLAIN.replace("\n", ","),
+        LONG,
+        LONG.partition("\n")[2],
+        LONG.replace("Bern,Riga,9.0", "Bern,Riga,4\nBern,Riga,5\nBern,Bern,99"),
+        "time,"
+        + ",".join(f"{NAMES[u]}->{NAMES[v]}" for u, v in PAIRS)
+        + "\n8,"
+        + ",".join(str(RATES[p]) for p in PAIRS),
         "Oslo,San José,Bern,Riga\n" + PLAIN,
         LABELLED.partition("\n")[2],
         ",0,1,2,3\n0,,1.5,2,3\n1,4,,5,6\n2,7,8,-,9\n3,10,11,0.25,\n",
@@ -44,9 +62,9 @@ def saved(folder, text, name="file.csv", encoding="utf-8"):
         "to,Riga,Oslo,Bern,San José\nBern,9,7,0,8\nRiga,0,10,0.25,11\nOslo,3,0,2,1.5\nSan José,6,4,5,0\n",
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_matrix_reads_the_same_however_it_is_saved(text, encoding, tmp_path):
-    np.testing.assert_array_equal(read_traffic(saved(tmp_path, text, encoding=encoding), SQUARE)[0], [RATES])
+    np.testing.assert_array_equal(read_traffic(saved(tmp_path, text, encoding=encoding), NETWORK)[0], [RATES])
 
 
 @given(
@@ -57,20 +75,19 @@ def test_a_matrix_reads_the_same_however_it_is_saved(text, encoding, tmp_path):
 def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
     matrices, path = matrices * (1 - np.eye(4)), tmp_path_factory.mktemp("rates") / "rates.txt"
     np.savetxt(path, matrices.reshape(-1, width), delimiter=delimiter)
-    np.testing.assert_array_equal(read_traffic(path, SQUARE)[0], matrices)
+    np.testing.assert_array_equal(read_traffic(path, NETWORK)[0], matrices)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "the file is empty"),
-        ("1,2,3\n4,5,6\n7,8,9\n", "3 rows of up to 3 cells .* 4 nodes"),
+        ("1,2,3\n4,5,6\n7,8,9\n", "3 rows of up to 3 cells.* 4 nodes"),
         (",".join("1" * 15), "line 1 has 15 values"),
         (PLAIN.replace("8", "-8"), "line 3: the rate from 'Bern' to 'San José' is -8"),
         (PLAIN.replace("5,6", "nan,6"), "line 2: the rate from 'San José' to 'Bern' is 'nan'"),
-        (PLAIN.replace(",8,", ",,"), "line 3: .* is empty"),
         (PLAIN.replace(",9", ""), "line 3 has 3 values"),
-        (PLAIN.replace(",9", ',"9,000"'), "a fraction or thousands"),
+        ("0\t1.580\t130\t9\n" * 4, "'1.580', a fraction or thousands"),
         (LABELLED.replace("Bern", "Berne"), "line 1, 'Berne' is not a node"),
         ("A,B,C,D\n" + PLAIN, "line 1, 'A' is not a node"),
         (LABELLED.replace("\nBern", "\nOslo"), "'Oslo' is there twice"),
@@ -78,20 +95,30 @@ def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
         ("0;1.200;800;9\n" * 4, "a fraction or thousands"),
         (PLAIN + "nan,nan,nan,nan\n" * 4 + PLAIN, "line 5: .* is 'nan'"),
         ("nan," * 16 + "\n" + "1," * 16, "line 1: .* is 'nan'"),
-        ("Oslo,Bern,3\n" * 12, "no list of pairs"),
-        (LABELLED + "Total,21,20.5,7.25,18\n", "has no totals"),
+        ("0,2,3\n" * 12, "A list of pairs needs a header"),
+        ("In GB\n" + PLAIN, "'GB' is an amount, and no rate"),
+        ("Mbit/s or Gbit/s\n" + PLAIN, "line 1 states several units"),
+        (PLAIN.replace("9", "9G"), "has no unit, and others have"),
+        (LABELLED.replace("\n", ",7\n"), "among the labels|rows of up to 6 cells"),
+        ("from,to,demand,shift\nOslo,Bern,1,early\nOslo,Bern,2,late\n", "lines 2 and 3 .* differ in 'shift'"),
+        ("from,to,peak,mean\nOslo,Bern,2,1\n", "one column of rates, such as demand, and has 'peak', 'mean'"),
+        ("from,to,bytes\nOslo,Bern,2\n", "'bytes' is an amount"),
+        ("from,to,demand\nOslo,Lima,2\n", "line 2, 'Lima' is not a node"),
+        (EDGES, "a list of links"),
+        ("DEMANDS 2\nlabel src dest bw\nd 0 1 5\n", "announces 2 DEMANDS and lists 1"),
+        ("DEMANDS 1\nlabel src dest bw\nd 0 4 5\n", "line 3 names node 4"),
     ],
 )
 def test_a_faulty_matrix_is_named_with_its_place(text, message, tmp_path):
     with pytest.raises(InputError, match=f"file.csv: .*{message}"):
-        read_traffic(saved(tmp_path, text), SQUARE)
+        read_traffic(saved(tmp_path, text), NETWORK)
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
     for number in (10, 2, 1):
         np.savetxt(tmp_path / f"tm{number}.TXT", number * RATES)
     saved(tmp_path, "junk", "._tm1.txt")
-    matrices, names = read_traffic(tmp_path, SQUARE)
+    matrices, names, _ = read_traffic(tmp_path, NETWORK)
     assert names == ["tm1.TXT", "tm2.TXT", "tm10.TXT"] and matrices[:, 0, 2].tolist() == [2, 4, 20]
 
 
@@ -135,9 +162,19 @@ def graph():
         ),
         ("a.gml", "\n".join(nx.generate_gml(graph())).replace("000.0", "e+03").replace("Capacity", "capacity_bps")),
         ("a.graphml", "\n".join(nx.generate_graphml(graph()))),
+        ("a.json", json.dumps(nx.node_link_data(graph(), edges="links"))),
+        ("a.csv", EDGES.replace("Bern,Riga,3000", "Bern,Riga,1000\nBern,Riga,2000")),
+        ("a.csv", EDGES.replace("capacity", "Speed (kbit/s)").replace("000", "")),
+        ("a.csv", "In kbps\n" + EDGES.replace("000", "")),
+        (
+            "a.csv",
+            EDGES.replace("1000", "1k").replace("2000", "2x1 kb/s").replace("3000", "375 B/s").replace("4000", "4K"),
+        ),
+        ("a.csv", EDGES.replace("capacity", "capacity,unit").replace("000\n", ",kbit/s\n").replace("4,k", "4000,")),
+        ("a.csv", "Our backbone, May 2026\n" + EDGES.partition("\n")[2]),
         ("a.GML", "\n".join(nx.generate_gml(graph().to_directed()))),
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_a_topology_reads_the_same_in_every_format(name, text, tmp_path):
     topology = load_topology(saved(tmp_path, text, name))
@@ -166,25 +203,46 @@ def test_numbered_nodes_keep_their_order(text, tmp_path):
     [
         ("a.csv", EDGES + "Lima,Quito,5\n", "not connected: no path leads from 'Oslo' to 'Lima'"),
         ("a.csv", EDGES.replace("3000", "-3"), "from 'Bern' to 'Riga' has capacity -3"),
-        ("a.csv", EDGES.replace("3000", "3 Gbit/s"), "line 4: the capacity is '3 Gbit/s'"),
+        ("a.csv", EDGES.replace("3000", "3 Gbit/s"), "capacity 4000 has no unit, and others have"),
+        ("a.csv", EDGES.replace("3000", "about 3"), "line 4: the capacity is 'about 3'"),
         ("a.csv", EDGES.replace("3000", ""), "has no capacity, and others have"),
         ("a.csv", EDGES.replace("capacity", "km"), "no column capacity"),
-        ("a.csv", EDGES + "Bern,Riga,3000\n", "lines 4 and 6 list the same link"),
+        ("a.csv", "from,to,bw,status\na,b,1,up\nb,c,1,down\n", "'status' is 'down'.*env.ignore_columns=status"),
+        ("a.csv", "from,to,bw,count\na,b,1,1\nb,c,1,4\n", "'count' is '4'"),
         ("a.csv", EDGES + "Riga,Bern,1\n", "full duplex"),
         ("a.csv", EDGES + "riga,Oslo,1\n", "differ only in letter case"),
         ("a.csv", EDGES.replace("3000", "3,000"), "line 4 has 4 cells for 3 columns"),
-        ("a.csv", "source,target,capacity,unit\na,b,1,Gbps\nb,c,9,Mbps\n", "different units"),
+        ("a.csv", "source,target,capacity,unit\na,b,1,Gbps\nb,c,9,km\n", "line 3: the capacity has the unit 'km'"),
+        ("a.gml", 'graph [ node [ id 0 ] node [ id 1 ] edge [ source 0 target 1 label "1-20 Gbps" ] ]', "from label"),
+        ("a.json", '{"nodes": [{"id": 0}], "links": [{"source": 0, "target": 7}]}', "ends at '7'"),
+        ("a.json", "[1, 2]", "node-link JSON has a list of nodes"),
+        ("a.txt", "?SNDlib native format\nNODES (\n a ( 0 0 )\n", "section NODES is never closed"),
         ("a.csv", "source,target,capacity_ab,capacity_ba\na,b,1,2\n", "could be the capacity"),
         ("a.csv", "here,there\na,b\nb,c\n", "line 1 is neither"),
         ("a.txt", "0 1\n1\n1 2\n2 0\n", "line 2"),
         ("a.graphml", "<graphml>", "cannot be read as GraphML"),
         ("a.gml", "graph [ node [", "cannot be read as GML"),
     ],
-    ids=range(15),
+    ids=lambda value: value[-20:],
 )
 def test_a_faulty_topology_is_named_with_its_place(name, text, message, tmp_path):
     with pytest.raises(InputError, match=f"{name}: .*{message}"):
         load_topology(saved(tmp_path, text, name))
+
+
+def test_a_first_link_is_not_taken_for_a_header(tmp_path):
+    topology = load_topology(saved(tmp_path, "router1 router2\nrouter2 router3\nrouter3 router1\n"))
+    assert len(topology.links) == 3
+
+
+def test_the_long_form_is_put_in_time_order(tmp_path):
+    text = "hour,date,from,to,Mbit/s\n9,2026-01-02,0,2,4\n10,2026-01-01,0,2,3\n9,2026-01-01,0,2,2\n9,2026-01-01,0,2,0.5"
+    assert read_traffic(saved(tmp_path, text), NETWORK).matrices[:, 0, 2].tolist() == [2.5e6, 3e6, 4e6]
+
+
+def test_each_matrix_has_the_unit_above_it(tmp_path):
+    text = f"Morning (Gbit/s)\n{PLAIN}Noon\n{PLAIN}Night, in 100 bytes per 5 minutes\n{PLAIN}"
+    np.testing.assert_allclose(read_traffic(saved(tmp_path, text), NETWORK).matrices[:, 0, 2], [2e9, 2e9, 16 / 3])
 
 
 def test_a_named_topology_brings_its_demands_at_half_its_capacity():

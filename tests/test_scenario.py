@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from envs_native import InputError
 from envs_native.airspace.scenario import read_scenario
 from jaxmarl_lab import make_env
-from tests.helpers import ROOT
+from tests.helpers import DATA, ROOT
 
+CASES = DATA / "cases" / "airspace"
 HEADER = "start_x,start_y,goal_x,goal_y\n"
 FORMS = {
     "clean": HEADER + "-10.5,0,100,2\n3,4,-50,-60\n",
@@ -21,6 +22,7 @@ FORMS = {
     + HEADER
     + "-10.5,0,100,2,,\n,,,\n# late, 2026\n3,4,-50,-60\n",
     "typed names": "\ufeffGoal Y (NM), Goal-X ,Note,START X,starty\n2,1e2,a,−10.5,+0\n-60,-50,b,3,4\n",
+    "one level for all": "FL," + HEADER + "350,-10.5,0,100,2\n350,3,4,-50,-60\n",
     "header repeated": HEADER + "-10.5,0,100,2\n" + HEADER + "3,4,-50,-60\n",
 }
 
@@ -46,7 +48,10 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         ("start_x," + HEADER + "1,1,2,30,4\n", "start_x twice"),
         ("7,1,2,30,4\n", "no header"),
         ("1,2,30,x\n5,6,70,8\n", "no header"),
-        (HEADER.replace("start_x", "start_x (km)") + "1,2,30,4\n", "nautical miles"),
+        (HEADER.replace("start_x", "start_x (km)") + "1,2,30,4\n", "'start_y' states no unit, and others do"),
+        (HEADER.replace("start_x", "start_x (deg)") + "1,2,30,4\n", "should be in NM, km"),
+        ("unit," + HEADER + "furlong,1,2,30,4\n", "line 2: the unit of start_x is 'furlong'"),
+        ("Alt (ft)," + HEADER + "31000,1,2,30,4\n39000,5,2,30,4\n", r"'Alt \(ft\)' cannot be flown"),
         (HEADER + "1,2,30,4\n1,nan,30,4\n", "line 3: start_y is 'nan'"),
         ("id," + HEADER + "a,1,2,30,4\n# b,5,2,30,4\n", "line 3 is an aircraft behind a '#'"),
         ("id," + HEADER + "a,1,2,30,4\nTotal,5,2,30,4\n", "line 3 is a row of 'Total'"),
@@ -58,13 +63,49 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         (HEADER + "1,2,30,4\n1,2,50,4\n", "lines 2 and 3 start at the same point"),
         (HEADER + "1,2,30,4\n" * 2001, "lists 2001 aircraft"),
         (HEADER + "\n" * 2_000_000, "larger than the limit"),
-        (b"PK\x03\x04\xff\xfe", "not UTF-8"),
+        (b"PK\x03\x04\xff\xfe", "not plain text"),
     ],
     ids=lambda value: repr(value[:30]),
 )
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(InputError, match=f"traffic.csv.*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "start_x (km),start_y (km),goal_x [km],goal_y [km]\n-185.2,0,92.6,0\n",
+        "start_x_m;start_y_m;goal_x_m;goal_y_m\n-185.200,0;0;92.600,0;0\n",
+        "Sector 7, positions in kilometres\n" + HEADER + "-185.2,0,92.6,0\n",
+        HEADER + "km,km,km,km\n-185.2,0,92.6,0\n",
+        HEADER + "-185.2 km,0,50 NM,0\n",
+        "Sector 7, which is 500 km wide\n" + HEADER + "-100,0,50,0\n",
+    ],
+)
+def test_a_unit_counts_wherever_it_is_stated(tmp_path, content):
+    scenario = read(tmp_path, content)
+    np.testing.assert_allclose(np.c_[scenario.start, scenario.goal], [[-100, 0, 50, 0]])
+
+
+def test_a_column_of_units_is_converted_unless_all_columns_are_ignored():
+    assert read_scenario(CASES / "in_km.csv", 160).start[0, 0] == pytest.approx(-120 / 1.852)
+    assert read_scenario(CASES / "in_km.csv", 160, ["*"]).start[0, 0] == -120
+
+
+def test_columns_that_cannot_be_flown_are_refused_by_name_until_they_are_ignored():
+    path = CASES / "levels_and_times.csv"
+    with pytest.raises(InputError, match=r"env.ignore_columns=\[flight_level,start_time,speed\]"):
+        read_scenario(path, 160)
+    with pytest.raises(InputError, match=r": 'speed' cannot be flown"):
+        read_scenario(path, 160, ["Flight level", "start_time"])
+    assert len(read_scenario(path, 160, ["flight_level", "start_time", "speed"]).start) == 6
+
+
+@pytest.mark.parametrize(("name", "kind"), [("two.scn", "a BlueSky scenario"), ("adsb.csv", "ADS-B tracks")])
+def test_other_kinds_of_traffic_are_named_for_what_they_are(name, kind):
+    with pytest.raises(InputError, match=kind):
+        read_scenario(CASES / name, 160)
 
 
 def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):

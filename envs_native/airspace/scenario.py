@@ -1,7 +1,8 @@
-"""A user's own traffic, from a CSV file as people and spreadsheets save it."""
+"""A user's own traffic, from a table with one aircraft in each row."""
 
-import csv
+import logging
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +10,35 @@ import numpy as np
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import MAX_AIRCRAFT
-from envs_native.settings import InputError, read_text
-from envs_native.sheets import DELIMITERS, NUMBER, Row, split_rows
+from envs_native.settings import InputError
+from envs_native.tables.columns import BRACKETS, Table, find_table, headed, is_ignored, key, unit_column, words
+from envs_native.tables.numbers import is_number, split_unit
+from envs_native.tables.rows import Row, Sheet, naming, read_sheet
+from envs_native.tables.units import unit_in_name
 
 MAX_BYTES = 2_000_000
+SHEET_NAMES = ("scenario", "aircraft", "flights", "traffic")
 COLUMNS = ("start_x", "start_y", "goal_x", "goal_y")
 NAME_COLUMNS = ("callsign", "name", "flight", "aircraft", "id")
 SUMMARY_LABELS = ("total", "totals", "sum", "mean", "average")
-UNIT = re.compile(r"[(\[](.*)[)\]]")
-NAUTICAL_MILES = ("nm", "nmi", "nauticalmiles")
+METRES_IN = {
+    "nm|nmi|nautical ?miles?": 1852.0,
+    "km|kilomet(re|er)s?": 1000.0,
+    "m|met(re|er)s?": 1.0,
+    "mi|statute ?miles?": 1609.344,
+    "ft|feet": 0.3048,
+}
+# Words in the names of columns that cannot be flown. One level or one starting time for all changes nothing.
+LEVELS_AND_TIMES = re.compile(
+    r"fl|[rc]fl|(flight)?level|alt|altitude|height|z|t|(start|entry)?time|timestamp|delay|dep|departure|entry|etd"
+)
+MOVEMENTS = re.compile(
+    r"(air|ground)?speed|spd|velocity|v[xyz]?|tas|cas|ias|gs|mach|kts?|knots|heading|hdg|track|course|climb|vs|rocd?"
+    r"|waypoints?|wpt?|via|route|radius|separation|eta|rta|x|y"
+)
+BLUESKY_COMMAND = re.compile(r"\d+:\d\d:\d\d(\.\d+)?\s*>")
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 class Scenario(NamedTuple):
@@ -26,95 +47,145 @@ class Scenario(NamedTuple):
     names: tuple[str, ...] | None
 
 
-def read_scenario(path: Path, size: float) -> Scenario:
-    """Read one aircraft per row, in NM from the centre of an airspace of half side `size`."""
-    text = read_text(path, MAX_BYTES)
-    try:
-        header, rows = _table(text)
-        return _scenario(header, rows, size)
-    except (InputError, csv.Error) as error:
-        raise InputError(f"{path}: {error}") from None
+def read_scenario(path: Path, size: float, ignore: Sequence[str] = ()) -> Scenario:
+    """Starts and goals in NM from the centre of an airspace of half side `size`.
+
+    A column that would change the flights is refused, unless `ignore` names it. With "*", only the coordinates, their
+    header and the names are read: no other column, and no title.
+    """
+    with naming(path):
+        table = _table(read_sheet(path, MAX_BYTES, SHEET_NAMES))
+        _check_rows(table)
+        columns = _coordinate_columns(table)
+        _check_other_columns(table, columns, ignore)
+        values = _coordinates(table, columns, size, ignore)
+        start, goal = values[:, :2], values[:, 2:]
+        _check_routes(table.rows, start, goal)
+    label = next((table.keys.index(name) for name in NAME_COLUMNS if name in table.keys), None)
+    return Scenario(start, goal, None if label is None else tuple(table.column(label)))
 
 
-def _table(text: str) -> tuple[list[str], list[Row]]:
-    """The column names and the rows under them, by the first delimiter that makes sense of the file."""
-    tables = [_rows(text, delimiter) for delimiter in DELIMITERS]
-    headers = [(rows, at, [_column(cell) for cell in cells]) for rows in tables for at, (_, cells) in enumerate(rows)]
-    if not headers:
-        raise InputError("the file is empty.")
-    rows, at, header = max(headers, key=lambda found: len({*COLUMNS} & {*found[2]}))
-    missing = [column for column in COLUMNS if column not in header]
-    if len(missing) < len(COLUMNS):
-        line, cells = rows[at]
-        if missing:
-            raise InputError(f"the header on line {line} has no column {' or '.join(missing)}.")
-        for name, cell in zip(header, cells, strict=True):
-            if name in COLUMNS and header.count(name) > 1:
-                raise InputError(f"the header on line {line} has {name} twice.")
-            if name in COLUMNS and (unit := UNIT.search(cell)) and _letters(unit[1]) not in NAUTICAL_MILES:
-                raise InputError(f"column {cell!r} on line {line} should be in nautical miles (NM).")
-        return header, [row for row in rows[at + 1 :] if row[1] != cells]
-    # With no header the order of the columns is known only if there is nothing but four numbers in a row.
-    for rows in tables:
-        if rows and len(rows[0][1]) == len(COLUMNS) and all(NUMBER.fullmatch(cell) for cell in rows[0][1]):
-            return list(COLUMNS), rows
-    raise InputError(f"found no header with the columns {', '.join(COLUMNS)}.")
+def _nautical_miles(unit: str, expected: bool) -> float | None:
+    if not expected and unit.lower() in ("m", "mi", "ft", "feet"):
+        return None
+    spelled = unit.lower().replace(".", "")
+    return next((metres / 1852 for names, metres in METRES_IN.items() if re.fullmatch(names, spelled)), None)
 
 
-def _rows(text: str, delimiter: str) -> list[Row]:
-    def is_comment(cells: list[str]) -> bool:
-        content = sum(bool(NUMBER.fullmatch(cell.lstrip("# "))) or _column(cell) in COLUMNS for cell in cells)
-        return cells[0].startswith("#") and content < len(COLUMNS)
-
-    return [row for row in split_rows(text, delimiter) if not is_comment(row[1])]
-
-
-def _letters(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.lower())
+def _coordinate(name: str) -> tuple[str | None, str]:
+    """`Start X (NM)` and `start_x_nm` are start_x. With it comes what the name has after that, less any brackets."""
+    for column in COLUMNS:
+        rest = key(name).removeprefix(key(column))
+        if key(name).startswith(key(column)) and (not rest or _nautical_miles(rest.removeprefix("in"), True)):
+            return column, rest.removeprefix("in")
+    return None, ""
 
 
-def _column(cell: str) -> str:
-    """`Start X (NM)` is start_x."""
-    name = _letters(UNIT.sub("", cell[:100])).removesuffix("nm")
-    return next((column for column in COLUMNS if _letters(column) == name), name)
-
-
-def _scenario(header: list[str], rows: list[Row], size: float) -> Scenario:
-    if not 1 <= len(rows) <= MAX_AIRCRAFT:
-        raise InputError(f"it lists {len(rows)} aircraft, and should list 1 to {MAX_AIRCRAFT}.")
-    records = []
-    for line, cells in rows:
-        if len(cells) > len(header):
+def _table(sheet: Sheet) -> Table:
+    if table := find_table(sheet, lambda names: sum(bool(_coordinate(name)[0]) for name in names) > 1, _nautical_miles):
+        return table
+    rows = [row for row in sheet.rows if not row.is_comment]
+    if rows and len(rows[0].cells) == len(COLUMNS) and all(map(is_number, rows[0].cells)):
+        return headed(sheet, Row(0, list(COLUMNS), len(COLUMNS)))
+    wanted = f"the columns {', '.join(COLUMNS)}"
+    for row in rows[:50]:
+        if BLUESKY_COMMAND.match(row.cells[0]):
+            raise InputError(f"this is a BlueSky scenario, which cannot be read yet. Give a table with {wanted}.")
+        if any(word in ("lat", "latitude") for cell in row.cells for word in words(cell)):
             raise InputError(
-                f"line {line} has {len(cells)} cells for {len(header)} columns. "
-                "With decimal commas, separate the cells by semicolons."
+                "this holds latitudes and longitudes, as ADS-B tracks do, which cannot be read yet. "
+                f"Give a row for each aircraft, with {wanted} in NM from the centre."
             )
-        if cells[0].startswith("#"):
-            raise InputError(f"line {line} is an aircraft behind a '#'. Remove the line or the '#'.")
-        if _letters(cells[0]) in SUMMARY_LABELS:
-            raise InputError(f"line {line} is a row of {cells[0]!r}, not an aircraft. Remove it.")
-        records.append((line, dict(zip(header, cells, strict=False))))
-    values = np.array([[_coordinate(record, name, line, size) for name in COLUMNS] for line, record in records])
-    start, goal = values[:, :2], values[:, 2:]
-    starts: dict[tuple[float, ...], int] = {}
-    for (line, _), here, there in zip(rows, start, goal, strict=True):
-        if np.linalg.norm(there - here) <= geo.ARRIVAL_RADIUS:
-            raise InputError(f"line {line}: the goal is within {geo.ARRIVAL_RADIUS:g} NM of the start.")
-        if (first := starts.setdefault(tuple(here), line)) != line:
-            raise InputError(f"lines {first} and {line} start at the same point. Is one a copy?")
-    label = next((name for name in NAME_COLUMNS if name in header), None)
-    return Scenario(start, goal, tuple(record.get(label, "") for _, record in records) if label else None)
+    raise InputError(f"found no header with {wanted}.")
 
 
-def _coordinate(record: dict[str, str], name: str, line: int, size: float) -> float:
-    cell = record.get(name, "")
-    if not NUMBER.fullmatch(cell):
-        raise InputError(f"line {line}: {name} is {repr(cell[:40]) if cell else 'empty'}, and should be a number.")
-    if re.fullmatch(r"[+-]?[1-9]\d?,\d{3}", cell) and abs(float(cell.replace(",", ""))) <= size:
-        raise InputError(f"line {line}: {name} is {cell!r}, a fraction or thousands? Write it without the comma.")
-    value = float(cell.replace(",", "."))
-    if abs(value) > size:
+def _check_rows(table: Table) -> None:
+    for note in table.notes:
+        if note.is_comment and sum(is_number(cell.lstrip("# ")) for cell in note.cells) >= len(COLUMNS):
+            raise InputError(f"line {note.line} is an aircraft behind a '#'. Remove the line or the '#'.")
+    for row in table.rows:
+        if key(row.filled[0]) in SUMMARY_LABELS:
+            raise InputError(f"line {row.line} is a row of {row.filled[0]!r}, not an aircraft. Remove it.")
+    if not 1 <= len(table.rows) <= MAX_AIRCRAFT:
+        raise InputError(f"it lists {len(table.rows)} aircraft, and should list 1 to {MAX_AIRCRAFT}.")
+
+
+def _coordinate_columns(table: Table) -> list[int]:
+    found = [_coordinate(name)[0] for name in table.header.cells]
+    if missing := [column for column in COLUMNS if column not in found]:
+        raise InputError(f"the header on line {table.header.line} has no column {' or '.join(missing)}.")
+    if repeated := [column for column in COLUMNS if found.count(column) > 1]:
+        raise InputError(f"the header on line {table.header.line} has {repeated[0]} twice.")
+    return [found.index(column) for column in COLUMNS]
+
+
+def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[str]) -> None:
+    unflown, unknown = [], []
+    for at, name in enumerate(table.header.cells):
+        cells = set(table.column(at))
+        if at in coordinates or cells == {""} or key(name) in ("", *NAME_COLUMNS) or is_ignored(name, ignore):
+            continue
+        varies, parts = len(cells) > 1, words(name)
+        if any(map(MOVEMENTS.fullmatch, parts)) or (varies and any(map(LEVELS_AND_TIMES.fullmatch, parts))):
+            unflown.append(name)
+        elif varies and all(map(is_number, cells)):
+            unknown.append(name)
+    if unflown:
+        listed = ",".join(name if name.isidentifier() else key(name) for name in unflown)
         raise InputError(
-            f"line {line}: {name} is {cell}, outside the airspace of ±{size:g} NM. Move it or raise env.size."
+            f"{', '.join(map(repr, unflown))} cannot be flown yet: all aircraft start together, at one level and one "
+            f"speed, straight for their goals. To fly them so, set 'env.ignore_columns=[{listed}]'."
         )
-    return value
+    if unknown:
+        logger.warning("The scenario's numbers under %s are not read.", ", ".join(map(repr, unknown)))
+
+
+def _column_unit(table: Table, at: int) -> float | None:
+    name = table.header.cells[at]
+    own = _nautical_miles(_coordinate(name)[1], True) or unit_in_name(name, _nautical_miles)
+    if own is None and BRACKETS.search(name):
+        raise InputError(f"column {name!r} on line {table.header.line} should be in NM, km, m, mi or ft.")
+    return own
+
+
+def _coordinates(table: Table, columns: list[int], size: float, ignore: Sequence[str]) -> np.ndarray:
+    """[aircraft, 4] in NM. A unit in the cell comes first, then the row's, the column's, and a title's."""
+    names, numbers = table.header.cells, table.numbers(columns, literal="*" in ignore)
+    units_at = unit_column(names, ("coord", "pos", "dist", "length", "xy"))
+    row_units = (
+        [""] * len(table.rows) if units_at is None or is_ignored(names[units_at], ignore) else table.column(units_at)
+    )
+    stated = [_column_unit(table, at) for at in columns]
+    shared = set(stated) - {None}
+    if None in stated and shared - {1.0}:
+        raise InputError(f"column {names[columns[stated.index(None)]]!r} states no unit, and others do. Give it one.")
+    titled = None if shared or "*" in ignore else table.unit(columns[0], _nautical_miles)
+    values = np.zeros((len(table.rows), len(COLUMNS)))
+    for place, (name, at, column_unit) in enumerate(zip(COLUMNS, columns, stated, strict=True)):
+        for aircraft, (row, cell, row_unit) in enumerate(zip(table.rows, table.column(at), row_units, strict=True)):
+            number, cell_unit = split_unit(cell)
+            spelled = cell_unit or row_unit
+            unit = _nautical_miles(spelled, True) if spelled else column_unit or titled or 1.0
+            if unit is None or (not spelled and any(row_units)):
+                raise InputError(
+                    f"line {row.line}: the unit of {name} is {spelled[:40]!r}, and not NM, km, m, mi or ft."
+                )
+            try:
+                values[aircraft, place] = unit * numbers.read(number, largest=size / unit)
+            except InputError as error:
+                raise InputError(f"line {row.line}: {name} {error}.") from None
+            if abs(values[aircraft, place]) > size:
+                raise InputError(
+                    f"line {row.line}: {name} is {cell}, outside the airspace of ±{size:g} NM. "
+                    "Move it or raise env.size."
+                )
+    return values
+
+
+def _check_routes(rows: list[Row], start: np.ndarray, goal: np.ndarray) -> None:
+    first_lines: dict[tuple[float, ...], int] = {}
+    for row, here, there in zip(rows, start, goal, strict=True):
+        if np.linalg.norm(there - here) <= geo.ARRIVAL_RADIUS:
+            raise InputError(f"line {row.line}: the goal is within {geo.ARRIVAL_RADIUS:g} NM of the start.")
+        if (first := first_lines.setdefault(tuple(here), row.line)) != row.line:
+            raise InputError(f"lines {first} and {row.line} start at the same point. Is one a copy?")

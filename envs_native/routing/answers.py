@@ -9,7 +9,7 @@ import numpy as np
 
 from envs_native.routing.base import FIGURES, NetworkEnv, NetworkState
 from envs_native.routing.paths import link_weights, tied_pairs
-from envs_native.sheets import as_text
+from envs_native.tables.rows import as_text
 
 
 def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Path) -> None:

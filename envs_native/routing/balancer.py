@@ -13,7 +13,9 @@ from envs_native.routing import twin
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.config import BalancerConfig
 from envs_native.routing.costs import Outcome
+from envs_native.routing.formats.listing import Network
 from envs_native.routing.paths import hop_count_table
+from envs_native.routing.scaling import Scaled
 from envs_native.routing.topology import ring
 from envs_native.routing.traffic import open_traffic
 
@@ -29,7 +31,8 @@ class Balancer(NetworkEnv):
         ports = np.take_along_axis(topology.port, hop_count_table(topology), 1)
         self.hop_route = np.where(topology.hops > 0, ports == 0, -1.0)
         self.first_setting = np.full(len(topology.pairs[0]), 0.5)
-        super().__init__(config, topology, open_traffic(config, topology, 1.0, fitted=False))
+        scaled = Scaled(topology, Network(topology, topology.names))
+        super().__init__(config, topology, open_traffic(config, scaled, fitted=False))
 
     def apply(self, setting: Array, action: Array) -> Array:
         return jnp.clip(super().apply(setting, action), 0, 1)

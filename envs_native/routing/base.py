@@ -195,6 +195,8 @@ class NetworkEnv(ABC):
     def warnings(self, means: Mapping[str, float]) -> list[str]:
         if means["peak_utilisation"] > 100:
             return ["Links are offered over 100 times their capacity. Check the units of the traffic, and for loops."]
+        if means["peak_utilisation"] < 1e-4:
+            return ["No link is offered a ten-thousandth of its capacity. Check the units of the traffic."]
         return []
 
     def render(self, states: NetworkState, path: Path, title: str = "") -> None:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from envs_native.routing.matrix_files import list_files
-from envs_native.settings import Count, Settings, located
+from envs_native.settings import Count, Names, Settings, located
 
 RANDOM_TRAFFIC = ("EXP", "UNI", "NORM", "CONTROLLED", "OU")
 DRIFTING_MATRICES = 32
-CATALOGUE_NAME = re.compile(r"((topozoo|sndlib|gabriel|backbone|caida)(/\w+)*/)?[\w-]+", re.IGNORECASE)
+CATALOGUE_NAME = re.compile(r"((topozoo|sndlib|gabriel|backbone|caida)(/[\w-]+)*/)?[\w-]+", re.IGNORECASE)
 
 Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
 
@@ -23,6 +23,10 @@ class NetworkConfig(Settings):
     """A file or folder of matrices; EXP, UNI, NORM, CONTROLLED, OU, STATEQ:RATE or STAT:CSV; DEMANDS, those of the topology; or AUTO: DEMANDS if there are any, else EXP."""  # noqa: E501
     load: float = Field(1.0, gt=0, le=1e12)
     """Factor on all traffic."""
+    ignore_columns: Names = ()
+    """Columns or attributes of your files to pass over, although they could change the answer; * for all."""
+    literal: Names = ()
+    """Names of files, such as *.csv, whose numbers are taken as they stand: no units are converted, 1.580 is a fraction, and a line 0,1,2,... is data."""  # noqa: E501
     test_share: float = Field(0.2, ge=0, le=0.9)
     """The share of a file's matrices, the latest, that neither training nor the choice of weights sees."""
     validation_share: float = Field(0.1, ge=0, le=0.9)
@@ -87,7 +91,11 @@ class NetworkConfig(Settings):
     def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
         if run_format > 1:
             return stored
-        return {"test_share": "0", "validation_share": "0", "timing": "original"} | stored
+        # The patterns fit only what the run itself read, so other files that it is given later are read in full.
+        literal = [f"inputs/env.{key}/*" for key in ("traffic", "topology") if "inputs/env." in str(stored.get(key))]
+        if CATALOGUE_NAME.fullmatch(name := str(stored.get("topology", "nsfnet"))) and name != "nsfnet":
+            literal.append(name)
+        return {"test_share": "0", "validation_share": "0", "timing": "original", "literal": literal} | stored
 
     def unused(self) -> dict[str, str]:
         needs = {}
@@ -101,6 +109,8 @@ class NetworkConfig(Settings):
             needs |= dict.fromkeys(("omnet", "timeout"), "env.simulator=omnet")
         if not Path(self.traffic).is_absolute():
             needs |= dict.fromkeys(("test_share", "validation_share"), "env.traffic=FILE")
+        if not Path(self.traffic).is_absolute() and getattr(self, "topology", "nsfnet") == "nsfnet":
+            needs |= dict.fromkeys(("ignore_columns", "literal"), "a file of yours")
         return needs
 
     def inputs(self) -> dict[str, list[Path]]:
@@ -117,11 +127,13 @@ class RoutingConfig(NetworkConfig):
     layout_keys = ("topology",)
 
     topology: str = "nsfnet"
-    """A GraphML, GML, edge-list or adjacency-matrix file, or a name such as sndlib/geant or topozoo/Abilene."""
+    """A table of links, or a GraphML, GML, JSON, SNDlib or REPETITA file; or a name such as sndlib/geant."""
     capacity: float | None = Field(None, gt=0)
-    """Capacity of the links for which the topology gives none; null for 9000 if it gives none at all."""
+    """Capacity of the links for which the topology gives none, in its unit; null for 9000 if it gives none at all."""
+    largest_component: bool = False
+    """Of a network that is not connected, keep the largest part that is."""
     units: Literal["model", "same"] = "model"
-    """Capacities in bit/s and your traffic in packets (1000 bits) per second; or both in any one unit."""
+    """Where files state no unit: bit/s, and traffic in packets (1000 bits) per second; or any one unit for both."""
     control: Literal["network", "links", "table"] = "network"
     """One agent sets all weights; each link has an agent, which sees its loads; or the action is a next-hop table."""
     rounds: Count = Field(8, ge=1, le=1000)
@@ -147,6 +159,8 @@ class RoutingConfig(NetworkConfig):
 
     def unused(self) -> dict[str, str]:
         needs = super().unused()
+        if self.topology == "nsfnet":
+            needs["largest_component"] = "another env.topology"
         if self.control != "links" or self.table:
             needs["rounds"] = "env.control=links" + ", and no env.table" * bool(self.table)
         return needs

@@ -18,18 +18,19 @@ from envs_native.routing.answers import write_answers
 from envs_native.routing.base import NetworkEnv, NetworkState
 from envs_native.routing.config import RANDOM_TRAFFIC, RoutingConfig
 from envs_native.routing.costs import Outcome
+from envs_native.routing.formats.listing import Reading
 from envs_native.routing.matrix_files import read_tables
+from envs_native.routing.scaling import scale_network
 from envs_native.routing.search import local_search
-from envs_native.routing.topology import CAPACITY, MEAN_BITS
-from envs_native.routing.topology_files import load_topology
+from envs_native.routing.topology_files import load_network
 from envs_native.routing.traffic import open_traffic
 from envs_native.settings import InputError
+from envs_native.tables.rows import naming
 
 SEARCH_CALLS = 128
 STATIC_MATRICES, STATIC_CALLS = 128, 400
 STATIC_WORK = 100_000  # matrices × arcs × nodes in one call, so that large networks search on fewer matrices
 LARGE_NETWORK = 20_000  # arcs × nodes, above which the searches take too long to run unasked
-LEAST_CAPACITY = 100.0
 
 
 class Routing(NetworkEnv):
@@ -44,22 +45,18 @@ class Routing(NetworkEnv):
         return super().__new__(kinds["table" if config.table else config.control])
 
     def __init__(self, config: RoutingConfig) -> None:
-        topology, unit = load_topology(config.topology, config.capacity), 1.0
-        if config.units == "same":
-            own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
-            if own_rates and config.capacity is None and (topology.capacity == CAPACITY).all():
-                raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
-            scale = CAPACITY / np.median(topology.capacity)
-            topology, unit = replace(topology, capacity=topology.capacity * scale), scale / MEAN_BITS
-        elif topology.capacity.min() < LEAST_CAPACITY:
-            raise InputError(
-                f"{config.topology}: {topology.describe(int(topology.capacity.argmin()))} carries "
-                f"{topology.capacity.min():g} bit/s, and a packet has 1000 bits. If capacities and traffic are in "
-                "another unit, such as Gbit/s, set env.units=same."
-            )
+        literal = any(map(Path(config.topology).match, config.literal))
+        reading = Reading(config.capacity, config.ignore_columns, literal, config.largest_component)
+        network = load_network(config.topology, reading)
+        own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
+        if config.units == "same" and own_rates and not (network.has_capacities or config.capacity):
+            raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
+        with naming(config.topology):
+            scaled = scale_network(network, config.units == "same")
+        topology = scaled.topology
         self.hop_route = paths.hop_count_table(topology)
         self.first_setting = self.hop_route.reshape(-1) if self.kind == "table" else np.full(len(topology.links), 0.5)
-        super().__init__(config, topology, open_traffic(config, topology, unit, fitted=True))
+        super().__init__(config, topology, open_traffic(config, scaled, fitted=True))
 
     def route(self, setting: Array) -> Array:
         return self._shortest_paths(setting)

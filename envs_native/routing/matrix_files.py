@@ -1,83 +1,98 @@
-"""A user's traffic matrices and next-hop tables."""
+"""A user's traffic matrices and next-hop tables, from a file or a folder."""
 
 import logging
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from envs_native.routing.grids import Grid, Nodes, read_grids, whole
+from envs_native.routing.formats import repetita, sndlib
+from envs_native.routing.formats.listing import Network, Reading
+from envs_native.routing.formats.rates import Matrix, Rate, matrix_of
+from envs_native.routing.formats.traffic_tables import from_square, read_matrices
 from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, read_text
-from envs_native.sheets import number
+from envs_native.tables.labels import Labels
+from envs_native.tables.numbers import Numbers, is_number, whole
+from envs_native.tables.rows import Sheet, is_named, is_workbook, naming, read_workbook, split_text
+from envs_native.tables.squares import Square, SquareReader
 
 MAX_BYTES = 50_000_000  # of one file, and of all in a folder
 MAX_FILES = 100_000
-TEXT, ARRAYS = (".txt", ".csv", ".tsv"), (".npy", ".npz")
+ARRAYS = (".npy", ".npz")
+# A folder's files of the first kind that it has. So a workbook is not read beside the CSV files saved from it.
+KINDS = ((".txt", ".csv", ".tsv", *ARRAYS), (".demands",), (".xml",), (".xlsx",))
+LINK_SHEETS = ("links", "edges", "topology", "network", "capacity", "capacities")
+OTHER_SHEETS = (*LINK_SHEETS, "nodes")
 
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def read_traffic(path: Path, topology: Topology) -> tuple[np.ndarray, list[str]]:
-    """The matrices [count, N, N] of a file, or of a folder's files in natural order, and a name for each."""
-    return _read_all(path, topology, _rates, TEXT + ARRAYS)
+class Series(NamedTuple):
+    matrices: np.ndarray  # [count, N, N] in bit/s, or as they are written if there are no units
+    names: list[str]
+    units: frozenset[float] = frozenset()  # that they were written in
 
 
-def read_tables(path: Path, topology: Topology) -> np.ndarray:
-    """Likewise next-hop tables. An entry is a node's name, or else its number."""
-    return _read_all(path, topology, _next_hops, TEXT)[0]
+def read_traffic(path: Path, network: Network, ignore: Sequence[str] = (), literal: Sequence[str] = ()) -> Series:
+    """The matrices of a file, or of a folder's files in natural order. `literal` holds patterns of file names."""
+    matrices, names = list[Matrix](), list[str]()
+    for file in _files_to_read(path):
+        with naming(file):
+            found = _for_kept_nodes(file, network, Reading(ignore=ignore, literal=any(map(file.match, literal))))
+        matrices += found
+        names += [f"{file.name} #{at + 1}" for at in range(len(found))] if len(found) > 1 else [file.name]
+    units = frozenset[float]().union(*(matrix.units for matrix in matrices))
+    for name, matrix in zip(names, matrices, strict=True):
+        if units and not matrix.units and matrix.rates.any():
+            raise InputError(f"{path}: {name} states no unit, and other matrices do. Give it one.")
+    return Series(np.stack([matrix.rates for matrix in matrices]), names, units)
 
 
-def read_rates(mode: str, text: str, topology: Topology) -> np.ndarray:
-    """[1, N, N] from what follows STAT: or STATEQ:."""
+def read_rates(mode: str, text: str, topology: Topology) -> Series:
+    """One matrix, from what follows STAT: or STATEQ:."""
     size = topology.size
     cells = [text] * size**2 if mode == "STATEQ" else [cell.strip() for cell in text.rstrip(", ").split(",")]
     if len(cells) != size**2:
         raise InputError(f"env.traffic=STAT: has {len(cells)} values. With {size} nodes, {size**2} are due.")
-    try:
-        return _rates(Grid([cells[at : at + size] for at in range(0, size**2, size)], [0] * size), topology)[None]
-    except InputError as error:
-        raise InputError(f"env.traffic={mode}: {error}") from None
+    square = Square([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
+    with naming(f"env.traffic={mode}"):
+        matrix = from_square(square, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))
+    return Series(matrix.rates[None], [mode], matrix.units)
 
 
-def _read_all(
-    path: Path, topology: Topology, convert: Callable[[Grid, Topology], np.ndarray], suffixes: tuple[str, ...]
-) -> tuple[np.ndarray, list[str]]:
-    matrices, names, nodes = list[np.ndarray](), list[str](), Nodes(topology.names)
-    files = list_files(path, suffixes)
-    if path.is_dir() and (others := sorted(file.name for file in {*path.iterdir()} - {*files} if file.name[0] != ".")):
-        logger.warning("In %s only %s files are read, and not %s.", path, ", ".join(suffixes), ", ".join(others[:5]))
-    for file in files:
-        text = None if file.suffix.lower() in set(ARRAYS) & set(suffixes) else read_text(file, MAX_BYTES)
-        try:
-            if text is None:
-                found = list(_arrays(file, topology))
-            else:
-                found = [convert(grid, topology) for grid in read_grids(text, nodes)]
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
-        matrices += found
-        names += [f"{file.name} #{at + 1}" for at in range(len(found))] if len(found) > 1 else [file.name]
-    return np.stack(matrices), names
+def read_tables(path: Path, topology: Topology) -> np.ndarray:
+    """[count, N, N] next-hop tables. An entry is a node's name, or else its number."""
+    labels, tables = Labels(topology.names), []
+    for file in _files_to_read(path):
+        with naming(file):
+            sheets = _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]
+            for sheet in sheets:
+                reader = SquareReader(sheet, labels, lambda cell: is_number(cell) or labels.find(cell) is not None)
+                tables += [_next_hops(square, labels, topology) for square in reader.read()]
+    return np.stack(tables)
 
 
-def list_files(path: Path, suffixes: tuple[str, ...] = TEXT + ARRAYS) -> list[Path]:
+def list_files(path: Path) -> list[Path]:
     """The file at `path`, or those in it that are read."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     if not path.is_dir():
         return [path]
     try:
-        shown = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
-        files = [file for file in shown if file.suffix.lower() in suffixes and file.is_file()]
+        shown = [file for file in path.iterdir() if not file.name.startswith((".", "~$")) and file.is_file()]
+        by_kind = ([file for file in shown if file.suffix.lower() in kind] for kind in KINDS)
+        files = next(filter(None, by_kind), [])
         if len(files) > MAX_FILES or sum(file.stat().st_size for file in files) > MAX_BYTES:
             raise InputError(f"{path}: a folder may hold {MAX_FILES:,} matrix files, of {MAX_BYTES / 1e6:g} MB in all.")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     if not files:
-        raise InputError(f"{path}: the folder holds no file that ends in {', '.join(suffixes)}.")
+        suffixes = ", ".join(suffix for kind in KINDS for suffix in kind)
+        raise InputError(f"{path}: the folder holds no file that ends in {suffixes}.")
     return sorted(files, key=lambda file: (_natural(file.name), file.name))
 
 
@@ -85,38 +100,80 @@ def _natural(name: str) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", name.casefold()))]
 
 
-def _rates(grid: Grid, topology: Topology) -> np.ndarray:
-    matrix = np.zeros(topology.arc.shape)
-    for row, column in zip(*(index.tolist() for index in topology.pairs), strict=True):
-        try:
-            matrix[row, column] = value = number(grid.cells[row][column], grid.mark)
-            if value < 0:
-                raise InputError(f"is {value:g}, and cannot be negative")
-        except InputError as error:
-            raise InputError(f"{_place(grid, topology, row, column, 'rate')} {error}.") from None
-    return matrix
+def _files_to_read(path: Path) -> list[Path]:
+    files = list_files(path)
+    if path.is_dir() and (others := sorted(file.name for file in {*path.iterdir()} - {*files} if file.name[0] != ".")):
+        suffixes = ", ".join(sorted({file.suffix.lower() for file in files}))
+        logger.warning("In %s the %s files are read, and not %s.", path, suffixes, ", ".join(others[:5]))
+    return files
 
 
-def _next_hops(grid: Grid, topology: Topology) -> np.ndarray:
-    table, nodes = np.full(topology.arc.shape, -1), Nodes(topology.names)
+def _for_kept_nodes(file: Path, network: Network, reading: Reading) -> list[Matrix]:
+    """Where only the topology's largest component is kept, the file may be for that or for all its nodes."""
+    names = network.topology.names
+    try:
+        found = _matrices(file, Labels(network.listed), reading)
+    except InputError:
+        if names == network.listed:
+            raise
+        return _matrices(file, Labels(names), reading)
+    kept = [network.listed.index(name) for name in names]
+    return [matrix._replace(rates=matrix.rates[np.ix_(kept, kept)]) for matrix in found]
+
+
+def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
+    if file.suffix.lower() in ARRAYS:
+        return [Matrix(rates) for rates in _arrays(file, labels)]
+    if is_workbook(file):
+        matrices = []
+        for sheet in _matrix_sheets(file):
+            with naming(f"sheet {sheet.name!r}"):
+                matrices += read_matrices(sheet, labels, reading)
+        return matrices
+    text = read_text(file, MAX_BYTES)
+    if instance := sndlib.parse(text):
+        return [_sndlib_demands(instance, labels)]
+    if section := repetita.first_section(text):
+        if section != "DEMANDS":
+            raise InputError("this holds REPETITA's graph. Give it as env.topology, and a .demands as env.traffic.")
+        return [repetita.read_demands(text, len(labels))]
+    return read_matrices(split_text(text), labels, reading)
+
+
+def _matrix_sheets(file: Path) -> list[Sheet]:
+    sheets = read_workbook(file, MAX_BYTES)
+    return [sheet for sheet in sheets if is_named(sheet, ["traffic"]) or not is_named(sheet, OTHER_SHEETS)] or sheets
+
+
+def _sndlib_demands(instance: sndlib.Instance, labels: Labels) -> Matrix:
+    demands = []
+    for *ends, value in instance.demands:
+        source, target = (labels.find(str(end)) for end in ends)
+        if source is None or target is None:
+            raise InputError(f"among its demands, {labels.unknown(str(ends[source is not None]))}.")
+        if not 0 <= value < np.inf:
+            raise InputError(f"the demand from {ends[0]!r} to {ends[1]!r} is {value:g}, and cannot be negative.")
+        demands.append((source, target, Rate(value, instance.unit)))
+    return matrix_of(demands, len(labels))
+
+
+def _next_hops(square: Square, labels: Labels, topology: Topology) -> np.ndarray:
+    table, names = np.full(topology.arc.shape, -1), topology.names
     pairs = list(zip(*topology.pairs, strict=True))
-    by_number = any(whole(grid.cells[row][column]) == "0" for row, column in pairs) and nodes.find("0") is None
+    by_number = any(whole(square.cells[row][column]) == "0" for row, column in pairs) and labels.find("0") is None
     for row, column in pairs:
-        cell = whole(grid.cells[row][column])
-        node = int(cell) if by_number and re.fullmatch(r"\d{1,3}", cell) else nodes.find(cell)
+        cell = whole(square.cells[row][column])
+        node = int(cell) if by_number and re.fullmatch(r"\d{1,3}", cell) else labels.find(cell)
         if node is None or node >= topology.size or topology.arc[row, node] < 0:
-            place = _place(grid, topology, row, column, "next hop")
-            raise InputError(f"{place} is {cell[:40]!r}, which is no neighbour of {topology.names[row]!r}.")
+            raise InputError(
+                f"line {square.lines[row]}: the next hop from {names[row]!r} to {names[column]!r} is {cell[:40]!r}, "
+                f"which is no neighbour of {names[row]!r}."
+            )
         table[row, column] = node
     return table
 
 
-def _place(grid: Grid, topology: Topology, row: int, column: int, what: str) -> str:
-    line = f"line {grid.lines[row]}: " if grid.lines[row] else ""
-    return f"{line}the {what} from {topology.names[row]!r} to {topology.names[column]!r}"
-
-
-def _arrays(file: Path, topology: Topology) -> np.ndarray:
+def _arrays(file: Path, labels: Labels) -> np.ndarray:
     try:
         size = file.stat().st_size
         if zipfile.is_zipfile(file):
@@ -133,12 +190,12 @@ def _arrays(file: Path, topology: Topology) -> np.ndarray:
         raise
     except (OSError, ValueError, TypeError, KeyError, EOFError, MemoryError, zipfile.BadZipFile):
         raise InputError("it should hold one numpy array of numbers, or one named traffic.") from None
-    if matrices.shape[1:] != topology.arc.shape or not len(matrices):
-        raise InputError(f"its array has shape {loaded.shape}, and the topology has {topology.size} nodes.")
-    matrices[:, np.eye(topology.size, dtype=bool)] = 0
+    if matrices.shape[1:] != (len(labels), len(labels)) or not len(matrices):
+        raise InputError(f"its array has shape {loaded.shape}, and the topology has {len(labels)} nodes.")
+    matrices[:, np.eye(len(labels), dtype=bool)] = 0
     for at, row, column in np.argwhere(~(matrices >= 0) | np.isinf(matrices))[:1]:
         raise InputError(
-            f"in matrix {at + 1}, the rate from {topology.names[row]!r} to {topology.names[column]!r} is "
+            f"in matrix {at + 1}, the rate from {labels.names[row]!r} to {labels.names[column]!r} is "
             f"{matrices[at, row, column]:g}, and should be finite and not negative."
         )
     return matrices

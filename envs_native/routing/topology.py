@@ -58,7 +58,10 @@ class Topology:
         if parts.any():
             main = parts == np.bincount(parts).argmax()
             here, there = names[main.argmax()], names[main.argmin()]
-            raise InputError(f"the network is not connected: no path leads from {here!r} to {there!r}.")
+            raise InputError(
+                f"the network is not connected: no path leads from {here!r} to {there!r}. "
+                f"To keep the {main.sum()} nodes that are, set env.largest_component=true."
+            )
         return built
 
     def __repr__(self) -> str:

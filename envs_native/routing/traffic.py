@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
-from envs_native.routing.matrix_files import read_rates, read_traffic
+from envs_native.routing.matrix_files import Series, read_rates, read_traffic
+from envs_native.routing.scaling import Scaled
 from envs_native.routing.splits import Split, split_series
 from envs_native.routing.topology import LEAST_RATE, Topology, nsfnet
 from envs_native.settings import InputError
@@ -94,28 +95,47 @@ def headroom(topology: Topology) -> float:
     return float(topology.service_rate.sum() / topology.hops.sum())
 
 
-def open_traffic(config: NetworkConfig, topology: Topology, unit: float, fitted: bool) -> Traffic:
-    """`unit` turns the user's rates into packets/s. `fitted` random traffic loads any network as it does NSFNET."""
+def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic:
+    """`fitted` random traffic loads any network as it does NSFNET."""
+    topology = scaled.topology
     mode, _, rest = config.traffic.partition(":")
     if mode == "AUTO":
-        mode = "EXP" if topology.demands is None else "DEMANDS"
+        mode = "EXP" if topology.demands is None and not scaled.network.demands_lost else "DEMANDS"
     if mode in RANDOM_TRAFFIC:
         return RandomTraffic(mode, topology.size, config.load * (headroom(topology) / headroom(nsfnet())) ** fitted)
     if mode == "DEMANDS":
-        if topology.demands is None:
-            raise InputError("env.traffic=DEMANDS: this topology comes with none. Those of SNDlib do.")
-        half_full = topology.service_rate.sum() / 2 / (topology.demands * topology.hops).sum()
-        matrices, names, unit = topology.demands[None], ["demands"], half_full
-    elif mode in ("STAT", "STATEQ"):
-        matrices, names = read_rates(mode, rest, topology), [mode]
-    elif not Path(config.traffic).exists():
-        modes = ", ".join(RANDOM_TRAFFIC)
-        raise InputError(f"{config.traffic}: there is no such file or folder. The modes are {modes} and STATEQ:RATE.")
+        demands, unit = _own_demands(scaled)
+        matrices, names = demands[None], ["demands"]
     else:
-        matrices, names = read_traffic(Path(config.traffic), topology)
+        matrices, names, units = (
+            read_rates(mode, rest, topology) if mode in ("STAT", "STATEQ") else _read(config, scaled)
+        )
+        unit = scaled.packets_per_unit(units)
     matrices = matrices * (unit * config.load) * ~np.eye(topology.size, dtype=bool)
     for name, matrix in zip(names, matrices, strict=True):
         if not 0 < matrix.max() <= MAX_RATE:
             fault = f"a rate above the limit of {MAX_RATE:g} packets/s" if matrix.any() else "no traffic at all"
             raise InputError(f"env.traffic={config.traffic[:200]}: the matrix {name} has {fault}.")
     return ListedTraffic(matrices, names, split_series(len(matrices), config))
+
+
+def _own_demands(scaled: Scaled) -> tuple[np.ndarray, float]:
+    """With the factor to packets/s. If the file has no capacities, it lets shortest paths fill half of all."""
+    topology = scaled.topology
+    if scaled.network.demands_lost:
+        raise InputError(
+            "topohub has lost the demands that SNDlib lists twice for this network, some 40 to 55% of its traffic. "
+            "Give SNDlib's own file as env.topology, or choose another env.traffic, such as EXP."
+        )
+    if topology.demands is None:
+        raise InputError("env.traffic=DEMANDS: this topology comes with none. Those of SNDlib do.")
+    if scaled.network.has_capacities:
+        return topology.demands, scaled.packets_per_demand
+    return topology.demands, topology.service_rate.sum() / 2 / (topology.demands * topology.hops).sum()
+
+
+def _read(config: NetworkConfig, scaled: Scaled) -> Series:
+    if not Path(config.traffic).exists():
+        modes = ", ".join(RANDOM_TRAFFIC)
+        raise InputError(f"{config.traffic}: there is no such file or folder. The modes are {modes} and STATEQ:RATE.")
+    return read_traffic(Path(config.traffic), scaled.network, config.ignore_columns, config.literal)

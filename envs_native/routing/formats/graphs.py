@@ -1,0 +1,176 @@
+"""A network from a file of nodes and edges with attributes: GraphML, GML, node-link JSON or networkx's edge list."""
+
+import logging
+import re
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from envs_native.routing.formats import fields
+from envs_native.routing.formats.listing import Link, Listing, Node, Reading
+from envs_native.routing.formats.rates import CARRIER, Rate, bits_per_second, is_rate, read_rate, spelled_unit
+from envs_native.settings import InputError
+from envs_native.tables.columns import is_ignored, key, unit_column
+from envs_native.tables.numbers import Numbers
+from envs_native.tables.units import unit_in_name
+
+LABELS = ("linklabel", "label", "linktype", "type", "linknote")
+RATE_IN_LABEL = re.compile(
+    rf"(?<![\w.,])((\d+ ?x ?)?\d+([.,]\d+)? ?[kmgt](b(it)?(ps|/s|s)?|e|be|ige?)?|{CARRIER.pattern})(?![a-z\d])",
+    re.IGNORECASE,
+)
+RANGE = re.compile(r"[<>≤≥+]|\d ?[-/] ?\d|\b(less|more|under|over|up|to|or|and|multiple|n ?x)\b", re.IGNORECASE)
+NOT_MEASURES = ("id", "key", "dist")
+
+logger = logging.getLogger("jaxmarl_lab")
+
+
+class Graph(NamedTuple):
+    nodes: dict[Hashable, dict[str, Any]]
+    edges: list[tuple[Hashable, Hashable, dict[str, Any]]]
+    directed: bool
+    attributes: dict[str, Any]
+
+
+def parse_graph(text: str, kind: str) -> Graph:
+    """`kind` is GraphML, GML, or else networkx's edge list."""
+    try:
+        if kind == "GraphML":
+            graph = nx.parse_graphml(text.lstrip(), force_multigraph=True)
+        elif kind == "GML":
+            graph = nx.parse_gml(_strict_gml(text), label="id")
+        else:
+            graph = nx.parse_edgelist(text.splitlines(), create_using=nx.MultiDiGraph)
+    except Exception as error:  # networkx lets many kinds through
+        raise InputError(f"it cannot be read as {kind}: {str(error)[:200]}.") from None
+    defaults = graph.graph.get("edge_default", {})
+    edges = [(source, target, defaults | data) for source, target, data in graph.edges(data=True)]
+    return Graph(dict(graph.nodes(data=True)), edges, graph.is_directed(), graph.graph)
+
+
+def from_node_link(content: dict[str, Any]) -> Graph:
+    """As networkx and D3 write it. Nodes with no id go by their name or their place in the list."""
+    try:
+        edges = [dict(edge) for edge in content["links" if "links" in content else "edges"]]
+        ends = [(edge.pop("source"), edge.pop("target")) for edge in edges]
+        by_name = any(isinstance(source, str) for source, _ in ends)
+        ids = [node.get("id", node.get("name") if by_name else at) for at, node in enumerate(content["nodes"])]
+        nodes: dict[Hashable, dict[str, Any]] = dict(zip(map(str, ids), content["nodes"], strict=True))
+        attributes = dict(content.get("graph") or {})
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError("node-link JSON has a list of nodes, and a list of links with source and target.") from None
+    if len(nodes) < len(ids):
+        raise InputError("two of its nodes have the same id.")
+    if "demands" in content:
+        attributes["demands"] = content["demands"]
+    links = [(str(source), str(target), edge) for (source, target), edge in zip(ends, edges, strict=True)]
+    return Graph(nodes, [*links], bool(content.get("directed")), attributes)
+
+
+def read_graph(graph: Graph, reading: Reading) -> Listing:
+    edges = [{str(name): value for name, value in data.items()} for *_, data in graph.edges]
+    for name in {name for edge in edges for name in edge}:
+        fields.refuse_unread(name, [str(edge.get(name, "")) for edge in edges], reading)
+    reader = _Capacities(edges, graph.attributes, reading)
+    nodes = {
+        node: Node(str(data.get("label", data.get("name", node))), _position(data))
+        for node, data in graph.nodes.items()
+    }
+    links = []
+    for (source, target, _), edge in zip(graph.edges, edges, strict=True):
+        try:
+            links.append(Link(source, target, reader.of(edge)))
+        except InputError as error:
+            ends = [nodes[end].name if end in nodes else end for end in (source, target)]
+            raise InputError(f"for the link from {ends[0]!r} to {ends[1]!r}, {str(error).removesuffix('.')}.") from None
+    if not any(link.capacity for link in links) and not reading.capacity:
+        _warn_of_numbers(edges, reading)
+    return Listing(nodes, links, graph.directed, _demands(graph), unread=reader.unread)
+
+
+class _Capacities:
+    """Reads each edge's capacity from an attribute that is named for it, or else from its label."""
+
+    def __init__(self, edges: list[dict[str, Any]], graph: dict[str, Any], reading: Reading) -> None:
+        self._graph, self._reading = {str(name): value for name, value in graph.items()}, reading
+        self._names = {names: fields.capacity_name(names, reading) for names in {tuple(edge) for edge in edges}}
+        texts = [str(edge[name]) for edge in edges if (name := self._names[tuple(edge)])]
+        self._numbers = Numbers(texts, ",", reading.literal)
+        self._in_bits = any(name == "LinkSpeedRaw" for name in self._names.values())
+        self.unread: str | None = None
+
+    def of(self, edge: dict[str, Any]) -> Rate | None:
+        name = self._names[tuple(edge)]
+        if name is None or edge[name] in (None, ""):
+            return None if self._reading.literal else self._from_label(edge)
+        value = edge[name]
+        if name == "LinkSpeed" and not is_rate(str(value)):  # the Topology Zoo's ranges
+            self.unread = f"{name} {value!r}"
+            return None
+        try:
+            unit = None if self._reading.literal else self._unit(name, edge)
+            is_plain = isinstance(value, int | float) and not isinstance(value, bool)
+            rate = Rate(float(value), unit) if is_plain else read_rate(str(value).strip(), self._numbers, unit)
+        except InputError as error:
+            raise InputError(f"{name} {error}") from None
+        return Rate(rate.value * rate.unit, 1.0) if self._in_bits and rate.unit else rate
+
+    def _unit(self, name: str, edge: dict[str, Any]) -> float | None:
+        if name == "LinkSpeedRaw":
+            return 1.0
+        if own := unit_in_name(name, bits_per_second):
+            return own
+        for attributes in (edge, self._graph):
+            at = unit_column(list(attributes), (*fields.CAPACITY_NAMES, key(name)))
+            if at is not None and not is_ignored(list(attributes)[at], set(self._reading.ignore) - {"*"}):
+                return spelled_unit(str(list(attributes.values())[at]))
+        return None
+
+    def _from_label(self, edge: dict[str, Any]) -> Rate | None:
+        """One rate, such as in `Peering, 1 Gbps` or `OC192/STM64`; not a range."""
+        for name, value in edge.items():
+            if key(name) not in LABELS or is_ignored(name, self._reading.ignore):
+                continue
+            label = str(value)[:200]
+            found = [match[0].replace("B", "b") for match in RATE_IN_LABEL.finditer(label)]  # no link is sold in bytes
+            rates = [read_rate(cell, Numbers([], literal=True)) for cell in found]
+            bits = [rate.value * (rate.unit or 1.0) for rate in rates]
+            if bits and not RANGE.search(label) and np.allclose(bits, bits[0], rtol=0.05):
+                return Rate(bits[0], 1.0)
+            if bits:
+                self.unread = f"{name} {label!r}"
+        return None
+
+
+def _warn_of_numbers(edges: list[dict[str, Any]], reading: Reading) -> None:
+    names = {name for edge in edges for name, value in edge.items() if isinstance(value, int | float)}
+    if unknown := sorted(name for name in names if name not in NOT_MEASURES and not is_ignored(name, reading.ignore)):
+        logger.warning("All links are alike, since no attribute is named capacity. Not read: %s.", ", ".join(unknown))
+
+
+def _strict_gml(text: str) -> str:
+    if not re.search(r"\bmultigraph\s+\d", text):  # the Topology Zoo has parallel links and does not say so
+        text = re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1)
+    text = re.sub(r"(?<=\s)(\d+)([eE][+-]?\d+)(?=[\s\]])", r"\1.0\2", text)  # networkx would read 1e+09 as 1
+    return text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _position(data: dict[str, Any]) -> tuple[float, float] | None:
+    given: Any = {key(str(name)): value for name, value in data.items()}
+    try:
+        x, y = given.get("pos") or (given.get("longitude", given.get("x")), given.get("latitude", given.get("y")))
+        return (float(x), float(y)) if np.isfinite([float(x), float(y)]).all() else None
+    except (TypeError, ValueError):
+        return None
+
+
+def _demands(graph: Graph) -> list[tuple[Hashable, Hashable, float]]:
+    """As topohub has them: by source, then by target."""
+    by_text = {str(node): node for node in graph.nodes}
+    try:
+        rows = graph.attributes.get("demands", {}).items()
+        return [(by_text[source], by_text[target], float(rate)) for source, row in rows for target, rate in row.items()]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError("its demands should be rates by the id of their source, then of their target.") from None

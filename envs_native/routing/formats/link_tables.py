@@ -1,0 +1,188 @@
+"""A network from an edge list or an adjacency matrix."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Hashable
+from itertools import dropwhile, product
+
+from envs_native.routing.formats import fields
+from envs_native.routing.formats.listing import Link, Listing, Node, Reading
+from envs_native.routing.formats.rates import NOTHING, Rate, bits_per_second, is_rate, read_rate, spelled_unit
+from envs_native.routing.topology import MAX_NODES
+from envs_native.settings import InputError
+from envs_native.tables.columns import Table, find_table, headed, is_ignored, unit_column
+from envs_native.tables.labels import Labels, counts_up
+from envs_native.tables.numbers import Numbers, is_number, whole
+from envs_native.tables.rows import Row, Sheet
+from envs_native.tables.squares import SquareReader
+from envs_native.tables.units import unit_for_line, units_in_notes
+
+NO_LINK = (*NOTHING, "0", "0.0", "-1")
+USUAL_HEADER = ["source", "target", "capacity"]
+
+logger = logging.getLogger("jaxmarl_lab")
+
+
+def read_links(sheet: Sheet, reading: Reading) -> Listing:
+    rows = [row for row in sheet.rows if not row.is_comment]
+    if names := _labels_of_matrix(rows):
+        return _from_matrix(sheet, names, reading)
+    if table := _under_header(sheet):
+        return _from_edges(table, reading)
+    body = list(dropwhile(lambda row: len(row.filled) == 1, rows))  # less any title
+    if names := _names_of_matrix(body):
+        return _from_matrix(sheet, names, reading)
+    return _from_edges(_without_header(sheet, body, reading), reading)
+
+
+def _under_header(sheet: Sheet) -> Table | None:
+    """None also where what looks like a header, such as `node1,node2`, is a link, whose ends others share."""
+    table = find_table(sheet, lambda names: fields.end_columns(names) is not None, bits_per_second)
+    if table is None or not (ends := fields.end_columns(table.header.cells)):
+        return None
+    nodes = {cell for at in ends for cell in table.column(at)}
+    return None if any(table.header.cells[at] in nodes for at in ends) else table
+
+
+def _without_header(sheet: Sheet, rows: list[Row], reading: Reading) -> Table:
+    if not rows:
+        raise InputError("it lists no links: two nodes on each line, and perhaps a capacity.")
+    rows = _below_titles(rows)
+    margin = min(row.cells.index(row.filled[0]) for row in rows)
+    rows = [row._replace(cells=row.cells[margin:]) for row in rows]
+    first, later_nodes = rows[0], {cell for row in rows[1:] for cell in row.cells[:2]}
+    if first.cells == ["0", "1", "2"] and not reading.literal:
+        raise InputError(
+            f"line {first.line} could be the header that pandas gives to unnamed columns, or a link from 0 to 1. "
+            f"Begin the file with the header {sheet.delimiter.join(USUAL_HEADER)}, in its place or above it."
+        )
+    if first.cells == ["0", "1"] and sheet.delimiter == "," and "0" not in later_nodes:
+        logger.warning("The topology's line 0,1 is read as a link. If it is a header, write source,target.")
+    for row in rows:
+        stands_apart = row is first and len(rows) > 2 and not later_nodes & set(row.cells[:2])
+        if stands_apart or len(row.cells) > 3 or (len(row.cells) == 3 and not is_rate(row.cells[2])):
+            raise InputError(
+                f"line {row.line} is neither a row of a square matrix nor a link of this network: two nodes, and "
+                "perhaps a capacity. A header should have source and target, and capacity if there are other columns."
+            )
+    table = headed(sheet._replace(rows=rows), Row(0, USUAL_HEADER, len(USUAL_HEADER)))
+    notes = [row for row in sheet.rows if row.is_comment or row.line < first.line]
+    return table._replace(notes=table.notes + notes)
+
+
+def _below_titles(rows: list[Row]) -> list[Row]:
+    """Above links with capacities, a title may hold the separator: it has another length, and names no node."""
+    if len(rows[-1].filled) != len(USUAL_HEADER):
+        return rows
+    nodes = {cell for row in rows if len(row.filled) == len(USUAL_HEADER) for cell in row.filled[:2]}
+    return list(dropwhile(lambda row: len(row.filled) != len(USUAL_HEADER) and not nodes & set(row.filled), rows))
+
+
+def _from_edges(table: Table, reading: Reading) -> Listing:
+    header, ends = table.header.cells, fields.end_columns(table.header.cells)
+    assert ends is not None
+    others = {name: at for at, name in enumerate(header) if name and at not in ends}
+    if len(others) + 2 < len(table.header.filled):
+        raise InputError(f"the header on line {table.header.line} has a name twice.")
+    for name, at in others.items():
+        fields.refuse_unread(name, table.column(at), reading)
+    capacity = fields.capacity_name(others, reading)
+    unknown = [name for name in others if not is_ignored(name, reading.ignore)]
+    if unknown and not capacity:
+        raise InputError(
+            f"the header on line {table.header.line} has no column capacity. Name {unknown[0]!r} so if it is that, or "
+            "put it in env.ignore_columns."
+        )
+    unit = table.unit(others[capacity], bits_per_second) if capacity and not reading.literal else None
+    rates = _capacities(table, others[capacity], unit, reading) if capacity else [None] * len(table.rows)
+    links = []
+    for row, source, target, rate in zip(table.rows, *map(table.column, ends), rates, strict=True):
+        if not source or not target or "#" in (source[0], target[0]):
+            shown = " ".join(row.filled)[:60]
+            raise InputError(f"line {row.line} ({shown!r}) should name two nodes, and neither may start with #.")
+        links.append(Link(whole(source), whole(target), rate))
+    nodes = {end: Node(str(end)) for link in links for end in link[:2]}
+    _refuse_misspellings([node.name for node in nodes.values()])
+    return Listing(nodes, links, directed=True, unit=unit)
+
+
+def _capacities(table: Table, at: int, unit: float | None, reading: Reading) -> list[Rate | None]:
+    header, numbers = table.header.cells, table.numbers([at], reading.literal)
+    units_at = None if reading.literal else unit_column(header, (*fields.CAPACITY_NAMES, table.keys[at]))
+    ignored = units_at is None or is_ignored(header[units_at], set(reading.ignore) - {"*"})
+    spellings = [""] * len(table.rows) if units_at is None or ignored else table.column(units_at)
+    rates: list[Rate | None] = []
+    for row, cell, spelled in zip(table.rows, table.column(at), spellings, strict=True):
+        try:
+            rates.append(read_rate(cell, numbers, spelled_unit(spelled) if spelled else unit) if cell else None)
+        except InputError as error:
+            raise InputError(f"line {row.line}: the capacity {error}.") from None
+    return rates
+
+
+def _refuse_misspellings(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r"[\s.,]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+        if (other := seen.setdefault(plain, name)) != name:
+            raise InputError(f"{other!r} and {name!r} differ only in letter case or punctuation. Are they one node?")
+
+
+def _labels_of_matrix(rows: list[Row]) -> list[str] | None:
+    """The nodes, if a header names the rows below it."""
+    for at, header in enumerate(rows[:10]):
+        labels = [row.filled[0] for row in rows[at + 1 :]]
+        columns = {cell.casefold() for cell in header.cells[-len(labels) :]}
+        fits = len(labels) >= 3 and len(header.cells) > len(labels) == len(set(labels))
+        if fits and columns == {label.casefold() for label in labels}:
+            return labels
+    return None
+
+
+def _names_of_matrix(rows: list[Row]) -> list[str] | None:
+    """The nodes, if these rows are a matrix with labels on one side or none."""
+    body = [row.cells for row in rows if 2 * sum(map(is_rate, row.cells)) > len(row.filled)]
+    width = max(map(len, body), default=0)
+    if width > MAX_NODES + 1:
+        raise InputError(f"it has {width} columns, and a topology may have {MAX_NODES} nodes.")
+    if width < 3:
+        return None
+    header = rows[-1 - width].cells if len(rows) > width else []
+    is_header = len(set(header)) == width and (counts_up(header) or not any(map(is_number, header)))
+    if is_header and _is_hollow([row.cells for row in rows[-width:]]):
+        return header
+    if len(body) == len({cells[0] for cells in body}) == width - 1 >= 3:
+        return [cells[0] for cells in body]
+    is_square = len(body) == width and all(len(cells) >= width - 1 for cells in body)
+    if is_square and (width > 3 or _is_hollow(body)):
+        return [str(node) for node in range(width)]
+    return None
+
+
+def _is_hollow(matrix: list[list[str]]) -> bool:
+    """Only by its empty diagonal does a matrix of three nodes differ from three links with capacities."""
+    return len(matrix) > 3 or all(cells[at] in NO_LINK for at, cells in enumerate(matrix) if at < len(cells))
+
+
+def _from_matrix(sheet: Sheet, names: list[str], reading: Reading) -> Listing:
+    """Entries are capacities, unless all are 0 or 1."""
+    reader = SquareReader(sheet, Labels(names), is_rate, ragged=True)
+    square, *more = reader.read()
+    if more:
+        raise InputError(f"it holds {1 + len(more)} matrices, and should hold one.")
+    stated = {} if reading.literal else units_in_notes(reader.notes, bits_per_second)
+    unit = unit_for_line(stated, min(square.lines))
+    numbers = Numbers((cell for cells in square.cells for cell in cells), sheet.delimiter, reading.literal)
+    links = []
+    for row, column in product(range(len(names)), repeat=2):
+        cell = square.cells[row][column]
+        try:
+            if row != column and cell not in NO_LINK and (rate := read_rate(cell, numbers, unit)).value:
+                links.append(Link(names[row], names[column], rate))
+        except InputError as error:
+            raise InputError(f"line {square.lines[row]}: the entry for {names[column]!r} {error}.") from None
+    if all(link.capacity == Rate(1.0) for link in links):
+        links = [link._replace(capacity=None) for link in links]
+    nodes: dict[Hashable, Node] = {name: Node(name) for name in names}
+    return Listing(nodes, links, directed=True, unit=unit)

@@ -1,0 +1,171 @@
+"""A network as a file lists it, and the way from there to a Topology."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from envs_native.routing.formats.rates import Rate, units_of
+from envs_native.routing.topology import CAPACITY, MAX_LINKS, Topology
+from envs_native.settings import InputError
+
+logger = logging.getLogger("jaxmarl_lab")
+
+
+class Node(NamedTuple):
+    name: str
+    position: tuple[float, float] | None = None
+
+
+class Link(NamedTuple):
+    source: Hashable  # a key of `Listing.nodes`
+    target: Hashable
+    capacity: Rate | None = None
+
+
+@dataclass
+class Listing:
+    nodes: dict[Hashable, Node]
+    links: list[Link]
+    directed: bool = False  # a link may be listed once in each direction
+    demands: list[tuple[Hashable, Hashable, float]] = field(default_factory=list)  # in the capacities' unit
+    unit: float | None = None  # that the file states for capacities, whether or not it gives any
+    ordered: bool = False  # other files count its nodes, so they keep their order
+    unread: str | None = None  # an attribute that seems to speak of capacity, and gives none
+
+
+class Reading(NamedTuple):
+    """What the user has said about a file."""
+
+    capacity: float | None = None  # for links that state none
+    ignore: Sequence[str] = ()
+    literal: bool = False
+    largest_component: bool = False
+
+
+class Network(NamedTuple):
+    topology: Topology
+    listed: tuple[str, ...]  # the file's nodes, with any that were left out
+    units: frozenset[float] = frozenset()  # that its capacities were written in
+    has_capacities: bool = False
+    demands_lost: bool = False  # it should have come with some
+
+
+def build_network(listing: Listing, reading: Reading) -> Network:
+    if len(listing.links) > 8 * MAX_LINKS:
+        raise InputError(f"it has {len(listing.links)} links, and may have {MAX_LINKS}.")
+    for end in (end for entry in (*listing.links, *listing.demands) for end in entry[:2]):
+        if end not in listing.nodes:
+            raise InputError(f"a link or a demand ends at {end!r}, which is not among its nodes.")
+    names = _names(listing, reading.literal)
+    links = [link for link in listing.links if link.source != link.target]
+    kept = _largest_component(names, links) if reading.largest_component else list(names)
+    place = {node: at for at, node in enumerate(kept)}
+    links = [link for link in links if link.source in place]
+    stated = [link.capacity for link in links if link.capacity]
+    units = units_of(stated, "capacity")
+    if not stated and reading.capacity and listing.unit:
+        units = frozenset({listing.unit})
+    default = _default_capacity(listing, links, names, units, reading.capacity)
+    capacities = _capacities(links, names, listing.directed, default)
+    positions = [listing.nodes[node].position for node in kept]
+    is_drawable = None not in positions and len(set(positions)) == len(positions)
+    topology = Topology.of(
+        [names[node] for node in kept],
+        [(place[source], place[target]) for source, target in capacities],
+        list(capacities.values()),
+        np.array(positions) if is_drawable else None,
+        _demands(listing, place),
+    )
+    return Network(topology, tuple(names.values()), units, bool(stated))
+
+
+def _names(listing: Listing, literal: bool) -> dict[Hashable, str]:
+    """In the nodes' order. Namesakes are told apart by their ids, as `Dale #3` and `Dale #4`."""
+    counts = Counter(node.name for node in listing.nodes.values())
+    ids = {key: str(key) for key in listing.nodes}
+    names = {
+        key: (node.name if counts[node.name] == 1 else f"{node.name} #{key}") if node.name else ids[key]
+        for key, node in listing.nodes.items()
+    }
+    are_distinct = len(counts) == len(names) and "" not in counts
+    if len(set(names.values())) < len(names) or (literal and not are_distinct):
+        names = ids
+    numbers = names if are_distinct else ids
+    if listing.ordered or not all(re.fullmatch(r"\d{1,9}", number) for number in numbers.values()):
+        return names
+    return {key: names[key] for key in sorted(names, key=lambda key: int(numbers[key]))}
+
+
+def _largest_component(names: dict[Hashable, str], links: list[Link]) -> list[Hashable]:
+    graph = nx.Graph(link[:2] for link in links)
+    largest: set[Hashable] = max(nx.connected_components(graph), key=len, default=set())
+    if left_out := [name for node, name in names.items() if node not in largest]:
+        shown = ", ".join(left_out[:5]) + ", ..." * (len(left_out) > 5)
+        logger.warning("%d of %d nodes are left out, with any traffic of theirs: %s.", len(left_out), len(names), shown)
+    return [node for node in names if node in largest]
+
+
+def _default_capacity(
+    listing: Listing, links: list[Link], names: dict[Hashable, str], units: frozenset[float], given: float | None
+) -> float:
+    """`given` is in the file's unit, or in bit/s if that has several."""
+    unit = min(units) if len(units) == 1 else 1.0
+    bare = [link for link in links if link.capacity is None]
+    if given and not bare:
+        logger.warning("Every link states its capacity, so env.capacity has no effect.")
+    if given:
+        return given * unit
+    if bare and len(bare) < len(links):
+        in_unit = f", in units of {unit:g} bit/s" if unit != 1 else ", in bit/s" * bool(units)
+        raise InputError(
+            f"{_describe(bare[0], names)} has no capacity, and others have. Give it one, or set env.capacity{in_unit}."
+        )
+    if bare and listing.unread:
+        raise InputError(f"no capacity can be read from {listing.unread}. Give links a capacity, or set env.capacity.")
+    return CAPACITY
+
+
+def _capacities(
+    links: list[Link], names: dict[Hashable, str], directed: bool, default: float
+) -> dict[tuple[Hashable, Hashable], float]:
+    """Parallel links add up. Where they are `directed`, one that is there both ways has to agree with itself."""
+    arcs: dict[tuple[Hashable, Hashable], float] = {}
+    for link in links:
+        amount = link.capacity.value * (link.capacity.unit or 1.0) if link.capacity else default
+        if not amount > 0:
+            raise InputError(f"{_describe(link, names)} has capacity {amount:g}, which should be above 0.")
+        arcs[link.source, link.target] = arcs.get((link.source, link.target), 0.0) + amount
+    capacities: dict[tuple[Hashable, Hashable], float] = {}
+    for (source, target), amount in arcs.items():
+        if (target, source) not in capacities:
+            capacities[source, target] = amount
+        elif not directed:
+            capacities[target, source] += amount
+        elif not np.isclose(back := capacities[target, source], amount, rtol=1e-9, atol=0):
+            raise InputError(
+                f"{_describe(Link(source, target), names)} has capacity {amount:g} one way and {back:g} the other. "
+                "Links are full duplex, with one capacity. List parallel links in the same direction."
+            )
+    return capacities
+
+
+def _demands(listing: Listing, place: dict[Hashable, int]) -> np.ndarray | None:
+    matrix = np.zeros((len(place), len(place)))
+    for source, target, rate in listing.demands:
+        if not 0 <= rate < np.inf:
+            raise InputError(f"the demand from {source!r} to {target!r} is {rate:g}, and cannot be negative.")
+        if source in place and target in place and source != target:
+            matrix[place[source], place[target]] += rate
+    if not (matrix * matrix.T).any():  # an undirected instance, which lists each pair once
+        matrix = matrix + matrix.T
+    return matrix if matrix.any() else None
+
+
+def _describe(link: Link, names: dict[Hashable, str]) -> str:
+    return f"the link from {names[link.source]!r} to {names[link.target]!r}"
