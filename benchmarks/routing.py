@@ -116,7 +116,6 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
     env = jaxmarl_lab.make_env("routing", **keys_of_run | settings | AS_ORIGINAL)
     policies, algo = [run.policy(env=env) for run in trained], trained[0].config["algo"]["name"]
     params = jax.tree.map(lambda *leaves: np.stack(leaves), *(policy.params for policy in policies))
-    compiling.use_cache()
     played = {}
     for calls in refinements:
         player = Player(env, refined(env, learned(policies[0].algorithm), calls), episodes, len(trained))
