@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from envs_native.sheets import as_text
+from envs_native.tables.rows import as_text
 from jaxmarl_lab.analysis.report.study import Comparison, Study
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 
