@@ -1,8 +1,7 @@
 """The envs of the jaxmarl package, on the device: its dicts become arrays, and time limits are told from endings."""
 
-import io
 from collections.abc import Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -52,8 +51,7 @@ class JaxMarl:
         refuse_unknown("env.id", config.id, imported("jaxmarl").registered_envs)
         self._shaped = config.shaping and config.id in OVERCOOKED
         try:
-            with redirect_stdout(io.StringIO()):  # JaxNav prints when it is first traced
-                self._adapt(config)
+            self._adapt(config)
         except InputError:
             raise
         except Exception as error:  # other people's code, run on the user's arguments

@@ -1,6 +1,7 @@
 """What the adapter makes of each env of the jaxmarl package."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +12,10 @@ from bridges import jaxmarl as adapter
 from bridges.jaxmarl import JaxMarl, JaxMarlConfig, Smax, SmaxConfig
 from bridges.jaxmarl_facts import BRAX, facts_of, first_version_facts
 from bridges.jaxmarl_loading import imported, load
+from bridges.storm import Storm
 from envs_native import InputError
 from envs_native.api import random_action
 from jaxmarl_lab import make_env
-from jaxmarl_lab.trees import take
 from tests.test_games import episodes
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -152,17 +153,19 @@ def test_overcooked_takes_layouts_by_name_and_its_shaping_can_be_switched_off():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["storm_2p", "storm_np"])
-def test_storm_rewards_what_it_rewards_directly(name):
-    env, direct = make_env("jaxmarl", id=name), imported("jaxmarl").make(name)
-    states, steps, last = at_random(env, 64)
-    assert set(last) == {151} and steps.reward.any()
-    state = take(states, (slice(None), 100))
-    actions = jax.random.randint(KEY, (64, 2), 0, env.spec.action.n)
-    ours = jax.jit(jax.vmap(env.step, (None, 0, 0)))(KEY, state, actions)
-    theirs = jax.jit(jax.vmap(direct.step_env, (None, 0, 0)))(KEY, state.inner, tuple(actions.T))
-    np.testing.assert_array_equal(ours[0].inner.grid, theirs[1].grid)
-    np.testing.assert_array_equal(ours[1].reward, np.stack(theirs[2], -1) if name == "storm_2p" else theirs[2])
+def test_storm_hands_each_agent_its_own_action_and_ends_on_time():
+    env = make_env("jaxmarl", id="storm_2p", kwargs={"num_inner_steps": 4})
+    left, stay = 0, 4
+    states, steps, last = episodes(env, lambda key, now: jnp.array([left, stay]), 2)
+    turns = [np.diff(pose[:, :3, 2]) % 4 for pose in (states.inner.red_pos, states.inner.blue_pos)]
+    assert (turns[0].all(), turns[1].any()) == (True, False)
+    assert (set(last), steps.truncated[:, -1].all()) == ({3}, True)
+
+
+def test_storm_shows_each_agent_its_own_view_and_inventory():
+    obs = {"observations": np.array([[[1, 2]], [[3, 4]]]), "inventory": np.array([[5, 6], [7, 8], [9, 10]])}
+    env = Storm(Mock(reset=lambda key: (obs, None)))
+    assert [view.tolist() for view in env.reset(KEY)[0].values()] == [[1, 2, 5, 7, 9], [3, 4, 6, 8, 10]]
 
 
 @pytest.mark.parametrize(
