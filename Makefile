@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test test-slow lint docs
+.PHONY: train test test-slow test-lowest lint docs
 
 train: $(VENV)/.core
 	$(BIN)/python -m jaxmarl_lab.train algo=dgn $(ARGS)
@@ -13,6 +13,21 @@ test: $(VENV)/.dev
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+
+# A few tests that between them use every dependency, each at the lowest version that pyproject.toml allows.
+LOWEST := .venv-lowest
+LOWEST_TESTS := tests/test_tables.py tests/test_routing_formats.py tests/test_tracking.py tests/test_pettingzoo.py \
+	tests/test_report.py::test_a_real_run_is_reported_beside_the_stored_one \
+	tests/test_report.py::test_the_statistics_agree_with_scipys \
+	tests/test_export.py::test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_imported \
+	tests/test_routing_simulators.py::test_a_certain_loop_ends \
+	tests/test_games.py::test_spread_draws_a_baseline \
+	tests/test_jaxmarl.py::test_an_idle_episode_ends_on_the_envs_own_last_step
+
+test-lowest: $(LOWEST)/.dev
+	$(LOWEST)/bin/python .ci/check_lower_bounds.py
+	$(LOWEST)/bin/python -m pytest -n 2 --dist loadfile -m "" --disable-warnings $(LOWEST_TESTS)
+	$(LOWEST)/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site-lowest
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,6 +41,13 @@ docs: $(VENV)/.dev
 $(VENV)/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(LOWEST)/.dev: pyproject.toml .ci/constraints-lowest.txt
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet --constraint .ci/constraints-lowest.txt uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
+		--constraint .ci/constraints-lowest.txt --requirement pyproject.toml --extra dev
 	touch $@
 
 $(VENV)/.core: pyproject.toml | $(VENV)/.created
