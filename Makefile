@@ -47,7 +47,7 @@ $(LOWEST)/.dev: pyproject.toml .ci/constraints-lowest.txt
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet --constraint .ci/constraints-lowest.txt uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
-		--constraint .ci/constraints-lowest.txt --requirement pyproject.toml --extra dev
+		--constraint .ci/constraints-lowest.txt --editable ".[dev]"
 	touch $@
 
 $(VENV)/.core: pyproject.toml | $(VENV)/.created
