@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import Field, JsonValue, field_validator
@@ -51,8 +51,3 @@ class ForeignSettings(Arguments):
         if known and self.adapter_version > 1 and str(teams) != str(known):
             logger.warning("env.id=%s has %s, and is run with %s.", self.id, known, teams)
         return teams
-
-    def with_teams(self, teams: Teams) -> Self:
-        """As a run records them."""
-        resolved = {"teams": teams.members, "pooling": teams.pooling}
-        return self.model_copy(update={key: resolved[key] for key in resolved.keys() - self.model_fields_set})

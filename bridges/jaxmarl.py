@@ -59,7 +59,7 @@ class JaxMarl:
             arguments = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
             raise InputError(f"jaxmarl's {config.id} cannot be used{arguments}: {cause}") from None
         teams = config.resolve_teams(self.spec.num_agents, self._facts.teams, self._random_rewards)
-        self.config: Arguments = config.with_teams(teams)
+        self.config: Arguments = config
         about = "; ".join(filter(None, (str(teams), self._actions.about)))
         self.spec: EnvSpec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about=about)
         if self._facts.battle:

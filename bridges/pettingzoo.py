@@ -26,7 +26,7 @@ class PettingZoo(HostedEnv):
         known = self._layout.teams
         play = partial(random_rewards, SIMULATOR, arguments, self._layout, config, name)
         teams = config.resolve_teams(self.spec.num_agents, known, play)
-        self.config = config.with_teams(teams)
+        self.config = config
         assumed = known is None and None in (config.teams, config.pooling)
         notes = f"{teams}{' (assumed)' if assumed else ''}", self._layout.about
         self.spec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about="; ".join(filter(None, notes)))

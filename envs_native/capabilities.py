@@ -22,6 +22,13 @@ class HasBaselines(Protocol):
 
 
 @runtime_checkable
+class HasSlowBaselines(Protocol):
+    """Optional: scripted policies that are played only when `policy=NAME` asks for them."""
+
+    def baselines_on_request(self) -> Mapping[str, Baseline]: ...
+
+
+@runtime_checkable
 class HasCases(Protocol):
     """Optional: episodes to be measured on that are not drawn at random, such as a user's files."""
 

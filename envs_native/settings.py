@@ -27,6 +27,10 @@ class Settings(BaseModel):
     data_keys: ClassVar[tuple[str, ...]] = ()
     """Those that name data of which a part is kept from training. Such settings have a key `score_on`, which becomes
     "all" wherever no policy was trained on that data."""
+    reading_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that say how its files are read. A run's values hold for its own files, and not for others."""
+    imitation_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that shape only the demonstrations and the practice episodes."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -90,7 +90,7 @@ def test_a_run_learns_on_past_the_end_of_its_schedule(trained, trained_copy, cap
 def test_an_edited_network_size_is_refused_on_resume(trained_copy, capsys):
     config = trained_copy / "config.yaml"
     config.write_text(config.read_text().replace("hidden: 8", "hidden: 16"))
-    assert "The checkpoint does not fit" in refusal(train, [f"resume={trained_copy}"], capsys)
+    assert "was trained with algo.hidden=8" in refusal(train, [f"resume={trained_copy}"], capsys)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_piped_training_prints_plain_lines_and_a_table(capsys):
     assert train.main([*words(TOY), "out=é [b]=1"]) == 0
     out = capsys.readouterr().out
     assert ("\x1b" not in out, out.count("\nstep "), "é [b]=1" in out) == (True, 11, True)
-    assert ["metric", "custom", "random"] in [line.split() for line in out.splitlines()]
+    assert ["metric", "custom,", "last", "custom,", "best", "random"] in [line.split() for line in out.splitlines()]
 
 
 def test_a_run_folder_holds_its_pictures_and_baselines(trained):
@@ -115,7 +115,7 @@ def test_a_run_folder_holds_its_pictures_and_baselines(trained):
         assert np.asarray(Image.open(trained.path / name).convert("L")).std() > 10
     summary = trained.summary
     assert (summary["seeds"], summary["episodes"], list(summary["baselines"])) == ([5, 6], 6, ["hold", "look_ahead"])
-    assert list(trained.metrics)[:3] == ["seed", "step", "conflicts"]
+    assert list(trained.metrics)[:3] == ["seed", "step", "conflict_pairs"]
     assert {"return", "conflict_free", "nmac", "arrival_rate", "exit_rate", "route_deviation"} < set(summary["metrics"])
 
 

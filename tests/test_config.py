@@ -56,7 +56,7 @@ def test_the_command_line_beats_the_file_which_beats_the_preset():
         ("algo: dgn\n  steps: 1\n", "not valid YAML on line 2"),
         ("algo: dgn\nresume: x\n", "belongs on the command line"),
         ("algo=dgn\n", "expected lines of `key: value`"),
-        ("format: 2\nalgo: dgn\n", "has format 2"),
+        ("format: 99\nalgo: dgn\n", "has format 99"),
         ("algo: dgn\nsteps: ${oc.env:HOME}\n", "steps=.*should be"),
         ("algo: {name: dgn, lr: 1}\nalgo.lr: 2\n", "algo.lr is given twice"),
     ],

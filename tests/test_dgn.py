@@ -84,7 +84,8 @@ def test_two_learning_rates_under_one_vmap_equal_two_runs():
 
 
 def test_the_runner_trains_several_seeds_behind_one_host_call_a_step():
-    overrides = {f"algo.{key}": value for key, value in SMALL.items()} | {"env.target": "tests.probes:Hosted"}
+    overrides = {f"algo.{key}": value for key, value in SMALL.items() if key != "heads"}
+    overrides["env.target"] = "tests.probes:Hosted"
     probes.Hosted.batches.clear()
     run = jaxmarl_lab.fit(
         "dqn", "custom", overrides=overrides, seeds=3, steps=1280, episodes=5, validation_episodes=5, quiet=True

@@ -1,5 +1,6 @@
 """What is shown is what was learned, on every episode, with all its noise."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from envs_native import Discrete, EnvSpec, InputError, Observation, Settings, ch
 from jaxmarl_lab import evaluate, rollout, train
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr
 from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.runner.episodes import baseline_named, reference_players
 from jaxmarl_lab.runner.errors import RunError
-from tests.helpers import TOY, words
+from jaxmarl_lab.runner.matches import Examiner
+from tests.helpers import DATA, ROOT, TOY, words
 from tests.probes import Dial, Drifter, DrifterConfig
 from tests.test_runner import dial, fit
 
@@ -90,6 +93,44 @@ def test_scores_on_training_data_are_headed_so(capsys):
     assert "Scores on training data" in capsys.readouterr().out
     assert jaxmarl_lab.load("run").evaluate()["on_training_data"]
     assert not jaxmarl_lab.load("run").evaluate(policy="random")["on_training_data"]
+
+
+@pytest.mark.slow
+def test_a_run_is_scored_on_the_latest_of_its_matrices_and_on_all_of_any_others(monkeypatch):
+    monkeypatch.setattr(Examiner, "references", lambda *_: {})
+    traffic = ROOT / "examples" / "backbone_traffic.csv"
+    files = {"env.topology": ROOT / "examples" / "backbone.csv", "env.traffic": traffic, "env.units": "same"}
+    run = jaxmarl_lab.fit("ddpg", steps=8, overrides=files | {"algo.num_envs": 2, "algo.rollout_steps": 4}, quiet=True)
+    total = jaxmarl_lab.make_env("routing", score_on="all", **{key[4:]: value for key, value in files.items()}).cases(
+        True
+    )
+    assert (run.summary["episodes"], run.summary["on_training_data"]) == (total // 5, False)
+    copied = run.evaluate(overrides={"env.traffic": shutil.copy(traffic, "same.csv")})
+    assert copied["metrics"] == run.summary["metrics"]
+    whole = run.evaluate(overrides={"env.score_on": "all"})
+    assert (whole["episodes"], whole["on_training_data"]) == (total, True)
+    Path("other.csv").write_text(traffic.read_text().replace("1", "2"))
+    other = run.evaluate(overrides={"env.traffic": "other.csv"})
+    assert (other["episodes"], other["on_training_data"]) == (total, False)
+    with pytest.raises(InputError, match="test_share is fixed by the run"):
+        run.evaluate(overrides={"env.test_share": 0.8})
+
+
+def test_columns_that_a_stored_run_ignored_are_not_ignored_in_another_file():
+    stored = Path(shutil.copytree(DATA / "runs" / "format-1" / "dgn", "stored"))
+    (stored / "own.csv").write_text("start_x,start_y,goal_x,goal_y,level\n-20,0,20,0,310\n20,0,-20,0,390\n")
+    (stored / "config.yaml").write_text(
+        (stored / "config.yaml").read_text().replace("scenario: null", "scenario: own.csv")
+    )
+    assert jaxmarl_lab.load(stored).policy().algorithm.env.spec.num_agents == 2
+    Path("other.csv").write_text((stored / "own.csv").read_text().replace("390", "370"))
+    with pytest.raises(InputError, match="level"):
+        jaxmarl_lab.load(stored).evaluate(overrides={"env.scenario": "other.csv"})
+
+
+def test_on_a_large_network_a_search_is_played_only_on_request():
+    env = jaxmarl_lab.make_env("routing", topology="gabriel/100/0")
+    assert "search" not in reference_players(env, 1) and baseline_named(env, "search")
 
 
 @pytest.mark.parametrize(("by_seed", "by_episode"), [(0.3, 8.0), (1.0, 0.0), (0.0, 3.0)])

@@ -72,7 +72,8 @@ def test_every_registered_id_is_known():
 def test_each_env_has_its_teams_pooling_and_limit(name):
     env = make_env("jaxmarl", id=name)
     assert (env.spec.num_agents, env.spec.teams, env.spec.pooling, env.spec.max_steps) == KNOWN[name]
-    assert (env.config.teams, env.config.pooling) == KNOWN[name][1:3]
+    assert (env.spec.teams, env.spec.pooling) == KNOWN[name][1:3]
+    assert env.config.teams is env.config.pooling is None  # so they follow other env.kwargs in a later evaluation
 
 
 @pytest.mark.parametrize(

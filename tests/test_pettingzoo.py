@@ -101,7 +101,7 @@ def test_every_env_of_pettingzoo_has_its_teams_pooling_and_limit(family, name, n
     pytest.importorskip(needs)
     env = made(newest(family, name), kwargs=kwargs)
     assert (env.spec.teams, env.spec.pooling, env.spec.max_steps) == expected
-    assert (env.config.teams, env.config.pooling) == expected[:2]
+    assert (env.spec.teams, env.spec.pooling) == expected[:2]
     assert "assumed" not in env.spec.about
 
 

@@ -30,6 +30,7 @@ def only_set_up(monkeypatch):
         "algo=dqn env=two_step algo.window=2",
         "algo=maddpg env=two_step algo.noise_sigma=0.1",
         "algo=bc env.synthetic_scenes=1 algo.gamma=0.5",
+        "algo=ippo env=driving env.synthetic_scenes=1 env.mirror=false",
         "algo=link_pg algo.rollout_steps=4",
         "algo=dgn env.rules=original env.margin=1",
         "-m algo=vdn,qmix env=two_step algo.mixer_embedding=4,8",

@@ -6,12 +6,14 @@ from typing import Any, Literal
 from pydantic import Field
 
 from envs_native.airspace.geometry import ROUNDING, SEPARATION
-from envs_native.settings import Count, Settings
+from envs_native.settings import Count, Names, Settings
 
 MAX_AIRCRAFT = 2000
 
 
 class AirspaceConfig(Settings):
+    reading_keys = ("ignore_columns",)
+
     num_aircraft: Count = Field(30, ge=1, le=MAX_AIRCRAFT)
     """Aircraft per episode; a scenario file brings its own number."""
     size: float = Field(160.0, ge=20, le=10_000)
@@ -21,7 +23,9 @@ class AirspaceConfig(Settings):
     layout: Literal["random", "circle"] = "random"
     """Starts and goals on opposite halves, or on opposite points of a circle."""
     scenario: Path | None = None
-    """A CSV file of your own traffic (start_x, start_y, goal_x, goal_y), flown in place of the layout."""
+    """A table of your own traffic (start_x, start_y, goal_x, goal_y), flown in place of the layout."""
+    ignore_columns: Names = ()
+    """Columns of that table to pass over, although they would change the flights; * for all."""
     rules: Literal["original", "corrected", "safe"] = "safe"
     """The published simulator; with its three defects mended; or mended, with a safe return to course."""
     margin: float = Field(0.5, ge=0, le=5)
@@ -39,10 +43,11 @@ class AirspaceConfig(Settings):
 
     @classmethod
     def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
-        return stored | {"margin": 0.0, "separation": "sampled"}
+        has_scenario = stored.get("scenario", "null") != "null"
+        return stored | {"margin": 0.0, "separation": "sampled", "ignore_columns": ["*"] * has_scenario}
 
     def unused(self) -> dict[str, str]:
-        needs = {}
+        needs = {"layout": "env.scenario=null"} if self.scenario else {"ignore_columns": "env.scenario"}
         if self.rules != "safe":
             needs["margin"] = "env.rules=safe"
         if self.observation != "local":

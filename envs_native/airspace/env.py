@@ -26,7 +26,7 @@ class Airspace:
     Config = AirspaceConfig
 
     def __init__(self, config: AirspaceConfig) -> None:
-        self._scenario = read_scenario(config.scenario, config.size) if config.scenario else None
+        self._scenario = read_scenario(config.scenario, config.size, config.ignore_columns) if config.scenario else None
         if self._scenario:
             config = config.model_copy(update={"num_aircraft": len(self._scenario.start), "layout": "random"})
         elif config.num_aircraft > (most := layouts.capacity(config)):

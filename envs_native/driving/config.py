@@ -13,6 +13,8 @@ from envs_native.settings import Count, Settings
 class DrivingConfig(Settings):
     convention_keys = ("action",)
     data_keys = ("scenarios",)
+    reading_keys = ("reader_version",)
+    imitation_keys = ("practice_cars", "practice_steps", "mirror", "random_goals", "start_noise", "expert_noise")
 
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""

@@ -97,6 +97,8 @@ class Algorithm(ABC):
 
     devices: Devices = ONE_DEVICE
     """Those that share each seed's env copies. The runner sets it, if `copy_axes` allows."""
+    imitates: bool = False
+    """It learns from the env's demonstrations."""
     plays_matches: bool = False
     """Its policy plays one of two teams, so it is measured against opponents in any env."""
 

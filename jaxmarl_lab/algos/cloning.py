@@ -27,6 +27,7 @@ class Cloning(TeamAlgorithm):
 
     Config = CloningConfig
     config: CloningConfig
+    imitates = True
 
     def __init__(self, config: CloningConfig, env: Env[Any]) -> None:
         super().__init__(config, env, starts_at_zero=True)

@@ -44,6 +44,7 @@ class MAGAILState(NamedTuple):
 class MAGAIL(Algorithm):
     Config = MAGAILConfig
     config: MAGAILConfig
+    imitates = True
 
     def __init__(self, config: MAGAILConfig, env: Env[Any]) -> None:
         self._ppo, self._actor = PPO(config, practice_of(env)), PPO(config, env)

@@ -59,6 +59,8 @@ def unused(keys: Collection[str], env: Part, algorithm: Algorithm | None = None)
     """Those of `keys` that have no effect, each with what it needs. A user's algorithm may read any key of its own."""
     needs = {f"env.{key}": need for key, need in env.settings.unused().items()}
     is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
+    if not algorithm or (is_ours and not algorithm.imitates):
+        needs |= {f"env.{key}": "training by imitation" for key in env.settings.imitation_keys}
     if algorithm and is_ours and any(key.startswith("algo.") and key != "algo.name" for key in keys):
         needs |= {f"algo.{key}": need for key, need in algorithm.unused().items()}
     return {key: needs[key] for key in keys if key in needs}

@@ -25,6 +25,10 @@ def digest(files: list[Path]) -> str:
     return hashlib.sha256(b"".join(sorted(each))).hexdigest()[:16]
 
 
+def of_files(part: Part) -> dict[str, str]:
+    return {key: f"content #{digest(files)}" for key, files in part.settings.inputs().items()}
+
+
 def of_data(env: Part) -> dict[str, str]:
     """The env's keys that name the data of which a part is kept from training."""
     own = _of_part(env)
@@ -43,4 +47,4 @@ def of_training(config: Config) -> dict[str, str]:
 
 def _of_part(part: Part) -> dict[str, str]:
     values = {key: as_text(value) for key, value in part.settings.model_dump(mode="json").items()}
-    return values | {key: f"content #{digest(files)}" for key, files in part.settings.inputs().items()}
+    return values | of_files(part)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Env, TimeStep, random_action
-from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics, Refines
+from envs_native.capabilities import Baseline, HasBaselines, HasCases, HasSlowBaselines, PoolsMetrics, Refines
 from envs_native.settings import InputError
 from jaxmarl_lab import rollout, sides
 from jaxmarl_lab.algos import Algorithm
@@ -77,7 +77,8 @@ def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
 
 
 def baseline_named(env: Env[Any], name: str | None) -> Actor:
-    if name not in (known := all_baselines(env)):
+    known = all_baselines(env) | dict(env.baselines_on_request() if isinstance(env, HasSlowBaselines) else {})
+    if name not in known:
         wrong = f"There is no policy {name!r}.{nearest(name, known)} " if name else ""
         raise InputError(f"{wrong}Give policy=NAME, one of {', '.join(known)}.")
     return scripted(known[name])

@@ -184,6 +184,14 @@ class Run:
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         part = compose.part("env", self._values | given)
+        if any(f"env.{key}" in given for key in part.settings.inputs()) and self._reads_other_files(part):
+            stale = [f"env.{key}" for key in part.settings.reading_keys]
+            part = compose.part("env", {key: value for key, value in self._values.items() if key not in stale} | given)
+        for key in ("test_share", "validation_share") * bool(part.settings.data_keys):
+            if self._trained_on(part) and getattr(part.settings, key, None) != getattr(
+                self._config.env.settings, key, None
+            ):
+                raise InputError(f"env.{key} is fixed by the run, whose test part it decided. Give env.score_on=all.")
         if all_cases or not self._trained_on(part):
             part = compose.with_all_cases(part, given)
         compose.refuse_unused(compose.unused(given, part))
@@ -191,6 +199,9 @@ class Run:
         if "policy" not in given:
             self._warn_if_foreign(env, part.settings)
         return env, part
+
+    def _reads_other_files(self, env: Part) -> bool:
+        return fingerprints.of_files(env) != fingerprints.of_files(self._config.env)
 
     def _trained_on(self, env: Part) -> bool:
         return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)
