@@ -26,8 +26,8 @@ from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
 from envs_native.driving.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
-from jaxmarl_lab import rollout
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab import keys, rollout
+from jaxmarl_lab.runner import compiling
 from jaxmarl_lab.runner.episodes import reference_players
 
 REPEATS = 15

@@ -27,7 +27,8 @@ from bridges.omnet.protocol import delay_record
 from bridges.packet import simulate_packets
 from envs_native.routing import Outcome, link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab import keys
+from jaxmarl_lab.runner import compiling
 from jaxmarl_lab.runner.episodes import Player, learned, reference_players, refined
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"

@@ -6,23 +6,43 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from envs_native import InputError
     from jaxmarl_lab import losses
-    from jaxmarl_lab.config.compose import make_env
+    from jaxmarl_lab.config.compose import make_algorithm, make_env
+    from jaxmarl_lab.pure import TrainResult, make_train
     from jaxmarl_lab.runner.launch import fit
     from jaxmarl_lab.runner.reporting import compare
     from jaxmarl_lab.runner.run import Policy, Run, load
     from jaxmarl_lab.runner.sweeps import sweep
+    from jaxmarl_lab.runner.trajectories import Episode
 
-__all__ = ["InputError", "Policy", "Run", "compare", "fit", "load", "losses", "make_env", "sweep"]
+__all__ = [
+    "Episode",
+    "InputError",
+    "Policy",
+    "Run",
+    "TrainResult",
+    "compare",
+    "fit",
+    "load",
+    "losses",
+    "make_algorithm",
+    "make_env",
+    "make_train",
+    "sweep",
+]
 
 # Imported on first use, so that a notebook which wants a loss does not wait for Hydra, Orbax and matplotlib.
 _HOMES = {
+    "Episode": "jaxmarl_lab.runner.trajectories",
     "InputError": "envs_native",
     "Policy": "jaxmarl_lab.runner.run",
     "Run": "jaxmarl_lab.runner.run",
+    "TrainResult": "jaxmarl_lab.pure",
     "compare": "jaxmarl_lab.runner.reporting",
     "fit": "jaxmarl_lab.runner.launch",
     "load": "jaxmarl_lab.runner.run",
+    "make_algorithm": "jaxmarl_lab.config.compose",
     "make_env": "jaxmarl_lab.config.compose",
+    "make_train": "jaxmarl_lab.pure",
     "sweep": "jaxmarl_lab.runner.sweeps",
 }
 

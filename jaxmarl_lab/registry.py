@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -63,6 +62,8 @@ ALGORITHMS = {
     "bc": Entry("jaxmarl_lab.algos.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
+BASE_LEARNERS = ("dgn", "qmix", "maven", "reinforce", "ippo", "selfplay", "ddpg", "link_pg", "magail", "bc")
+"""For each class above, the name that needs no key beyond the class's defaults."""
 ENVS = {
     "airspace": Entry("envs_native.airspace:Airspace", "aircraft keep their separation on the way to their goals"),
     "spread": Entry("envs_native.games:Spread", "agents cover landmarks without colliding"),
@@ -118,23 +119,40 @@ def find_bridge(name: str, simulator: str | None) -> Any:
     return getattr(import_module(module), function) if module else None
 
 
-def target_of(kind: type) -> str:
-    """The `module:Class` by which a run folder names a user's class."""
-    if getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is not kind:
-        raise InputError(
-            f"A run names its classes, so {kind.__qualname__} must be the one of that name at the top level of a "
-            "module or a notebook."
-        )
-    return f"{kind.__module__}:{kind.__qualname__}"
-
-
 def find_class(section: str, name: str, target: str | None = None) -> Any:
-    """The class behind `algo=NAME` or `env=NAME`; `target` names it where NAME is custom."""
-    if (own := entry(section, name).target) is not None:
-        if target is not None:
-            raise InputError(f"{section}.target goes with {section}={CUSTOM}, not with {section}={name}.")
-        target = own
-    module, _, attribute = str(target).partition(":")
+    """The class behind `algo=NAME` or `env=NAME`. `target` names a custom one, or a subclass of a learner."""
+    own = entry(section, name).target
+    if own is not None and target is not None:
+        if section == "env":
+            raise InputError(f"env.target goes with env={CUSTOM}, not with env={name}.")
+        if not issubclass(found := _imported(section, target), _imported(section, own)):
+            raise InputError(
+                f"algo.target={target} is no subclass of {own}, so it goes with algo={CUSTOM}, not {name}."
+            )
+        return found
+    return _imported(section, str(own or target))
+
+
+def learner_of(kind: type) -> str:
+    """The name whose presets a class gets: that of the learner which it subclasses, at its defaults, or custom."""
+    by_target = {ALGORITHMS[name].target: name for name in BASE_LEARNERS}
+    targets = (f"{parent.__module__}:{parent.__qualname__}" for parent in kind.__mro__)
+    return next((by_target[target] for target in targets if target in by_target), CUSTOM)
+
+
+def env_name_of(env: Any) -> str:
+    """The name of a built env, known by its settings or its class; custom if it is none of ours."""
+    modules = {kind.__module__ for kind in (*type(env).__mro__, type(getattr(env, "config", None)))}
+    for name, own in ENVS.items():
+        if own.target and any(module.startswith(own.target.partition(":")[0]) for module in modules):
+            kind = _imported("env", own.target)
+            if isinstance(env, kind) or type(getattr(env, "config", None)) is getattr(kind, "Config", None):
+                return name
+    return CUSTOM
+
+
+def _imported(section: str, target: str) -> Any:
+    module, _, attribute = target.partition(":")
     if not module or module.startswith(".") or not attribute:
         raise InputError(f"{section}={CUSTOM} needs {section}.target=module:Class.")
     try:

@@ -13,8 +13,7 @@ from PIL import Image
 from envs_native import InputError, check_env
 from envs_native.airspace import layouts
 from envs_native.airspace.draw import CONFLICT_COLOUR
-from jaxmarl_lab import make_env
-from jaxmarl_lab.runner import keys
+from jaxmarl_lab import keys, make_env
 from jaxmarl_lab.runner.episodes import Player, all_baselines, scripted
 
 KEY = jax.random.key(0)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import jaxmarl_lab
+from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.dgn import DGN
 from jaxmarl_lab.algos.dgn_config import DGNConfig
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.trees import size_in_bytes, take

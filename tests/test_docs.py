@@ -103,6 +103,18 @@ def test_the_commands_work(pages, monkeypatch):
         sys.modules["wandb"].teardown()
 
 
+@pytest.mark.slow
+def test_the_page_on_python_runs():
+    program = "".join(re.findall(r"```python\n(.*?)```", PAGES["python"].read_text("utf-8"), re.DOTALL))
+    shown = 'print(result.metrics["value_loss"].shape, len(batch.done[0]), algorithm.config.network)'
+    found = subprocess.check_output(
+        [sys.executable, "-c", program.replace("1e5", "4096") + shown],
+        text=True,
+        env={**os.environ, "PYTHONPATH": ROOT},
+    )
+    assert found == "(4, 2) 5 __main__:Normed\n"
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))])
 def test_the_other_commands_exist(page, monkeypatch):
     """Benchmarks only have their arguments parsed, since they take long by design."""

@@ -16,7 +16,7 @@ from envs_native.driving.baselines import stand_still
 from envs_native.driving.library import Boxes
 from envs_native.driving.scene import LINE_REACH
 from envs_native.driving.vehicle import Cars, Controls, advance
-from jaxmarl_lab.runner import keys
+from jaxmarl_lab import keys
 from jaxmarl_lab.runner.episodes import Player, scripted
 from jaxmarl_lab.runner.evaluation import evaluate_without_run
 from tests.scenes import FRAMES, REAL, needs_real, scenario, two_scenes, vehicle, write

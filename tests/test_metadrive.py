@@ -12,9 +12,9 @@ from benchmarks.driving import twin_gaps
 from bridges.metadrive import env as bridge
 from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
+from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.magail import MAGAIL
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, scripted
 from tests.scenes import REAL, needs_real, two_scenes
 

@@ -15,6 +15,7 @@ EXPECTED = {  # how often each text is among the outputs
     "2_eight_seeds": {"<progress": 1, "<table>": 1, "image/png": 2, "image/gif": 1},
     "3_your_env": {"<progress": 3, "on Posts, 5 seeds": 3, "image/png": 1},
     "4_your_algorithm": {"<progress": 1, "Job 1 of 1": 1, "image/png": 1},
+    "5_attention": {"<progress": 1, "image/png": 1},
 }
 
 

@@ -14,10 +14,9 @@ import jaxmarl_lab
 from envs_native import Box, EnvSpec, Graph, InputError, Observation, team_step
 from envs_native.routing import load_topology, next_hops
 from envs_native.routing.matrix_files import read_tables
-from jaxmarl_lab import evaluate, export, losses
+from jaxmarl_lab import evaluate, export, keys, losses
 from jaxmarl_lab.algos import exploration
 from jaxmarl_lab.config import compose
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.trees import take

@@ -10,13 +10,12 @@ import pytest
 
 import jaxmarl_lab
 from examples import relay
-from jaxmarl_lab import InputError, losses, registry, train
+from jaxmarl_lab import InputError, keys, losses, registry, train
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.ppo import PPO
 from jaxmarl_lab.algos.q_learning import QLearning
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.networks.messages import G2ANet
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.program import Program
 from jaxmarl_lab.trees import size_in_bytes, take

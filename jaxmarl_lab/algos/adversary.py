@@ -55,6 +55,11 @@ class Adversary:
         (weights, optimiser), logs = jax.lax.scan(update, (params["weights"], optimiser), keys[1:])
         return {"weights": weights, "moments": moments}, optimiser, jax.tree.map(jnp.mean, logs)
 
+    def loss(
+        self, params: Any, policy: Transitions, expert: Transitions, hyper: Hyper
+    ) -> tuple[Array, dict[str, Array]]:
+        return self._loss(params["weights"], jax.lax.stop_gradient(params["moments"]), policy, expert, hyper)
+
     def _loss(
         self, weights: Any, moments: Moments, policy: Transitions, expert: Transitions, hyper: Hyper
     ) -> tuple[Array, dict[str, Array]]:

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from envs_native.api import Discrete, Env, EnvSpec, TimeStep
 from envs_native.settings import Count, InputError, Settings
-from jaxmarl_lab.algos.devices import ONE_DEVICE, Devices
+from jaxmarl_lab.algos.devices import Devices
 from jaxmarl_lab.algos.optim import ramp
 from jaxmarl_lab.networks.layers import BFLOAT16
 from jaxmarl_lab.trees import size_in_bytes
@@ -95,8 +95,6 @@ class Algorithm(ABC):
     actions: str = "greedy"
     """How `act` chooses, for the record: "greedy" or "sampled"."""
 
-    devices: Devices = ONE_DEVICE
-    """Those that share each seed's env copies. The runner sets it, if `copy_axes` allows."""
     imitates: bool = False
     """It learns from the env's demonstrations."""
     plays_matches: bool = False
@@ -104,6 +102,11 @@ class Algorithm(ABC):
 
     def __init__(self, config: Any, env: Env[Any]) -> None:
         self.config, self.env = config, env
+
+    @property
+    def devices(self) -> Devices:
+        """Those that share each seed's env copies: several only within the runner's program, if `copy_axes` allows."""
+        return Devices.current()
 
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
@@ -117,6 +120,8 @@ class Algorithm(ABC):
             needs |= dict.fromkeys(self.config.continuous_keys, "an env with continuous actions")
         else:
             needs |= dict.fromkeys(self.config.discrete_keys, "an env with discrete actions")
+        if spec.anonymous:
+            needs["agent_index"] = "an env whose agents are not anonymous"
         if spec.image is None:
             needs["channels"] = "an env that shows an image"
         if jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1].shaping) is None:
@@ -146,6 +151,18 @@ class Algorithm(ABC):
     def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
         """`act` over a leading axis of copies. Override it if the batch can be served with less work."""
         return jax.vmap(self.act, (None, 0, 0, 0))(params, keys, carry, timestep)
+
+    def attention(self, params: Any, carry: Any, timestep: TimeStep) -> Array | None:
+        """The weights [layers, heads, agents, agents] with which `act` has each agent attend to each, if it does."""
+        return None
+
+    def collect_batch(self, params: Any, key: Array, size: int) -> Any:
+        """Play from fresh starts with `params`, for a batch of `size` items that `loss` takes.
+
+        In every built-in learner `loss(params, batch, hyper=None, target=None)` returns a scalar and its logs. `hyper`
+        is by default that of the config, and `target` are the lagging weights, by default `params` held fixed.
+        """
+        raise NotImplementedError(f"{type(self).__name__} defines no collect_batch.")
 
     def gradient(self, loss: Callable[..., Any], weights: Any, *arguments: Any) -> tuple[Any, dict[str, Array]]:
         """Of `loss(weights, *arguments)`, which also returns logs: at `config.precision`, and averaged over devices."""

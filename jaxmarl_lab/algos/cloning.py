@@ -1,16 +1,16 @@
 """Behaviour cloning: the policy that makes the expert's actions most likely. It never acts while it learns."""
 
-import copy
 from typing import Any, NamedTuple
 
 import jax
 from jax import Array
 
-from envs_native.api import Env, EnvSpec
+from envs_native.api import Env, EnvSpec, TimeStep
 from envs_native.capabilities import practice_of
 from envs_native.settings import InputError
-from jaxmarl_lab.algos.base import Clock, Hyper
-from jaxmarl_lab.algos.demonstrations import Demonstrations, Store, lacks_expert
+from jaxmarl_lab.algos.actor import Actor
+from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
+from jaxmarl_lab.algos.demonstrations import Demonstrations, Store, Transitions, lacks_expert
 from jaxmarl_lab.algos.imitation_config import CloningConfig
 from jaxmarl_lab.algos.team import TeamAlgorithm
 
@@ -22,7 +22,7 @@ class CloningState(NamedTuple):
     key: Array
 
 
-class Cloning(TeamAlgorithm):
+class Cloning(Algorithm):
     """Its env steps are the expert's."""
 
     Config = CloningConfig
@@ -30,25 +30,24 @@ class Cloning(TeamAlgorithm):
     imitates = True
 
     def __init__(self, config: CloningConfig, env: Env[Any]) -> None:
-        super().__init__(config, env, starts_at_zero=True)
-        pupil = copy.copy(self)
-        pupil.env = practice_of(env)
-        self._expert = Demonstrations(config, env, pupil)
+        self._actor, self._pupil = (Actor(config, own, starts_at_zero=True) for own in (env, practice_of(env)))
+        self._expert = Demonstrations(config, env, self._pupil, self.gradient)
         if config.rollout_steps not in (0, length := self._expert.length):
             raise InputError(
                 f"algo.rollout_steps={config.rollout_steps} should be 0, or the {length} of a demonstration."
             )
-        self.config = config.model_copy(update={"rollout_steps": length})
+        super().__init__(config.model_copy(update={"rollout_steps": length}), env)
+        self.actions = config.actions
 
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
-        return lacks_expert(spec) or super().misfit(config, spec)
+        return lacks_expert(spec) or TeamAlgorithm.misfit(config, spec)
 
     def init_params(self, key: Array) -> Any:
-        return self.agent_params(key)
+        return self._actor.agent_params(key)
 
     def init(self, key: Array, params: Any, hyper: Hyper) -> CloningState:
-        return CloningState(params, self.optimiser.init(params), self._expert.empty(), key)
+        return CloningState(params, self._expert.optimiser.init(params), self._expert.empty(), key)
 
     def iterate(self, state: CloningState, hyper: Hyper, clock: Clock) -> tuple[CloningState, dict[str, Array]]:
         config, rate = self.config, hyper["lr"] * clock.decay(hyper["lr_decay"])
@@ -59,6 +58,25 @@ class Cloning(TeamAlgorithm):
         )
         return CloningState(params, optimiser, store, key), {"cloning_loss": loss, "lr": rate}
 
+    def collect_batch(self, params: Any, key: Array, size: int) -> Transitions:
+        """`size` of the expert's steps."""
+        return self._expert.fresh_batch(key, size)
+
+    def loss(
+        self, params: Any, batch: Transitions, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """The mean negative log-likelihood of the expert's actions."""
+        return self._expert.loss(params, batch)
+
+    def initial_carry(self, key: Array) -> Any:
+        return self._actor.initial_carry(key)
+
+    def act(self, params: Any, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        return self._actor.act(params, key, carry, timestep)
+
+    def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        return self._actor.act_batch(params, keys, carry, timestep)
+
     def footprint(self) -> dict[str, int]:
-        batch = self.config.batch_size * self.slot_bytes()[1]
+        batch = self.config.batch_size * self._pupil.slot_bytes()[1]
         return {"expert_episodes": 3 * self._expert.size_in_bytes, "batch_size": batch}

@@ -19,6 +19,7 @@ from jaxmarl_lab.algos.moments import Moments
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.agents import with_index
 from jaxmarl_lab.networks.critics import ActionCritic, Others
+from jaxmarl_lab.networks.custom import WithHead, load_torso
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.sides import team_rewards
 from jaxmarl_lab.trees import size_in_bytes, take
@@ -35,6 +36,16 @@ class Scene(NamedTuple):
     available: Array | None
     action: Array  # [agents, size] from -1 to 1, or one-hot; zero for an agent that has no say
     state: Array | None
+
+
+class DDPGBatch(NamedTuple):
+    """Leaves are [decisions, ...], and the scenes are normalised."""
+
+    before: Scene
+    after: Scene
+    agent: Array
+    decision: decisions.Decision
+    unit: Array  # [] of the rewards, in which the critic learns
 
 
 class DDPGState(NamedTuple):
@@ -55,7 +66,9 @@ class DDPG(Algorithm):
         action = env.spec.action
         self._box = action if isinstance(action, Box) else None
         self._shape = env.spec.num_agents, action.n if isinstance(action, Discrete) else action.size
-        self.actor = MLP((*config.hidden, self._shape[1]), starts_at_zero=True)
+        self.actor: Any = MLP((*config.hidden, self._shape[1]), starts_at_zero=True)
+        if config.network:
+            self.actor = WithHead(load_torso(config.network), self._shape[1])
         self.critic = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
         self._blank = jax.eval_shape(self._scene, self._start[1])
@@ -102,15 +115,12 @@ class DDPG(Algorithm):
         epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
         decay = clock.decay(hyper["lr_decay"])
         copies, replay, moments = self._collect(state, hyper, epsilon)
-        unit = moments["reward"].rms if config.reward_unit == "rms" else moments["reward"].deviation
         batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
         def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
-            (weights, target, optimisers), batch = learner, self.devices.own(take(batches, number))
-            scenes = [
-                self._normalised(moments, take(replay.frames.items.view, at)) for at in (batch.before, batch.after)
-            ]
-            gradient, logs = self.gradient(self._loss, weights, target, scenes, batch, unit, hyper)
+            weights, target, optimisers = learner
+            batch = self._batch(replay, self.devices.own(take(batches, number)), moments)
+            gradient, logs = self.gradient(self.loss, weights, batch, hyper, target)
             weights, optimisers = dict(weights), dict(optimisers)
             for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
                 weights[name], optimisers[name] = optim.ADAM.descend(
@@ -123,6 +133,17 @@ class DDPG(Algorithm):
         (weights, target, optimisers), logs, _ = replaying.update_round(config, clock, names, update, first)
         state = DDPGState(weights | {"moments": moments}, target, optimisers, replay, copies, key)
         return state, logs | {"lr": hyper["lr"] * decay} | ({"epsilon": epsilon} if self._box else {})
+
+    def collect_batch(self, params: Any, key: Array, size: int) -> DDPGBatch:
+        """`size` decisions, drawn from one rollout that explores as at the end of training."""
+        hyper, (start_key, sample_key) = self.config.hyper(), jax.random.split(key)
+        _, replay, moments = self._collect(self.init(start_key, params, hyper), hyper, hyper["epsilon_end"])
+        return self._batch(replay, decisions.sample(sample_key, replay, (size,)), moments)
+
+    def _batch(self, replay: decisions.Replay, sample: decisions.Sample, moments: Any) -> DDPGBatch:
+        before, after = (self._normalised(moments, take(replay.frames.items.view, at)) for at in sample[:2])
+        unit = moments["reward"].rms if self.config.reward_unit == "rms" else moments["reward"].deviation
+        return DDPGBatch(before, after, sample.agent, sample.decision, unit)
 
     def copy_axes(self, state: DDPGState, devices: int) -> Any:
         return replaying.copy_axes(self.config, state, devices)
@@ -168,35 +189,31 @@ class DDPG(Algorithm):
         }
         return copies, replay, moments
 
-    def _loss(
-        self,
-        weights: Any,
-        target: Any,
-        scenes: list[Scene],
-        batch: decisions.Sample,
-        unit: Array,
-        hyper: Hyper,
+    def loss(
+        self, params: Any, batch: DDPGBatch, hyper: Hyper | None = None, target: Any = None
     ) -> tuple[Array, dict[str, Array]]:
-        """The critic's loss plus the actor's; neither has a gradient in the other's weights. Values are in `unit`s."""
+        """The critic's loss plus the actor's; neither has a gradient in the other's weights."""
 
         def values(critic: Any, own: Scene, others: Others | None) -> Any:
             return self.critic.apply(critic, own.features, own.action, others)
 
-        (before, after), decision = scenes, batch.decision
+        hyper = hyper or self.config.hyper()
+        target = jax.lax.stop_gradient(params) if target is None else target
+        before, after, _, decision, unit = batch
         after = after._replace(action=self._choice(self.actor.apply(target["actor"], after.features), after))
         next_value = values(target["critic"], *self._focus(after, self._heir(after, batch.agent))).min(0)
         own, others = self._focus(before, batch.agent)
         errors = jax.vmap(losses.q_loss, (0, None, None, None, None))(
-            values(weights["critic"], own, others),
+            values(params["critic"], own, others),
             decision.reward / unit,
             decision.discount,
             next_value,
             decision.valid,
         )
-        outputs: Any = self.actor.apply(weights["actor"], own.features)
+        outputs: Any = self.actor.apply(params["actor"], own.features)
 
         def worth(action: Array) -> Array:
-            return values(jax.lax.stop_gradient(weights["critic"]), own._replace(action=action), others)[0]
+            return values(jax.lax.stop_gradient(params["critic"]), own._replace(action=action), others)[0]
 
         if self._box:
             q = losses.masked_mean(worth(jnp.tanh(outputs)), decision.valid)

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from envs_native.settings import Count
 from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.networks.custom import TorsoName
 
 Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
 
@@ -21,6 +22,8 @@ class DDPGConfig(AlgorithmConfig):
     """A critic sees its own agent's features and action, or also the other agents' and the global state."""
     twin_critics: bool = False
     """Train two critics, and take the lower of their targets."""
+    network: TorsoName | None = None
+    """Your own flax module, as module:Class, in place of the actor's hidden layers."""
     hidden: Widths = Field((64, 64), min_length=1, max_length=8)
     """Width of each hidden layer of the actor."""
     critic_hidden: Widths = Field((64, 64), min_length=1, max_length=8)
@@ -73,7 +76,8 @@ class DDPGConfig(AlgorithmConfig):
         return stored | {"hand_over": False, "reward_unit": "deviation"}
 
     def unused(self) -> dict[str, str]:
-        return {} if self.reward == "team" else {"hand_over": "algo.reward=team"}
+        needs = {} if self.reward == "team" else {"hand_over": "algo.reward=team"}
+        return needs | ({"hidden": "algo.network=null"} if self.network else {})
 
     @model_validator(mode="after")
     def _replay_fits(self) -> Self:

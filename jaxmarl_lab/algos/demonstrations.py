@@ -1,5 +1,6 @@
 """What the learners that imitate share: a store of the expert's latest episodes, and cloning from it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +10,10 @@ from jax import Array
 from envs_native.api import Box, Env, EnvSpec
 from envs_native.capabilities import HasExpert
 from envs_native.settings import InputError
+from jaxmarl_lab.algos.actor import Actor
 from jaxmarl_lab.algos.imitation_config import ImitationConfig
+from jaxmarl_lab.algos.optim import OPTIMISERS
 from jaxmarl_lab.algos.segments import View
-from jaxmarl_lab.algos.team import TeamAlgorithm
 from jaxmarl_lab.losses import masked_mean
 from jaxmarl_lab.trees import size_in_bytes, take
 
@@ -56,14 +58,15 @@ def policy_of(params: Any) -> Any:
 
 
 class Demonstrations:
-    """Those of `env`'s expert, as `learner` would have seen them."""
+    """Those of `env`'s expert, as `actor` would have seen them."""
 
-    def __init__(self, config: ImitationConfig, env: Env[Any], learner: TeamAlgorithm) -> None:
+    def __init__(self, config: ImitationConfig, env: Env[Any], actor: Actor, gradient: Callable[..., Any]) -> None:
         if not isinstance(env, HasExpert):
             raise InputError(f"{type(env).__name__} sets spec.expert, and has no demonstrate(key).")
-        self._config, self._env, self._learner = config, env, learner
+        self._config, self._env, self._actor = config, env, actor
+        self._gradient, self.optimiser = gradient, OPTIMISERS[config.optimiser]
         shown = jax.eval_shape(lambda: env.demonstrate(jax.random.key(0)))
-        self.length, agents = len(shown.action), learner.env.spec.num_agents
+        self.length, agents = len(shown.action), actor.env.spec.num_agents
         if shown.timestep.acting.shape != (self.length + 1, agents) or shown.action.shape[1:2] != (agents,):
             raise InputError(
                 f"{type(env).__name__}.demonstrate should give T + 1 timesteps and T actions of {agents} agents, not "
@@ -89,6 +92,19 @@ class Demonstrations:
     def sample(self, store: Store, key: Array) -> Transitions:
         return store.steps.sample(key, self._config.batch_size, jnp.minimum(store.added, self._config.expert_episodes))
 
+    def fresh_batch(self, key: Array, size: int) -> Transitions:
+        """`size` steps of as many new episodes as the store holds, or fewer."""
+        store_key, key = jax.random.split(key)
+        store = self.refreshed(self.empty(), store_key, min(size, self._config.expert_episodes))
+        return store.steps.sample(key, size, store.added)
+
+    def loss(self, params: Any, batch: Transitions) -> tuple[Array, dict[str, Array]]:
+        """The mean negative log-likelihood of the expert's actions."""
+        head = self._actor.forward(params, None, take(batch.view, None)).head[0]
+        policy = self._actor.policy(params, head, batch.view, None)
+        loss = -masked_mean(policy.log_prob(batch.action), batch.decided)
+        return loss, {"cloning_loss": loss}
+
     def clone(
         self,
         params: Any,
@@ -100,24 +116,18 @@ class Demonstrations:
         limit: Array | None,
     ) -> tuple[Any, Any, Array]:
         """Raise the likelihood of the expert's actions: the weights, the optimiser's state, and the mean loss."""
-        learner = self._learner
-
-        def loss(weights: Any, batch: Transitions) -> tuple[Array, dict[str, Array]]:
-            head = learner.forward(weights, None, take(batch.view, None)).head[0]
-            value = -masked_mean(learner.policy(weights, head, batch.view, None).log_prob(batch.action), batch.decided)
-            return value, {"loss": value}
 
         def update(number: Array, carry: tuple[Any, Any, Array]) -> tuple[Any, Any, Array]:
-            gradient, logs = learner.gradient(loss, carry[0], self.sample(store, jax.random.fold_in(key, number)))
-            return *learner.optimiser.descend(*carry[:2], gradient, rate, limit), carry[2] + logs["loss"]
+            gradient, logs = self._gradient(self.loss, carry[0], self.sample(store, jax.random.fold_in(key, number)))
+            return *self.optimiser.descend(*carry[:2], gradient, rate, limit), carry[2] + logs["cloning_loss"]
 
         weights, optimiser, total = jax.lax.fori_loop(0, updates, update, (policy_of(params), optimiser, jnp.zeros(())))
         return params | weights, optimiser, total / updates
 
     def _steps(self, shown: Any) -> Steps:
-        learner, (timestep, action) = self._learner, shown
-        view = jax.vmap(lambda now: learner.view(None, learner.initial_carry(None), now))(timestep)
+        actor, (timestep, action) = self._actor, shown
+        view = jax.vmap(lambda now: actor.view(None, actor.initial_carry(None), now))(timestep)
         decided = (view.acting & ~timestep.terminated & ~timestep.done[:, None])[:-1]
-        if isinstance(box := learner.env.spec.action, Box):
+        if isinstance(box := actor.env.spec.action, Box):
             action = 2 * (action - box.low) / (box.high - box.low) - 1
         return Steps(view, jnp.where(decided.reshape(decided.shape + (1,) * (action.ndim - 2)), action, 0), decided)

@@ -9,12 +9,17 @@ from jax import Array
 
 from jaxmarl_lab.losses.masks import masked_mean
 
-AXIS = "devices"
+AXIS = "env_copies"
 
 
 @dataclass(frozen=True)
 class Devices:
     count: int
+
+    @classmethod
+    def current(cls) -> "Devices":
+        """Those of the `shard_map` within which this is traced, or one."""
+        return cls(jax.sharding.get_abstract_mesh().shape.get(AXIS, 1))
 
     def sum(self, tree: Any) -> Any:
         return tree if self.count == 1 else jax.lax.psum(tree, AXIS)

@@ -15,6 +15,8 @@ from jaxmarl_lab.algos import decisions, optim, replaying
 from jaxmarl_lab.algos.base import NEEDS_DISCRETE, Algorithm, Clock, Hyper
 from jaxmarl_lab.algos.dgn_config import DGNConfig
 from jaxmarl_lab.networks import GraphNetwork, fresh_params, graphs
+from jaxmarl_lab.networks.attention import attention_weights
+from jaxmarl_lab.networks.custom import load_torso
 from jaxmarl_lab.sparse import map_where
 from jaxmarl_lab.trees import size_in_bytes, take
 
@@ -28,6 +30,14 @@ class DGNState(NamedTuple):
     key: Array
 
 
+class DGNBatch(NamedTuple):
+    """Leaves are [decisions, ...]. Each observation is the receptive field of the agent that decides."""
+
+    before: Observation
+    after: Observation
+    decision: decisions.Decision
+
+
 class DGN(Algorithm):
     Config = DGNConfig
     config: DGNConfig
@@ -35,7 +45,9 @@ class DGN(Algorithm):
     def __init__(self, config: DGNConfig, env: Env[Any]) -> None:
         super().__init__(config, env)
         assert isinstance(env.spec.action, Discrete), NEEDS_DISCRETE
-        self.network = GraphNetwork(env.spec.action.n, config.hidden, config.heads, config.layers)
+        self.network = GraphNetwork(
+            env.spec.action.n, config.hidden, config.heads, config.layers, load_torso(config.network)
+        )
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
         self._graph = jax.eval_shape(graphs.graph_of, self._start[1])
         self._view = jax.eval_shape(lambda first: self.perceive(self.initial_carry(None), first)[1], self._start[1])
@@ -88,19 +100,14 @@ class DGN(Algorithm):
         epsilon = optim.ramp(hyper["epsilon_start"], hyper["epsilon_end"], falling)
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
 
-        explore = partial(self._explore, state.params, epsilon)
-        copies, (timestep, action, view, _) = rollout.collect(
-            self.env, self.initial_carry, explore, state.copies, config.rollout_steps
-        )
-        timestep = timestep._replace(reward=rollout.shaped_reward(timestep, hyper.get("shaping_weight", 0.0)))
-        view, timestep, action = self.devices.joined((view, timestep, action), 1)
-        replay = decisions.add(state.replay, view, timestep, action, hyper["gamma"])
+        copies, replay, timestep = self._collect(state.params, state.copies, state.replay, hyper, epsilon)
         key, sample_key = jax.random.split(state.key)
         batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
 
         def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
-            (params, target, optimiser), batch = learner, self.devices.own(take(batches, number))
-            gradient, logs = self.gradient(self._loss, params, target, replay.frames.items.view, batch, hyper)
+            params, target, optimiser = learner
+            batch = self._batch(replay, self.devices.own(take(batches, number)))
+            gradient, logs = self.gradient(self.loss, params, batch, hyper, target)
             params, optimiser = optim.ADAM.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
             return (params, optax.incremental_update(params, target, hyper["tau"]), optimiser), logs
 
@@ -108,6 +115,19 @@ class DGN(Algorithm):
         learner, logs, _ = replaying.update_round(config, clock, names, update, state[:3])
         logs |= {"epsilon": epsilon, "lr": rate, "acting_share": timestep.acting.mean()}
         return DGNState(learner[0], learner[1], learner[2], replay, copies, key), logs
+
+    def attention(self, params: Any, carry: graphs.History, timestep: TimeStep) -> Array | None:
+        view = self.perceive(carry, timestep)[1]
+        return None if view.graph is None else attention_weights(self.network, params, view.features, view.graph)
+
+    def collect_batch(self, params: Any, key: Array, size: int) -> DGNBatch:
+        """`size` decisions, drawn from one rollout that explores as at the end of training."""
+        config, hyper = self.config, self.config.hyper()
+        start_key, sample_key = jax.random.split(key)
+        copies = rollout.start(self.env, self.initial_carry, start_key, config.num_envs)
+        replay = decisions.init(self._view, config.num_envs, self.env.spec.num_agents, config.steps_per_iteration)
+        replay = self._collect(params, copies, replay, hyper, hyper["epsilon_end"])[1]
+        return self._batch(replay, decisions.sample(sample_key, replay, (size,)))
 
     def copy_axes(self, state: DGNState, devices: int) -> Any:
         return replaying.copy_axes(self.config, state, devices)
@@ -130,6 +150,23 @@ class DGN(Algorithm):
             "num_envs": config.num_envs * (world + 2 * config.rollout_steps * frame),
             "hidden": 10 * self.weight_bytes(),
         }
+
+    def _collect(
+        self, params: Any, copies: rollout.Copies, replay: decisions.Replay, hyper: Hyper, epsilon: Array
+    ) -> tuple[rollout.Copies, decisions.Replay, TimeStep]:
+        """One rollout: the copies after it, the replay with it filed, and its timesteps."""
+        explore = partial(self._explore, params, epsilon)
+        copies, (timestep, action, view, _) = rollout.collect(
+            self.env, self.initial_carry, explore, copies, self.config.rollout_steps
+        )
+        timestep = timestep._replace(reward=rollout.shaped_reward(timestep, hyper.get("shaping_weight", 0.0)))
+        view, timestep, action = self.devices.joined((view, timestep, action), 1)
+        replay = decisions.add(replay, view, timestep, action, hyper["gamma"])
+        return copies, replay, timestep
+
+    def _batch(self, replay: decisions.Replay, sample: decisions.Sample) -> DGNBatch:
+        focus = jax.vmap(partial(self._focus, replay.frames.items.view))
+        return DGNBatch(focus(sample.before, sample.agent), focus(sample.after, sample.agent), sample.decision)
 
     def _explore(
         self, params: Any, epsilon: Array, keys: Array, carry: graphs.History, timestep: TimeStep
@@ -169,11 +206,14 @@ class DGN(Algorithm):
         """The Q-values [actions] and attention logits of the agent in focus."""
         return take(self.network.apply(params, focused.features, focused.graph, focused=True), 0)
 
-    def _loss(
-        self, params: Any, target: Any, views: Observation, batch: decisions.Sample, hyper: Hyper
+    def loss(
+        self, params: Any, batch: DGNBatch, hyper: Hyper | None = None, target: Any = None
     ) -> tuple[Array, dict[str, Array]]:
-        focus, values = jax.vmap(partial(self._focus, views)), jax.vmap(self._values, (None, 0))
-        before, after, decision = focus(batch.before, batch.agent), focus(batch.after, batch.agent), batch.decision
+        """The TD error of each decision, and if asked for the KL between an agent's attention at two."""
+        hyper = hyper or self.config.hyper()
+        target = jax.lax.stop_gradient(params) if target is None else target
+        before, after, decision = batch
+        values = jax.vmap(self._values, (None, 0))
         q, logits = values(params, before)
         next_q, next_logits = values(target, after)
         chooser = values(jax.lax.stop_gradient(params), after)[0] if self.config.double_q else next_q

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from envs_native.settings import Count
 from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.networks.custom import TorsoName
 
 
 class DGNConfig(AlgorithmConfig):
@@ -24,6 +25,8 @@ class DGNConfig(AlgorithmConfig):
         "epsilon_fraction",
     )
 
+    network: TorsoName | None = None
+    """Your own flax module, as module:Class, which reads each agent's features before the attention."""
     hidden: Count = Field(32, ge=1, le=8192)
     """Width of every layer."""
     heads: Count = Field(4, ge=1, le=64)

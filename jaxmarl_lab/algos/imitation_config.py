@@ -7,12 +7,14 @@ from pydantic import Field, model_validator
 from envs_native.settings import Count
 from jaxmarl_lab.algos.ppo_config import PPOConfig
 from jaxmarl_lab.algos.team_config import TeamConfig
-from jaxmarl_lab.networks.agents import Kind
+from jaxmarl_lab.networks.agents import RECURRENT, Kind
 
 
 class ImitationConfig(TeamConfig):
+    has_memory = False
+
     network: Kind = "mlp"
-    """The agents' network: mlp, or dgn, which hears neighbours. The expert's steps are learned without memory."""
+    """The agents' network: mlp; dgn, which hears neighbours; or module:Class. It can have no memory."""
     last_action: bool = False
     """Must stay false: a copy that sees the expert's last action learns to repeat it."""
     expert_episodes: Count = Field(256, ge=1, le=1_000_000)
@@ -24,9 +26,9 @@ class ImitationConfig(TeamConfig):
 
     @model_validator(mode="after")
     def _without_memory(self) -> Self:
-        if self.network not in ("mlp", "dgn") or self.last_action:
+        if self.network in RECURRENT or self.last_action:
             raise ValueError(
-                "imitation learns from single steps: it needs algo.network=mlp or dgn, and algo.last_action=false"
+                "imitation learns from single steps: it needs a memoryless algo.network, and algo.last_action=false"
             )
         return self
 

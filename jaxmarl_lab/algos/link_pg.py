@@ -20,6 +20,7 @@ from jaxmarl_lab.algos import optim
 from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock, Hyper
 from jaxmarl_lab.algos.distributions import Gaussian
 from jaxmarl_lab.networks import fresh_params
+from jaxmarl_lab.networks.custom import TorsoName, load_torso
 from jaxmarl_lab.networks.relations import RelationalNetwork
 from jaxmarl_lab.trees import select, size_in_bytes, take
 
@@ -35,6 +36,8 @@ class LinkPGConfig(AlgorithmConfig):
     """Steps between updates: always the env's rounds."""
     group: Count = Field(8, ge=2, le=4096, multiple_of=2)
     """Actions tried from one state, in mirrored pairs."""
+    network: TorsoName | None = None
+    """Your own flax module, as module:Class, which reads each link's features before the messages."""
     hidden: Count = Field(48, ge=1, le=8192)
     """Width of every layer."""
     layers: Count = Field(3, ge=0, le=16)
@@ -86,6 +89,14 @@ class Copy(NamedTuple):
     timestep: TimeStep
 
 
+class LinkPGBatch(NamedTuple):
+    """Leaves are [instances × rounds, ...]."""
+
+    view: View
+    action: Array  # [..., group, agents, size]
+    advantage: Array  # [..., group]
+
+
 class LinkPGState(NamedTuple):
     params: Any
     optimiser: Any
@@ -101,7 +112,7 @@ class LinkPG(Algorithm):
         assert isinstance(env.spec.action, Box) and env.spec.rounds
         super().__init__(config.model_copy(update={"rollout_steps": env.spec.rounds}), env)
         self._box, self._rounds, self.actions = env.spec.action, env.spec.rounds, config.actions
-        self.network = RelationalNetwork(2 * self._box.size, config.hidden, config.layers)
+        self.network = RelationalNetwork(2 * self._box.size, config.hidden, config.layers, load_torso(config.network))
         self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
 
     @classmethod
@@ -124,7 +135,7 @@ class LinkPG(Algorithm):
 
     def init(self, key: Array, params: Any, hyper: Hyper) -> LinkPGState:
         key, env_key = jax.random.split(key)
-        return LinkPGState(params, optim.ADAM.init(params), self._fresh_copies(env_key), key)
+        return LinkPGState(params, optim.ADAM.init(params), self._fresh_copies(env_key, self._puzzles), key)
 
     def initial_carry(self, key: Array | None) -> Memory:
         spec = self.env.spec
@@ -141,19 +152,13 @@ class LinkPG(Algorithm):
 
     def iterate(self, state: LinkPGState, hyper: Hyper, clock: Clock) -> tuple[LinkPGState, dict[str, Array]]:
         key, play_key, reset_key = jax.random.split(state.key, 3)
-        play = jax.vmap(partial(self._play_puzzle, state.params, hyper))
-        copies, (views, actions, gains, rewards) = play(jax.random.split(play_key, self._puzzles), state.copies)
-        advantage = losses.group_advantages(gains)
-        views, actions, advantage = jax.tree.map(
-            lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), (views, actions, advantage)
-        )
-
-        gradient, logs = self.gradient(self._loss, state.params, views, actions, advantage, hyper)
+        copies, batch, rewards = self._collect(state.params, play_key, state.copies, hyper)
+        gradient, logs = self.gradient(self.loss, state.params, batch, hyper)
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         params, optimiser = optim.ADAM.descend(
             state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm")
         )
-        copies = select(copies.timestep.done, self._fresh_copies(reset_key), copies)
+        copies = select(copies.timestep.done, self._fresh_copies(reset_key, self._puzzles), copies)
         return LinkPGState(params, optimiser, copies, key), logs | {"reward": rewards.mean(), "lr": rate}
 
     def footprint(self) -> dict[str, int]:
@@ -165,17 +170,31 @@ class LinkPG(Algorithm):
     def _puzzles(self) -> int:
         return self.config.num_envs // self.config.group
 
-    def _loss(
-        self, params: Any, views: View, actions: Array, advantage: Array, hyper: Hyper
+    def collect_batch(self, params: Any, key: Array, size: int) -> LinkPGBatch:
+        """Every round of `size` instances."""
+        start_key, key = jax.random.split(key)
+        return self._collect(params, key, self._fresh_copies(start_key, size), self.config.hyper())[1]
+
+    def _collect(self, params: Any, key: Array, copies: Copy, hyper: Hyper) -> tuple[Copy, LinkPGBatch, Array]:
+        play = jax.vmap(partial(self._play_puzzle, params, hyper))
+        copies, (views, actions, gains, rewards) = play(jax.random.split(key, len(copies.timestep.reward)), copies)
+        batch = LinkPGBatch(views, actions, losses.group_advantages(gains))
+        return copies, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch), rewards
+
+    def loss(
+        self, params: Any, batch: LinkPGBatch, hyper: Hyper | None = None, target: Any = None
     ) -> tuple[Array, dict[str, Array]]:
+        """The policy gradient of each try's advantage within its group. It needs no `target`."""
+        hyper = hyper or self.config.hyper()
+        views, actions, advantage = batch
         policy = jax.vmap(partial(self._policy, params))(views)
         log_prob = take(policy, (slice(None), None)).log_prob(actions).sum(-1)
         surrogate = losses.policy_gradient_loss(log_prob, advantage, jnp.ones(advantage.shape, bool))
         logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
         return surrogate - hyper["entropy_weight"] * policy.entropy().sum(-1).mean(), logs
 
-    def _fresh_copies(self, key: Array) -> Copy:
-        return Copy(*jax.vmap(self.env.reset)(jax.random.split(key, self._puzzles)))
+    def _fresh_copies(self, key: Array, count: int) -> Copy:
+        return Copy(*jax.vmap(self.env.reset)(jax.random.split(key, count)))
 
     def _play_puzzle(self, params: Any, hyper: Hyper, key: Array, copy: Copy) -> tuple[Copy, Any]:
         """Each round goes on from the first of its group's actions, so the states are those that the policy meets."""

@@ -11,9 +11,9 @@ from envs_native.api import Env, EnvSpec, TimeStep
 from envs_native.capabilities import practice_of
 from jaxmarl_lab.algos.adversary import Adversary
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
-from jaxmarl_lab.algos.demonstrations import Demonstrations, Steps, Store, lacks_expert, policy_of
+from jaxmarl_lab.algos.demonstrations import Demonstrations, Steps, Store, Transitions, lacks_expert, policy_of
 from jaxmarl_lab.algos.imitation_config import MAGAILConfig
-from jaxmarl_lab.algos.ppo import PPO, PPOState
+from jaxmarl_lab.algos.ppo import PPO, Batch, PPOState
 from jaxmarl_lab.losses import masked_mean
 
 LOGS = (
@@ -28,6 +28,12 @@ class Contest(NamedTuple):
     ppo: PPOState
     discriminator: Any
     optimiser: Any  # the discriminator's
+
+
+class MAGAILBatch(NamedTuple):
+    ppo: Batch  # on the discriminator's reward
+    policy: Transitions
+    expert: Transitions
 
 
 class MAGAILState(NamedTuple):
@@ -48,16 +54,16 @@ class MAGAIL(Algorithm):
 
     def __init__(self, config: MAGAILConfig, env: Env[Any]) -> None:
         self._ppo, self._actor = PPO(config, practice_of(env)), PPO(config, env)
-        self._expert, self._adversary = Demonstrations(config, env, self._ppo), Adversary(config, self.gradient)
+        self._expert, self._adversary = (
+            Demonstrations(config, env, self._ppo, self.gradient),
+            Adversary(config, self.gradient),
+        )
         super().__init__(self._ppo.config, env)
         self.actions = config.actions
 
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
         return lacks_expert(spec) or PPO.misfit(config, spec)
-
-    def unused(self) -> dict[str, str]:
-        return self._ppo.unused()
 
     def init_params(self, key: Array) -> Any:
         ppo_key, key = jax.random.split(key)
@@ -91,6 +97,27 @@ class MAGAIL(Algorithm):
             )
             contest = contest._replace(ppo=contest.ppo._replace(params=params))
         return MAGAILState(contest, optimiser, store, key), logs
+
+    def collect_batch(self, params: Any, key: Array, size: int) -> MAGAILBatch:
+        """The rollouts of `size` env copies, and as many single steps of theirs and of the expert's."""
+        rollout_key, own_key, expert_key = jax.random.split(key, 3)
+        hyper = self.config.hyper()
+        segment, acted = self._ppo.first_rollout(params["ppo"], rollout_key, size)
+        steps = Steps(segment.view, segment.action, self._ppo.credit(segment, hyper).decided)
+        paid = self._adversary.reward(params["discriminator"], steps.transitions())
+        batch = self._ppo.first_batch(
+            params["ppo"], segment._replace(reward=paid + hyper["env_reward"] * segment.reward), acted
+        )
+        return MAGAILBatch(batch, steps.sample(own_key, size), self._expert.fresh_batch(expert_key, size))
+
+    def loss(
+        self, params: Any, batch: MAGAILBatch, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """PPO's loss plus the discriminator's; neither has a gradient in the other's weights."""
+        hyper = hyper or self.config.hyper()
+        ppo_loss, ppo_logs = self._ppo.loss(params["ppo"], batch.ppo, hyper)
+        loss, logs = self._adversary.loss(params["discriminator"], batch.policy, batch.expert, hyper)
+        return ppo_loss + loss, ppo_logs | logs
 
     def initial_carry(self, key: Array) -> Any:
         return self._actor.initial_carry(key)

@@ -9,11 +9,11 @@ from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses
+from jaxmarl_lab.algos.actor import Acted, Memory
 from jaxmarl_lab.algos.base import NEEDS_ONE_TEAM, Hyper
 from jaxmarl_lab.algos.q_config import MavenConfig, QConfig
 from jaxmarl_lab.algos.q_learning import QLearning, QState
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import Acted, Memory
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.layers import MLP
@@ -91,7 +91,12 @@ class Maven(QLearning):
     def log_names(self) -> tuple[str, ...]:
         return (*super().log_names(), "discriminator_loss")
 
-    def loss(self, params: Any, target: Any, batch: Segment, hyper: Hyper) -> tuple[Array, dict[str, Array]]:
+    def loss(
+        self, params: Any, batch: Segment, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """Q-learning's loss, plus the discriminator's."""
+        hyper = hyper or self.config.hyper()
+        target = jax.lax.stop_gradient(params) if target is None else target
         online, lagging = (self.team(weights, batch.hidden, batch.view) for weights in (params, target))
         loss, logs = self.value_loss(params, target, online, lagging, batch, hyper)
         view = take(batch.view, slice(-1))

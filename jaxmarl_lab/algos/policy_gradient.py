@@ -73,6 +73,12 @@ class PolicyGradientState(NamedTuple):
     key: Array
 
 
+class PolicyGradientBatch(NamedTuple):
+    segment: Segment
+    action: Array  # [T + 1] with one drawn for the last timestep too, for COMA to bootstrap from
+    epsilon: Array  # that it was collected with
+
+
 def _actor(params: Any) -> Any:
     return {name: weights for name, weights in params.items() if name != "critic"}
 
@@ -119,7 +125,8 @@ class PolicyGradient(TeamAlgorithm):
         epsilon, decay, limit = self.epsilon(hyper, clock), clock.decay(hyper["lr_decay"]), hyper.get("max_grad_norm")
         key, collect_key = jax.random.split(state.key)
         copies, segment, acted = self.collect(state.params, collect_key, state.copies, epsilon)
-        gradient, logs = self.gradient(self.loss, state.params, state.target, segment, acted.action, epsilon, hyper)
+        batch = PolicyGradientBatch(segment, acted.action, epsilon)
+        gradient, logs = self.gradient(self.loss, state.params, batch, hyper, {"critic": state.target})
         (for_actor, for_critic), target = state.optimisers, state.target
         params, for_actor = self.optimiser.descend(
             _actor(state.params), for_actor, _actor(gradient), decay * hyper["lr"], limit
@@ -133,15 +140,24 @@ class PolicyGradient(TeamAlgorithm):
         logs |= self.episode_logs(segment, acted) | {"epsilon": epsilon, "lr": decay * hyper["lr"]}
         return PolicyGradientState(params, target, (for_actor, for_critic), copies, key), logs
 
+    def collect_batch(self, params: Any, key: Array, size: int) -> PolicyGradientBatch:
+        segment, acted = self.first_rollout(params, key, size)
+        return PolicyGradientBatch(segment, acted.action, jnp.asarray(self.config.epsilon_end))
+
     def loss(
-        self, params: Any, target: Any, segment: Segment, action: Array, epsilon: Array, hyper: Hyper
+        self, params: Any, batch: PolicyGradientBatch, hyper: Hyper | None = None, target: Any = None
     ) -> tuple[Array, dict[str, Array]]:
-        """`action` has one drawn for the last timestep too, for COMA to bootstrap from."""
+        """The policy's loss plus the critic's. `target` holds the lagging critic."""
+        hyper = hyper or self.config.hyper()
+        target = jax.lax.stop_gradient(params) if target is None else target
+        segment, action, epsilon = batch
         credit, view = self.credit(segment, hyper), segment.view
         policy = self.policy(params, self.forward(params, segment.hidden, view).head, view, epsilon)
         now, mask, logs = take(policy, slice(-1)), credit.decided, {}
         if self.critic:
-            advantage, logs["value_loss"] = self._criticise(params["critic"], target, view, action, now, credit, hyper)
+            advantage, logs["value_loss"] = self._criticise(
+                params["critic"], target["critic"], view, action, now, credit, hyper
+            )
         else:
             advantage, mask = self._returns(view, credit, hyper)
         advantage = jnp.broadcast_to(advantage, mask.shape)

@@ -9,11 +9,12 @@ from jax import Array
 from envs_native.api import Env, TimeStep
 from envs_native.settings import InputError
 from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos.actor import Acted, Memory
 from jaxmarl_lab.algos.base import Clock, Hyper
 from jaxmarl_lab.algos.moments import Moments, standardised
 from jaxmarl_lab.algos.ppo_config import PPOConfig
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import Acted, Memory, TeamAlgorithm
+from jaxmarl_lab.algos.team import TeamAlgorithm
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.agents import Inputs, beside
 from jaxmarl_lab.networks.layers import MLP
@@ -80,9 +81,9 @@ class PPO(TeamAlgorithm):
         moments["value"] = Moments.start()
         return params | {"critic": fresh_params(self.critic, critic_key, *inputs), "moments": moments}
 
-    def init(self, key: Array, params: Any, hyper: Hyper) -> PPOState:
+    def init(self, key: Array, params: Any, hyper: Hyper, env: Env[Any] | None = None) -> PPOState:
         key, env_key = jax.random.split(key)
-        copies = rollout.start(self.env, self.initial_carry, env_key, self.config.num_envs)
+        copies = rollout.start(self.env if env is None else env, self.initial_carry, env_key, self.config.num_envs)
         hidden = None if self.config.critic == "head" else take(copies.carry.hidden, None)
         return PPOState(params, self.optimiser.init(_weights(params)), hidden, copies, key)
 
@@ -90,10 +91,10 @@ class PPO(TeamAlgorithm):
         return self.collect_and_learn(state, hyper, clock)[:2]
 
     def collect_and_learn(
-        self, state: PPOState, hyper: Hyper, clock: Clock, watch: Any = None
+        self, state: PPOState, hyper: Hyper, clock: Clock, watch: Any = None, env: Env[Any] | None = None
     ) -> tuple[PPOState, dict[str, Array], Segment]:
         key, collect_key, order_key = jax.random.split(state.key, 3)
-        copies, segment, acted = self.collect(state.params, collect_key, state.copies, watch=watch)
+        copies, segment, acted = self.collect(state.params, collect_key, state.copies, watch=watch, env=env)
         return *self.learn(state._replace(copies=copies, key=key), order_key, segment, acted, hyper, clock), segment
 
     def learn(
@@ -101,7 +102,7 @@ class PPO(TeamAlgorithm):
     ) -> tuple[PPOState, dict[str, Array]]:
         """The updates from one rollout of `state.params`."""
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
-        batch, moments, critic_hidden = self.prepare(state, segment, acted, hyper)
+        batch, moments, critic_hidden = self.prepare(state.params, state.critic_hidden, segment, acted, hyper)
 
         def update(carry: tuple[Any, Any], chosen: Array) -> tuple[tuple[Any, Any], dict[str, Array]]:
             gradient, logs = self.gradient(self.loss, carry[0], take(batch, (slice(None), chosen)), hyper)
@@ -129,10 +130,10 @@ class PPO(TeamAlgorithm):
         outputs = self.critic.apply(weights["critic"], take(hidden, 0), self._critic_inputs(view))
         return outputs.head[..., 0], outputs.hidden
 
-    def prepare(self, state: PPOState, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[Batch, Any, Any]:
-        """What the updates read, the statistics with this rollout in them, and the critic's memory after it."""
-        config, moments = self.config, dict(state.params["moments"])
-        value, critic_hidden = self.judge(state.params, state.critic_hidden, segment.view, acted.states)
+    def prepare(self, params: Any, hidden: Any, segment: Segment, acted: Acted, hyper: Hyper) -> tuple[Batch, Any, Any]:
+        """What the updates read, the statistics with this rollout, and the critic's memory `hidden` after it."""
+        config, moments = self.config, dict(params["moments"])
+        value, critic_hidden = self.judge(params, hidden, segment.view, acted.states)
         credit, view = self.credit(segment, hyper), take(segment.view, slice(-1))
         worth = moments["value"].restore(value) if config.normalise_values else value
         target = credit.targets(worth[1:], hyper["gamma"], hyper["td_lambda"], hyper["waiting_lambda"])
@@ -145,16 +146,28 @@ class PPO(TeamAlgorithm):
         for name, values in (view.raw or {}).items():
             mask = credit.counted if name == "features" else ~segment.done[:-1]
             moments[name] = moments[name].updated(values, mask, self.devices)
-        hidden, log_prob = (segment.hidden, state.critic_hidden), acted.log_prob[:-1]
+        hidden, log_prob = (segment.hidden, hidden), acted.log_prob[:-1]
         batch = Batch(
             hidden, view, segment.action, log_prob, value[:-1], target, advantage, credit.counted, credit.decided
         )
         return batch, moments, take(critic_hidden, slice(-2, -1))
 
-    def loss(self, weights: Any, batch: Batch, hyper: Hyper) -> tuple[Array, dict[str, Array]]:
-        outputs = self.forward(weights, batch.hidden[0], batch.view)
-        policy = self.policy(weights, outputs.head, batch.view, None)
-        value = self.judge(weights, batch.hidden[1], batch.view, outputs.states)[0]
+    def collect_batch(self, params: Any, key: Array, size: int) -> Batch:
+        return self.first_batch(params, *self.first_rollout(params, key, size))
+
+    def first_batch(self, params: Any, segment: Segment, acted: Acted) -> Batch:
+        """Of a rollout from fresh starts, where the critic's memory is as blank as the agents'."""
+        hidden = None if self.config.critic == "head" else segment.hidden
+        return self.prepare(params, hidden, segment, acted, self.config.hyper())[0]
+
+    def loss(
+        self, params: Any, batch: Batch, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """The clipped surrogate, plus the critic's loss, less the entropy. It needs no `target`."""
+        hyper = hyper or self.config.hyper()
+        outputs = self.forward(params, batch.hidden[0], batch.view)
+        policy = self.policy(params, outputs.head, batch.view, None)
+        value = self.judge(params, batch.hidden[1], batch.view, outputs.states)[0]
         log_prob = policy.log_prob(batch.action)
         surrogate = losses.ppo_loss(log_prob, batch.log_prob, batch.advantage, batch.decided, hyper["clip"])
         if "value_clip" in hyper:

@@ -17,7 +17,7 @@ class PPOConfig(TeamConfig):
     rollout_steps: Count = Field(32, ge=0, le=100_001)
     """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
     network: Kind = "mlp"
-    """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
+    """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
     critic: Literal["head", "local", "central"] = "local"
     """A second head on the agents' network; a network of its own; or one that also sees the global state."""
     epochs: Count = Field(4, ge=1, le=1000)

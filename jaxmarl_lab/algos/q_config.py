@@ -89,5 +89,5 @@ class MavenConfig(QConfig):
     """Weight of that policy's entropy."""
 
     def unused(self) -> dict[str, str]:
-        """Its last layer reads the agent's index even where no weights are shared."""
-        return {key: need for key, need in super().unused().items() if key != "agent_index"}
+        """Its last layer always reads the agent's index, and its discriminator is `hidden` wide."""
+        return {key: need for key, need in super().unused().items() if key not in ("agent_index", "hidden")}

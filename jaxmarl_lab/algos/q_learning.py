@@ -11,11 +11,12 @@ from jax import Array
 from envs_native.api import Discrete, Env, EnvSpec
 from jaxmarl_lab import buffers, losses, rollout
 from jaxmarl_lab.algos import replaying
+from jaxmarl_lab.algos.actor import Acted
 from jaxmarl_lab.algos.base import NEEDS_DISCRETE, NEEDS_ONE_TEAM, Clock, Hyper
 from jaxmarl_lab.algos.distributions import NEVER, Categorical
 from jaxmarl_lab.algos.q_config import QConfig
 from jaxmarl_lab.algos.segments import Segment, View
-from jaxmarl_lab.algos.team import Acted, TeamAlgorithm
+from jaxmarl_lab.algos.team import TeamAlgorithm
 from jaxmarl_lab.networks import fresh_params, mixers
 from jaxmarl_lab.networks.mixers import Team
 from jaxmarl_lab.trees import size_in_bytes, take
@@ -107,7 +108,7 @@ class QLearning(TeamAlgorithm):
         def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
             params, target, optimiser = learner
             batch = _recast(take(replay.items, self.devices.own(slots[number])), "float32")
-            gradient, logs = self.gradient(self.loss, params, target, batch, hyper)
+            gradient, logs = self.gradient(self.loss, params, batch, hyper, target)
             params, optimiser = self.optimiser.descend(params, optimiser, gradient, rate, hyper.get("max_grad_norm"))
             due = (state.updates + number + 1) % config.target_every == 0
             return (params, optax.incremental_update(params, target, due * hyper["tau"]), optimiser), logs
@@ -129,7 +130,12 @@ class QLearning(TeamAlgorithm):
     def log_names(self) -> tuple[str, ...]:
         return ("td_loss", "q", "opt_loss", "nopt_loss") if self.state_value else ("td_loss", "q")
 
-    def loss(self, params: Any, target: Any, batch: Segment, hyper: Hyper) -> tuple[Array, dict[str, Array]]:
+    def loss(
+        self, params: Any, batch: Segment, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """The TD error of the mixed value, against λ-returns from `target`."""
+        hyper = hyper or self.config.hyper()
+        target = jax.lax.stop_gradient(params) if target is None else target
         online, lagging = (self.team(weights, batch.hidden, batch.view) for weights in (params, target))
         return self.value_loss(params, target, online, lagging, batch, hyper)
 

@@ -1,6 +1,5 @@
 """Self-play: PPO learns one team's part, in either seat, and earlier versions of it play the other."""
 
-import copy
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ from envs_native.api import Env, EnvSpec, TimeStep
 from jaxmarl_lab import sides
 from jaxmarl_lab.algos import pools
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper, Portable
-from jaxmarl_lab.algos.ppo import PPO, PPOState
+from jaxmarl_lab.algos.ppo import PPO, Batch, PPOState
 from jaxmarl_lab.algos.selfplay_config import SelfPlayConfig
 from jaxmarl_lab.losses import masked_mean
 from jaxmarl_lab.trees import select, size_in_bytes, take
@@ -71,13 +70,13 @@ class SelfPlay(Algorithm):
         key, ppo_key = jax.random.split(key)
         policy, origin = _policy(params), jnp.full(2, pools.FROM_LEARNER, jnp.int32)
         rivals = self._rule and Rivals(pools.repeated(policy, 2), origin, jnp.int32(0), self._rule.init(policy))
-        return SelfPlayState(self._against(params, rivals).init(ppo_key, params, hyper), rivals, key)
+        return SelfPlayState(self._ppo.init(ppo_key, params, hyper, self._against(params, rivals)), rivals, key)
 
     def iterate(self, state: SelfPlayState, hyper: Hyper, clock: Clock) -> tuple[SelfPlayState, dict[str, Array]]:
-        learner, rivals = self._against(state.params, state.rivals), state.rivals
+        duel, rivals = self._against(state.params, state.rivals), state.rivals
         key, pool_key = jax.random.split(state.key)
-        ppo, logs, segment = learner.collect_and_learn(
-            state.ppo, hyper, clock, watch=lambda game: (game.rival, learner.env.metrics(game)["match_score"])
+        ppo, logs, segment = self._ppo.collect_and_learn(
+            state.ppo, hyper, clock, watch=lambda game: (game.rival, duel.metrics(game)["match_score"]), env=duel
         )
         games = self.devices.joined((segment.done[:-1], *segment.watched), axis=1)
         ended, rival, score = (part.reshape(-1) for part in games)
@@ -89,6 +88,16 @@ class SelfPlay(Algorithm):
             rivals = select(busy, rivals, self._rotate(rivals, pool_key, ppo.params, clock))
             logs |= self._rule.logs(rivals.pool)
         return SelfPlayState(ppo, rivals, key), logs
+
+    def collect_batch(self, params: Any, key: Array, size: int) -> Batch:
+        """Of games against itself."""
+        return self._ppo.first_batch(params, *self._ppo.first_rollout(params, key, size, self._against(params, None)))
+
+    def loss(
+        self, params: Any, batch: Batch, hyper: Hyper | None = None, target: Any = None
+    ) -> tuple[Array, dict[str, Array]]:
+        """PPO's."""
+        return self._ppo.loss(params, batch, hyper)
 
     def initial_carry(self, key: Array) -> Any:
         return pools.repeated(self._ppo.initial_carry(key), 2)
@@ -111,8 +120,8 @@ class SelfPlay(Algorithm):
         policy = size_in_bytes(jax.eval_shape(lambda: _policy(self.init_params(jax.random.key(0)))))
         return self._ppo.footprint() | {"pool_size": 3 * (self.config.pool_size + 2) * policy}
 
-    def _against(self, params: Any, rivals: Rivals | None) -> PPO:
-        """The PPO learner in an env in which these opponents play the other team. They sample their actions."""
+    def _against(self, params: Any, rivals: Rivals | None) -> sides.Duel:
+        """An env in which these opponents play the other team. They sample their actions."""
 
         def act(which: Array, key: Array, carry: Any, view: TimeStep) -> tuple[Any, Array]:
             def play(policy: Any) -> tuple[Any, Array]:
@@ -123,10 +132,7 @@ class SelfPlay(Algorithm):
                 return play(params)
             return select(which == 0, play(take(rivals.policies, 0)), play(take(rivals.policies, 1)))
 
-        learner = copy.copy(self._ppo)
-        learner.env = sides.duel(self.env, sides.Rival(self._ppo.initial_carry, act, rivals.current if rivals else 0))
-        learner.devices = self.devices
-        return learner
+        return sides.duel(self.env, sides.Rival(self._ppo.initial_carry, act, rivals.current if rivals else 0))
 
     def _rotate(self, rivals: Rivals, key: Array, params: Any, clock: Clock) -> Rivals:
         """Ask the rule for the next opponent, and put it in the place that no game is using."""

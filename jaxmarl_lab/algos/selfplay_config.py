@@ -11,7 +11,7 @@ from jaxmarl_lab.networks.agents import Kind
 
 class SelfPlayConfig(PPOConfig):
     network: Kind = "gru"
-    """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
+    """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
     min_std: float = Field(0.02, ge=0, le=0.5)
     """With continuous actions, a floor under the policy's deviation, in units in which the env's range is ±1."""
     opponents: Literal["mirror", "tenure", "pfsp"] = "pfsp"

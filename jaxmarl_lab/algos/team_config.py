@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from envs_native.settings import Count
 from jaxmarl_lab.algos.base import AlgorithmConfig
-from jaxmarl_lab.networks.agents import Kind
+from jaxmarl_lab.networks.agents import KINDS, Kind
 
 TRACED = ("lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda", "reward_scale")
 
@@ -15,13 +15,15 @@ class TeamConfig(AlgorithmConfig):
     """The keys of a `TeamAlgorithm`. A subclass adds its own, and lists the numeric ones in `traced`."""
 
     traced: ClassVar[tuple[str, ...]] = TRACED
+    has_memory: ClassVar[bool] = True
+    """The learner reads whole segments, so its network may be recurrent."""
     continuous_keys = ("first_log_std", "min_std")
 
     rollout_steps: Count = Field(0, ge=0, le=300_003)
     """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
 
     network: Kind = "gru"
-    """The agents' network: without memory, with it, or with one of three ways to exchange messages."""
+    """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
     hidden: Count = Field(64, ge=1, le=8192)
     """Width of its layers."""
     channels: tuple[Annotated[int, Field(ge=1, le=1024)], ...] = Field((16, 16), max_length=6)
@@ -74,6 +76,8 @@ class TeamConfig(AlgorithmConfig):
             needs["heads"] = "algo.network=dgn"
         if self.network != "g2anet":
             needs |= dict.fromkeys(("hard_gates", "attention_limit"), "algo.network=g2anet")
+        if self.network not in KINDS and not self.head_layers:
+            needs["hidden"] = "one of our networks, or algo.head_layers above 0"
         if not self.share_parameters:
             needs["agent_index"] = "algo.share_parameters=true"
         return needs

@@ -32,12 +32,30 @@ def compose(given: Values) -> Config:
     if "algo.name" not in given:
         refuse_unknown([key for key in given if "." not in key], keys_of(TrainSettings) + COMMAND_KEYS)
         raise InputError(f"Name an algorithm with algo=NAME: {', '.join(registry.ALGORITHMS)}.")
-    algo = given["algo.name"]
+    algo = _learner(given)
     env = given.setdefault("env.name", registry.entry("algo", algo).default_env)
     if env is None:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
-    return check(sources.presets(algo, env, given) | given)
+    return check(_presets(env, given) | given)
+
+
+def _learner(given: Values) -> str:
+    """The name whose presets apply. A user's subclass of a learner keeps that learner's."""
+    name = given["algo.name"]
+    return registry.learner_of(_class("algo", given)) if name == registry.CUSTOM else name
+
+
+def _presets(env: str, given: Values) -> Values:
+    """A default that a user's subclass states for itself wins over a preset."""
+    learner = _learner(given)
+    values = sources.presets(learner, env, given)
+    if learner != registry.CUSTOM and given.get("algo.target"):
+        ours = _schema(registry.find_class("algo", learner))
+        theirs = (kind for kind in _schema(_class("algo", given)).__mro__ if kind not in ours.__mro__)
+        stated = {f"algo.{key}" for kind in theirs for key in inspect.get_annotations(kind)}
+        return {key: value for key, value in values.items() if key not in stated}
+    return values
 
 
 def chosen(given: Values, config: Config) -> Values:
@@ -152,6 +170,30 @@ def make_env(name: str | type, /, **settings: Any) -> Any:
     values = sources.flatten({"env": name, **{f"env.{key}": value for key, value in settings.items()}})
     refuse_unknown(values, known_keys(values, "env"))
     return build_env(part("env", values), values)[0]
+
+
+def make_algorithm(name: str | type, env: Any, overrides: Mapping[str, Any] | None = None) -> Any:
+    """An algorithm by name or class with its presets for `env`, and no run: `make_algorithm("qmix", "spread")`.
+
+    `env` is a name, a class, or an env that is built already. `overrides` has dotted keys, as for `fit`.
+    """
+    if isinstance(env, str | type):
+        given = sources.flatten({"algo": name, "env": env, **(overrides or {})})
+        config = compose(given)
+        algo, (env, env_part) = config.algo, build_env(config.env, given)
+    else:
+        given = sources.flatten({"algo": name, **(overrides or {})})
+        env_part = Part(registry.env_name_of(env), None, type(env), Settings())
+        settings = (
+            {f"env.{key}": value for key, value in getattr(env, "config", ())}
+            if env_part.name != registry.CUSTOM
+            else {}
+        )
+        refuse_unknown(given, known_keys(given, "algo"))
+        algo = part("algo", _presets(env_part.name, given | settings) | given)
+    algorithm = build_algorithm(algo, env, env_part.name)
+    refuse_unused({key: "fit or make_train" for key in given if "." not in key} | unused(given, env_part, algorithm))
+    return algorithm
 
 
 def _class(section: str, values: Mapping[str, Any]) -> Any:

@@ -12,7 +12,8 @@ from omegaconf import OmegaConf
 
 from envs_native.settings import InputError, read_text
 from jaxmarl_lab.config.migrations import FORMAT, migrate
-from jaxmarl_lab.registry import ALGORITHMS, CUSTOM, SECTIONS, target_of, task_of
+from jaxmarl_lab.registry import ALGORITHMS, CUSTOM, SECTIONS, task_of
+from jaxmarl_lab.targets import target_of
 
 RECORD_KEYS = ("format", "versions")  # what a run's config.yaml holds besides settings
 MAX_FILE_BYTES = 200_000

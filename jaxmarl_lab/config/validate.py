@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
@@ -74,6 +74,8 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         return value  # a key that takes a name or a path reads a FileText's folder
     if get_origin(annotation) is Literal:
         return str(value)
+    if _is_text(annotation):
+        return str(value)
     if _is_whole(annotation) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", value):
         raise InputError(f"{key}={value}: a fraction or thousands? Write a whole number with no separator.")
     try:
@@ -86,6 +88,10 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
             "To train a run for each of several, add -m."
         )
     return override.value()
+
+
+def _is_text(annotation: Any) -> bool:
+    return any(get_origin(kind) is Annotated and get_args(kind)[0] is str for kind in get_args(annotation))
 
 
 def _is_whole(annotation: Any) -> bool:

@@ -1,19 +1,31 @@
 """The agents' network of the cooperative learners and PPO: an encoder, a memory, messages, and a head."""
 
-from typing import Literal, NamedTuple
+import re
+from typing import Annotated, Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from pydantic import AfterValidator
 
 from envs_native.api import Graph
+from jaxmarl_lab.networks.custom import CLASS_NAME, Named, Torso, is_cell
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.layers import MLP, Convolutions, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
 
-Kind = Literal["mlp", "gru", "commnet", "g2anet", "dgn"]
+KINDS = ("mlp", "gru", "commnet", "g2anet", "dgn")
 RECURRENT = ("gru", "commnet", "g2anet")
+
+
+def _known(kind: str) -> str:
+    if kind not in KINDS and not re.fullmatch(CLASS_NAME, kind):
+        raise ValueError(f"should be {', '.join(KINDS)}, or a flax module of your own as module:Class")
+    return kind
+
+
+Kind = Annotated[str, AfterValidator(_known), Named]
 
 
 class Inputs(NamedTuple):
@@ -34,7 +46,7 @@ class Outputs(NamedTuple):
 
     head: Array
     states: Array  # what the head read
-    hidden: Array | None  # the memory after each step
+    hidden: Any  # the memory after each step
 
 
 class AgentNetwork(nn.Module):
@@ -51,10 +63,13 @@ class AgentNetwork(nn.Module):
     identities: int = 0  # the number of agents, if that second term may differ by agent
     starts_at_zero: bool = False
     channels: tuple[int, ...] = (16, 16)  # of the layers that read an image
+    torso: Any = None  # a user's module, in place of all before the head
 
     @nn.compact
     def __call__(self, hidden: Array | None, inputs: Inputs) -> Outputs:
         """`hidden` [copies, agents, width] is the memory before the first step, for the kinds that have one."""
+        if self.torso:
+            return self._through_torso(hidden, inputs)
         encoded = Linear(self.width, self.owners, name="encoder")(inputs.features)
         if inputs.image is not None:
             encoded += Linear(self.width, self.owners, name="sight")(Convolutions(self.channels)(inputs.image))
@@ -72,6 +87,13 @@ class AgentNetwork(nn.Module):
             states = GraphMessages(self.exchanges, self.heads)(states, inputs.graph)
         if self.kind not in RECURRENT:
             states = nn.relu(Linear(self.width, self.owners, name="joiner")(states))
+        return Outputs(self._head(states, inputs.latent), states, hidden)
+
+    def _through_torso(self, hidden: Any, inputs: Inputs) -> Outputs:
+        image = [] if inputs.image is None else [Convolutions(self.channels)(inputs.image)]
+        features = jnp.concatenate([inputs.features, *image, inputs.waiting[..., None]], -1)
+        torso = Torso(self.torso, self.owners, name="torso")
+        hidden, states = torso(features, hidden, inputs.first) if is_cell(self.torso) else (None, torso(features))
         return Outputs(self._head(states, inputs.latent), states, hidden)
 
     def _head(self, states: Array, latent: Array | None) -> Array:

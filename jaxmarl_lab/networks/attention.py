@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Graph
+from jaxmarl_lab.networks.custom import Torso
 from jaxmarl_lab.networks.layers import Dense
 from jaxmarl_lab.trees import take
 
@@ -77,6 +79,19 @@ class GraphAttention(nn.Module):
         return own + nn.relu(Dense(width, name="out")(mixed)), logits
 
 
+def attention_weights(network: nn.Module, params: Any, features: Array, graph: Graph) -> Array:
+    """[layers, heads, agents, agents] in a `GraphNetwork`: the share of the row's attention that goes to the column."""
+    _, found = network.apply(
+        params, features, graph, capture_intermediates=lambda module, _: isinstance(module, GraphAttention)
+    )
+    layers = found["intermediates"]
+    weights = jax.nn.softmax(jnp.stack([layers[name]["__call__"][0][1] for name in sorted(layers)]), 2)
+    if graph.neighbours is not None:
+        heard = jnp.concatenate([jnp.arange(len(features))[:, None], graph.neighbours], 1)
+        weights = jnp.einsum("lish,isj->lijh", weights, jax.nn.one_hot(heard, len(features)))
+    return jnp.moveaxis(weights, -1, 1)
+
+
 class GraphNetwork(nn.Module):
     """An encoder, `layers` of attention, and a head that reads them all. No weight depends on the agent count."""
 
@@ -84,6 +99,7 @@ class GraphNetwork(nn.Module):
     hidden: int
     heads: int
     layers: int
+    torso: Any = None  # a user's module, which the encoder then reads
 
     @nn.compact
     def __call__(self, features: Array, graph: Graph, focused: bool = False) -> tuple[Array, Array | None]:
@@ -92,6 +108,8 @@ class GraphNetwork(nn.Module):
         If `focused`, the arguments come from `graphs.focus`: each layer then computes only the rows that row 0 depends
         on, and only row 0 is returned.
         """
+        if self.torso:
+            features = Torso(self.torso, name="torso")(features)
         state = nn.relu(Dense(self.hidden, name="encoder")(features))
         stages, logits = [state], None
         for layer in range(self.layers):

@@ -68,39 +68,39 @@ def work(settings: ClusterSettings, given: Mapping[str, Any], command: Callable[
             hosts.exchange(Message({"order": "end", **ending}), [])
 
 
-class Leader(Lanes):
-    """The lanes of all hosts, as the first one sees them."""
+class Leader:
+    """The training state of all hosts, as the first one sees it. Its methods are those of `Lanes`."""
 
     def __init__(self, own: Lanes, configs: Sequence[Config]) -> None:
-        vars(self).update(vars(own))
+        self._own = own
         self._order("open", lambda: None, [[config.as_dict() for config in configs]])
 
     def start(self, params: Sequence[Any] | None) -> None:
-        self._order("start", lambda: Lanes.start(self, params), trees=params)
+        self._order("start", lambda: self._own.start(params), trees=params)
 
     def restore(self, states: Sequence[Any]) -> None:
-        self._order("restore", lambda: Lanes.restore(self, states), trees=states)
+        self._order("restore", lambda: self._own.restore(states), trees=states)
 
     def advance(self, done: int, iterations: int) -> None:
-        self._order("advance", lambda: Lanes.advance(self, done, iterations), [done, iterations])
+        self._order("advance", lambda: self._own.advance(done, iterations), [done, iterations])
 
     def drain_logs(self) -> list[dict[str, np.ndarray]]:
-        points = self._order("drain_logs", super().drain_logs)
-        return [{name: means[name] for name in self.log_names} for means in points]
+        points = self._order("drain_logs", self._own.drain_logs)
+        return [{name: means[name] for name in self._own.log_names} for means in points]
 
     def params(self, point: int) -> Any:
-        return self._order("params", lambda: Lanes.params(self, point), [point])
+        return self._order("params", lambda: self._own.params(point), [point])
 
     def state(self, point: int) -> Any:
-        return self._order("state", lambda: Lanes.state(self, point), [point])
+        return self._order("state", lambda: self._own.state(point), [point])
 
     def release(self) -> None:
-        self._order("release", super().release)
+        self._order("release", self._own.release)
 
     def _order(self, order: str, own: Callable[[], Any], arguments: Sequence[Any] = (), trees: Any = None) -> Any:
         """Have every host do as `own` does here, and join their rows."""
         hosts.exchange(Message({"order": order, "arguments": arguments}, _arrays(trees)), [])
-        with hosts.in_step() if self.spans_hosts else nullcontext():
+        with hosts.in_step() if self._own.spans_hosts else nullcontext():
             leaves, structure = jax.tree.flatten(own())
         answers = hosts.exchange(Message({"order": None}), range(1, HERE.count))
         for rank, answer in enumerate(answers, 1):

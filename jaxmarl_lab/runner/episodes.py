@@ -11,12 +11,12 @@ from jax import Array
 from envs_native.api import Env, TimeStep, random_action
 from envs_native.capabilities import Baseline, HasBaselines, HasCases, HasSlowBaselines, PoolsMetrics, Refines
 from envs_native.settings import InputError
-from jaxmarl_lab import rollout, sides
+from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.registry import nearest
-from jaxmarl_lab.runner import compiling, keys, machine
+from jaxmarl_lab.runner import compiling, machine
 from jaxmarl_lab.runner.errors import RunError
-from jaxmarl_lab.trees import select, size_in_bytes, take
+from jaxmarl_lab.trees import select, size_in_bytes, take, to_host
 
 BATCH_EPISODES = 64
 BATCH_BYTES = 50_000_000  # of env state in play at once
@@ -34,24 +34,24 @@ class FaultyEnv(RunError):
         )
 
 
-class Actor(NamedTuple):
+class Controller(NamedTuple):
     initial_carry: Callable[[Array], Any]
     act: Callable[[Any, Array, Any, Any, TimeStep], tuple[Any, Array]]
     """(params, keys, carry, env state, timestep) to (carry, action), batched over episodes."""
 
 
-def learned(algorithm: Algorithm) -> Actor:
-    return Actor(
+def learned(algorithm: Algorithm) -> Controller:
+    return Controller(
         algorithm.initial_carry,
         lambda params, keys, carry, state, timestep: algorithm.act_batch(params, keys, carry, timestep),
     )
 
 
-def scripted(baseline: Baseline) -> Actor:
-    return Actor(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
+def scripted(baseline: Baseline) -> Controller:
+    return Controller(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
 
 
-def refined(env: Env[Any], actor: Actor, calls: int) -> Actor:
+def refined(env: Env[Any], actor: Controller, calls: int) -> Controller:
     """`actor`, with each action improved by the env's search."""
     if not calls:
         return actor
@@ -63,7 +63,7 @@ def refined(env: Env[Any], actor: Actor, calls: int) -> Actor:
         carry, action = actor.act(params, keys, carry, state, timestep)
         return carry, jax.vmap(refine)(jax.vmap(jax.random.fold_in, (0, None))(keys, 2), state, action)
 
-    return Actor(actor.initial_carry, act)
+    return Controller(actor.initial_carry, act)
 
 
 def cases(env: Env[Any], testing: bool) -> int | None:
@@ -76,7 +76,7 @@ def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
     return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
 
 
-def baseline_named(env: Env[Any], name: str | None) -> Actor:
+def baseline_named(env: Env[Any], name: str | None) -> Controller:
     known = all_baselines(env) | dict(env.baselines_on_request() if isinstance(env, HasSlowBaselines) else {})
     if name not in known:
         wrong = f"There is no policy {name!r}.{nearest(name, known)} " if name else ""
@@ -119,7 +119,7 @@ class Player:
     """
 
     def __init__(
-        self, env: Env[Any], actor: Actor, episodes: int, seeds: int = 1, opponent: Actor | None = None
+        self, env: Env[Any], actor: Controller, episodes: int, seeds: int = 1, opponent: Controller | None = None
     ) -> None:
         self._env, self._actor, self._opponent, self.seeds = env, actor, opponent, seeds
         self._batch = batch_size(env, episodes, seeds)
@@ -151,16 +151,27 @@ class Player:
 
     def trace(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[Any]:
         """For each episode of the first seed, the env's states stacked over time."""
+        return self._traced(params, purpose, seed, episodes, lambda games: games.state)
+
+    def trace_games(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[_Game]:
+        """Likewise all that a game holds. Random keys come as their data."""
+        return self._traced(params, purpose, seed, episodes, lambda games: games)
+
+    def _traced(
+        self, params: Any, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], Any]
+    ) -> Iterator[Any]:
         for first in range(0, episodes, self._batch):
-            games, states = self._begin(*np.array([purpose, seed, first, episodes], np.int32)), []
+            games, moments = self._begin(*np.array([purpose, seed, first, episodes], np.int32)), []
             wanted = (0, slice(episodes - first))
             while True:
-                state, done, lengths = take(jax.device_get((games.state, games.timestep.done, games.length)), wanted)
-                states.append(jax.tree.map(np.array, state))
-                if done.all() or len(states) > self._env.spec.max_steps:
+                moment, done, lengths = take(
+                    jax.tree.map(to_host, (pick(games), games.timestep.done, games.length)), wanted
+                )
+                moments.append(jax.tree.map(np.array, moment))
+                if done.all() or len(moments) > self._env.spec.max_steps:
                     break
                 games = self._advance(params, games, np.int32(1))[0]
-            stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+            stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
             yield from (take(stacked, (slice(length + 1), place)) for place, length in enumerate(lengths))
 
     def _begin_all(self, purpose: Array, seed: Array, first: Array, episodes: Array) -> _Game:

@@ -10,11 +10,11 @@ from typing import Any
 from envs_native import Env, InputError, Settings
 from envs_native.capabilities import Renders
 from envs_native.settings import user_path
-from jaxmarl_lab import registry
+from jaxmarl_lab import keys, registry
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import cache, keys, refereed, submissions
+from jaxmarl_lab.runner import cache, refereed, submissions
 from jaxmarl_lab.runner.episodes import baseline_named, cases, learned, refined
 from jaxmarl_lab.runner.files import replacing, write_json
 from jaxmarl_lab.runner.matches import Contender, Examiner, baseline_contenders

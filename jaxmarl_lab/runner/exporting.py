@@ -6,11 +6,12 @@ from typing import Any
 
 from envs_native import InputError
 from envs_native.capabilities import Exports, WritesAnswers
+from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.schema import ExportSettings
-from jaxmarl_lab.runner import cache, keys
+from jaxmarl_lab.runner import cache
 from jaxmarl_lab.runner.artefacts import write_policy
-from jaxmarl_lab.runner.episodes import Actor, Player, cases, learned, refined
+from jaxmarl_lab.runner.episodes import Controller, Player, cases, learned, refined
 from jaxmarl_lab.runner.files import new_folder
 from jaxmarl_lab.runner.simulators import attending, logged
 from jaxmarl_lab.runner.submissions import write_submission
@@ -35,7 +36,7 @@ def export_trained(algorithm: Algorithm, params: Any, options: ExportSettings, a
         write_policy(algorithm, params, options.folder, about)
 
 
-def export_answers(env: Any, actor: Actor, params: Any, options: ExportSettings) -> None:
+def export_answers(env: Any, actor: Controller, params: Any, options: ExportSettings) -> None:
     """Play each of the env's cases once. `params` are one seed's, [1, ...]."""
     episodes, writes = cases(env, True), isinstance(env, WritesAnswers)
     if not writes:

@@ -8,10 +8,10 @@ import numpy as np
 
 from envs_native import InputError
 from envs_native.capabilities import Renders
+from jaxmarl_lab import keys
 from jaxmarl_lab.analysis.tables import read_table
-from jaxmarl_lab.runner import cache, keys, storage
+from jaxmarl_lab.runner import cache, storage
 from jaxmarl_lab.runner.checkpoints import Restored
-from jaxmarl_lab.runner.crew import Leader
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.errors import HostLost, Interrupted, RunError
 from jaxmarl_lab.runner.files import replacing, write_json, write_text
@@ -35,13 +35,12 @@ def see_through(
     lanes: Lanes, records: Sequence[Record], display: Display, place: str, way_on: Callable[[], str]
 ) -> list[Summary]:
     """`place` says where the runs are, and `way_on()` how to continue them. Their folders must be locked."""
-    training, config = Training(lanes, records, display), records[0].config
+    config = records[0].config
     with cache.cached(), stop_requests() as stop:
         try:
-            if HERE.count > 1:
-                training.lanes = Leader(lanes, [record.config for record in records])
-                if (count := len(records) * config.train.seeds) < HERE.count and not lanes.spans_hosts:
-                    display.say(f"Only {count} of {HERE.count} hosts will have work. Give more seeds, or devices=N.")
+            training = Training(lanes, records, display)
+            if (count := len(records) * config.train.seeds) < HERE.count and not lanes.spans_hosts:
+                display.say(f"Only {count} of {HERE.count} hosts will have work. Give more seeds, or devices=N.")
             initial_params = _restore(training)
             for record in records:
                 record.folder.update_config(record.config)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
 from jaxmarl_lab.config.schema import TrainSettings
-from jaxmarl_lab.runner import keys, storage
+from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.files import replacing, write_text
 from jaxmarl_lab.runner.folder import RunFolder

@@ -19,7 +19,7 @@ from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.runner import machine
 from jaxmarl_lab.runner.hosts import HERE
-from jaxmarl_lab.runner.program import Program, TrainState
+from jaxmarl_lab.runner.program import Block, Program, TrainState
 from jaxmarl_lab.trees import from_host, is_key, take, to_host
 
 
@@ -45,8 +45,10 @@ class Lanes:
         self.devices = devices[: len(self._blocks)]
         self._threads = min(len(self._blocks), machine.cores() if on_cpu else len(self.devices))
         self._program = Program(algorithm, [0] * width, settings.horizon, settings.devices)
-        self._first_seed, self._hypers = settings.seed, points
-        self._programs = self._serving()
+        self._arguments = [
+            Block.of(settings.seed + lanes % self._seeds, [points[point] for point in lanes // self._seeds])
+            for lanes in self._blocks
+        ]
         self.shapes: TrainState = jax.tree.map(
             lambda like: like.update(shape=(self._seeds, *like.shape[1:])), self._program.shapes
         )
@@ -64,9 +66,12 @@ class Lanes:
 
     def start(self, params: Sequence[Any] | None) -> None:
         """From fresh weights, or from each point's `params`."""
-        self._states = self._each(
-            lambda block: jax.block_until_ready(self._programs[block].start(params and self._dealt(params, block)))
-        )
+
+        def start(block: int) -> TrainState:
+            weights = params and self._dealt(params, block)
+            return jax.block_until_ready(self._program.start(weights, self._arguments[block]))
+
+        self._states = self._each(start)
 
     def restore(self, states: Sequence[TrainState]) -> None:
         plain = [jax.tree.map(to_host, state) for state in states]
@@ -75,7 +80,9 @@ class Lanes:
         )
 
     def advance(self, done: int, iterations: int) -> None:
-        self._states = self._each(lambda block: self._programs[block].advance(self._states[block], done, iterations))
+        self._states = self._each(
+            lambda block: self._program.advance(self._states[block], done, iterations, self._arguments[block])
+        )
 
     def drain_logs(self) -> list[dict[str, np.ndarray]]:
         """For each point, every logged scalar's mean since the last call."""
@@ -92,13 +99,6 @@ class Lanes:
 
     def release(self) -> None:
         self._states = []
-
-    def _serving(self) -> list[Program]:
-        rounds = (np.divmod(lanes, self._seeds) for lanes in self._blocks)
-        return [
-            self._program.serving(self._first_seed + seeds, [self._hypers[point] for point in points])
-            for points, seeds in rounds
-        ]
 
     def _each(self, work: Callable[[int], Any]) -> list[Any]:
         def on_its_device(block: int) -> Any:

@@ -10,20 +10,20 @@ import numpy as np
 from envs_native.api import Env, EnvSpec
 from envs_native.capabilities import Contest
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.runner.episodes import Actor, Player, Results, all_baselines, reference_players, scripted
+from jaxmarl_lab.runner.episodes import Controller, Player, Results, all_baselines, reference_players, scripted
 from jaxmarl_lab.trees import take
 
 
 class Contender(NamedTuple):
     name: str
-    actor: Actor
+    actor: Controller
     params: Any  # [seeds, ...]; seed k of one contender meets seed k of the other, going round again if it has fewer
 
 
-def any_baseline(env: Env[Any]) -> Actor:
+def any_baseline(env: Env[Any]) -> Controller:
     """Its weights are the baseline's number, so one compiled program serves them all."""
     actors = [scripted(baseline).act for baseline in all_baselines(env).values()]
-    return Actor(lambda key: None, lambda number, *seen: jax.lax.switch(number, actors, None, *seen))
+    return Controller(lambda key: None, lambda number, *seen: jax.lax.switch(number, actors, None, *seen))
 
 
 def baseline_contenders(env: Env[Any]) -> dict[str, Contender]:
@@ -84,7 +84,7 @@ class Examiner:
         scores = [f"match_score_vs_{other.name}" for other in self._others[:-1]]
         return replace(self._env.spec, score="match_score_vs_all", headline=("match_score", "margin", *scores))
 
-    def player(self, actor: Actor, episodes: int, seeds: int) -> Player | Matches:
+    def player(self, actor: Controller, episodes: int, seeds: int) -> Player | Matches:
         if not self.opponent:
             return Player(self._env, actor, episodes, seeds)
         return Matches(Player(self._env, actor, episodes, seeds, self.opponent.actor), self.opponent, self._others)

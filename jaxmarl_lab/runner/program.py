@@ -1,6 +1,5 @@
 """The training program: an algorithm's iterations in one jitted loop, vmapped over seeds."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -10,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from envs_native import InputError
-from jaxmarl_lab.algos import Algorithm, Clock
+from jaxmarl_lab import pure
+from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.base import Hyper
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab.runner import compiling
 from jaxmarl_lab.runner.splitting import Split
 from jaxmarl_lab.trees import take
 
@@ -27,6 +27,17 @@ class TrainState(NamedTuple):
     log_counts: Array
 
 
+class Block(NamedTuple):
+    """The seeds of one call of the program, each with numeric settings of its own. Leaves are [seeds]."""
+
+    seeds: Any
+    hyper: dict[str, Any]
+
+    @classmethod
+    def of(cls, seeds: Any, hypers: Sequence[Hyper]) -> Self:
+        return cls(np.asarray(seeds, np.uint32), {key: np.array([hyper[key] for hyper in hypers]) for key in hypers[0]})
+
+
 def _over_seeds(function: Callable[..., Any], count: int) -> Callable[..., Any]:
     """`jax.vmap`. One seed does without, which spares a second tracing and keeps slices from becoming gathers."""
     if count > 1:
@@ -38,37 +49,30 @@ class Program:
     """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
 
     def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int = 1) -> None:
+        """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many."""
         self.algorithm = algorithm
         self.log_names: list[str] = []  # known once `advance` has been traced
-        self._seeds, self._horizon = np.asarray(seeds, np.uint32), np.int32(horizon)
-        self._hyper = {key: np.full(len(seeds), value) for key, value in algorithm.config.hyper().items()}
+        self._block, self._horizon = Block.of(seeds, [algorithm.config.hyper()] * len(seeds)), np.int32(horizon)
         self._start = compiling.jit(_over_seeds(self._start_seed, len(seeds)), hot=False)
         self._advance = compiling.jit(self._iterate, donate_argnums=0)
-        self.shapes: TrainState = self._start.eval_shape(self._seeds, None, self._hyper)
+        self.shapes: TrainState = self._start.eval_shape(self._block, None)
         self._split = split = Split(algorithm, self.shapes, devices) if devices > 1 else None
         if split:
             layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
             self._advance = compiling.jit(split.run(self._iterate), donate_argnums=0, **layouts)
 
-    def serving(self, seeds: np.ndarray, hypers: Sequence[Hyper]) -> Self:
-        """The same compiled program for as many other seeds, each with numeric settings of its own."""
-        other = copy.copy(self)
-        other._seeds = np.asarray(seeds, np.uint32)
-        other._hyper = {key: np.array([hyper[key] for hyper in hypers]) for key in self._hyper}
-        return other
-
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes
         if self._split:
             state = jax.tree.map(lambda like, sharding: like.update(sharding=sharding), state, self._split.layout)
-        return self._advance.trace(state, self._hyper, *[np.int32(0)] * 3)
+        return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3)
 
     def lower_start(self, params: Any = None) -> jax.stages.Lowered:
-        return self._start.lower(self._seeds, params, self._hyper)
+        return self._start.lower(self._block, params)
 
-    def start(self, params: Any = None) -> TrainState:
+    def start(self, params: Any = None, block: Block | None = None) -> TrainState:
         """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
-        state = self._start(self._seeds, params, self._hyper)
+        state = self._start(block or self._block, params)
         return self._split.spread(state) if self._split else state
 
     def placed(self, state: TrainState) -> TrainState:
@@ -78,9 +82,10 @@ class Program:
     def readable(self, state: TrainState) -> TrainState:
         return self._split.readable(state) if self._split else state
 
-    def advance(self, state: TrainState, done: int, iterations: int) -> TrainState:
+    def advance(self, state: TrainState, done: int, iterations: int, block: Block | None = None) -> TrainState:
         """Run `iterations` after the `done` so far. `state` is used up."""
-        numbers = jax.device_put((self._hyper, np.int32(done), np.int32(iterations), self._horizon))
+        hyper = (block or self._block).hyper
+        numbers = jax.device_put((hyper, np.int32(done), np.int32(iterations), self._horizon))
         return jax.block_until_ready(self._advance(state, *numbers))
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, np.ndarray]:
@@ -90,20 +95,16 @@ class Program:
         cleared = state._replace(log_sums=jnp.array(np.zeros_like(sums)), log_counts=jnp.array(np.zeros_like(counts)))
         return self._split.spread(cleared) if self._split else cleared, means
 
-    def _start_seed(self, seed: Array, params: Any, hyper: Hyper) -> TrainState:
-        params_key, key = jax.random.split(keys.stream(keys.TRAINING, seed))
-        if params is None:
-            params = self.algorithm.init_params(params_key)
-        return TrainState(self.algorithm.init(key, params, hyper), jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
+    def _start_seed(self, block: Block, params: Any) -> TrainState:
+        learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
+        return TrainState(learner, jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
 
     def _iterate(self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array) -> TrainState:
-        def once(iteration: Array, state: TrainState) -> TrainState:
+        def once(number: Array, state: TrainState) -> TrainState:
             def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
-                clock = Clock(iteration * self.algorithm.config.steps_per_iteration, horizon)
-                hyper = {"shaping_weight": self.algorithm.config.shaping_weight(clock), **hyper}
-                return self._logged(state, *self.algorithm.iterate(state.learner, hyper, clock))
+                return self._logged(state, *pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
 
-            return _over_seeds(one_seed, len(self._seeds))(state, hyper)
+            return _over_seeds(one_seed, len(self._block.seeds))(state, hyper)
 
         return jax.lax.fori_loop(done, done + iterations, once, state)
 

@@ -12,10 +12,9 @@ from rich.console import Console
 from rich.progress import track
 
 from bridges.processes import SimulatorError
-from jaxmarl_lab import registry
+from jaxmarl_lab import keys, registry
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.schema import Part
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Results
 from jaxmarl_lab.runner.errors import RunError
 from jaxmarl_lab.runner.submissions import write_submission

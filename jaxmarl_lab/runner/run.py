@@ -14,11 +14,12 @@ from jax import Array
 from envs_native import Env, InputError, TimeStep
 from envs_native.capabilities import Renders
 from envs_native.settings import user_path
+from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose, fingerprints, sources
 from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-from jaxmarl_lab.runner import keys, storage
+from jaxmarl_lab.runner import storage
 from jaxmarl_lab.runner.checkpoints import Restored
 from jaxmarl_lab.runner.episodes import Player, learned
 from jaxmarl_lab.runner.evaluation import Evaluation
@@ -29,6 +30,7 @@ from jaxmarl_lab.runner.notebook import run_as_html
 from jaxmarl_lab.runner.refereed import Trained
 from jaxmarl_lab.runner.simulators import attending
 from jaxmarl_lab.runner.summary import Summary
+from jaxmarl_lab.runner.trajectories import Episode, record
 from jaxmarl_lab.trees import take
 
 logger = logging.getLogger("jaxmarl_lab")
@@ -113,6 +115,19 @@ class Run:
         self._warn_if_foreign(algorithm.env, getattr(env, "config", None))
         params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
         return Policy(algorithm, jax.device_put(take(params, place)))
+
+    def trajectories(
+        self,
+        episodes: int = 1,
+        seed: int | None = None,
+        checkpoint: str = "best",
+        env: Env[Any] | None = None,
+        episode_seed: int = 0,
+    ) -> list[Episode]:
+        """The first test episodes of a `policy`, step by step: states, timesteps, actions and any attention."""
+        validate(EvaluateSettings, {"episodes": episodes, "seed": episode_seed})
+        policy = self.policy(seed, checkpoint, env)
+        return record(policy.algorithm, policy.params, episodes, episode_seed)
 
     def evaluate(self, *, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Summary:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.

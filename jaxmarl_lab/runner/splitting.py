@@ -10,7 +10,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from envs_native import InputError
 from envs_native.capabilities import ResetsInPlace, RunsOnHost
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.algos.devices import AXIS, Devices
+from jaxmarl_lab.algos.devices import AXIS
 from jaxmarl_lab.runner import compiling
 from jaxmarl_lab.runner.hosts import HERE
 from jaxmarl_lab.trees import is_key, to_host
@@ -27,14 +27,14 @@ class Split:
     """Arrays keep the shapes that they have on one device, so a checkpoint does not depend on the split."""
 
     def __init__(self, algorithm: Algorithm, state: Any, count: int) -> None:
-        """`state` is the shapes of a TrainState. From here on `algorithm.iterate` must run inside `run`."""
+        """`state` is the shapes of a TrainState."""
         try:
             axes = algorithm.copy_axes(state.learner, count)
         except InputError as error:
             raise InputError(f"devices={count} does not suit this algorithm: {error}.") from None
         if isinstance(algorithm.env, ResetsInPlace | RunsOnHost):
             raise InputError(f"devices={count} needs an env in JAX, and this one runs on the host.")
-        algorithm.devices, self._mesh = Devices(count), Mesh(_chosen(count), (AXIS,))
+        self._mesh = Mesh(_chosen(count), (AXIS,))
 
         def spec(axis: int | None) -> PartitionSpec:
             return PartitionSpec() if axis is None else PartitionSpec(*[None] * (1 + axis), AXIS)  # seeds come first

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs_native import InputError
+from jaxmarl_lab import registry
 from jaxmarl_lab.analysis.report.study import Study, Task, Trial
 from jaxmarl_lab.config import compose, fingerprints, sources
 from jaxmarl_lab.config.schema import Config
@@ -84,7 +85,9 @@ def _open(folder: RunFolder) -> Opened:
     values, preset = _settings(config), sources.flatten(config.as_dict())
     names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
     task = {"env.id": preset.get("env.id")}
-    usual = _settings(compose.as_written(sources.presets(config.algo.name, config.env.name, task) | names))
+    is_subclass = config.algo.name == registry.CUSTOM and config.algo.kind
+    learner = registry.learner_of(config.algo.kind) if is_subclass else config.algo.name
+    usual = _settings(compose.as_written(sources.presets(learner, config.env.name, task) | names))
     return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
 
 

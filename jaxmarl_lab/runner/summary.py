@@ -8,11 +8,11 @@ import numpy as np
 
 from envs_native.api import Env
 from envs_native.capabilities import Warns
+from jaxmarl_lab import keys
 from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr, mean_and_stderr
 from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Part
-from jaxmarl_lab.runner import keys
 from jaxmarl_lab.runner.episodes import Player, Results
 from jaxmarl_lab.runner.selection import Selection
 

@@ -11,10 +11,13 @@ import jax
 import numpy as np
 
 from envs_native.capabilities import ResetsInPlace, RunsOnHost
-from jaxmarl_lab.runner import compiling, keys
+from jaxmarl_lab import keys
+from jaxmarl_lab.runner import compiling
 from jaxmarl_lab.runner.checkpoints import Restored
+from jaxmarl_lab.runner.crew import Leader
 from jaxmarl_lab.runner.display import Display
 from jaxmarl_lab.runner.episodes import learned
+from jaxmarl_lab.runner.hosts import HERE
 from jaxmarl_lab.runner.lanes import Lanes
 from jaxmarl_lab.runner.matches import Examiner
 from jaxmarl_lab.runner.records import Record
@@ -36,6 +39,7 @@ class Training:
 
     def __init__(self, lanes: Lanes, records: Sequence[Record], display: Display) -> None:
         self.lanes, self.records, self._display = lanes, records, display
+        self._learners = Leader(lanes, [record.config for record in records]) if HERE.count > 1 else lanes
         algorithm, settings = lanes.algorithm, records[0].config.train
         self.examiner, self._settings = Examiner(algorithm.env, algorithm), settings
         self._spec, self._stride = self.examiner.spec, algorithm.config.steps_per_iteration
@@ -63,7 +67,7 @@ class Training:
         """From one checkpoint for each record, all of the same step."""
         for record, checkpoint in zip(self.records, checkpoints, strict=True):
             record.restore(checkpoint)
-        self.lanes.restore([checkpoint.learner for checkpoint in checkpoints])
+        self._learners.restore([checkpoint.learner for checkpoint in checkpoints])
         self._iteration, self.restored = checkpoints[0].step // self._stride, True
         self._saved_step = self.step
 
@@ -73,12 +77,12 @@ class Training:
         with self._timed("compile"):
             compiling.compile_all(self._programs(initial_params))
             if not self.restored:
-                self.lanes.start(initial_params)
+                self._learners.start(initial_params)
                 self._first_params = [
-                    jax.tree.map(np.array, self.lanes.params(point)) for point in range(len(self.records))
+                    jax.tree.map(np.array, self._learners.params(point)) for point in range(len(self.records))
                 ]
             if len(self.lanes.devices) > 1:
-                self.lanes.advance(0, 0)  # each further device compiles on its first call
+                self._learners.advance(0, 0)  # each further device compiles on its first call
         self._display.phase("training")
         for_evaluations = self.player.lower(self.lanes.shapes.learner.params)
         for_the_end = (program for player in self.references.values() for program in player.lower(None))
@@ -92,7 +96,7 @@ class Training:
                 raise KeyboardInterrupt
             stop.deferred = False
         self.latest = [self._latest_params(point) for point in range(len(self.records))]
-        self.lanes.release()  # the replay is not needed for the final evaluation
+        self._learners.release()  # the replay is not needed for the final evaluation
 
     def _loop(self, stop: StopRequest) -> None:
         chunk, self._saved_at = 1, time.monotonic()
@@ -106,9 +110,9 @@ class Training:
             chunk = self._advance(chunk)
             due = self._iteration % self._evaluate_every == 0 or self._iteration == self._last
             if due or self._iteration % self._log_every == 0:
-                for point, means in enumerate(self.lanes.drain_logs()):
+                for point, means in enumerate(self._learners.drain_logs()):
                     self.records[point].log(
-                        self.step, self.lanes.params(point), means, partial(self.lanes.state, point)
+                        self.step, self._learners.params(point), means, partial(self._learners.state, point)
                     )
             if due and self.healthy:
                 self._evaluate(self.step, self._latest_params)
@@ -127,13 +131,13 @@ class Training:
         ahead = [every - self._iteration % every for every in (self._log_every, self._evaluate_every)]
         count, began = min(chunk, self._last - self._iteration, *ahead), time.perf_counter()
         with self._timed("train"), logged(self.lanes.algorithm.env):
-            self.lanes.advance(self._iteration, count)
+            self._learners.advance(self._iteration, count)
         self._iteration += count
         self._display.advance(self.step, self._last * self._stride)
         return max(1, min(2 * chunk, int(count * CHUNK_SECONDS / (time.perf_counter() - began))))
 
     def _latest_params(self, point: int) -> Any:
-        return self.records[point].selection.latest(self.lanes.params(point))
+        return self.records[point].selection.latest(self._learners.params(point))
 
     def _evaluate(self, step: int, params_of: Callable[[int], Any]) -> None:
         with self._timed("compile"):
@@ -158,7 +162,7 @@ class Training:
             self._first_params = []
         with self._timed("checkpoint"):
             for point, record in enumerate(self.records):
-                record.save(self.step, self.lanes.state(point))
+                record.save(self.step, self._learners.state(point))
             gc.collect(1)  # Orbax leaves the arrays in reference cycles
         self._saved_step, self._saved_at = self.step, time.monotonic()
 
