@@ -16,13 +16,13 @@ test-slow: $(VENV)/.dev
 
 # A few tests that between them use every dependency, each at the lowest version that pyproject.toml allows.
 LOWEST := .venv-lowest
-LOWEST_TESTS := tests/test_tables.py tests/test_routing_formats.py tests/test_tracking.py tests/test_pettingzoo.py \
-	tests/test_report.py::test_a_real_run_is_reported_beside_the_stored_one \
-	tests/test_report.py::test_the_statistics_agree_with_scipys \
-	tests/test_export.py::test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_imported \
-	tests/test_routing_simulators.py::test_a_certain_loop_ends \
-	tests/test_games.py::test_spread_draws_a_baseline \
-	tests/test_jaxmarl.py::test_an_idle_episode_ends_on_the_envs_own_last_step
+LOWEST_TESTS := tests/envs_native/test_tables.py tests/envs_native/test_routing_formats.py tests/storage/test_tracking.py tests/bridges/test_pettingzoo.py \
+	tests/reports/test_report.py::test_a_real_run_is_reported_beside_the_stored_one \
+	tests/reports/test_report.py::test_the_statistics_agree_with_scipys \
+	tests/exporting/test_export.py::test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_imported \
+	tests/bridges/test_routing_simulators.py::test_a_certain_loop_ends \
+	tests/envs_native/test_games.py::test_spread_draws_a_baseline \
+	tests/bridges/test_jaxmarl.py::test_an_idle_episode_ends_on_the_envs_own_last_step
 
 test-lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/python .ci/check_lower_bounds.py

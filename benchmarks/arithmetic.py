@@ -13,7 +13,7 @@ from jax.extend.core import jaxprs_in_params
 
 from benchmarks.common import timings
 from jaxmarl_lab.algos import Algorithm, Clock
-from jaxmarl_lab.runner import compiling
+from jaxmarl_lab.runtime import compiling
 
 
 def product_flops(jaxpr: Any) -> int:

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.cases import Command, Race
 from benchmarks.common import Effort, Figures, peak_bytes
-from jaxmarl_lab.analysis.tables import read_table
+from jaxmarl_lab.storage.tables import read_table
 
 WINDOW = 40_000  # env steps over which a race's win rate is averaged
 

@@ -17,8 +17,8 @@ import jaxmarl_lab
 from benchmarks.common import parser, print_table, spread, timings, train
 from envs_native.curling import features, new_game, tick
 from envs_native.curling.view import paint
-from jaxmarl_lab.analysis.tables import read_table
-from jaxmarl_lab.runner import compiling
+from jaxmarl_lab.runtime import compiling
+from jaxmarl_lab.storage.tables import read_table
 
 GAMES, TICKS, REPEATS = 512, 1800, 7  # hardly any random game is shorter
 PRESETS = {

@@ -27,8 +27,8 @@ from bridges.workers import Pool
 from envs_native.driving.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab import keys, rollout
-from jaxmarl_lab.runner import compiling
-from jaxmarl_lab.runner.episodes import reference_players
+from jaxmarl_lab.evaluation.episodes import reference_players
+from jaxmarl_lab.runtime import compiling
 
 REPEATS = 15
 FIGURES = ("ade", "fde", "collision_rate", "offroad_rate", "speed_distance", "acceleration_distance")

@@ -17,9 +17,9 @@ from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.config.schema import Config
-from jaxmarl_lab.runner import cache, compiling
-from jaxmarl_lab.runner.lanes import Lanes
-from jaxmarl_lab.runner.splitting import request_devices
+from jaxmarl_lab.runtime import cache, compiling
+from jaxmarl_lab.training.data_parallel import request_devices
+from jaxmarl_lab.training.seed_batches import SeedBatches
 from jaxmarl_lab.trees import size_in_bytes
 
 ACCELERATOR_COPIES = 128  # times those of a CPU
@@ -100,7 +100,7 @@ def _algorithm(config: Config) -> Algorithm:
     return compose.build_algorithm(config.algo, compose.build_env(config.env, {})[0], config.env.name)
 
 
-def _compiled(case: Training) -> tuple[Lanes, float]:
+def _compiled(case: Training) -> tuple[SeedBatches, float]:
     """With the seconds that it takes to trace and compile the programs that start and that train."""
     config = _config(case)
     _algorithm(config)  # for its imports, which do not count; what it traces does
@@ -109,7 +109,7 @@ def _compiled(case: Training) -> tuple[Lanes, float]:
     jax.config.update("jax_traceback_in_locations_limit", 0)  # this and the threshold as in the train command
     began = time.perf_counter()
     algorithm = _algorithm(config)
-    lanes = Lanes(algorithm, config.train, [algorithm.config.hyper()])
+    lanes = SeedBatches(algorithm, config.train, [algorithm.config.hyper()])
     lowerings = partial(lanes.lower_start, None), lanes.lower_advance
     with cache.cached():
         compiling.compile_all(lower() for lower in lowerings)

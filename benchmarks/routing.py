@@ -28,8 +28,8 @@ from bridges.packet import simulate_packets
 from envs_native.routing import Outcome, link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
 from jaxmarl_lab import keys
-from jaxmarl_lab.runner import compiling
-from jaxmarl_lab.runner.episodes import Player, learned, reference_players, refined
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned, reference_players, refined
+from jaxmarl_lab.runtime import compiling
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET, BATCH, REFINE = load_topology("nsfnet"), 1024, 120
@@ -119,7 +119,7 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
     params = jax.tree.map(lambda *leaves: np.stack(leaves), *(policy.params for policy in policies))
     played = {}
     for calls in refinements:
-        player = Player(env, refined(env, learned(policies[0].algorithm), calls), episodes, len(trained))
+        player = EpisodeRunner(env, refined(env, learned(policies[0].algorithm), calls), episodes, len(trained))
         played[f"`{algo}`" + f", `refine={calls}`" * bool(calls)] = player.play(params, keys.TEST, 0, episodes)
     for name, player in reference_players(env, episodes).items():
         if name != "inverse_capacity":  # which is hop count where links are alike

@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from envs_native import InputError
     from jaxmarl_lab import losses
     from jaxmarl_lab.config.compose import make_algorithm, make_env
-    from jaxmarl_lab.pure import TrainResult, make_train
-    from jaxmarl_lab.runner.launch import fit
-    from jaxmarl_lab.runner.reporting import compare
-    from jaxmarl_lab.runner.run import Policy, Run, load
-    from jaxmarl_lab.runner.sweeps import sweep
-    from jaxmarl_lab.runner.trajectories import Episode
+    from jaxmarl_lab.evaluation.trajectories import Episode
+    from jaxmarl_lab.reports.writing import compare
+    from jaxmarl_lab.runs.run import Policy, Run, load
+    from jaxmarl_lab.training.launch import fit
+    from jaxmarl_lab.training.pure import TrainResult, make_train
+    from jaxmarl_lab.training.sweeps import sweep
 
 __all__ = [
     "Episode",
@@ -32,18 +32,18 @@ __all__ = [
 
 # Imported on first use, so that a notebook which wants a loss does not wait for Hydra, Orbax and matplotlib.
 _HOMES = {
-    "Episode": "jaxmarl_lab.runner.trajectories",
+    "Episode": "jaxmarl_lab.evaluation.trajectories",
     "InputError": "envs_native",
-    "Policy": "jaxmarl_lab.runner.run",
-    "Run": "jaxmarl_lab.runner.run",
-    "TrainResult": "jaxmarl_lab.pure",
-    "compare": "jaxmarl_lab.runner.reporting",
-    "fit": "jaxmarl_lab.runner.launch",
-    "load": "jaxmarl_lab.runner.run",
+    "Policy": "jaxmarl_lab.runs.run",
+    "Run": "jaxmarl_lab.runs.run",
+    "TrainResult": "jaxmarl_lab.training.pure",
+    "compare": "jaxmarl_lab.reports.writing",
+    "fit": "jaxmarl_lab.training.launch",
+    "load": "jaxmarl_lab.runs.run",
     "make_algorithm": "jaxmarl_lab.config.compose",
     "make_env": "jaxmarl_lab.config.compose",
-    "make_train": "jaxmarl_lab.pure",
-    "sweep": "jaxmarl_lab.runner.sweeps",
+    "make_train": "jaxmarl_lab.training.pure",
+    "sweep": "jaxmarl_lab.training.sweeps",
 }
 
 

@@ -8,9 +8,9 @@ from jaxmarl_lab.cli import run_command
 
 
 def _evaluate(given: dict[str, Any]) -> None:
-    from jaxmarl_lab.runner.display import Display
-    from jaxmarl_lab.runner.evaluation import evaluate_without_run
-    from jaxmarl_lab.runner.run import Run, open_trained
+    from jaxmarl_lab.display.terminal import Display
+    from jaxmarl_lab.runs.evaluations import evaluate_without_run
+    from jaxmarl_lab.runs.run import Run, open_trained
 
     if "run" in given:
         summary = Run(given.pop("run")).evaluate(overrides=given)

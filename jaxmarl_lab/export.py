@@ -11,10 +11,10 @@ def _export(given: dict[str, Any]) -> None:
     from envs_native import InputError
     from jaxmarl_lab.config.schema import ExportSettings
     from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-    from jaxmarl_lab.runner.episodes import baseline_named
-    from jaxmarl_lab.runner.evaluation import env_without_run
-    from jaxmarl_lab.runner.exporting import export_answers
-    from jaxmarl_lab.runner.run import Run
+    from jaxmarl_lab.evaluation.episodes import baseline_named
+    from jaxmarl_lab.runs.evaluations import env_without_run
+    from jaxmarl_lab.runs.exports import export_answers
+    from jaxmarl_lab.runs.run import Run
 
     refuse_unknown([key for key in given if "." not in key], keys_of(ExportSettings))
     if "out" not in given or ("run" in given) == ("policy" in given) or not {"run", "env.name"} & given.keys():

@@ -25,12 +25,12 @@ class Entry(NamedTuple):
     tasks: Mapping[str, str] | None = None  # by a pattern for env.id, empty by default, the TASK of its presets
 
 
-_DGN = "jaxmarl_lab.algos.dgn:DGN"
-_Q = "jaxmarl_lab.algos.q_learning:QLearning"
-_PG = "jaxmarl_lab.algos.policy_gradient:PolicyGradient"
-_PPO = "jaxmarl_lab.algos.ppo:PPO"
-_SELFPLAY = "jaxmarl_lab.algos.selfplay:SelfPlay"
-_DDPG = "jaxmarl_lab.algos.ddpg:DDPG"
+_DGN = "jaxmarl_lab.algos.value.dgn:DGN"
+_Q = "jaxmarl_lab.algos.value.q_learning:QLearning"
+_PG = "jaxmarl_lab.algos.on_policy.policy_gradient:PolicyGradient"
+_PPO = "jaxmarl_lab.algos.on_policy.ppo:PPO"
+_SELFPLAY = "jaxmarl_lab.algos.selfplay.learner:SelfPlay"
+_DDPG = "jaxmarl_lab.algos.off_policy.ddpg:DDPG"
 _JUDGES = {"packet": "bridges.packet.judge:join", "omnet": "bridges.omnet.judge:join"}
 
 ALGORITHMS = {
@@ -43,7 +43,7 @@ ALGORITHMS = {
     "qmix": Entry(_Q, "the team's value is a monotonic mix of the agents'", "spread", "q"),
     "qtran": Entry(_Q, "a free joint value, whose greedy actions the agents are made to share", "spread", "q"),
     "qtran_alt": Entry(_Q, "qtran with a counterfactual joint value for each agent", "spread", "q"),
-    "maven": Entry("jaxmarl_lab.algos.maven:Maven", "qmix that explores by a latent per episode", "spread", "q"),
+    "maven": Entry("jaxmarl_lab.algos.value.maven:Maven", "qmix that explores by a latent per episode", "spread", "q"),
     "reinforce": Entry(_PG, "the policy gradient of whole episodes' returns", "spread", "pg"),
     "central_v": Entry(_PG, "policy gradient with a critic of the global state", "spread", "pg"),
     "coma": Entry(_PG, "policy gradient with counterfactual advantages", "spread", "pg"),
@@ -56,10 +56,14 @@ ALGORITHMS = {
     "ddpg": Entry(_DDPG, "a deterministic policy that climbs a critic of its own action", "routing", "ddpg"),
     "maddpg": Entry(_DDPG, "ddpg with a critic that sees every agent; also for discrete actions", "spread", "ddpg"),
     "link_pg": Entry(
-        "jaxmarl_lab.algos.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
+        "jaxmarl_lab.algos.on_policy.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
     ),
-    "magail": Entry("jaxmarl_lab.algos.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving"),
-    "bc": Entry("jaxmarl_lab.algos.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"),
+    "magail": Entry(
+        "jaxmarl_lab.algos.imitation.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving"
+    ),
+    "bc": Entry(
+        "jaxmarl_lab.algos.imitation.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"
+    ),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 BASE_LEARNERS = ("dgn", "qmix", "maven", "reinforce", "ippo", "selfplay", "ddpg", "link_pg", "magail", "bc")

@@ -32,7 +32,7 @@ def _report(given: dict[str, Any]) -> None:
     from envs_native import InputError
     from jaxmarl_lab.config.schema import ReportSettings
     from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
-    from jaxmarl_lab.runner.reporting import compare
+    from jaxmarl_lab.reports.writing import compare
 
     refuse_unknown(given, keys_of(ReportSettings))
     options = validate(ReportSettings, given)

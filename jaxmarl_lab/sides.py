@@ -70,7 +70,7 @@ class Sides:
         return actions[self._teams, self._place]
 
 
-class Rival(NamedTuple):
+class Opponent(NamedTuple):
     initial_carry: Callable[[Array], Any]
     act: Callable[[Array, Array, Any, TimeStep], tuple[Any, Array]]
     """(which rival, key, carry, its view) to (carry, action)."""
@@ -78,7 +78,7 @@ class Rival(NamedTuple):
     """Which rival a game that begins now is played against, to its end."""
 
 
-class DuelState(NamedTuple):
+class SingleTeamState(NamedTuple):
     world: Any
     seat: Array  # the team of whoever plays this env
     returns: Array  # [2] of the teams
@@ -87,51 +87,55 @@ class DuelState(NamedTuple):
     rival_view: TimeStep
 
 
-class Duel:
+class SingleTeamEnv:
     """An Env of one team, whose `rival` plays the other. The seats are drawn for each game."""
 
-    def __init__(self, env: Env[Any], rival: Rival) -> None:
+    def __init__(self, env: Env[Any], rival: Opponent) -> None:
         self._env, self._rival, self._sides = env, rival, Sides(env.spec)
         self.spec = self._sides.spec
 
-    def reset(self, key: Array) -> tuple[DuelState, TimeStep]:
+    def reset(self, key: Array) -> tuple[SingleTeamState, TimeStep]:
         return self._begin(key, *self._env.reset(jax.random.fold_in(key, 0)))
 
-    def step(self, key: Array, state: DuelState, action: Array) -> tuple[DuelState, TimeStep]:
+    def step(self, key: Array, state: SingleTeamState, action: Array) -> tuple[SingleTeamState, TimeStep]:
         key, carry, actions = self._moves(key, state, action)
         return self._go_on(state, carry, *self._env.step(key, state.world, actions))
 
-    def metrics(self, state: DuelState) -> dict[str, Array]:
+    def metrics(self, state: SingleTeamState) -> dict[str, Array]:
         return outcome(self._env, state.world, state.returns, state.seat)
 
-    def _moves(self, key: Array, state: DuelState, action: Array) -> tuple[Array, Any, Array]:
+    def _moves(self, key: Array, state: SingleTeamState, action: Array) -> tuple[Array, Any, Array]:
         key, rival_key = jax.random.split(key)
         carry, answer = self._rival.act(state.rival, rival_key, state.rival_carry, state.rival_view)
         actions = jnp.stack([action, answer])
         return key, carry, self._sides.join(jnp.where(state.seat == 0, actions, actions[::-1]))
 
-    def _begin(self, key: Array, world: Any, timestep: TimeStep) -> tuple[DuelState, TimeStep]:
+    def _begin(self, key: Array, world: Any, timestep: TimeStep) -> tuple[SingleTeamState, TimeStep]:
         seat = jax.random.bernoulli(jax.random.fold_in(key, 1)).astype(jnp.int32)
         carry, rival = self._rival.initial_carry(jax.random.fold_in(key, 2)), jnp.int32(self._rival.current)
-        state = DuelState(world, seat, jnp.zeros(2), rival, carry, self._sides.view(timestep, 1 - seat))
+        state = SingleTeamState(world, seat, jnp.zeros(2), rival, carry, self._sides.view(timestep, 1 - seat))
         return state, self._sides.view(timestep, seat)
 
-    def _go_on(self, state: DuelState, carry: Any, world: Any, timestep: TimeStep) -> tuple[DuelState, TimeStep]:
+    def _go_on(
+        self, state: SingleTeamState, carry: Any, world: Any, timestep: TimeStep
+    ) -> tuple[SingleTeamState, TimeStep]:
         returns = state.returns + team_rewards(self._env.spec, timestep.reward)
         view = self._sides.view(timestep, 1 - state.seat)
         state = state._replace(world=world, returns=returns, rival_carry=carry, rival_view=view)
         return state, self._sides.view(timestep, state.seat)
 
 
-class HostedDuel(Duel):
+class HostedSingleTeamEnv(SingleTeamEnv):
     """For a simulator outside JAX."""
 
-    def step_or_reset(self, key: Array, state: DuelState, action: Array, reset: Array) -> tuple[DuelState, TimeStep]:
+    def step_or_reset(
+        self, key: Array, state: SingleTeamState, action: Array, reset: Array
+    ) -> tuple[SingleTeamState, TimeStep]:
         assert isinstance(self._env, ResetsInPlace)
         key, carry, actions = self._moves(key, state, action)
         after = self._env.step_or_reset(key, state.world, actions, reset)
         return select(reset, self._begin(key, *after), self._go_on(state, carry, *after))
 
 
-def duel(env: Env[Any], rival: Rival) -> Duel:
-    return (HostedDuel if isinstance(env, ResetsInPlace) else Duel)(env, rival)
+def duel(env: Env[Any], rival: Opponent) -> SingleTeamEnv:
+    return (HostedSingleTeamEnv if isinstance(env, ResetsInPlace) else SingleTeamEnv)(env, rival)

@@ -15,22 +15,22 @@ MULTIRUN = ("-m", "--multirun")
 def _on_hosts(given: dict[str, Any], multirun: bool) -> None:
     from jaxmarl_lab.config.schema import ClusterSettings
     from jaxmarl_lab.config.validate import validate
-    from jaxmarl_lab.runner import crew, hosts, splitting
+    from jaxmarl_lab.training import data_parallel, hosts, multi_host
 
     settings = validate(ClusterSettings, given)
     given = {key: value for key, value in given.items() if key not in ClusterSettings.model_fields}
     if (count := hosts.expected(settings)) == 1:
         return _train(given, multirun)
-    splitting.request_devices(min(crew.devices_wanted(given) // count, 256))
-    crew.work(settings, given | {"-m": multirun}, partial(_train, given, multirun))
+    data_parallel.request_devices(min(multi_host.devices_wanted(given) // count, 256))
+    multi_host.work(settings, given | {"-m": multirun}, partial(_train, given, multirun))
 
 
 def _train(given: dict[str, Any], multirun: bool) -> None:
     from envs_native.settings import user_path
     from jaxmarl_lab.config.grid import split_sweeps
-    from jaxmarl_lab.runner.folder import RunFolder
-    from jaxmarl_lab.runner.launch import train
-    from jaxmarl_lab.runner.sweeps import sweep
+    from jaxmarl_lab.storage.folder import RunFolder
+    from jaxmarl_lab.training.launch import train
+    from jaxmarl_lab.training.sweeps import sweep
 
     grid, given = split_sweeps(given) if multirun else ({}, given)
     if grid or ("resume" in given and RunFolder(user_path(given["resume"])).sweep.is_file()):
@@ -42,7 +42,7 @@ def _train(given: dict[str, Any], multirun: bool) -> None:
 def main(words: Sequence[str]) -> int:
     others = [word for word in words if word not in MULTIRUN]
     status = run_command(partial(_on_hosts, multirun=len(others) < len(words)), "train", others)
-    if hosts := sys.modules.get("jaxmarl_lab.runner.hosts"):
+    if hosts := sys.modules.get("jaxmarl_lab.training.hosts"):
         hosts.leave(status)
     return status
 

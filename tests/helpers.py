@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxmarl_lab.runner.lanes import Lanes
+from jaxmarl_lab.training.seed_batches import SeedBatches
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -96,14 +96,14 @@ def assert_same_run(left, right):
 
 def at_step(monkeypatch, step, event):
     """Call `event` once, when training is about to go past `step`."""
-    advance, pending = Lanes.advance, [event]
+    advance, pending = SeedBatches.advance, [event]
 
     def hooked(self, done, iterations):
         if done >= step and pending:
             pending.pop()()
         return advance(self, done, iterations)
 
-    monkeypatch.setattr(Lanes, "advance", hooked)
+    monkeypatch.setattr(SeedBatches, "advance", hooked)
 
 
 def crash():

@@ -13,8 +13,8 @@ from pydantic import Field
 
 from envs_native.api import Discrete, Env, EnvSpec, TimeStep
 from envs_native.settings import Count, InputError, Settings
-from jaxmarl_lab.algos.devices import Devices
-from jaxmarl_lab.algos.optim import ramp
+from jaxmarl_lab.algos.common.devices import Devices
+from jaxmarl_lab.algos.common.optim import ramp
 from jaxmarl_lab.networks.layers import BFLOAT16
 from jaxmarl_lab.trees import size_in_bytes
 

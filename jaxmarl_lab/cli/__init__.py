@@ -13,7 +13,7 @@ def run_command(action: Callable[[dict[str, Any]], object], command: str, words:
         from envs_native import InputError
         from jaxmarl_lab.cli.usage import usage
         from jaxmarl_lab.config.sources import flatten
-        from jaxmarl_lab.runner.errors import RunError
+        from jaxmarl_lab.runtime.errors import RunError
 
         try:
             if {"--help", "-h"} & set(words):

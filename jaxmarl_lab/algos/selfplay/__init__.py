@@ -1,0 +1,1 @@
+"""PPO against its own earlier selves."""

@@ -1,0 +1,227 @@
+"""Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native.api import Env, TimeStep, random_action
+from envs_native.capabilities import Baseline, HasBaselines, HasCases, HasSlowBaselines, PoolsMetrics, Refines
+from envs_native.settings import InputError
+from jaxmarl_lab import keys, rollout, sides
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.registry import nearest
+from jaxmarl_lab.runtime import compiling, machine
+from jaxmarl_lab.runtime.errors import RunError
+from jaxmarl_lab.trees import select, size_in_bytes, take, to_host
+
+BATCH_EPISODES = 64
+BATCH_BYTES = 50_000_000  # of env state in play at once
+STEP_OVERHEAD = 12  # a step's memory over that of the state, roughly
+
+Results = dict[str, np.ndarray]
+"""Each metric's value in each episode: [seeds, episodes]."""
+
+
+class FaultyEnv(RunError):
+    def __init__(self, fault: int, when: str) -> None:
+        super().__init__(
+            f"The env gave {rollout.FAULTS[fault]} that is not finite (NaN or infinity) {when}. "
+            "No figure can be trusted until the env is mended."
+        )
+
+
+class Controller(NamedTuple):
+    initial_carry: Callable[[Array], Any]
+    act: Callable[[Any, Array, Any, Any, TimeStep], tuple[Any, Array]]
+    """(params, keys, carry, env state, timestep) to (carry, action), batched over episodes."""
+
+
+def learned(algorithm: Algorithm) -> Controller:
+    return Controller(
+        algorithm.initial_carry,
+        lambda params, keys, carry, state, timestep: algorithm.act_batch(params, keys, carry, timestep),
+    )
+
+
+def scripted(baseline: Baseline) -> Controller:
+    return Controller(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
+
+
+def refined(env: Env[Any], actor: Controller, calls: int) -> Controller:
+    """`actor`, with each action improved by the env's search."""
+    if not calls:
+        return actor
+    if not isinstance(env, Refines):
+        raise InputError("refine= needs an env that can search for better actions, as routing can.")
+    refine = env.refiner(calls)
+
+    def act(params: Any, keys: Array, carry: Any, state: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        carry, action = actor.act(params, keys, carry, state, timestep)
+        return carry, jax.vmap(refine)(jax.vmap(jax.random.fold_in, (0, None))(keys, 2), state, action)
+
+    return Controller(actor.initial_carry, act)
+
+
+def cases(env: Env[Any], testing: bool) -> int | None:
+    """The number of episodes that the env asks to be measured on, if it does."""
+    return env.cases(testing) if isinstance(env, HasCases) else None
+
+
+def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
+    own = env.baselines() if isinstance(env, HasBaselines) else {}
+    return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
+
+
+def baseline_named(env: Env[Any], name: str | None) -> Controller:
+    known = all_baselines(env) | dict(env.baselines_on_request() if isinstance(env, HasSlowBaselines) else {})
+    if name not in known:
+        wrong = f"There is no policy {name!r}.{nearest(name, known)} " if name else ""
+        raise InputError(f"{wrong}Give policy=NAME, one of {', '.join(known)}.")
+    return scripted(known[name])
+
+
+def reference_players(env: Env[Any], episodes: int) -> dict[str, "EpisodeRunner"]:
+    """What a result is set beside: the env's own baselines, or random play where it has none."""
+    baselines = env.baselines() if isinstance(env, HasBaselines) else all_baselines(env)
+    return {name: EpisodeRunner(env, scripted(baseline), episodes) for name, baseline in baselines.items()}
+
+
+def batch_size(env: Env[Any], episodes: int, seeds: int) -> int:
+    """How many episodes each seed plays at once. Raises InputError if not even one fits in memory."""
+    each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
+    batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
+    batch = -(-episodes // -(-episodes // batch))  # as many batches, but even ones
+    needed = STEP_OVERHEAD * seeds * batch * each
+    machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
+    return batch
+
+
+class _Game(NamedTuple):
+    key: Array
+    state: Any
+    timestep: TimeStep
+    carry: tuple[Any, ...]  # the actor's, and the opponent's if there is one
+    team: Array  # the actor's
+    returns: Array  # [teams]
+    length: Array
+    fault: Array  # as in `rollout.Copies`
+
+
+class EpisodeRunner:
+    """Plays one actor, with a set of weights for each of `seeds`, a batch of episodes at a time.
+
+    With an `opponent` the actor plays the first team in even episodes and the second in odd ones, and weights are
+    pairs: the actor's and the opponent's.
+    """
+
+    def __init__(
+        self, env: Env[Any], actor: Controller, episodes: int, seeds: int = 1, opponent: Controller | None = None
+    ) -> None:
+        self._env, self._actor, self._opponent, self.seeds = env, actor, opponent, seeds
+        self._batch = batch_size(env, episodes, seeds)
+        self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
+
+    def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
+        """The programs that `play` runs for weights shaped like `params`."""
+        begin = self._begin.lower(*[np.int32(0)] * 4)
+        yield begin
+        yield self._advance.lower(params, begin.out_info, np.int32(0))
+
+    def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
+        batches = []
+        for first in range(0, episodes, self._batch):
+            games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
+            games, metrics = self._advance(params, games, np.int32(self._env.spec.max_steps))
+            if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
+                raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
+            batches.append(jax.device_get(metrics))
+        order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
+        played = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
+        if isinstance(self._env, PoolsMetrics) and not self._opponent:
+            played = self._env.pool_metrics(played)
+        return {name: played[name] for name in sorted(played, key=lambda name: (*order, name).index(name))}
+
+    def record(self, params: Any, purpose: int, seed: int) -> Any:
+        """The env's states through the first episode of the first seed, stacked over time."""
+        return next(self.trace(params, purpose, seed, 1))
+
+    def trace(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[Any]:
+        """For each episode of the first seed, the env's states stacked over time."""
+        return self._traced(params, purpose, seed, episodes, lambda games: games.state)
+
+    def trace_games(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[_Game]:
+        """Likewise all that a game holds. Random keys come as their data."""
+        return self._traced(params, purpose, seed, episodes, lambda games: games)
+
+    def _traced(
+        self, params: Any, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], Any]
+    ) -> Iterator[Any]:
+        for first in range(0, episodes, self._batch):
+            games, moments = self._begin(*np.array([purpose, seed, first, episodes], np.int32)), []
+            wanted = (0, slice(episodes - first))
+            while True:
+                moment, done, lengths = take(
+                    jax.tree.map(to_host, (pick(games), games.timestep.done, games.length)), wanted
+                )
+                moments.append(jax.tree.map(np.array, moment))
+                if done.all() or len(moments) > self._env.spec.max_steps:
+                    break
+                games = self._advance(params, games, np.int32(1))[0]
+            stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
+            yield from (take(stacked, (slice(length + 1), place)) for place, length in enumerate(lengths))
+
+    def _begin_all(self, purpose: Array, seed: Array, first: Array, episodes: Array) -> _Game:
+        def begin(episode: Array) -> _Game:
+            key, reset_key, carry_key = jax.random.split(jax.random.fold_in(keys.stream(purpose, seed), episode), 3)
+            carry = [self._actor.initial_carry(carry_key)]
+            if self._opponent:
+                carry.append(self._opponent.initial_carry(jax.random.fold_in(carry_key, 1)))
+            team, returns = episode % len(carry), jnp.zeros(self._env.spec.num_teams)
+            if isinstance(self._env, HasCases):
+                number = jnp.where(episode < episodes, episode, -1)
+                start = self._env.reset_case(reset_key, number, purpose == keys.TEST)
+            else:
+                start = self._env.reset(reset_key)
+            return _Game(key, *start, tuple(carry), team, returns, jnp.int32(0), rollout.fault_in(start[1]))
+
+        # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
+        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))
+
+    def _advance_all(self, params: Any, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
+        def unfinished(loop: tuple[_Game, Array]) -> Array:
+            return ~loop[0].timestep.done.all() & (loop[1] < steps)
+
+        # The loop stands outside `vmap`, so it can stop early and still hold a call to the host.
+        games, _ = jax.lax.while_loop(
+            unfinished, lambda loop: (jax.vmap(self._step)(params, loop[0]), loop[1] + 1), (games, jnp.int32(0))
+        )
+        return games, jax.vmap(jax.vmap(self._metrics))(games)
+
+    def _metrics(self, game: _Game) -> dict[str, Array]:
+        general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
+        if self._opponent:
+            return sides.outcome(self._env, game.state, game.returns, game.team) | general
+        return {**self._env.metrics(game.state), **general}
+
+    def _step(self, params: Any, games: _Game) -> _Game:
+        key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)
+        carry, action = self._act(params, act_key, games)
+        state, timestep = jax.vmap(self._env.step)(step_key, games.state, action)
+        returns = games.returns + sides.team_rewards(self._env.spec, timestep.reward)
+        fault = jax.vmap(rollout.first_fault)(games.fault, action if isinstance(action, Array) else None, timestep)
+        after = _Game(key, state, timestep, carry, games.team, returns, games.length + 1, fault)
+        return select(games.timestep.done, games, after)
+
+    def _act(self, params: Any, keys: Array, games: _Game) -> tuple[tuple[Any, ...], Array]:
+        seen = games.state, games.timestep
+        if not self._opponent:
+            carry, action = self._actor.act(params, keys, games.carry[0], *seen)
+            return (carry,), action
+        own_keys, other_keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        carry, action = self._actor.act(params[0], own_keys, games.carry[0], *seen)
+        other, answer = self._opponent.act(params[1], other_keys, games.carry[1], *seen)
+        return (carry, other), select(games.team[:, None] == np.array(self._env.spec.teams), action, answer)

@@ -1,0 +1,106 @@
+"""Measuring in an env of two opposed teams, where a result means something only against a named opponent."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from envs_native.api import Env, EnvSpec
+from envs_native.capabilities import Contest
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.evaluation.episodes import (
+    Controller,
+    EpisodeRunner,
+    Results,
+    all_baselines,
+    reference_players,
+    scripted,
+)
+from jaxmarl_lab.trees import take
+
+
+class Contender(NamedTuple):
+    name: str
+    actor: Controller
+    params: Any  # [seeds, ...]; seed k of one contender meets seed k of the other, going round again if it has fewer
+
+
+def any_baseline(env: Env[Any]) -> Controller:
+    """Its weights are the baseline's number, so one compiled program serves them all."""
+    actors = [scripted(baseline).act for baseline in all_baselines(env).values()]
+    return Controller(lambda key: None, lambda number, *seen: jax.lax.switch(number, actors, None, *seen))
+
+
+def baseline_contenders(env: Env[Any]) -> dict[str, Contender]:
+    actor = any_baseline(env)
+    return {
+        name: Contender(name, actor, np.array([number], np.int32)) for number, name in enumerate(all_baselines(env))
+    }
+
+
+class Matches:
+    """Stands in for a `EpisodeRunner`: the metrics against `opponent`, and the match score against each of `others`.
+
+    `player` plays the actor against their common one. `own` are the actor's weights, if they are always the same.
+    """
+
+    def __init__(self, player: EpisodeRunner, opponent: Contender, others: list[Contender], own: Any = None) -> None:
+        self._player, self._opponent, self._others, self._own = player, opponent, others, own
+
+    def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
+        return self._player.lower(self._pair(params, self._opponent))
+
+    def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
+        played = {
+            other.name: self._player.play(self._pair(params, other), purpose, seed, episodes)
+            for other in self._others or [self._opponent]
+        }
+        scores = {f"match_score_vs_{other.name}": played[other.name]["match_score"] for other in self._others}
+        overall = {"match_score_vs_all": np.mean(list(scores.values()), 0)} if scores else {}
+        return played[self._opponent.name] | scores | overall
+
+    def record(self, params: Any, purpose: int, seed: int) -> Any:
+        return self._player.record(self._pair(params, self._opponent), purpose, seed)
+
+    def _pair(self, params: Any, other: Contender) -> tuple[Any, Any]:
+        own = params if self._own is None else self._own
+        return own, take(other.params, np.arange(self._player.seeds) % len(jax.tree.leaves(other.params)[0]))
+
+
+class Evaluator:
+    """How policies are measured in one env: alone, or in matches.
+
+    Matches are against `opponent`. Without one they are against every baseline, of which the last counts as the
+    strongest and gives the metrics.
+    """
+
+    def __init__(self, env: Env[Any], algorithm: Algorithm | None = None, opponent: Contender | None = None) -> None:
+        self._env, self.opponent = env, opponent
+        self._baselines = baseline_contenders(env)
+        self._others = [] if opponent else list(self._baselines.values())
+        if not opponent and (isinstance(env, Contest) or (algorithm and algorithm.plays_matches)):
+            self.opponent = self._others[-1]
+
+    @property
+    def spec(self) -> EnvSpec:
+        """The env's, with the score and the headline that apply in training."""
+        if not self.opponent:
+            return self._env.spec
+        scores = [f"match_score_vs_{other.name}" for other in self._others[:-1]]
+        return replace(self._env.spec, score="match_score_vs_all", headline=("match_score", "margin", *scores))
+
+    def player(self, actor: Controller, episodes: int, seeds: int) -> EpisodeRunner | Matches:
+        if not self.opponent:
+            return EpisodeRunner(self._env, actor, episodes, seeds)
+        return Matches(
+            EpisodeRunner(self._env, actor, episodes, seeds, self.opponent.actor), self.opponent, self._others
+        )
+
+    def references(self, episodes: int) -> dict[str, Any]:
+        """A player for each baseline that a result is set beside."""
+        if not self.opponent:
+            return reference_players(self._env, episodes)
+        player = EpisodeRunner(self._env, any_baseline(self._env), episodes, opponent=self.opponent.actor)
+        return {name: Matches(player, self.opponent, self._others, own.params) for name, own in self._baselines.items()}

@@ -1,0 +1,1 @@
+"""Writing a policy for use without this project."""

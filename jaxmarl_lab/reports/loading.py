@@ -1,0 +1,199 @@
+"""Reading run folders into a Study: which are the same task, which the same method, and what to call each."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from envs_native import InputError
+from jaxmarl_lab import registry
+from jaxmarl_lab.config import compose, fingerprints, sources
+from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.evaluation.summary import is_final
+from jaxmarl_lab.registry import nearest
+from jaxmarl_lab.reports.study import Study, Task, Trial
+from jaxmarl_lab.storage.folder import RunFolder
+
+MAX_RUNS, MAX_METHODS, MAX_TASKS = 5000, 40, 60
+OF_THE_METHOD = ("steps", "schedule_steps", "init")
+OF_THE_BUDGET = ("steps", "schedule_steps")  # which may differ from env to env within one method
+LONGEST_VALUE = 40
+
+
+class Opened(NamedTuple):
+    folder: RunFolder
+    config: Config
+    values: dict[str, str]  # every setting that bears on the result
+    chosen: set[str]  # those of them that depart from the presets
+
+
+def read_study(paths: Sequence[Path], metric: str | None, checkpoint: str = "latest") -> Study:
+    """`paths` are run folders, or folders that hold some. Without a `metric`, each env's first headline is taken."""
+    folders = list(dict.fromkeys(found.resolve() for path in paths for found in _run_folders(path)))
+    if not 0 < len(folders) <= MAX_RUNS:
+        raise InputError(f"runs= holds {len(folders)} runs, and should hold 1 to {MAX_RUNS}.")
+    runs, tasks = [_open(RunFolder(folder)) for folder in folders], dict[str, Task]()
+    study = Study([], [], "best" if checkpoint == "best" else "last")
+    algos = {run.config.algo.label for run in runs}
+    shown = {algo: _method_keys([run for run in runs if run.config.algo.label == algo]) for algo in algos}
+    members: dict[str, list[Opened]] = {}
+    root = os.path.commonpath([folder.parent for folder in folders])
+    for run in runs:
+        name, logged = str(run.folder.path.relative_to(root)), run.folder.read_log("metrics.csv")
+        if not len(logged.get("step", ())):
+            study.notes.append(f"{name} has logged nothing yet, and is left out.")
+            continue
+        label, method = _task_label(run, runs), _label(run.config.algo.label, run.values, shown[run.config.algo.label])
+        if label not in tasks:
+            tasks[label] = _task(run, label, metric)
+        if tasks[label].metric not in (known := [key for key in logged if key not in ("seed", "step")]):
+            wanted = tasks[label].metric
+            raise InputError(f"{name} has no metric {wanted!r}.{nearest(wanted, known)} It has {', '.join(known)}.")
+        members.setdefault(label, []).append(run)
+        study.add(tasks[label], method, _trials(run, name, logged, tasks[label], checkpoint, study.notes))
+    study.tasks = list(tasks.values())
+    if not tasks:
+        raise InputError("None of these runs has logged an evaluation yet.")
+    if len(tasks) > MAX_TASKS or len(study.methods) > MAX_METHODS:
+        raise InputError(
+            f"These runs make {len(study.methods)} methods on {len(tasks)} tasks, and a report may compare "
+            f"{MAX_METHODS} on {MAX_TASKS}. Name fewer."
+        )
+    study.note_small_samples()
+    study.notes += [note for label, own in members.items() for note in _unequal_terms(label, own)]
+    return study
+
+
+def _run_folders(path: Path, depth: int = 3) -> list[Path]:
+    if (path / "config.yaml").is_file():
+        return [path]
+    inner = sorted(child for child in path.iterdir() if child.is_dir()) if path.is_dir() and depth else []
+    found = [run for child in inner for run in _run_folders(child, depth - 1)]
+    if not found and depth == 3:
+        raise InputError(
+            f"{path} is not a run folder: {'it holds none either' if path.exists() else 'it does not exist'}."
+        )
+    return found
+
+
+def _open(folder: RunFolder) -> Opened:
+    config = compose.as_written(folder.read_config())
+    values, preset = _settings(config), sources.flatten(config.as_dict())
+    names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
+    task = {"env.id": preset.get("env.id")}
+    is_subclass = config.algo.name == registry.CUSTOM and config.algo.kind
+    learner = registry.learner_of(config.algo.kind) if is_subclass else config.algo.name
+    usual = _settings(compose.as_written(sources.presets(learner, config.env.name, task) | names))
+    return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
+
+
+def _settings(config: Config) -> dict[str, str]:
+    """As text. A file is known by its name and content, since each run has its own copy."""
+    values = sources.flatten(config.as_dict())
+    if config.train.horizon == config.train.steps:
+        values["schedule_steps"] = None
+    for section, part in (("algo", config.algo), ("env", config.env)):
+        for key, files in part.settings.inputs().items():
+            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{fingerprints.digest(files)[:4]}"
+    return {
+        key: fingerprints.as_text(value)
+        for key, value in values.items()
+        if ("." in key or key in OF_THE_METHOD) and key not in fingerprints.NO_EFFECT
+    }
+
+
+def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
+    """An env key that an algorithm's preset sets, such as how it observes, is part of the method, not of the task."""
+    env = run.config.env.label
+    alike = [other for other in runs if other.config.env.label == env]
+    chosen = {"env.target"} | {key for other in alike for key in other.chosen if key.startswith("env.")}
+    return _label(env, run.values, [key for key in _differing(alike) if key in chosen])
+
+
+def _method_keys(alike: Sequence[Opened]) -> list[str]:
+    """What one algorithm's labels show, on every env: keys that differ on one env, or that a user set differently."""
+    shown = {"algo.target"} | {key for other in alike for key in other.chosen if key not in OF_THE_BUDGET}
+    for env in {other.config.env.label for other in alike}:
+        shown |= set(_differing([other for other in alike if other.config.env.label == env]))
+    return [key for key in _differing(alike) if key in shown and not key.startswith("env.")]
+
+
+def _unequal_terms(task: str, runs: Sequence[Opened]) -> Iterator[str]:
+    if keys := [key for key in _differing(runs) if key.startswith("env.")]:
+        yield f"On {task}, the algorithms' presets differ in {', '.join(keys)}. Set these yourself for equal terms."
+    if len({run.config.train.steps for run in runs}) > 1:
+        yield f"On {task}, the methods trained for different numbers of steps. Give steps= for equal terms."
+    if len({run.config.train.episodes for run in runs}) > 1:
+        yield f"On {task}, the final scores are from different numbers of test episodes."
+    if len({run.config.train.seeds for run in runs}) > 1:
+        yield f"On {task}, training time is that of all a run's seeds, and the runs have different numbers of them."
+
+
+def _differing(runs: Sequence[Opened]) -> list[str]:
+    keys = dict.fromkeys(key for run in runs for key in run.values)
+    return [key for key in keys if len({run.values.get(key) for run in runs}) > 1]
+
+
+def _label(name: str, values: Mapping[str, str], keys: Iterable[str]) -> str:
+    def short(value: str) -> str:
+        digest = hashlib.blake2b(value.encode(), digest_size=2).hexdigest()
+        return value if len(value) <= LONGEST_VALUE else f"...{value[8 - LONGEST_VALUE :]}#{digest}"
+
+    return " ".join([name, *(f"{key.rpartition('.')[2]}={short(values[key])}" for key in keys if key in values)])
+
+
+def _task(run: Opened, label: str, metric: str | None) -> Task:
+    measures = run.folder.read_measures()
+    if measures is None:
+        config = compose.check(run.folder.read_config())
+        env = compose.build_env(config.env, {})[0]
+        spec = Evaluator(env, compose.build_algorithm(config.algo, env, config.env.name)).spec
+        measures = {"headline": spec.headline, "lower_is_better": spec.lower_is_better}
+    metric = metric or measures["headline"][0]
+    return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])
+
+
+def _trials(
+    run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, checkpoint: str, notes: list[str]
+) -> list[Trial]:
+    train, summary = run.config.train, run.folder.read_summary()
+    finals: dict[int, Any] = {}
+    played: Mapping[str, np.ndarray] = {}
+    if summary and is_final(summary, train.steps):
+        if checkpoint == "latest" and "latest" not in summary:
+            notes.append(f"{name} holds only the figures of its best weights, so it counts with those.")
+            checkpoint = "best"
+        if summary.get("on_training_data"):
+            notes.append(f"{name} has scores on training data.")
+        scores = summary["latest" if checkpoint == "latest" else "metrics"][task.metric]["per_seed"]
+        finals = dict(zip(summary["seeds"], scores, strict=True))
+        played = run.folder.read_log(run.folder.episodes[checkpoint].name)
+        levels = {baseline: figures[task.metric]["mean"] for baseline, figures in summary["baselines"].items()}
+        task.baselines = {baseline: level for baseline, level in levels.items() if level is not None} | task.baselines
+        notes += [f"{name}: {warning}" for warning in summary.get("warnings", ())]
+        notes += [
+            f"Seed {case['seed']} of {name} diverged, and counts with its weights from before."
+            for case in summary["diverged"]
+        ]
+    else:
+        reached = f"step {logged['step'].max():,} of {train.steps:,}"
+        notes.append(f"{name} is unfinished, at {reached}. It is in the curves, and not in the final figures.")
+    diverged = {case["seed"] for case in summary["diverged"]} if summary and finals else set()
+    timing, trials = run.folder.read_log("timing.csv"), []
+    for seed in np.unique(logged["seed"]).tolist():
+        steps, curve = (logged[column][logged["seed"] == seed] for column in ("step", task.metric))
+        if seed in diverged:  # it logs no more, and stays where its last good weights were
+            later = np.unique(np.append(logged["step"], train.steps))
+            later = later[later > steps[-1]]
+            steps, curve = np.append(steps, later), np.append(curve, np.full(len(later), curve[-1]))
+        seconds = (
+            np.interp(steps, timing["step"], timing["train_seconds"]) if len(timing.get("step", ())) else 0.0 * steps
+        )
+        final = np.nan if finals.get(seed) is None else finals[seed]
+        episodes = played[task.metric][played["seed"] == seed] if task.metric in played else np.empty(0)
+        trials.append(Trial(name, seed, steps, seconds, curve, final, episodes, train.steps))
+    return trials

@@ -1,1 +1,0 @@
-"""The one training loop, and all that touches files, clocks and signals."""

@@ -1,0 +1,1 @@
+"""A stored run, opened for use: its policies, evaluations and exports."""

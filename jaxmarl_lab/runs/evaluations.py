@@ -1,0 +1,179 @@
+"""Evaluation on request: of a run's weights or of a scripted baseline, with a picture and a file if they are wanted."""
+
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from envs_native import Env, InputError, Settings
+from envs_native.capabilities import Renders
+from envs_native.settings import user_path
+from jaxmarl_lab import keys, registry
+from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
+from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
+from jaxmarl_lab.evaluation import refereed
+from jaxmarl_lab.evaluation.episodes import baseline_named, cases, learned, refined
+from jaxmarl_lab.evaluation.matches import Contender, Evaluator, baseline_contenders
+from jaxmarl_lab.evaluation.refereed import Trained
+from jaxmarl_lab.evaluation.summary import Summary, summarise
+from jaxmarl_lab.exporting import submissions
+from jaxmarl_lab.runtime import cache
+from jaxmarl_lab.runtime.simulators import logged, simulator_session
+from jaxmarl_lab.storage.files import replacing, write_json
+from jaxmarl_lab.trees import take
+
+REFEREED_GAMES = 100
+logger = logging.getLogger("jaxmarl_lab")
+
+
+OpenRun = Callable[[Path], Trained]
+
+
+def evaluate_without_run(given: sources.Values, open_run: OpenRun) -> Summary:
+    """`evaluate env=NAME policy=NAME`."""
+    if "env.name" not in given:
+        refuse_unknown([key for key in given if "." not in key], [*keys_of(EvaluateSettings), "env"])
+        raise InputError("Give run=DIR for a trained policy, or env=NAME policy=NAME for a scripted one.")
+    return Evaluation(
+        *env_without_run(given, EvaluateSettings), given, TrainSettings().episodes, open_run
+    ).of_baseline()
+
+
+def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env[Any], Part]:
+    """`given` holds env keys and those of `command`."""
+    refuse_unknown(given, compose.known_keys(given, "env") + keys_of(command))
+    values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
+    part = compose.with_all_cases(compose.part("env", values), given)
+    compose.refuse_unused(compose.unused(given, part))
+    return compose.build_env(part, given)
+
+
+class Evaluation:
+    def __init__(self, env: Env[Any], env_part: Part, given: sources.Values, episodes: int, open_run: OpenRun) -> None:
+        """`given` holds the user's keys; `episodes` applies unless that is among them."""
+        self._env, self._env_part, self._given, self._open_run = env, env_part, given, open_run
+        self._options = validate(EvaluateSettings, given)
+        self._episodes = self._options.episodes or cases(env, True) or episodes
+
+    def of_baseline(self) -> Summary:
+        baseline_named(self._env, name := self._options.policy)
+        return self.of(str(name), algo=name, actions="scripted", seeds=[self._options.seed])
+
+    def of(self, subject: Trained | str, **about: Any) -> Summary:
+        """`subject` is a run's weights or the name of a baseline; `about` describes it, as `summarise` takes it."""
+        options, opponent = self._options, self._opponent()
+        if options.render and not isinstance(self._env, Renders):
+            raise InputError(
+                f"render= needs an env that can draw itself, and env={self._env_part.name} has no `render`."
+            )
+        if options.render and isinstance(opponent, Path | Trained):
+            why = f"was trained with {self._differences(opponent)}" if isinstance(opponent, Trained) else "is a program"
+            raise InputError(f"render= draws only games within one env, and opponent={options.opponent} {why}.")
+        for path in filter(None, (options.render, options.out)):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
+            if not os.access(path.parent, os.W_OK):
+                raise InputError(f"Cannot write to {path.parent}.")
+        with cache.cached():
+            if isinstance(opponent, Path | Trained):
+                return self._through_referee(subject, opponent, about)
+            return self._in_env(subject, opponent, about)
+
+    def _opponent(self) -> Contender | Trained | Path | None:
+        """A Contender can play in this env. The others can only be met as submissions."""
+        name, env_name, baselines = self._options.opponent, self._env_part.name, baseline_contenders(self._env)
+        if name is None:
+            return None
+        if self._env.spec.num_teams != 2:
+            raise InputError(f"opponent= needs an env of two teams, and env={env_name} has {self._env.spec.num_teams}.")
+        if name in baselines:
+            return baselines[name]
+        path = user_path(name).absolute()
+        if (path / "config.yaml").is_file() and not (path / "submission.py").is_file():
+            return self._fitted(name, self._open_run(path))
+        program = path / "submission.py" if path.is_dir() else path
+        if registry.ENVS[env_name].referee and program.suffix == ".py" and program.is_file():
+            return program
+        outside = ", a folder with a submission.py" * bool(registry.ENVS[env_name].referee)
+        raise InputError(
+            f"opponent={name} is none of these: a run folder{outside}, or one of {', '.join(baselines)}."
+            + registry.nearest(name, baselines)
+        )
+
+    def _fitted(self, name: str, other: Trained) -> Contender | Trained:
+        own, theirs = self._env_part, other.env_part
+        if (own.name, own.target) != (theirs.name, theirs.target):
+            raise InputError(f"opponent={name} was trained on env={theirs.target or theirs.name}.")
+        differences = self._differences(other)
+        if other.algorithm.env.spec == self._env.spec:
+            if differences:
+                logger.warning("The opponent was trained with %s, and plays with this run's settings.", differences)
+            return Contender(name, learned(other.algorithm), other.params)
+        if registry.ENVS[own.name].referee:
+            logger.warning("The opponent was trained with %s, so the two meet as submissions.", differences)
+            return other
+        raise InputError(f"opponent={name} sees or acts differently, because it was trained with {differences}.")
+
+    def _differences(self, other: Trained) -> str:
+        own = self._env_part.settings
+        return ", ".join(f"env.{key}={value}" for key, value in other.env_part.settings if getattr(own, key) != value)
+
+    def _in_env(self, subject: Trained | str, opponent: Contender | None, about: dict[str, Any]) -> Summary:
+        env, options = self._env, self._options
+        if isinstance(subject, Trained):
+            evaluator, actor, params = (
+                Evaluator(env, subject.algorithm, opponent),
+                learned(subject.algorithm),
+                subject.params,
+            )
+        else:
+            evaluator, actor, params = Evaluator(env, None, opponent), baseline_named(env, subject), None
+        actor = refined(env, actor, options.refine)
+        player, against = evaluator.player(actor, self._episodes, len(about["seeds"])), evaluator.opponent
+        with simulator_session(env):
+            with logged(env):
+                results = player.play(params, keys.TEST, options.seed, self._episodes)
+            summary = self._report(results, evaluator.references(self._episodes), against and against.name, about)
+            if options.render and isinstance(env, Renders):
+                title = f"{about['algo']} on {self._env_part.name}" + (f" against {against.name}" if against else "")
+                with replacing(options.render) as draft:
+                    env.render(player.record(params, keys.TEST, options.seed), draft, title)
+        return summary
+
+    def _through_referee(self, subject: Trained | str, opponent: Trained | Path, about: dict[str, Any]) -> Summary:
+        """Each seed is exported, and plays as the competition would have it."""
+        options, part = self._options, self._env_part
+        used = part.kind.Config()
+        if isinstance(subject, Trained):
+            used = part.kind.Config(
+                **submissions.parts(subject.algorithm, take(subject.params, 0), subject.refusal)[0].settings
+            )
+        for key, value in used:
+            if f"env.{key}" in self._given and getattr(part.settings, key) != value:
+                raise InputError(f"env.{key} cannot apply: a match between submissions has the competition's rules.")
+        results = refereed.match(
+            part.name, subject, opponent, len(about["seeds"]), options.seed, options.episodes or REFEREED_GAMES
+        )
+        self._env_part = replace(part, settings=used)
+        return self._report(results, {}, options.opponent, about | {"simulator": "referee"})
+
+    def _report(self, results: Any, references: Any, opponent: str | None, about: dict[str, Any]) -> Summary:
+        env, options = self._env, self._options
+        summary = summarise(
+            results,
+            references,
+            env,
+            self._env_part,
+            episode_seed=options.seed,
+            opponent=opponent,
+            refine=options.refine,
+            **about,
+        )
+        if options.out:
+            write_json(options.out, summary)
+        return summary

@@ -1,0 +1,247 @@
+"""A run folder, opened for use: its logs, its policies, and fresh evaluations."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from envs_native import Env, InputError, TimeStep
+from envs_native.capabilities import Renders
+from envs_native.settings import user_path
+from jaxmarl_lab import keys
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.config import compose, fingerprints, sources
+from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
+from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
+from jaxmarl_lab.display.notebook import run_as_html
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
+from jaxmarl_lab.evaluation.refereed import Trained
+from jaxmarl_lab.evaluation.summary import Summary
+from jaxmarl_lab.evaluation.trajectories import Episode, record
+from jaxmarl_lab.runs.evaluations import Evaluation
+from jaxmarl_lab.runs.exports import export_trained
+from jaxmarl_lab.runtime.simulators import simulator_session
+from jaxmarl_lab.storage import pytrees
+from jaxmarl_lab.storage.checkpoints import Restored
+from jaxmarl_lab.storage.files import replacing
+from jaxmarl_lab.storage.folder import RunFolder
+from jaxmarl_lab.trees import take
+
+logger = logging.getLogger("jaxmarl_lab")
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """One seed's trained policy for one env copy. Pure: `jit`, `vmap` and `scan` it."""
+
+    algorithm: Algorithm
+    params: Any
+
+    def init(self, key: Array) -> Any:
+        """The carry at the start of an episode."""
+        return self.algorithm.initial_carry(key)
+
+    def __call__(self, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+        """The new carry, and an action for each agent."""
+        spec = self.algorithm.env.spec
+        if timestep.obs.features.shape != (spec.num_agents, *spec.features):
+            raise InputError(
+                f"This policy is set up for features of shape {(spec.num_agents, *spec.features)}, not "
+                f"{timestep.obs.features.shape}. For another env, use run.policy(env=env); for a batch, jax.vmap."
+            )
+        return self.algorithm.act(self.params, key, carry, timestep)
+
+    def render(self, path: str | os.PathLike[str], episode_seed: int = 0, title: str = "") -> Path:
+        """Play a test episode, in which this policy acts for every agent, and draw it in a new .png or .gif file."""
+        env, options = self.algorithm.env, validate(EvaluateSettings, {"render": path, "seed": episode_seed})
+        if not isinstance(env, Renders) or options.render is None:
+            raise InputError("This needs a file's name, and an env that can draw itself with a method `render`.")
+        player = EpisodeRunner(env, learned(self.algorithm), 1)
+        options.render.parent.mkdir(parents=True, exist_ok=True)
+        with simulator_session(env), replacing(options.render) as draft:
+            env.render(player.record(take(self.params, None), keys.TEST, options.seed), draft, title)
+        return options.render
+
+
+class Run:
+    """A finished or unfinished run. Opening one changes nothing in its folder."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = RunFolder(user_path(path))
+        self._values = self._folder.read_config()
+        self._config = compose.check(self._values)
+
+    def __repr__(self) -> str:
+        return f"<Run {self._config.title}, seeds {self.seeds}, in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        return run_as_html(self._config.title, self._folder)
+
+    @property
+    def path(self) -> Path:
+        """The run folder."""
+        return self._folder.path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The settings, nested as in config.yaml."""
+        return self._config.as_dict()
+
+    @property
+    def seeds(self) -> list[int]:
+        """The seeds' values."""
+        return self._config.train.seed_values
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """The columns of metrics.csv: `seed`, `step`, then each metric. `pandas.DataFrame` takes it as it is."""
+        return self._folder.read_log("metrics.csv")
+
+    @property
+    def summary(self) -> Summary | None:
+        """summary.json, from the last time that the run reached its end; None if it never has."""
+        return self._folder.read_summary()
+
+    def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
+        """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
+        validate(EvaluateSettings, {"checkpoint": checkpoint})
+        place, algorithm = self._place(seed), self._algorithm(env)
+        self._warn_if_foreign(algorithm.env, getattr(env, "config", None))
+        params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
+        return Policy(algorithm, jax.device_put(take(params, place)))
+
+    def trajectories(
+        self,
+        episodes: int = 1,
+        seed: int | None = None,
+        checkpoint: str = "best",
+        env: Env[Any] | None = None,
+        episode_seed: int = 0,
+    ) -> list[Episode]:
+        """The first test episodes of a `policy`, step by step: states, timesteps, actions and any attention."""
+        validate(EvaluateSettings, {"episodes": episodes, "seed": episode_seed})
+        policy = self.policy(seed, checkpoint, env)
+        return record(policy.algorithm, policy.params, episodes, episode_seed)
+
+    def evaluate(self, *, overrides: Mapping[str, Any] | None = None, **settings: Any) -> Summary:
+        """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
+
+        `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `opponent`, `render` or `out`;
+        `overrides` changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
+        """
+        given = sources.flatten({**settings, **(overrides or {})})
+        free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
+        env, env_part = self._changed_env(given, keys_of(EvaluateSettings), free)
+        options = validate(EvaluateSettings, given)
+        evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
+        if options.policy is not None:
+            return evaluation.of_baseline()
+        algorithm = compose.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
+        restored = self.restore_for(algorithm, replace(self._config, env=env_part))
+        return evaluation.of(
+            Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint)),
+            algo=self._config.algo.name,
+            actions=algorithm.actions,
+            seeds=self.seeds,
+            checkpoint=options.checkpoint,
+            selection=restored.weights.selection,
+            timing=restored.timing,
+            trained_here=self._trained_on(env_part),
+        )
+
+    def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
+        """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""
+        given = sources.flatten({"out": out, **settings, **(overrides or {})})
+        env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [], True)
+        options, algorithm = validate(ExportSettings, given), self._algorithm(env)
+        weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
+        seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
+        params = take(weights.choose(options.checkpoint), self._place(seed))
+        about = {"algo": self._config.algo.label, "env": env_part.label, "seed": seed, "checkpoint": options.checkpoint}
+        export_trained(algorithm, params, options, about)
+        return seed
+
+    def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
+        """This run's weights, without its replay, provided that they fit `algorithm`, which `config` describes."""
+        shapes = jax.eval_shape(lambda: jax.vmap(algorithm.init_params)(jax.random.split(jax.random.key(0), 1)))
+        own, other = sources.flatten(self.config), sources.flatten(config.as_dict())
+        try:
+            restored = self._folder.checkpoints.restore(shapes)
+            if (stored := len(restored.weights.selection.best_step)) != len(self.seeds):
+                raise pytrees.Misfit(f"it has {stored} seeds")
+        except pytrees.Misfit as error:
+            changed = [f"{key}={own[key]}" for key in own if "." in key and other.get(key, own[key]) != own[key]]
+            hint = f" Its run differs in {', '.join(changed)}." if changed else ""
+            raise InputError(f"The checkpoint in {self.path} does not fit these settings: {error}.{hint}") from None
+        if (first := restored.settings.get("seed", str(self.seeds[0]))) != str(self.seeds[0]):
+            raise InputError(f"{self.path} was trained with seed={first}, and now has {self.seeds[0]}. Restore that.")
+        return restored
+
+    def _place(self, seed: int | None) -> int:
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"This run has no seed {seed}; its seeds are {self.seeds[0]} to {self.seeds[-1]}.")
+        return 0 if seed is None else self.seeds.index(seed)
+
+    def _changed_env(
+        self, given: sources.Values, own: list[str], free: list[str], all_cases: bool = False
+    ) -> tuple[Env[Any], Part]:
+        """`given` may hold env keys, a command's `own`, and the algorithm's that are `free`."""
+        for key in given:
+            other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
+            if other_env or (key.startswith("algo.") and key not in free):
+                changeable = " and ".join(["env.KEY settings", *free])
+                raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
+        refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
+        part = compose.part("env", self._values | given)
+        if any(f"env.{key}" in given for key in part.settings.inputs()) and self._reads_other_files(part):
+            stale = [f"env.{key}" for key in part.settings.reading_keys]
+            part = compose.part("env", {key: value for key, value in self._values.items() if key not in stale} | given)
+        for key in ("test_share", "validation_share") * bool(part.settings.data_keys):
+            if self._trained_on(part) and getattr(part.settings, key, None) != getattr(
+                self._config.env.settings, key, None
+            ):
+                raise InputError(f"env.{key} is fixed by the run, whose test part it decided. Give env.score_on=all.")
+        if all_cases or not self._trained_on(part):
+            part = compose.with_all_cases(part, given)
+        compose.refuse_unused(compose.unused(given, part))
+        env, part = compose.build_env(part, given)
+        if "policy" not in given:
+            self._warn_if_foreign(env, part.settings)
+        return env, part
+
+    def _reads_other_files(self, env: Part) -> bool:
+        return fingerprints.of_files(env) != fingerprints.of_files(self._config.env)
+
+    def _trained_on(self, env: Part) -> bool:
+        return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)
+
+    def _warn_if_foreign(self, env: Env[Any], settings: Any) -> None:
+        own = self._config.env.settings
+        for key in own.convention_keys + (() if env.spec.anonymous else own.layout_keys):
+            if (was := getattr(own, key)) != getattr(settings, key, was):
+                logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, was)
+
+    def _trained(self) -> Trained:
+        algorithm = self._algorithm()
+        best = self.restore_for(algorithm, self._config).weights.choose("best")
+        return Trained(self.path, algorithm, self._config.env, best)
+
+    def _algorithm(self, env: Env[Any] | None = None) -> Algorithm:
+        env = compose.build_env(self._config.env, {})[0] if env is None else env
+        return compose.build_algorithm(self._config.algo, env, self._config.env.name)
+
+
+def open_trained(path: Path) -> Trained:
+    """The best weights of every seed of a run, as an opponent."""
+    return Run(path)._trained()
+
+
+def load(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder."""
+    return Run(path)

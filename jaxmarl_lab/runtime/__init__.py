@@ -1,0 +1,1 @@
+"""What running a program needs of the machine: compiling, memory, signals and outside simulators."""

@@ -1,0 +1,189 @@
+"""A run folder: what lies where, its lock, and its config.yaml. Nothing that it needs lies outside it."""
+
+import itertools
+import json
+import os
+import platform
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from envs_native import EnvSpec, InputError
+from jaxmarl_lab.config import sources
+from jaxmarl_lab.config.migrations import FORMAT
+from jaxmarl_lab.config.schema import Config, TrainSettings
+from jaxmarl_lab.config.validate import validate
+from jaxmarl_lab.storage.checkpoints import Checkpoints
+from jaxmarl_lab.storage.files import write_json, write_text
+from jaxmarl_lab.storage.snapshots import Snapshots
+from jaxmarl_lab.storage.tables import Table, read_table
+
+LOCK = ".lock"
+DRAFT = ".jaxmarl_lab-draft"  # where a new run or sweep is put together
+LIBRARIES = ("jaxmarl_lab", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.config = self.path / "config.yaml"
+        self.summary = self.path / "summary.json"
+        self.sweep = self.path / "sweep.json"  # if it is the folder of a sweep, which holds those of its runs
+        self.episodes = {"best": self.path / "final_episodes.csv", "latest": self.path / "latest_episodes.csv"}
+        self._measures = self.path / "measures.json"
+        self.initial_weights = self.path / "inputs" / "init"
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.snapshots = Snapshots(self.path / "snapshots")
+
+    @property
+    def resume_command(self) -> str:
+        return f"python -m jaxmarl_lab.train {shlex.quote(f'resume={self.path}')}"
+
+    @property
+    def report_command(self) -> str:
+        words = f"runs={self.path}", f"out={self.path / 'report'}"
+        return f"python -m jaxmarl_lab.report {shlex.join(words)}"
+
+    def read_config(self) -> sources.Values:
+        if self.sweep.is_file():
+            raise InputError(
+                f"{self.path} holds the runs of a sweep. Name one of the folders in it; "
+                "or, to continue them all from Python, use jaxmarl_lab.sweep(resume=DIR)."
+            )
+        if not self.config.is_file() and (self.path / DRAFT).exists():
+            raise InputError(f"{self.path} was stopped before it was set up. Give the first command again.")
+        if not self.config.is_file():
+            raise InputError(
+                f"{self.path} is not a run folder: {'no config.yaml' if self.path.exists() else 'it does not exist'}."
+            )
+        file = sources.read_file(self.config)
+        if not file.of_run:
+            raise InputError(
+                f"{self.path} is not a run folder: no run wrote its config.yaml. For a preset, use config=."
+            )
+        return file.values
+
+    def write_config(self, config: Config) -> None:
+        """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
+        content = config.as_dict()
+        for section, part in (("algo", config.algo), ("env", config.env)):
+            for key, files in part.settings.inputs().items():
+                place, named = Path("inputs", f"{section}.{key}"), Path(getattr(part.settings, key))
+                (self.path / place).mkdir(parents=True, exist_ok=True)
+                for file in files:
+                    with suppress(shutil.SameFileError):
+                        shutil.copyfile(file, self.path / place / file.name)
+                content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
+        content = {"format": FORMAT, **content, "versions": _versions()}
+        write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    def update_config(self, config: Config) -> None:
+        """Write config.yaml again if the command's own keys have changed, as some may on a resume."""
+        if validate(TrainSettings, self.read_config()) != config.train.model_copy(update={"out": None}):
+            self.write_config(config)
+
+    def write_measures(self, spec: EnvSpec) -> None:
+        """What a report needs to know of the env, which may be slow to build, or impossible on another machine."""
+        write_json(self._measures, {"headline": spec.headline, "lower_is_better": spec.lower_is_better})
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """From the last time that the run reached its end; None if it never has."""
+        try:
+            return json.loads(self.summary.read_text("utf-8-sig")) if self.summary.exists() else None
+        except ValueError as error:
+            raise InputError(
+                f"{self.summary} is not as it was written ({error}). Restore it, or move it away."
+            ) from None
+
+    def read_log(self, name: str) -> Table:
+        """One of its CSV files. Rows are known to be whole up to the last checkpoint, or the last summary."""
+        summary = self.read_summary()
+        saved = max([*self.checkpoints.steps(), summary["timing"]["env_steps"] if summary else -1])
+        return read_table(self.path / name, whole_until=saved)
+
+    def read_measures(self) -> dict[str, Any] | None:
+        try:
+            return json.loads(self._measures.read_text("utf-8"))
+        except (OSError, ValueError):
+            return None
+
+    def refuse_if_taken(self) -> None:
+        try:
+            taken = self.path.is_file() or (self.path.exists() and {*os.listdir(self.path)} - {LOCK, DRAFT})  # noqa: PTH208
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        if taken:
+            begun = self.config.exists() or self.sweep.exists()
+            hint = f", or continue that run: {self.resume_command}" if begun else "."
+            raise InputError(f"out={self.path} exists already, and is never overwritten. Choose another{hint}")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock for this process, so it ends with the process, however that ends."""
+        lock = filelock.FileLock(self.path / LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            self._move_in()
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def drafting(self) -> Iterator["RunFolder"]:
+        """Fill the locked, empty folder by way of a draft. However that is cut short, it can be resumed or begun again.
+
+        The moment that parts the two is when config.yaml or sweep.json is moved in.
+        """
+        self.refuse_if_taken()  # now that nobody else can begin here
+        draft = RunFolder(self.path / DRAFT)
+        shutil.rmtree(draft.path, ignore_errors=True)
+        draft.path.mkdir()
+        yield draft
+        first = draft.sweep if draft.sweep.exists() else draft.config
+        first.rename(self.path / first.name)
+        self._move_in()
+
+    def _move_in(self) -> None:
+        draft = self.path / DRAFT
+        if draft.is_dir() and (self.config.exists() or self.sweep.exists()):
+            for part in list(draft.iterdir()):
+                part.rename(self.path / part.name)
+            draft.rmdir()
+
+
+def claim_default(stem: str) -> RunFolder:
+    """Create runs/<stem>-<time>, with a number after it if another run began in the same second."""
+    name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+            break
+        except OSError as error:
+            if not path.exists():
+                raise InputError(f"Cannot create {path.absolute()}: {error.strerror}. Give out=DIR.") from None
+    return RunFolder(path)
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        try:
+            found[library] = metadata.version(library)
+        except metadata.PackageNotFoundError:
+            found[library] = "not installed"
+    return found

@@ -1,0 +1,1 @@
+"""The pure run, and the loop that drives it over seeds, devices and hosts."""

@@ -1,0 +1,127 @@
+"""Starting or resuming a run. All checks come before the first write."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from envs_native.settings import user_path
+from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config.schema import Config
+from jaxmarl_lab.config.sources import Values
+from jaxmarl_lab.display.notebook import display_here
+from jaxmarl_lab.evaluation import episodes
+from jaxmarl_lab.runs.run import Run
+from jaxmarl_lab.runtime import machine
+from jaxmarl_lab.storage import pytrees, tracking
+from jaxmarl_lab.storage.folder import RunFolder, claim_default
+from jaxmarl_lab.training.data_parallel import request_devices
+from jaxmarl_lab.training.hosts import HERE
+from jaxmarl_lab.training.jobs import run_training
+from jaxmarl_lab.training.records import Record
+from jaxmarl_lab.training.resuming import reopen
+from jaxmarl_lab.training.seed_batches import SeedBatches
+from jaxmarl_lab.trees import size_in_bytes, take
+
+
+def fit(
+    algo: str | type | None = None,
+    env: str | type | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run:
+    """Train, as `python -m jaxmarl_lab.train` does, and return the run.
+
+    `algo` and `env` are names, or classes of your own. `settings` are that command's keys, such as `seeds`, `steps`,
+    `out`, `init`, `config` or `resume`; `overrides` takes those with a dot in them. Bad input raises InputError, and a
+    run that cannot go on raises RuntimeError.
+    """
+    given = sources.flatten({"algo": algo, "env": env, **settings})
+    return train(sources.flatten({**given, **(overrides or {})}), quiet)
+
+
+def train(given: Values, quiet: bool = False) -> Run:
+    given = dict(given)
+    resume = given.pop("resume", None)
+    return _start(given, quiet) if resume is None else _resume(resume, given, quiet)
+
+
+def _start(given: Values, quiet: bool) -> Run:
+    config = compose.compose(given)
+    out = config.train.out
+    if out:
+        RunFolder(out).refuse_if_taken()
+    chosen = compose.chosen(given, config)
+    (config,), lanes = prepare([config], chosen, out or Path("runs").absolute(), new=True)
+    compose.refuse_unused(compose.unused(chosen, config.env, lanes.algorithm))
+    initial_params = borrow_weights(config, lanes)
+    folder = RunFolder(out) if out else claim_default(f"{config.algo.label}-{config.env.label}")
+    with folder.locked():
+        with folder.drafting() as draft:
+            create(draft, config, initial_params)
+        return _run(config, lanes, folder, quiet)
+
+
+def _resume(path: Any, given: Values, quiet: bool) -> Run:
+    folder = RunFolder(user_path(path))
+    folder.read_config()  # before the lock leaves a file in what may not be a run folder
+    with folder.locked():
+        (config,), lanes = prepare([reopen(folder, given)], {}, folder.path)
+        return _run(config, lanes, folder, quiet)
+
+
+def prepare(
+    configs: Sequence[Config], given: Values, place: Path, new: bool = False
+) -> tuple[list[Config], SeedBatches]:
+    """Build what trains `configs`, which differ only in sweepable keys, and complete them with what it decided."""
+    train, count = configs[0].train, len(configs) * configs[0].train.seeds
+    if train.wandb:
+        tracking.refuse_if_unusable(count)
+    request_devices(train.devices)
+    env, env_part = compose.build_env(configs[0].env, given)
+    algorithm = compose.build_algorithm(configs[0].algo, env, env_part.name)
+    for key, testing in (("episodes", True), ("validation_episodes", False)):
+        if new and key not in given and (cases := episodes.cases(env, testing)):
+            train = train.model_copy(update={key: cases})
+    swept = [config.algo.settings.model_dump(include=config.algo.settings.sweepable()) for config in configs]
+    settings = [algorithm.config.model_copy(update=values) for values in swept]
+    lanes = SeedBatches(algorithm, train, [own.hyper() for own in settings])
+    state_bytes = len(configs) * size_in_bytes(lanes.shapes)
+    hosts = 1 if train.devices > 1 else min(HERE.count, count)  # that share the lanes out
+    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices), hosts)
+    episodes.batch_size(env, max(train.episodes, train.validation_episodes), train.seeds)
+    envs = [env_part, *(config.env if not new else env_part for config in configs[1:])]  # each has its own input files
+    completed = zip(configs, settings, envs, strict=True)
+    return [Config(replace(config.algo, settings=own), part, train) for config, own, part in completed], lanes
+
+
+def borrow_weights(config: Config, lanes: SeedBatches) -> Any:
+    """With `init`, seed k starts from the best weights of that run's seed k, going round again if it has fewer."""
+    if config.train.init is None:
+        return None
+    source = Run(config.train.init)
+    best = source.restore_for(lanes.algorithm, config).weights.choose("best")
+    return take(best, np.arange(config.train.seeds) % len(source.seeds))
+
+
+def create(folder: RunFolder, config: Config, initial_params: Any) -> None:
+    """Write all that the run needs to be resumed."""
+    if initial_params is not None:
+        pytrees.save(folder.initial_weights, {"policy": initial_params}, {})
+    folder.write_config(config)
+
+
+def _run(config: Config, lanes: SeedBatches, folder: RunFolder, quiet: bool) -> Run:
+    def way_on() -> str:
+        steps = folder.checkpoints.steps()
+        saved = f"The run is saved at step {steps[0]:,}" if steps else "Nothing has been saved yet"
+        return f"{saved}. Continue with:\n  {folder.resume_command}"
+
+    display, record = display_here(quiet), Record(config, folder, lanes.shapes.learner.params)
+    display.table(*run_training(lanes, [record], display, str(folder.path), way_on))
+    display.say(f"Curves, logs and checkpoints are in {folder.path}")
+    return Run(folder.path)

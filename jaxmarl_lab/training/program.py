@@ -1,0 +1,119 @@
+"""The training program: an algorithm's iterations in one jitted loop, vmapped over seeds."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from envs_native import InputError
+from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.algos.base import Hyper
+from jaxmarl_lab.runtime import compiling
+from jaxmarl_lab.training import pure
+from jaxmarl_lab.training.data_parallel import Split
+from jaxmarl_lab.trees import take
+
+MAX_LOGS = 64
+
+
+class TrainState(NamedTuple):
+    """All that training changes. Every leaf has a leading axis over seeds."""
+
+    learner: Any
+    log_sums: Array  # [MAX_LOGS] since the last row of train.csv, in the order of `Program.log_names`
+    log_counts: Array
+
+
+class Block(NamedTuple):
+    """The seeds of one call of the program, each with numeric settings of its own. Leaves are [seeds]."""
+
+    seeds: Any
+    hyper: dict[str, Any]
+
+    @classmethod
+    def of(cls, seeds: Any, hypers: Sequence[Hyper]) -> Self:
+        return cls(np.asarray(seeds, np.uint32), {key: np.array([hyper[key] for hyper in hypers]) for key in hypers[0]})
+
+
+def _over_seeds(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    """`jax.vmap`. One seed does without, which spares a second tracing and keeps slices from becoming gathers."""
+    if count > 1:
+        return jax.vmap(function)
+    return lambda *arguments: take(function(*jax.tree.map(lambda leaf: leaf.squeeze(0), arguments)), None)
+
+
+class Program:
+    """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
+
+    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int = 1) -> None:
+        """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many."""
+        self.algorithm = algorithm
+        self.log_names: list[str] = []  # known once `advance` has been traced
+        self._block, self._horizon = Block.of(seeds, [algorithm.config.hyper()] * len(seeds)), np.int32(horizon)
+        self._start = compiling.jit(_over_seeds(self._start_seed, len(seeds)), hot=False)
+        self._advance = compiling.jit(self._iterate, donate_argnums=0)
+        self.shapes: TrainState = self._start.eval_shape(self._block, None)
+        self._split = split = Split(algorithm, self.shapes, devices) if devices > 1 else None
+        if split:
+            layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
+            self._advance = compiling.jit(split.run(self._iterate), donate_argnums=0, **layouts)
+
+    def trace_advance(self) -> jax.stages.Traced:
+        state = self.shapes
+        if self._split:
+            state = jax.tree.map(lambda like, sharding: like.update(sharding=sharding), state, self._split.layout)
+        return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3)
+
+    def lower_start(self, params: Any = None) -> jax.stages.Lowered:
+        return self._start.lower(self._block, params)
+
+    def start(self, params: Any = None, block: Block | None = None) -> TrainState:
+        """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
+        state = self._start(block or self._block, params)
+        return self._split.spread(state) if self._split else state
+
+    def placed(self, state: TrainState) -> TrainState:
+        """A copy of a state from the host, which `advance` may use up."""
+        return self._split.spread(state) if self._split else jax.device_put(state, may_alias=False)
+
+    def readable(self, state: TrainState) -> TrainState:
+        return self._split.readable(state) if self._split else state
+
+    def advance(self, state: TrainState, done: int, iterations: int, block: Block | None = None) -> TrainState:
+        """Run `iterations` after the `done` so far. `state` is used up."""
+        hyper = (block or self._block).hyper
+        numbers = jax.device_put((hyper, np.int32(done), np.int32(iterations), self._horizon))
+        return jax.block_until_ready(self._advance(state, *numbers))
+
+    def drain_logs(self, state: TrainState) -> tuple[TrainState, np.ndarray]:
+        """The means [seeds, MAX_LOGS] since the last call; NaN where there was none."""
+        sums, counts = np.asarray(state.log_sums), np.asarray(state.log_counts)
+        means = sums / np.where(counts > 0, counts, np.nan)
+        cleared = state._replace(log_sums=jnp.array(np.zeros_like(sums)), log_counts=jnp.array(np.zeros_like(counts)))
+        return self._split.spread(cleared) if self._split else cleared, means
+
+    def _start_seed(self, block: Block, params: Any) -> TrainState:
+        learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
+        return TrainState(learner, jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
+
+    def _iterate(self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array) -> TrainState:
+        def once(number: Array, state: TrainState) -> TrainState:
+            def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
+                return self._logged(state, *pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
+
+            return _over_seeds(one_seed, len(self._block.seeds))(state, hyper)
+
+        return jax.lax.fori_loop(done, done + iterations, once, state)
+
+    def _logged(self, state: TrainState, learner: Any, logs: dict[str, Array]) -> TrainState:
+        if len(logs) > MAX_LOGS:
+            raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
+        if taken := logs.keys() & {"seed", "step"}:
+            raise InputError(f"The algorithm logs {min(taken)!r}, which is a column of train.csv already. Rename it.")
+        self.log_names[:] = logs
+        values = jnp.pad(jnp.array(list(logs.values()), state.log_sums.dtype), (0, MAX_LOGS - len(logs)))
+        logged = ~jnp.isnan(values)
+        return TrainState(learner, state.log_sums + jnp.where(logged, values, 0.0), state.log_counts + logged)

@@ -1,0 +1,112 @@
+"""These step the real MetaDrive."""
+
+import sys
+
+import jax
+import numpy as np
+import psutil
+import pytest
+
+import jaxmarl_lab
+from benchmarks.driving import twin_gaps
+from bridges.metadrive import env as bridge
+from envs_native import InputError
+from envs_native.capabilities import RunsOnHost
+from jaxmarl_lab import keys
+from jaxmarl_lab.algos import Clock
+from jaxmarl_lab.algos.imitation.magail import MAGAIL
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, scripted
+from tests.scenes import REAL, needs_real, two_scenes
+
+KEY = jax.random.key(0)
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 12), reason="MetaDrive 0.4.3 needs Python 3.11")
+
+
+def metadrive(folder):
+    return jaxmarl_lab.make_env("driving", scenarios=folder, synthetic_scenes=0, simulator="metadrive", workers=1)
+
+
+@pytest.fixture(scope="module")
+def env(tmp_path_factory):
+    built = metadrive(two_scenes(tmp_path_factory.mktemp("scenes")))
+    yield built
+    built.close()
+
+
+def workers():
+    return {child.pid for child in psutil.Process().children() if "bridges.worker" in child.cmdline()}
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
+    monkeypatch.setattr("envs_native.settings.find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install "jaxmarl_lab\[metadrive\]"'):
+        metadrive(two_scenes(tmp_path))
+
+
+@pytest.mark.slow
+def test_one_engine_serves_every_episode_alike(env):
+    assert isinstance(env, bridge.MetaDrive) and isinstance(env, RunsOnHost) and env.spec.simulator == "metadrive"
+    player = EpisodeRunner(env, scripted(env.baselines()["tracker"]), 4, seeds=2)
+    first, engines = player.play(None, keys.TEST, 0, 4), workers()
+    again = player.play(None, keys.TEST, 0, 4)
+    assert 0 < first["ade"].mean() < 0.3 and not first["collision_rate"].any()
+    np.testing.assert_array_equal(first["fde"], np.tile(again["fde"][0, :2], (2, 2)))
+    assert workers() == engines and len(engines) == 1
+
+
+@pytest.mark.slow
+def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
+    step, action = jax.jit(env.step), np.tile(np.float32([0, 1e-3]), (3, 1))
+    paused = other = step(KEY, jax.jit(env.reset_scene)(1)[0], action)[0]
+    other = other._replace(ticket=0 * other.ticket)
+    for _ in range(5):
+        other = step(KEY, other, action)[0]
+    paused = step(KEY, paused, action)[0]
+    assert paused.cars.x[0] == pytest.approx(1.8, abs=0.05)  # at 10 m/s; MetaDrive reports a substep late
+    env.close()
+    assert step(KEY, paused, action)[0].cars.x[0] == pytest.approx(2.6, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_gentle_bump_counts_though_the_boxes_never_overlap(env):
+    state = jax.jit(env.reset_scene)(1)[0]
+    cast = state.cast._replace(car=np.zeros(3, np.int32), first=np.zeros(3, np.int32), last=np.full(3, 50, np.int32))
+    cars = jax.tree.map(np.zeros_like, state.cars)._replace(
+        x=np.float32([0, 4.3, 0]), y=np.float32([40, 40, 42.3]), speed=np.float32([3.5, 3, 3])
+    )
+    state, step = state._replace(cast=cast, cars=cars), jax.jit(env.step)
+    for _ in range(15):
+        state = step(KEY, state, np.tile(np.float32([0, 1e-3]), (3, 1)))[0]
+    assert state.collided.tolist() == [True, True, False]
+
+
+@pytest.mark.slow
+def test_the_twin_stays_near_metadrive():
+    assert 0 < twin_gaps(runs=12).mean() < 0.4
+
+
+@pytest.mark.slow
+def test_magail_trains_there_with_several_seeds(env):
+    sizes = {"num_envs": 4, "rollout_steps": 52, "hidden": 8, "fresh_episodes": 2, "expert_episodes": 4}
+    algorithm = MAGAIL(MAGAIL.Config(**sizes, batch_size=8, discriminator_updates=2), env)
+    hyper = algorithm.config.hyper()
+
+    def one_round(key):
+        params = algorithm.init_params(key)
+        state, logs = algorithm.iterate(algorithm.init(key, params, hyper), hyper, Clock(np.int32(0), np.int32(9)))
+        return state.params["ppo"]["log_std"] - params["ppo"]["log_std"], state.contest.ppo.copies.state.ticket, logs
+
+    change, tickets, logs = jax.device_get(jax.jit(jax.vmap(one_round))(jax.random.split(KEY)))
+    assert change.all() and (logs["imitation_reward"] > 0).all() and (logs["decisions"] > 100).all()
+    assert len(np.unique(tickets.reshape(8, 2), axis=0)) > 4  # the copies have worlds of their own
+
+
+@needs_real
+@pytest.mark.slow
+def test_the_tracker_on_the_real_scenes():
+    env = metadrive(REAL)
+    try:
+        played = EpisodeRunner(env, scripted(env.baselines()["tracker"]), 3).play(None, keys.TEST, 0, 3)
+    finally:
+        env.close()
+    assert played["ade"].mean() == pytest.approx(0.20, abs=0.03)

@@ -1,0 +1,158 @@
+"""Two processes on loopback."""
+
+import os
+import re
+import signal
+import socket
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import jax
+import numpy as np
+import psutil
+import pytest
+
+import jaxmarl_lab
+from jaxmarl_lab import train
+from jaxmarl_lab.config.schema import ClusterSettings
+from jaxmarl_lab.training import hosts
+from tests.helpers import SMALL_DGN, TOY, assert_same_run, saved_step, start_command, wait_until, words
+
+ENDLESS = TOY | {"steps": 10**9, "eval_every": 10**8, "seeds": 2}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def two_hosts(*arguments, slurm=False, second=()):
+    port, processes = free_port(), []
+    for rank, own in enumerate((arguments, (*arguments, *second))):
+        if slurm:
+            job = {"JOB_ID": "1", "STEP_NODELIST": "127.0.0.1", "NTASKS": "2", "PROCID": str(rank), "LOCALID": "0"}
+            address = {"JAX_COORDINATOR_PORT": str(port)}
+            processes.append(start_command("train", *own, **{f"SLURM_{key}": job[key] for key in job}, **address))
+        else:
+            processes.append(start_command("train", *own, f"coordinator=127.0.0.1:{port}", "hosts=2", f"host={rank}"))
+    try:
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.communicate()
+
+
+def finish(*arguments, status=0, **options):
+    with two_hosts(*arguments, **options) as processes:
+        outputs = [process.communicate(timeout=400) for process in processes]
+        assert [process.returncode for process in processes] == [status] * 2, outputs
+    return outputs
+
+
+@pytest.mark.slow
+def test_a_sweep_that_slurm_starts_gives_the_runs_of_one_process():
+    """Nine lanes, so that the hosts' shares differ and one point lies on both."""
+    finish("-m", *words(TOY), "seeds=3", "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
+    for run in jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1, 0.2]}, overrides=TOY, seeds=3, out="one", quiet=True):
+        assert_same_run(run, jaxmarl_lab.load(Path("two", run.path.name)))
+
+
+@pytest.mark.slow
+def test_one_learner_over_two_hosts_agrees_with_one_device(trained):
+    finish(*words(SMALL_DGN | {"steps": 512, "schedule_steps": 1024}), "devices=4", "out=run")
+    finish("resume=run", "steps=1024")
+    for seed in trained.seeds:
+        split, whole = (run.policy(seed, "latest").params for run in (jaxmarl_lab.load("run"), trained))
+        jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, atol=1e-3), split, whole)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_one_is_killed_the_other_stops_and_the_run_resumes(victim):
+    schedule = {"schedule_steps": 10**9, "eval_every": 50, "checkpoint_seconds": 0}
+    with two_hosts(*words(ENDLESS | schedule), "out=run") as processes:
+        wait_until(lambda: saved_step("run") > 50, processes[0])
+        processes[victim].kill()
+        began, other = time.monotonic(), processes[1 - victim]
+        err = other.communicate(timeout=60)[1]
+        assert other.returncode and time.monotonic() - began < 30
+    assert victim == 0 or re.search(r"lost contact.*saved at step.*resume=", err, re.DOTALL), err
+    steps = (saved_step("run") // 50 + 2) * 50
+    finish("resume=run", f"steps={steps}")
+    unbroken = jaxmarl_lab.fit(overrides=ENDLESS | schedule | {"steps": steps, "checkpoint_seconds": 60}, quiet=True)
+    assert_same_run(jaxmarl_lab.load("run"), unbroken)
+
+
+@pytest.mark.slow
+def test_a_signal_to_the_second_host_saves_the_run_and_ends_both():
+    with two_hosts(*words(ENDLESS | {"eval_every": 1000}), "out=run", slurm=True) as processes:
+        wait_until(lambda: saved_step("run") > 0, processes[0])
+        listening = [
+            own.laddr.ip for own in psutil.Process(processes[0].pid).net_connections() if own.status == "LISTEN"
+        ]
+        assert listening and not {"0.0.0.0", "::"} & set(listening)
+        processes[1].send_signal(signal.SIGTERM)
+        errors = [process.communicate(timeout=60)[1] for process in processes]
+        assert [process.returncode for process in processes] == [143, 143], errors
+    assert saved_step("run") > 0 and all(f"saved at step {saved_step('run'):,}" in err for err in errors)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("both", "second", "message"), [("algo.rat=1", [], "no key"), ("seed=1", ["seeds=2"], "differ")]
+)
+def test_bad_input_ends_both_with_its_message(both, second, message):
+    assert all(message in err for _, err in finish(*words(TOY), both, second=second, status=2))
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("hosts=2", "needs coordinator="),
+        ("hosts=2 host=0", "needed together"),
+        ("hosts=2 host=2 coordinator=127.0.0.1:1", "below hosts=2"),
+        ("hosts=2 host=0 coordinator=127.0.0.1", "should be ADDRESS:PORT"),
+        ("hosts=2 host=0 coordinator=127.0.0.1:{taken}", "cannot listen"),
+        ("hosts=2 host=0 coordinator=0.0.0.0:1", "every interface"),
+    ],
+)
+def test_an_incomplete_cluster_is_refused_at_once(arguments, message, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert train.main([*words(TOY), *arguments.format(taken=server.getsockname()[1]).split()]) == 2
+    assert message in capsys.readouterr().err and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("variables", "count"),
+    [
+        ("NTASKS=4", 1),  # a batch script without srun
+        ("NTASKS=4 STEP_NODELIST=node", 4),
+        ("NTASKS=4 STEP_NODELIST=node STEP_NUM_TASKS=2", 2),
+        ("NTASKS=4 STEP_NODELIST=node PTY_PORT=1", 1),
+    ],
+)
+def test_only_the_tasks_that_srun_starts_count_as_hosts(variables, count, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(f"SLURM_{variable}".split("=") for variable in variables.split()))
+    assert hosts.expected(ClusterSettings()) == count
+    assert hosts.expected(ClusterSettings(hosts=1)) == 1
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [("n1", "n1"), ("a,b[1-2]", "a"), ("node[007-015,020],b", "node007"), ("r[1-2]n[03,09]", "r1n03")],
+)
+def test_under_slurm_host_0_listens_on_the_address_of_the_first_node_only(nodes, first, monkeypatch):
+    def initialize(coordinator, *_, coordinator_bind_address, **__):
+        raise SystemExit((coordinator, coordinator_bind_address))
+
+    variables = {"JOB_ID": "4097", "STEP_NODELIST": nodes, "NTASKS": "2", "PROCID": "0"}
+    monkeypatch.setattr(os, "environ", {f"SLURM_{key}": value for key, value in variables.items()})
+    monkeypatch.setattr(hosts, "_refuse_if_unusable", lambda coordinator: None)
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    with pytest.raises(SystemExit) as stopped:
+        hosts.join(ClusterSettings())
+    assert stopped.value.code == (f"{first}:61441",) * 2

@@ -1,0 +1,45 @@
+"""A stored run of each format opens whole: its logs, its policies, and its learner, which goes on as it would have."""
+
+import json
+import shutil
+
+import pytest
+
+import jaxmarl_lab
+from jaxmarl_lab import registry
+from jaxmarl_lab.config.migrations import FORMAT
+from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.storage.tables import read_table
+from tests.helpers import DATA
+
+STORED = sorted(path.parent for path in (DATA / "runs").glob("*/*/config.yaml"))
+
+
+def test_every_format_and_every_family_of_learners_is_stored():
+    assert {path.parent.name for path in STORED} == {f"format-{number}" for number in range(1, FORMAT + 1)}
+    stored = {registry.ALGORITHMS[jaxmarl_lab.load(path).config["algo"]["name"]].target for path in STORED}
+    assert stored == {entry.target for entry in registry.ALGORITHMS.values()} - {None}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_run_gives_its_figures_and_resumes(path, monkeypatch):
+    monkeypatch.setattr(Evaluator, "references", lambda *_: {})  # each baseline takes seconds to compile
+    expected = json.loads((path.parent / "figures.json").read_text())[path.name]
+    run = jaxmarl_lab.load(shutil.copytree(path, "stored"))
+    stored, logged, again = run.summary, run.metrics, run.evaluate()
+    for name, figure in stored["metrics"].items():
+        assert again["metrics"][name]["per_seed"] == pytest.approx(figure["per_seed"], rel=2e-3, abs=1e-4), name
+    if set(again["best_step"]) != {stored["timing"]["env_steps"]}:
+        again = run.evaluate(checkpoint="latest")
+    assert again["metrics"]["return"]["per_seed"] == pytest.approx(expected["latest_return"], rel=2e-3, abs=1e-4)
+
+    steps = 2 * run.config["steps"]
+    longer = jaxmarl_lab.fit(resume=run.path, steps=steps, quiet=True)
+    assert longer.metrics["step"][-1] == steps and min(longer.summary["best_step"]) > 0
+    for name, column in logged.items():
+        assert longer.metrics[name][: len(column)] == pytest.approx(column, nan_ok=True), name
+    losses = read_table(run.path / "train.csv")
+    row = losses["step"].tolist().index(expected["resumed"]["step"])
+    found = {name: losses[name][row] for name in expected["resumed"]}
+    assert found == pytest.approx(expected["resumed"], rel=5e-3, abs=1e-4)
