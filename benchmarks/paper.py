@@ -11,13 +11,14 @@ from typing import Any
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, train
 
+AS_PUBLISHED = ("env.rules=original", "env.separation=sampled")
 # Our arguments, and the paper's conflicts at 30 aircraft.
 VARIANTS = {
     "dgn": (["algo=dgn"], 12.88),
     "no_window": (["algo=dgn", "algo.window=1"], 15.02),
     "binary_graph": (["algo=dgn", "algo.graph=binary"], 28.67),
     "dqn": (["algo=dqn"], 23.91),
-    "maddpg": (["algo=maddpg", "env=airspace"], 20.42),
+    "maddpg": (["algo=maddpg", "env=airspace", "algo.reward_unit=deviation"], 20.42),
     "dgn_r": (["algo=dgn_r"], None),
     "dgn_dense": (["algo=dgn_dense"], None),
 }
@@ -46,9 +47,7 @@ def folder(out: Path, variant: str, seed: int) -> Path:
 
 def ablation(variant: str, seeds: int, out: Path) -> list[object]:
     arguments, published = VARIANTS[variant]
-    runs = [
-        train(folder(out, variant, seed), *arguments, "env.rules=original", f"seed={seed}") for seed in range(seeds)
-    ]
+    runs = [train(folder(out, variant, seed), *arguments, *AS_PUBLISHED, f"seed={seed}") for seed in range(seeds)]
     each = ", ".join(f"{run['metrics']['conflicts']['mean']:.2f}" for run in runs)
     arrivals = statistics.mean(run["metrics"]["arrival_rate"]["mean"] for run in runs)
     return [f"`{' '.join(arguments)}`", over_seeds(runs), each, f"{arrivals:.2%}", published or ""]

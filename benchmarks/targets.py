@@ -1,8 +1,7 @@
 """The default DGN run, seed by seed: its last weights on 512 test episodes. Run it on an idle machine.
 
 safe      the default command with an empty compilation cache: wall time, peak memory and quality
-original  the same under the original rules
-sprint    the first steps of that run: how soon it passes the paper's 12.88 conflicts
+sprint    the first steps of that run under the original rules: how soon it passes the paper's 12.88 conflicts
 """
 
 import tempfile
@@ -13,7 +12,7 @@ from benchmarks.common import parser, print_table, train
 from jaxmarl_lab.config import compose
 
 SPRINT_STEPS = 65_536
-PARTS = ("safe", "original", "sprint")
+PARTS = ("safe", "sprint")
 QUALITY = ("pairs under 5 NM", "episodes with none", "the paper's count", "arrivals", "route deviation")
 
 
@@ -32,10 +31,8 @@ def run(part: str, seed: int, out: Path) -> dict[str, Any]:
     if part == "safe":
         with tempfile.TemporaryDirectory() as cache:
             return train(folder, *arguments, environment={"JAX_COMPILATION_CACHE_DIR": cache})
-    if part == "sprint":
-        default = compose.compose({"algo.name": "dgn"}).train.steps
-        arguments += [f"steps={SPRINT_STEPS}", f"schedule_steps={default}"]
-    return train(folder, *arguments, "env.rules=original")
+    default = compose.compose({"algo.name": "dgn"}).train.steps
+    return train(folder, *arguments, f"steps={SPRINT_STEPS}", f"schedule_steps={default}", "env.rules=original")
 
 
 def main() -> None:

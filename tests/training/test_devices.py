@@ -65,6 +65,15 @@ def test_a_split_that_cannot_work_is_refused(algo, changes, message):
         lanes_of(algo, **changes)
 
 
+def test_seeds_of_the_routing_twin_get_a_core_each_and_a_host_simulator_is_not_split():
+    def seed_batches(**keys):
+        return launch.prepare([compose.compose({"algo.name": "ddpg", "seeds": 2, **keys})], {}, Path.cwd())[1]
+
+    assert seed_batches()._blocks.tolist() == [[0], [1]]
+    with pytest.raises(InputError, match="devices=2 needs an env in JAX"):
+        seed_batches(**{"env.simulator": "packet", "devices": 2})
+
+
 def test_a_chunk_moves_nothing_between_host_and_device_and_uses_up_its_state():
     lanes = lanes_of("vdn", vmap_seeds=2)
     lanes.start(None)
