@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, JsonValue, field_validator
@@ -19,6 +19,8 @@ class Arguments(Settings):
 
 
 class ForeignSettings(Arguments):
+    reading_keys: ClassVar = dict.fromkeys(("adapter_version", "teams", "pooling", "shaping"), "id")
+
     id: str
     max_steps: Count | None = Field(None, ge=1, le=100_000)
     """Episode limit; null for the env's own, or 1000 if it states none."""

@@ -20,12 +20,17 @@ class Teams(NamedTuple):
         """With the user's keys. What we know of an env's pooling holds only for its own teams."""
         if members is None:
             return Teams(self.members, pooling or self.pooling)
-        same = tuple(members) == (self.members or (0,) * len(members))
+        same = _partition(members) == _partition(self.members or (0,) * len(members))
         return Teams(tuple(members), pooling or (self.pooling if same else "sum"))
 
     def __str__(self) -> str:
         teams = f"teams {as_key(self.members)}" if self.members and any(self.members) else "one team"
         return f"{teams}, pooling {self.pooling}"
+
+
+def _partition(members: Sequence[int]) -> list[int]:
+    """The same however the teams are numbered."""
+    return [list(members).index(team) for team in members]
 
 
 def as_key(members: Iterable[int]) -> str:
@@ -67,6 +72,11 @@ def contradiction(rewards: np.ndarray, members: Sequence[int] | None, pooling: P
             f"Give env.teams, such as {as_key(int(agent == pair[1]) for agent in range(agents))}, "
             f"or {as_key([0] * agents)} if they do cooperate"
         )
+    if members is None and _is_zero_sum(rewards):
+        return (
+            "in random play, the agents' rewards always add up to zero, so they do not look like one team. "
+            f"Give env.teams, such as {as_key(range(agents))}"
+        )
     team_of = np.array(members or [0] * agents)
     if pooling is None and any(_is_shared(rewards[:, team_of == team]) for team in set(team_of)):
         return (
@@ -93,6 +103,11 @@ def _are_opposed(one: np.ndarray, other: np.ndarray) -> bool:
         return False
     correlation = np.corrcoef(one, other)[0, 1]
     return bool(correlation < -0.9 or (correlation < -0.3 and (products < 0).mean() > 0.9))
+
+
+def _is_zero_sum(rewards: np.ndarray) -> bool:
+    sizes = np.nansum(np.abs(rewards), 1)
+    return bool(sizes.any() and (np.abs(np.nansum(rewards, 1)) <= 1e-6 * sizes).all())
 
 
 def _is_shared(rewards: np.ndarray) -> bool:

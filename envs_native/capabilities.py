@@ -40,6 +40,14 @@ class HasCases(Protocol):
 
 
 @runtime_checkable
+class SplitsCases(Protocol):
+    """Optional, in place of `spec.tests_on_training_data`: cases that are known again in another file or run."""
+
+    def case_digests(self, testing: bool) -> set[str]:
+        """Of the contents of those that are scored, or else of those that training and the choice of weights see."""
+
+
+@runtime_checkable
 class PoolsMetrics(Protocol):
     """Optional, for figures that are no plain mean over episodes. `metrics` may then hold arrays for it to reduce."""
 

@@ -27,8 +27,9 @@ class Settings(BaseModel):
     data_keys: ClassVar[tuple[str, ...]] = ()
     """Those that name data of which a part is kept from training. Such settings have a key `score_on`, which becomes
     "all" wherever no policy was trained on that data."""
-    reading_keys: ClassVar[tuple[str, ...]] = ()
-    """Those that say how its files are read. A run's values hold for its own files, and not for others."""
+    reading_keys: ClassVar[dict[str, str]] = {}
+    """Those that say how a file or a foreign env is read, each with the key that names it. A run's values hold for its
+    own, and not for another."""
     imitation_keys: ClassVar[tuple[str, ...]] = ()
     """Those that shape only the demonstrations and the practice episodes."""
 
@@ -47,6 +48,10 @@ class Settings(BaseModel):
 
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
+        return {}
+
+    def for_copies(self, copies: dict[Path, str]) -> dict[str, Any]:
+        """The keys that must change to mean the same for a run's `copies` of the inputs, which are relative paths."""
         return {}
 
     def inputs(self) -> dict[str, list[Path]]:

@@ -1,7 +1,7 @@
 """The airspace's keys."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ MAX_AIRCRAFT = 2000
 
 
 class AirspaceConfig(Settings):
-    reading_keys = ("ignore_columns",)
+    reading_keys: ClassVar = {"ignore_columns": "scenario"}
 
     num_aircraft: Count = Field(30, ge=1, le=MAX_AIRCRAFT)
     """Aircraft per episode; a scenario file brings its own number."""

@@ -1,7 +1,7 @@
 """The keys of driving."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from envs_native.settings import Count, Settings
 class DrivingConfig(Settings):
     convention_keys = ("action",)
     data_keys = ("scenarios",)
-    reading_keys = ("reader_version",)
+    reading_keys: ClassVar = {"reader_version": "scenarios"}
     imitation_keys = ("practice_cars", "practice_steps", "mirror", "random_goals", "start_noise", "expert_noise")
 
     scenarios: Path | None = None

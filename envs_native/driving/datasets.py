@@ -38,6 +38,10 @@ class Split(NamedTuple):
         seen = self.training + self.extra + self.validation
         return _without(self.scenes, self.test, seen) != self.test
 
+    def digests(self, testing: bool) -> set[str]:
+        numbers = self.test if testing else self.training + self.extra + self.validation
+        return {_content(self.scenes[at]).hex()[:16] for at in numbers}
+
 
 def split_scenes(config: DrivingConfig) -> Split:
     scenes: list[Scene] = []

@@ -53,6 +53,9 @@ class Driving(Episodes):
     def cases(self, testing: bool) -> int:
         return len(self.split.test if testing else self.split.validation)
 
+    def case_digests(self, testing: bool) -> set[str]:
+        return self.split.digests(testing)
+
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[DrivingState, TimeStep]:
         test, validation = (jnp.array(list(own))[number % len(own)] for own in (self.split.test, self.split.validation))
         return self.reset_scene(jnp.where(testing, test, validation), number < 0)

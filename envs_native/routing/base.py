@@ -16,7 +16,7 @@ from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_figures
 from envs_native.routing.topology import LEAST_RATE, Topology
-from envs_native.routing.traffic import Flow, Traffic
+from envs_native.routing.traffic import Flow, ListedTraffic, Traffic, digest
 from envs_native.routing.twin import Loads
 
 FIGURES = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
@@ -127,6 +127,13 @@ class NetworkEnv(ABC):
     def cases(self, testing: bool) -> int | None:
         split = self.traffic.split
         return len(split.scored if testing else split.validation) if split else None
+
+    def case_digests(self, testing: bool) -> set[str]:
+        if not isinstance(self.traffic, ListedTraffic):
+            return set()
+        split, length = self.traffic.split, self.config.episode_matrices
+        starts = split.scored if testing else [*split.training, *split.validation]
+        return {digest(matrix) for start in starts for matrix in self.traffic.matrices[start : start + length]}
 
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[NetworkState, TimeStep]:
         def first_matrix(part: range) -> Array:

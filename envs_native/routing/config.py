@@ -1,5 +1,6 @@
 """The keys of `routing` and `balancer`."""
 
+import glob
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -112,6 +113,18 @@ class NetworkConfig(Settings):
         if not Path(self.traffic).is_absolute() and getattr(self, "topology", "nsfnet") == "nsfnet":
             needs |= dict.fromkeys(("ignore_columns", "literal"), "a file of yours")
         return needs
+
+    def for_copies(self, copies: dict[Path, str]) -> dict[str, Any]:
+        """A copy has another path, so `literal` then names just the copies of the files that it fitted."""
+        literal = [glob.escape(copy) for file, copy in copies.items() if any(map(file.match, self.literal))]
+        for folder in {Path(copy).parent.as_posix() for copy in copies.values()}:
+            inside = [glob.escape(copy) for copy in copies.values() if copy.startswith(f"{folder}/")]
+            if set(inside) <= set(literal):
+                literal = [pattern for pattern in literal if not pattern.startswith(f"{folder}/")] + [f"{folder}/*"]
+        topology = Path(getattr(self, "topology", "/"))
+        if not topology.is_absolute() and any(map(topology.match, self.literal)):
+            literal.append(topology.as_posix())
+        return {"literal": sorted(literal)}
 
     def inputs(self) -> dict[str, list[Path]]:
         paths = {key: Path(value) for key, value in self if key in ("traffic", "topology", "table") and value}

@@ -1,5 +1,6 @@
 """Where traffic matrices come from: five random modes, or a list."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,6 +89,11 @@ class ListedTraffic:
 
 
 Traffic = RandomTraffic | ListedTraffic
+
+
+def digest(matrix: np.ndarray) -> str:
+    """The same under any unit or `env.load`."""
+    return hashlib.sha256(np.round(matrix / matrix.max(), 6).tobytes()).hexdigest()[:16]
 
 
 def headroom(topology: Topology) -> float:

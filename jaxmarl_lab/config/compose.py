@@ -22,7 +22,8 @@ def compose(given: Values) -> Config:
     """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
     given = dict(given)
     if (path := given.pop("config", None)) is not None:
-        from_file = sources.read_file(user_path(path)).values
+        from_file, of_run = sources.read_file(user_path(path))
+        from_file = without_stale(from_file, given) if of_run else from_file
         for section in registry.SECTIONS:
             name = f"{section}.name"
             has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)
@@ -38,6 +39,14 @@ def compose(given: Values) -> Config:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
     return check(_presets(env, given) | given)
+
+
+def without_stale(stored: Values, given: Values) -> Values:
+    """A run's values, less those that say how to read a file or an env for which `given` names another."""
+    sources_of = _schema(_class("env", stored)).reading_keys if "env.target" not in given else {}
+    changed = {key for key in given if str(given[key]) != str(stored.get(key))}
+    stale = {f"env.{key}" for key, source in sources_of.items() if f"env.{source}" in changed}
+    return {key: value for key, value in stored.items() if key not in stale}
 
 
 def _learner(given: Values) -> str:

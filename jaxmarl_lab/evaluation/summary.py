@@ -1,13 +1,13 @@
 """The figures of an evaluation, in the shape that summary.json and `evaluate` share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from envs_native.api import Env
-from envs_native.capabilities import Warns
+from envs_native.capabilities import SplitsCases, Warns
 from jaxmarl_lab import keys
 from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr, mean_and_stderr
@@ -36,12 +36,12 @@ def summarise(
     simulator: str | None = None,
     refine: int = 0,
     latest: Results | None = None,
-    trained_here: bool = True,
+    seen: Collection[str] = (),
 ) -> Summary:
     """Sum up `results`, and play the `references` on the same test episodes.
 
-    `latest` are the results of the last weights, where `results` are those of the best. `trained_here` says that the
-    env's data is that of the training.
+    `latest` are the results of the last weights, where `results` are those of the best. `seen` are the digests of the
+    cases that trained or chose them.
     """
     episodes = next(iter(results.values())).shape[1]
     baselines = {
@@ -66,7 +66,7 @@ def summarise(
         "metrics": _figures(results, bool(opponent)),
         **({"best_step": selection.best_step.tolist()} if selection and checkpoint == "best" else {}),
         **({"latest": _figures(latest, bool(opponent))} if latest else {}),
-        "on_training_data": bool(checkpoint and trained_here and env.spec.tests_on_training_data),
+        "on_training_data": bool(checkpoint) and _scores_training_data(env, seen),
         "baselines": {
             baseline: {name: _figure(values) for name, values in played.items()}
             for baseline, played in baselines.items()
@@ -80,6 +80,16 @@ def summarise(
         **({"refine": refine} if refine else {}),
         **({"warnings": warnings} if warnings else {}),
     }
+
+
+def seen_by_training(env: Env[Any]) -> set[str]:
+    return env.case_digests(testing=False) if isinstance(env, SplitsCases) else set()
+
+
+def _scores_training_data(env: Env[Any], seen: Collection[str]) -> bool:
+    if isinstance(env, SplitsCases):
+        return not env.case_digests(testing=True).isdisjoint(seen)
+    return env.spec.tests_on_training_data
 
 
 def is_final(summary: Summary, steps: int) -> bool:

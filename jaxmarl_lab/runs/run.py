@@ -22,7 +22,7 @@ from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.display.notebook import run_as_html
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
 from jaxmarl_lab.evaluation.refereed import Trained
-from jaxmarl_lab.evaluation.summary import Summary
+from jaxmarl_lab.evaluation.summary import Summary, seen_by_training
 from jaxmarl_lab.evaluation.trajectories import Episode, record
 from jaxmarl_lab.runs.evaluations import Evaluation
 from jaxmarl_lab.runs.exports import export_trained
@@ -152,7 +152,7 @@ class Run:
             checkpoint=options.checkpoint,
             selection=restored.weights.selection,
             timing=restored.timing,
-            trained_here=self._trained_on(env_part),
+            seen=self.seen_cases(),
         )
 
     def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
@@ -198,15 +198,7 @@ class Run:
                 changeable = " and ".join(["env.KEY settings", *free])
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
-        part = compose.part("env", self._values | given)
-        if any(f"env.{key}" in given for key in part.settings.inputs()) and self._reads_other_files(part):
-            stale = [f"env.{key}" for key in part.settings.reading_keys]
-            part = compose.part("env", {key: value for key, value in self._values.items() if key not in stale} | given)
-        for key in ("test_share", "validation_share") * bool(part.settings.data_keys):
-            if self._trained_on(part) and getattr(part.settings, key, None) != getattr(
-                self._config.env.settings, key, None
-            ):
-                raise InputError(f"env.{key} is fixed by the run, whose test part it decided. Give env.score_on=all.")
+        part = compose.part("env", compose.without_stale(self._values, given) | given)
         if all_cases or not self._trained_on(part):
             part = compose.with_all_cases(part, given)
         compose.refuse_unused(compose.unused(given, part))
@@ -215,8 +207,12 @@ class Run:
             self._warn_if_foreign(env, part.settings)
         return env, part
 
-    def _reads_other_files(self, env: Part) -> bool:
-        return fingerprints.of_files(env) != fingerprints.of_files(self._config.env)
+    def seen_cases(self) -> set[str]:
+        """The digests of the listed cases that trained or chose its weights, those of any `init=` run included."""
+        if not self._config.env.settings.data_keys:
+            return set()
+        recorded = self._folder.read_seen()
+        return seen_by_training(compose.build_env(self._config.env, {})[0]) if recorded is None else recorded
 
     def _trained_on(self, env: Part) -> bool:
         return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)

@@ -7,7 +7,7 @@ import platform
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -39,6 +39,7 @@ class RunFolder:
         self.sweep = self.path / "sweep.json"  # if it is the folder of a sweep, which holds those of its runs
         self.episodes = {"best": self.path / "final_episodes.csv", "latest": self.path / "latest_episodes.csv"}
         self._measures = self.path / "measures.json"
+        self.seen = self.path / "inputs" / "seen.json"  # digests of the cases that trained or chose its weights
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.snapshots = Snapshots(self.path / "snapshots")
@@ -75,13 +76,16 @@ class RunFolder:
         """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
         content = config.as_dict()
         for section, part in (("algo", config.algo), ("env", config.env)):
+            copies = {}
             for key, files in part.settings.inputs().items():
                 place, named = Path("inputs", f"{section}.{key}"), Path(getattr(part.settings, key))
                 (self.path / place).mkdir(parents=True, exist_ok=True)
                 for file in files:
+                    copies[file] = (place / file.name).as_posix()
                     with suppress(shutil.SameFileError):
                         shutil.copyfile(file, self.path / place / file.name)
                 content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
+            content[section] |= part.settings.for_copies(copies)
         content = {"format": FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
@@ -108,6 +112,18 @@ class RunFolder:
         summary = self.read_summary()
         saved = max([*self.checkpoints.steps(), summary["timing"]["env_steps"] if summary else -1])
         return read_table(self.path / name, whole_until=saved)
+
+    def write_seen(self, digests: Collection[str]) -> None:
+        if digests:
+            self.seen.parent.mkdir(exist_ok=True)
+            write_json(self.seen, sorted(digests))
+
+    def read_seen(self) -> set[str] | None:
+        """None if there is no such record, as in format 1."""
+        try:
+            return set(json.loads(self.seen.read_text("utf-8")))
+        except (OSError, ValueError):
+            return None
 
     def read_measures(self) -> dict[str, Any] | None:
         try:

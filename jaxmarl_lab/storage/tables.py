@@ -22,7 +22,7 @@ def read_table(path: Path, whole_until: int = -1) -> Table:
     try:
         if header and "step" not in header:
             raise ValueError("it has no column step, or its cells are not separated by commas")
-        if len(set(header)) < len(header):
+        if any(name and header.count(name) > 1 for name in header):
             raise ValueError("two of its columns have one name")
         if header and len(unended) == len(header) and float(unended[header.index("step")] or "nan") <= whole_until:
             rows.append(unended)

@@ -10,7 +10,7 @@ from envs_native import InputError
 from envs_native.capabilities import Renders
 from jaxmarl_lab import keys
 from jaxmarl_lab.display.terminal import Display
-from jaxmarl_lab.evaluation.summary import Summary, summarise
+from jaxmarl_lab.evaluation.summary import Summary, seen_by_training, summarise
 from jaxmarl_lab.evaluation.tournament import hold_round_robin
 from jaxmarl_lab.runtime import cache
 from jaxmarl_lab.runtime.errors import HostLost, Interrupted, RunError
@@ -129,6 +129,7 @@ def _conclude(training: Training, record: Record, last: Any, display: Display) -
         timing=record.timing(training.step),
         opponent=opponent and opponent.name,
         latest=latest,
+        seen=folder.read_seen() or seen_by_training(env),
     )
     places, last_step = dict(enumerate(seeds)), np.where(selection.healthy, training.step, selection.diverged_at)
     write_text(folder.episodes["best"], as_csv(episode_rows(places, selection.best_step, results)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.display.notebook import display_here
 from jaxmarl_lab.evaluation import episodes
+from jaxmarl_lab.evaluation.summary import seen_by_training
 from jaxmarl_lab.runs.run import Run
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.storage import pytrees, tracking
@@ -58,11 +59,11 @@ def _start(given: Values, quiet: bool) -> Run:
     chosen = compose.chosen(given, config)
     (config,), lanes = prepare([config], chosen, out or Path("runs").absolute(), new=True)
     compose.refuse_unused(compose.unused(chosen, config.env, lanes.algorithm))
-    initial_params = borrow_weights(config, lanes)
+    origin = origin_of(config, lanes)
     folder = RunFolder(out) if out else claim_default(f"{config.algo.label}-{config.env.label}")
     with folder.locked():
         with folder.drafting() as draft:
-            create(draft, config, initial_params)
+            create(draft, config, origin)
         return _run(config, lanes, folder, quiet)
 
 
@@ -99,19 +100,26 @@ def prepare(
     return [Config(replace(config.algo, settings=own), part, train) for config, own, part in completed], lanes
 
 
-def borrow_weights(config: Config, lanes: SeedBatches) -> Any:
+class Origin(NamedTuple):
+    params: Any  # to start from, or None
+    seen: set[str]  # digests of the cases that will have trained or chosen the run's weights
+
+
+def origin_of(config: Config, lanes: SeedBatches) -> Origin:
     """With `init`, seed k starts from the best weights of that run's seed k, going round again if it has fewer."""
+    seen = seen_by_training(lanes.algorithm.env)
     if config.train.init is None:
-        return None
+        return Origin(None, seen)
     source = Run(config.train.init)
     best = source.restore_for(lanes.algorithm, config).weights.choose("best")
-    return take(best, np.arange(config.train.seeds) % len(source.seeds))
+    return Origin(take(best, np.arange(config.train.seeds) % len(source.seeds)), seen | source.seen_cases())
 
 
-def create(folder: RunFolder, config: Config, initial_params: Any) -> None:
+def create(folder: RunFolder, config: Config, origin: Origin) -> None:
     """Write all that the run needs to be resumed."""
-    if initial_params is not None:
-        pytrees.save(folder.initial_weights, {"policy": initial_params}, {})
+    if origin.params is not None:
+        pytrees.save(folder.initial_weights, {"policy": origin.params}, {})
+    folder.write_seen(origin.seen)
     folder.write_config(config)
 
 

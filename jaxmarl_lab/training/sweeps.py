@@ -68,7 +68,7 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
     if out := configs[0].train.out:
         RunFolder(out).refuse_if_taken()
     jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
-    weights: dict[int, Any] = {}
+    origins: dict[int, launch.Origin] = {}
     swept = [key for key, value in wanted[0].values.items() if any(one.values.get(key) != value for one in wanted)]
     idle: list[dict[str, str]] = []  # in each job, the keys without effect; one that is not swept may serve another
     place = out or Path("runs").absolute()
@@ -79,7 +79,7 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
             completed, lanes = launch.prepare([configs[at] for at in job], chosen, place, new=True)
             idle.append(compose.unused(chosen, completed[0].env, lanes.algorithm))
             compose.refuse_unused({key: need for key, need in idle[-1].items() if key in swept})
-            weights |= dict.fromkeys(job, launch.borrow_weights(completed[0], lanes))
+            origins |= dict.fromkeys(job, launch.origin_of(completed[0], lanes))
         except InputError as error:
             together = f" and {len(job) - 1} more in its program" * (len(job) > 1)
             raise InputError(f"{wanted[job[0]].label}{together}: {error}") from None
@@ -96,7 +96,7 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
     with root.locked(), root.drafting() as draft:
         for at, name in enumerate(names):
             (draft.path / name).mkdir()
-            launch.create(RunFolder(draft.path / name), configs[at], weights[at])
+            launch.create(RunFolder(draft.path / name), configs[at], origins[at])
         number = {at: number for number, job in enumerate(jobs) for at in job}
         runs = [{"folder": name, "label": wanted[at].label, "job": number[at]} for at, name in enumerate(names)]
         write_json(draft.sweep, {"format": FORMAT, "runs": runs})

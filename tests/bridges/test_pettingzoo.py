@@ -195,6 +195,17 @@ def test_independent_rewards_contradict_nothing_and_a_catch_or_a_shared_reward_d
     assert (contradiction(catches, [0] * (agents - 1) + [1], None) is None) == (agents == 2)
 
 
+@pytest.mark.parametrize("agents", [3, 6])
+def test_a_race_among_many_is_not_one_team(agents):
+    rewards = agents * np.eye(agents)[np.random.default_rng(0).integers(agents, size=200)] - 1
+    assert "add up to zero" in contradiction(rewards, None, None)
+
+
+def test_teams_under_other_numbers_keep_their_pooling():
+    assert Teams((0, 0, 0, 1), "mean").overridden([1, 1, 1, 0], None) == ((1, 1, 1, 0), "mean")
+    assert Teams((0, 0, 0, 1), "mean").overridden([0, 0, 1, 1], None).pooling == "sum"
+
+
 @pytest.mark.parametrize(
     ("kwargs", "message"),
     [

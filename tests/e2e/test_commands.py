@@ -124,7 +124,7 @@ def test_one_checkpoint_flies_other_traffic(trained):
     arguments = [f"run={trained.path}", "env.num_aircraft=20", "episodes=3", "out=new/a.json", "render=a.gif"]
     assert evaluate.main(arguments) == 0
     result = json.loads(Path("new/a.json").read_text())
-    assert (result.keys(), result["episodes"]) == (trained.summary.keys(), 3)
+    assert (result.keys(), result["episodes"]) == (trained.summary.keys() - {"latest"}, 3)
     assert (
         result["baselines"]["hold"]["conflicts"]["mean"] > 3 * trained.summary["baselines"]["hold"]["conflicts"]["mean"]
     )

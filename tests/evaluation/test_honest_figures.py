@@ -15,11 +15,13 @@ import jaxmarl_lab
 from envs_native import Discrete, EnvSpec, InputError, Observation, Settings, check_env, team_step
 from jaxmarl_lab import evaluate, rollout, train
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr
+from jaxmarl_lab.config import compose
 from jaxmarl_lab.evaluation.episodes import baseline_named, reference_players
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.runtime.errors import RunError
 from jaxmarl_lab.storage.tables import read_table
-from tests.helpers import DATA, ROOT, TOY, words
+from jaxmarl_lab.training import launch
+from tests.helpers import DATA, TOY, words
 from tests.probes import Dial, Drifter, DrifterConfig
 from tests.training.test_runner import dial, fit
 
@@ -95,25 +97,57 @@ def test_scores_on_training_data_are_headed_so(capsys):
     assert not jaxmarl_lab.load("run").evaluate(policy="random")["on_training_data"]
 
 
+def series(name, seed=0, count=10):
+    """The keys for a ring of three and a file of `count` matrices."""
+    Path("ring.csv").write_text("a,b\nb,c\nc,a\n")
+    matrices = np.random.default_rng(seed).integers(1, 99, (count, 3, 3)) * ~np.eye(3, dtype=bool)
+    np.savetxt(name, matrices.reshape(count, 9), "%d", ",")
+    return {"env.topology": "ring.csv", "env.traffic": name}
+
+
 @pytest.mark.slow
 def test_a_run_is_scored_on_the_latest_of_its_matrices_and_on_all_of_any_others(monkeypatch):
+    def scored(keys):
+        summary = run.evaluate(overrides=keys)
+        return summary["episodes"], summary["on_training_data"]
+
     monkeypatch.setattr(Evaluator, "references", lambda *_: {})
-    traffic = ROOT / "examples" / "backbone_traffic.csv"
-    files = {"env.topology": ROOT / "examples" / "backbone.csv", "env.traffic": traffic, "env.units": "same"}
-    run = jaxmarl_lab.fit("ddpg", steps=8, overrides=files | {"algo.num_envs": 2, "algo.rollout_steps": 4}, quiet=True)
-    total = jaxmarl_lab.make_env("routing", score_on="all", **{key[4:]: value for key, value in files.items()}).cases(
-        True
-    )
-    assert (run.summary["episodes"], run.summary["on_training_data"]) == (total // 5, False)
-    copied = run.evaluate(overrides={"env.traffic": shutil.copy(traffic, "same.csv")})
-    assert copied["metrics"] == run.summary["metrics"]
-    whole = run.evaluate(overrides={"env.score_on": "all"})
-    assert (whole["episodes"], whole["on_training_data"]) == (total, True)
-    Path("other.csv").write_text(traffic.read_text().replace("1", "2"))
-    other = run.evaluate(overrides={"env.traffic": "other.csv"})
-    assert (other["episodes"], other["on_training_data"]) == (total, False)
-    with pytest.raises(InputError, match="test_share is fixed by the run"):
-        run.evaluate(overrides={"env.test_share": 0.8})
+    small = {"algo.num_envs": 2, "algo.rollout_steps": 4}
+    run = jaxmarl_lab.fit("ddpg", steps=8, overrides=series("own.csv") | small, quiet=True)
+    assert (run.summary["episodes"], run.summary["on_training_data"]) == (2, False)
+    assert scored(series("copy.csv")) == (2, False)
+    assert scored({"env.score_on": "all"}) == (10, True)
+    assert scored(series("longer.csv", count=11)) == (11, True)
+    assert scored(series("other.csv", seed=1)) == (10, False)
+
+
+def test_cases_that_the_run_behind_init_trained_on_are_known_again(monkeypatch):
+    monkeypatch.setattr(launch, "_run", lambda config, lanes, folder, quiet: jaxmarl_lab.load(folder.path))
+    stored = jaxmarl_lab.load(DATA / "runs" / "format-1" / "ddpg")
+    files = {key: stored.config["env"][key] for key in ("topology", "traffic", "units")}
+    its_own = jaxmarl_lab.make_env("routing", **files, load=3).case_digests(testing=True)
+    keys = {"config": stored.path / "config.yaml", "overrides": {"env.traffic": "EXP"}}
+    assert len(its_own) == 2 and not jaxmarl_lab.fit(**keys).seen_cases()
+    assert jaxmarl_lab.fit(**keys, init=stored.path).seen_cases() == its_own
+
+
+@pytest.mark.parametrize(("literal", "peak"), [("data/*.csv", 2.0), ("inputs/*/*", 2000.0)])
+def test_a_run_reads_its_copy_of_a_file_as_it_read_the_file(literal, peak, monkeypatch):
+    monkeypatch.setattr(launch, "_run", lambda config, lanes, folder, quiet: (lanes.algorithm.env, folder))
+    Path("data").mkdir()
+    Path("data/ring.csv").write_text("a,b\nb,c\nc,a\n")
+    Path("data/t[1].csv").write_text("Traffic (Mbit/s)\n,a,b,c\na,0,1,2\nb,1,0,1\nc,1,1,0\n")
+    files = {"env.topology": "data/ring.csv", "env.traffic": "data/t[1].csv", "env.literal": [literal]}
+    trained_in, folder = jaxmarl_lab.fit("ddpg", overrides=files)
+    reopened = compose.build_env(compose.check(folder.read_config()).env, {})[0]
+    assert trained_in.traffic.matrices.max() == reopened.traffic.matrices.max() == pytest.approx(peak, rel=1e-3)
+
+
+def test_the_config_of_a_stored_run_reads_another_env_as_today():
+    stored = DATA / "runs" / "format-1" / "ippo_tag" / "config.yaml"
+    assert compose.compose({"config": stored}).env.settings.adapter_version == 1
+    other = compose.compose({"config": stored, "env.id": "hanabi"}).env.settings
+    assert (other.adapter_version, other.pooling) == (2, None)
 
 
 def test_columns_that_a_stored_run_ignored_are_not_ignored_in_another_file():

@@ -72,6 +72,7 @@ RESAVED = {
     "columns reordered": lambda rows: as_text(row[::-1] for row in rows),
     "no final newline": lambda rows: as_text(rows).rstrip(),
     "by a spreadsheet": lambda rows: "\ufeff" + as_text([*rows, [""] * len(rows[0])], "\r\n"),
+    "with empty columns": lambda rows: as_text([*row, "", ""] for row in rows),
     "rows sorted": lambda rows: as_text([rows[0], *rows[:0:-1]]),
     "by pandas": lambda rows: as_text([str(at - 1) if at else "", *row] for at, row in enumerate(rows)),
 }
