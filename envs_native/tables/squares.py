@@ -1,5 +1,6 @@
 """Tables of nodes by nodes: in blocks as a spreadsheet saves them, with or without labels, or one to a line."""
 
+import re
 from collections.abc import Callable
 from itertools import product, zip_longest
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from envs_native.tables.numbers import FAULTY, is_number
 from envs_native.tables.rows import Row, Sheet
 
 TOTALS = ("total", "totals", "sum", "grand total", "all")
+UNIX_TIME = re.compile(r"1\d{9}(\d{3}|\.\d+)?")
+UNIT_AT_END = re.compile(r"\s*[(\[][^(\[]*[)\]]$")
 
 
 class Square(NamedTuple):
@@ -17,6 +20,8 @@ class Square(NamedTuple):
 
     cells: list[list[str]]
     lines: list[int]  # of each row
+    corner: str = ""  # of its header
+    stamp: str = ""  # before a matrix on one line
 
 
 class SquareReader:
@@ -36,6 +41,8 @@ class SquareReader:
                 self._rows.append(bare)
             else:
                 self.notes.append(row)
+        self._join_axis_names()
+        self._name_numbered_variables()
 
     def read(self, literal: bool = False) -> list[Square]:
         """Taken `literal`ly, a line that counts the columns of flattened matrices is one of them."""
@@ -50,6 +57,29 @@ class SquareReader:
             split = f", with {self._delimiter!r} taken for its separator" if self._delimiter else ""
             raise InputError(f"it holds no table of {self._size} × {self._size} values{split}.")
         return squares
+
+    def _join_axis_names(self) -> None:
+        """pandas names a pivot's columns in its corner, and its rows on a line of their own. Both go in the corner."""
+        rows = self._rows
+        for at in reversed(range(len(rows) - self._size - 1)):
+            header, axis, first = rows[at], rows[at + 1], rows[at + 2]
+            if len(axis.cells) > 1 or len(header.cells) != self._size + 1 or not self._is_header(header):
+                continue
+            names = axis.cells[0], header.cells[0]
+            if self._is_node(first.cells[0]) and not any(self._is_node(name) or self._is_value(name) for name in names):
+                rows[at : at + 2] = [header._replace(cells=[" \\ ".join(names), *header.cells[1:]])]
+
+    def _name_numbered_variables(self) -> None:
+        """R heads unnamed columns with V1, V2, ..., and counts the rows from 1."""
+        rows, names = self._rows, list(self._labels.names)
+        variables = [f"V{number + 1}" for number in range(self._size)]
+        for at, row in enumerate(rows):
+            if row.filled != variables or self._is_header(row):
+                continue
+            rows[at] = row._replace(cells=row.cells[: -self._size] + names)
+            for number, other in enumerate(rows[at + 1 : at + 1 + self._size], 1):
+                if other.width > self._size and other.cells[0] == str(number):
+                    rows[at + number] = other._replace(cells=[names[number - 1], *other.cells[1:]])
 
     def _holds_values(self, row: Row) -> bool:
         filled = row.filled
@@ -76,7 +106,8 @@ class SquareReader:
             numeric = all(map(is_number, row.cells))
             labelled = any(len(other.filled) > size for other in below)
             if self._is_header(row) and (not numeric or labelled or numbers_can_head):
-                squares.append(self._block(row, below))
+                corner = rows[at].filled[0]
+                squares.append(self._block(row, below)._replace(corner="" if self._is_node(corner) else corner))
                 at += 1 + size
                 continue
             self._refuse_foreign_header(row, below)
@@ -163,11 +194,22 @@ class SquareReader:
                 )
         return None
 
+    def _pair(self, cell: str) -> tuple[int, int] | None:
+        return self._labels.find_pair(cell) or self._labels.find_pair(UNIT_AT_END.sub("", cell[:200]))
+
+    def _note_of_pairs(self, header: Row) -> Row:
+        """Its first cell, and the unit behind its pairs."""
+        cells = [cell for cell in header.cells if self._pair(cell)]
+        units = {"" if self._labels.find_pair(cell) else UNIT_AT_END.findall(cell[:200])[0].strip() for cell in cells}
+        if len(units) > 1:
+            raise InputError(f"the pairs on line {header.line} differ in their units. Give all the same.")
+        return header._replace(cells=[header.cells[0], *units])
+
     def _pairs(self, row: Row) -> list[tuple[int, int] | None] | None:
         """The pair of each column, if this is a header such as `time, A->B, A->C`."""
-        if len(row.cells) < 3 or self._labels.find_pair(row.cells[-1]) is None:
+        if len(row.cells) < 3 or self._pair(row.cells[-1]) is None:
             return None
-        pairs = [self._labels.find_pair(cell) for cell in row.cells]
+        pairs = [self._pair(cell) for cell in row.cells]
         if 2 * pairs.count(None) > len(pairs):
             return None
         for at, pair in enumerate(pairs):
@@ -183,11 +225,12 @@ class SquareReader:
             numbered = len(row.cells) - size**2 in (0, 1) and counts_up(row.cells[-(size**2) :])
             if named := self._pairs(row):
                 pairs = named
-                self.notes.append(row._replace(cells=row.cells[:1]))
+                self.notes.append(self._note_of_pairs(row))
             elif numbered and not literal and not squares and row is not self._rows[-1]:
                 pairs = [None] * (len(row.cells) - size**2) + row_by_row
             elif self._holds_values(row) or len(row.filled) >= size * (size - 1) or (pairs and len(row.filled) > 1):
-                stamped = len(row.cells) > size**2 and not self._is_value(row.cells[0])
+                is_time = not self._is_value(row.cells[0]) or bool(UNIX_TIME.fullmatch(row.cells[0]))
+                stamped = len(row.cells) > size**2 and is_time
                 squares.append(self._line(row, pairs or [None] * stamped + row_by_row))
             else:
                 self.notes.append(row)
@@ -203,7 +246,7 @@ class SquareReader:
         for pair, cell in zip(pairs, row.cells, strict=False):
             if pair:
                 cells[pair[0]][pair[1]] = cell
-        return Square(cells, [row.line] * size)
+        return Square(cells, [row.line] * size, stamp="" if pairs[0] else row.cells[0])
 
 
 def _without_margin(rows: list[Row], size: int) -> list[Row]:

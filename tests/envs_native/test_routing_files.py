@@ -56,6 +56,8 @@ def saved(folder, text, name="file.csv", encoding="utf-8"):
         + "\n8,"
         + ",".join(str(RATES[p]) for p in PAIRS),
         "Oslo,San José,Bern,Riga\n" + PLAIN,
+        "1700000000," + PLAIN.replace("\n", ","),
+        '"","V1","V2","V3","V4"\n' + "".join(f'"{at}",{row}\n' for at, row in enumerate(PLAIN.split(), 1)),
         LABELLED.partition("\n")[2],
         ",0,1,2,3\n0,,1.5,2,3\n1,4,,5,6\n2,7,8,-,9\n3,10,11,0.25,\n",
         "# Riga,Bern,San José,Oslo\n0,0.25,11,10\n9,0,8,7\n6,5,0,4\n3,2,1.5,0\n",
@@ -112,6 +114,12 @@ def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
 def test_a_faulty_matrix_is_named_with_its_place(text, message, tmp_path):
     with pytest.raises(InputError, match=f"file.csv: .*{message}"):
         read_traffic(saved(tmp_path, text), NETWORK)
+
+
+@pytest.mark.parametrize("literal", [[], ["*"]])
+def test_pandas_pivot_is_read_with_the_names_of_its_axes(literal, tmp_path):
+    text = "target" + LABELLED.replace("Riga\n", "Riga\nsource,,,,\n", 1)
+    np.testing.assert_array_equal(read_traffic(saved(tmp_path, 2 * text), NETWORK, literal=literal)[0], [RATES] * 2)
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):

@@ -133,6 +133,8 @@ def _labels_of_matrix(rows: list[Row]) -> list[str] | None:
     """The nodes, if a header names the rows below it."""
     for at, header in enumerate(rows[:10]):
         labels = [row.filled[0] for row in rows[at + 1 :]]
+        if labels and len(rows[at + 1].cells) == 1 and labels[0].casefold() not in map(str.casefold, header.cells):
+            labels = labels[1:]  # the name that pandas gives to a pivot's rows
         columns = {cell.casefold() for cell in header.cells[-len(labels) :]}
         fits = len(labels) >= 3 and len(header.cells) > len(labels) == len(set(labels))
         if fits and columns == {label.casefold() for label in labels}:
