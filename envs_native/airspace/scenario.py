@@ -14,7 +14,7 @@ from envs_native.settings import InputError
 from envs_native.tables.columns import BRACKETS, Table, find_table, headed, is_ignored, key, unit_column, words
 from envs_native.tables.numbers import is_number, split_unit
 from envs_native.tables.rows import Row, Sheet, naming, read_sheet
-from envs_native.tables.units import unit_in_name
+from envs_native.tables.units import Measure, unit_in_name
 
 MAX_BYTES = 2_000_000
 SHEET_NAMES = ("scenario", "aircraft", "flights", "traffic")
@@ -23,15 +23,18 @@ NAME_COLUMNS = ("callsign", "name", "flight", "aircraft", "id")
 SUMMARY_LABELS = ("total", "totals", "sum", "mean", "average")
 METRES_IN = {
     "nm|nmi|nautical ?miles?": 1852.0,
-    "km|kilomet(re|er)s?": 1000.0,
+    "kms?|kilomet(re|er)s?": 1000.0,
     "m|met(re|er)s?": 1.0,
     "mi|statute ?miles?": 1609.344,
     "ft|feet": 0.3048,
 }
+UNUSABLE = re.compile(r"miles?|yards?|yds?|cm|mm|deg|degrees?|px|pixels?")
 # Words in the names of columns that cannot be flown. One level or one starting time for all changes nothing.
 LEVELS_AND_TIMES = re.compile(
     r"fl|[rc]fl|(flight)?level|alt|altitude|height|z|t|(start|entry)?time|timestamp|delay|dep|departure|entry|etd"
+    r"|cruise|crz|lvl|spawn|offset|hour|minute|[ea]obt|[ecat]tot|date|day|scenario|episode"
 )
+LEVEL_OR_TIME = re.compile(r"FL ?\d{2,3}|\d+ ?(ft|kts?)|(.*[ T])?\d\d?:\d\d[\d:.+]* ?(Z|UTC|[AP]M)?", re.IGNORECASE)
 MOVEMENTS = re.compile(
     r"(air|ground)?speed|spd|velocity|v[xyz]?|tas|cas|ias|gs|mach|kts?|knots|heading|hdg|track|course|climb|vs|rocd?"
     r"|waypoints?|wpt?|via|route|radius|separation|eta|rta|x|y"
@@ -55,6 +58,8 @@ def read_scenario(path: Path, size: float, ignore: Sequence[str] = ()) -> Scenar
     """
     with naming(path):
         table = _table(read_sheet(path, MAX_BYTES, SHEET_NAMES))
+        if "*" not in ignore:
+            table.refuse_second_header("Give each scenario a file")
         _check_rows(table)
         columns = _coordinate_columns(table)
         _check_other_columns(table, columns, ignore)
@@ -70,6 +75,21 @@ def _nautical_miles(unit: str, expected: bool) -> float | None:
         return None
     spelled = unit.lower().replace(".", "")
     return next((metres / 1852 for names, metres in METRES_IN.items() if re.fullmatch(names, spelled)), None)
+
+
+def _stated_length(unit: str, expected: bool) -> float | None:
+    if expected and UNUSABLE.fullmatch(unit.lower()):
+        raise InputError(f"positions should be in NM, km, m, ft or mi (statute miles), and are in {unit!r}.")
+    return _nautical_miles(unit, expected)
+
+
+POSITIONS = Measure(
+    _stated_length,
+    subjects=re.compile(r"positions?|coordinates?|coords?|locations?|starts?|goals?|x|y|xy"),
+    others=re.compile(r"(speed|altitude|level|height|elevation|separation|wind)s?|alt|radius|width|wide|visibility"),
+    example="Positions in km",
+    default=1.0,
+)
 
 
 def _coordinate(name: str) -> tuple[str | None, str]:
@@ -125,10 +145,15 @@ def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[
         cells = set(table.column(at))
         if at in coordinates or cells == {""} or key(name) in ("", *NAME_COLUMNS) or is_ignored(name, ignore):
             continue
-        varies, parts = len(cells) > 1, words(name)
-        if any(map(MOVEMENTS.fullmatch, parts)) or (varies and any(map(LEVELS_AND_TIMES.fullmatch, parts))):
+        varies, numeric, parts = len(cells) > 1, all(map(is_number, cells)), words(name)
+        is_level_or_time = any(map(LEVELS_AND_TIMES.fullmatch, parts)) or all(
+            map(LEVEL_OR_TIME.fullmatch, cells - {""})
+        )
+        if any(map(MOVEMENTS.fullmatch, parts)) or (
+            varies and (is_level_or_time or (key(name) == "start" and numeric))
+        ):
             unflown.append(name)
-        elif varies and all(map(is_number, cells)):
+        elif varies and numeric:
             unknown.append(name)
     if unflown:
         listed = ",".join(name if name.isidentifier() else key(name) for name in unflown)
@@ -142,7 +167,7 @@ def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[
 
 def _column_unit(table: Table, at: int) -> float | None:
     name = table.header.cells[at]
-    own = _nautical_miles(_coordinate(name)[1], True) or unit_in_name(name, _nautical_miles)
+    own = _nautical_miles(_coordinate(name)[1], True) or unit_in_name(name, POSITIONS)
     if own is None and BRACKETS.search(name):
         raise InputError(f"column {name!r} on line {table.header.line} should be in NM, km, m, mi or ft.")
     return own
@@ -159,7 +184,9 @@ def _coordinates(table: Table, columns: list[int], size: float, ignore: Sequence
     shared = set(stated) - {None}
     if None in stated and shared - {1.0}:
         raise InputError(f"column {names[columns[stated.index(None)]]!r} states no unit, and others do. Give it one.")
-    titled = None if shared or "*" in ignore else table.unit(columns[0], _nautical_miles)
+    titled = None if shared or "*" in ignore else table.unit(columns[0], POSITIONS)
+    cell_units = {_nautical_miles(split_unit(cell)[1], True) for at in columns for cell in table.column(at)}
+    in_cells = "*" not in ignore and cell_units - {None, 1.0}
     values = np.zeros((len(table.rows), len(COLUMNS)))
     for place, (name, at, column_unit) in enumerate(zip(COLUMNS, columns, stated, strict=True)):
         for aircraft, (row, cell, row_unit) in enumerate(zip(table.rows, table.column(at), row_units, strict=True)):
@@ -174,6 +201,8 @@ def _coordinates(table: Table, columns: list[int], size: float, ignore: Sequence
                 values[aircraft, place] = unit * numbers.read(number, largest=size / unit)
             except InputError as error:
                 raise InputError(f"line {row.line}: {name} {error}.") from None
+            if in_cells and values[aircraft, place] and not (spelled or column_unit or titled):
+                raise InputError(f"line {row.line}: {name} has no unit, and other cells have. Give it one.")
             if abs(values[aircraft, place]) > size:
                 raise InputError(
                     f"line {row.line}: {name} is {cell}, outside the airspace of ±{size:g} NM. "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs_native.routing.formats import repetita, sndlib
+from envs_native.routing.formats import repetita, sndlib, titles
 from envs_native.routing.formats.listing import Network, Reading
 from envs_native.routing.formats.rates import Matrix, Rate, matrix_of
 from envs_native.routing.formats.traffic_tables import from_square, read_matrices
@@ -17,7 +17,7 @@ from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, read_text
 from envs_native.tables.labels import Labels
 from envs_native.tables.numbers import Numbers, is_number, whole
-from envs_native.tables.rows import Sheet, is_named, is_workbook, naming, read_workbook, split_text
+from envs_native.tables.rows import Sheet, is_beside_the_point, is_named, is_workbook, naming, read_workbook, split_text
 from envs_native.tables.squares import Square, SquareReader
 
 MAX_BYTES = 50_000_000  # of one file, and of all in a folder
@@ -26,7 +26,7 @@ ARRAYS = (".npy", ".npz")
 # A folder's files of the first kind that it has. So a workbook is not read beside the CSV files saved from it.
 KINDS = ((".txt", ".csv", ".tsv", *ARRAYS), (".demands",), (".xml",), (".xlsx",))
 LINK_SHEETS = ("links", "edges", "topology", "network", "capacity", "capacities")
-OTHER_SHEETS = (*LINK_SHEETS, "nodes")
+OTHER_SHEETS = ("links", "edges", "topology", "capacity", "capacities", "nodes")
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -125,8 +125,10 @@ def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
     if file.suffix.lower() in ARRAYS:
         return [Matrix(rates) for rates in _arrays(file, labels)]
     if is_workbook(file):
-        matrices = []
-        for sheet in _matrix_sheets(file):
+        matrices, sheets = [], _matrix_sheets(file)
+        for sheet in sheets:
+            if len(sheets) > 1 and not reading.literal:
+                titles.refuse_other_title(sheet.name)
             with naming(f"sheet {sheet.name!r}"):
                 matrices += read_matrices(sheet, labels, reading)
         return matrices
@@ -142,7 +144,8 @@ def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
 
 def _matrix_sheets(file: Path) -> list[Sheet]:
     sheets = read_workbook(file, MAX_BYTES)
-    return [sheet for sheet in sheets if is_named(sheet, ["traffic"]) or not is_named(sheet, OTHER_SHEETS)] or sheets
+    others = [sheet for sheet in sheets if is_named(sheet, OTHER_SHEETS) or is_beside_the_point(sheet, ["network"])]
+    return [sheet for sheet in sheets if is_named(sheet, ["traffic"]) or sheet not in others] or sheets
 
 
 def _sndlib_demands(instance: sndlib.Instance, labels: Labels) -> Matrix:

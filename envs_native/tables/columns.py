@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envs_native.settings import InputError
 from envs_native.tables.numbers import Numbers
 from envs_native.tables.rows import Row, Sheet
-from envs_native.tables.units import UnitSize, unit_in_name, units_in_notes
+from envs_native.tables.units import Measure, UnitSize, unit_in_name, units_in_notes
 
 MAX_COLUMNS, MAX_TITLES = 200, 200
 BRACKETS = re.compile(r"[(\[](.*)[)\]]")
@@ -20,6 +20,7 @@ class Table(NamedTuple):
     rows: list[Row]  # none is wider than the header
     notes: list[Row]  # titles and comments
     delimiter: str
+    repeats: tuple[int, ...] = ()  # lines that have the header again
 
     @property
     def keys(self) -> list[str]:
@@ -28,14 +29,21 @@ class Table(NamedTuple):
     def column(self, at: int) -> list[str]:
         return [row.cells[at] if at < len(row.cells) else "" for row in self.rows]
 
+    def refuse_second_header(self, remedy: str) -> None:
+        if self.repeats:
+            raise InputError(
+                f"line {self.repeats[0]} has the header again, so the file seems to hold several tables. {remedy}, or "
+                "remove that line if they are one."
+            )
+
     def numbers(self, columns: Iterable[int], literal: bool) -> Numbers:
         return Numbers((cell for at in columns for cell in self.column(at)), self.delimiter, literal)
 
-    def unit(self, at: int, size_of: UnitSize) -> float | None:
+    def unit(self, at: int, measure: Measure) -> float | None:
         """What the column's name states, or else a title or a comment."""
-        if own := unit_in_name(self.header.cells[at], size_of):
+        if own := unit_in_name(self.header.cells[at], measure):
             return own
-        stated = set(units_in_notes(self.notes, size_of).values())
+        stated = set(units_in_notes(self.notes, measure).values())
         if len(stated) > 1:
             raise InputError(f"its titles or comments state several units. Put one in {self.header.cells[at]!r}.")
         return stated.pop() if stated else None
@@ -71,7 +79,11 @@ def find_table(sheet: Sheet, is_header: Callable[[list[str]], bool], size_of: Un
         header = _with_brackets_joined(row.uncommented(sheet.delimiter))
         if len(header.cells) <= MAX_COLUMNS and is_header(header.cells):
             below = [other for other in sheet.rows[at + 1 :] if other.cells != row.cells]
-            table = headed(sheet._replace(rows=below), header)
+            last = below[-1].line if below else 0
+            repeats = tuple(
+                other.line for other in sheet.rows[at + 2 :] if other.cells == row.cells and other.line < last
+            )
+            table = headed(sheet._replace(rows=below), header)._replace(repeats=repeats)
             return _with_units_joined(table._replace(notes=sheet.rows[:at] + table.notes), size_of)
     return None
 

@@ -48,8 +48,10 @@ class Numbers:
             thousands = float(cell[:-4] + cell[-3:])
             mark = cell[-4] if self._literal or abs(thousands) > largest else self._decimal_mark
             if mark is None:
+                fraction = cell.rstrip("0").rstrip(".,") if cell.endswith("0") else f"{cell}0"
                 raise InputError(
-                    f"is {cell!r}, a fraction or thousands? Write {thousands:.0f} or {cell}0, whichever is meant"
+                    f"is {cell!r}, a fraction or thousands? Write {thousands:.0f} or {fraction}, whichever is meant: "
+                    "save the file with no separators of thousands, or with two or four decimals"
                 )
             return thousands / 1000 if mark == cell[-4] else thousands
         if PLAIN.fullmatch(cell):
@@ -66,10 +68,11 @@ class Numbers:
             return shown.pop() if len(shown) == 1 else None
         if self._delimiter == ";" or any("," in cell for cell in ambiguous):
             return None
-        # A program writes three decimals for every number, or else drops trailing zeros.
-        fixed_decimals = not any(cell.isdigit() for cell in cells)
-        zeros_dropped = not any(cell.endswith("0") for cell in ambiguous)
-        return "." if fixed_decimals or (zeros_dropped and self._delimiter == ",") else None
+        # Beside whole numbers, or with nothing but round ones, they may well be thousands.
+        wholes = {cell for cell in cells if cell.isdigit()}
+        if self._delimiter == "," and not any(cell.endswith("0") for cell in ambiguous):
+            wholes.discard("0")  # of a program that drops trailing zeros
+        return None if wholes or all(cell.endswith("00") for cell in ambiguous) else "."
 
 
 def _mark_shown(cell: str) -> str | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envs_native.settings import InputError, read_bytes, read_text
+from envs_native.tables.numbers import is_number, split_unit
 
 DELIMITERS = ",;\t| "
 SAMPLE_LINES, SAMPLE_CHARACTERS = 100, 10_000  # which decide the delimiter
@@ -115,7 +116,7 @@ def read_workbook(path: Path, max_bytes: int) -> list[Sheet]:
     tables = [sheet for sheet in sheets if any(len(row.filled) > 1 for row in sheet.rows)]
     if not tables:
         raise InputError("the workbook holds no table.")
-    return [sheet for sheet in tables if not is_named(sheet, NOTE_SHEETS)] or tables
+    return [sheet for sheet in tables if not is_beside_the_point(sheet, NOTE_SHEETS)] or tables
 
 
 def read_sheet(path: Path, max_bytes: int, names: Sequence[str]) -> Sheet:
@@ -132,6 +133,14 @@ def read_sheet(path: Path, max_bytes: int, names: Sequence[str]) -> Sheet:
 
 def is_named(sheet: Sheet, names: Sequence[str]) -> bool:
     return any(word in names for word in re.findall(r"[a-z]+", sheet.name.lower()))
+
+
+def is_beside_the_point(sheet: Sheet, names: Sequence[str]) -> bool:
+    """It is named by just these words; or by others too, as `Info evening`, and holds no table of numbers."""
+    if not is_named(sheet, names):
+        return False
+    numeric = sum(any(is_number(split_unit(cell)[0]) for cell in row.cells[1:]) for row in sheet.rows)
+    return numeric < 3 or set(re.findall(r"[a-z]+", sheet.name.lower())) <= {*names, "me"}
 
 
 def as_text(cell: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from envs_native.settings import InputError
 from envs_native.tables.rows import Row
@@ -11,27 +12,69 @@ UnitSize = Callable[[str, bool], float | None]
 """The size of a unit that stands alone, or None for other text. The flag says that a unit is expected in that place:
 elsewhere, such short words as G or m are none."""
 
-LONGEST_UNIT = 4  # words, as in "bytes per 5 minutes"
-WORDS = re.compile(r"[(\[]|[^\s,;:=_()\[\]]+")
-MULTIPLE = re.compile(r"[x×]?(\d+(?:\.\d{1,2})?(?:e\d+)?)")
+LONGEST_UNIT = 5  # words, as in "bytes per 5 minutes"
+WORDS = re.compile(r"[x×*']?\d+(?:[.,:^-]\d+)*[^\s,;:=_()\[\]/.-]*|[,;:=()\[\]/]|[^\s,;:=_()\[\]/]+")
+STOPS = ("", ",", ";", ":", "=", "(", ")", "[", "]")
 ANNOUNCERS = ("(", "[", "in", "unit", "units", "x", "×")
+NUMBER = re.compile(r"[x×*']?\d[\d.,^]*(e\d+)?")
+YEAR = re.compile(r"(19|20)\d\d")
+POWER_OF_TEN = re.compile(r"[x×*]?(?:1(?P<zeros>0*)|(?:1e|10\^)(?P<exponent>\d\d?))")
+SCALE = re.compile(
+    r"\b(hundred|thousand|[mb]illion|trillion)s?\b|\b10+'?s of|\b1?000'?s\b|'000|10\^"
+    r"|(?<!\d )(?<!\w)[x×*/] ?1(0+|e\d+)\b"
+)
+PERIOD = re.compile(r"\b(hourly|daily|weekly|monthly|yearly|annual|per|volumes?)\b")
+FILLERS = re.compile(r"in|all|are|is|given|and|the|[x×]|")
+ANY_QUANTITY = re.compile(r"units?|values|numbers|figures|everything")
 
 
-def unit_in_name(name: str, size_of: UnitSize) -> float | None:
-    """As in `capacity (Gbit/s)`, `capacity_gbps` and `capacityGbps`."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name, count=1)
-    return next(_units(name, size_of), None) or next(_units(spaced, size_of), None)
+class Measure(NamedTuple):
+    """What a table's numbers measure."""
+
+    size_of: UnitSize
+    subjects: re.Pattern[str]  # words that name it
+    others: re.Pattern[str]  # words for what else has such units
+    example: str  # of a title that states the unit
+    default: float | None = None  # if there is one, a title has to name the subject to overrule it
+    has_multiples: bool = False  # as "in 100 kbit/s"
 
 
-def units_in_notes(notes: Sequence[Row], size_of: UnitSize) -> dict[int, float]:
+class Mention(NamedTuple):
+    """A unit among the words of a text."""
+
+    before: list[str]
+    unit: str
+    after: list[str]
+    expected: bool
+
+
+def unit_in_name(name: str, measure: Measure) -> float | None:
+    """As in `capacity (Gbit/s)`, `capacity_gbps`, `capacityGbps` and `capacitygbps`."""
+    by_case = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name, count=1)
+    by_subject = re.sub(rf"(?i)({measure.subjects.pattern})(?=[a-z]{{4}})", r"\1 ", name, count=1)
+    for spelled in (name, by_case, by_subject):
+        for mention in _mentions(spelled, measure):
+            if not _is_quantity(mention):
+                return _size(mention, measure, repr(name[:60]), announcers=ANNOUNCERS)
+    return None
+
+
+def units_in_notes(notes: Sequence[Row], measure: Measure) -> dict[int, float]:
     """By line."""
     stated: dict[int, float] = {}
     for note in notes:
-        sizes = set(_units(" ".join(note.cells), size_of))
+        place = f"line {note.line}" if note.line else "its name"
+        mentions = [found for found in _mentions(" , ".join(note.filled), measure) if not _is_aside(found, measure)]
+        sizes = {_size(mention, measure, place, announcers=ANNOUNCERS[2:]) for mention in mentions}
         if len(sizes) > 1:
-            raise InputError(f"line {note.line} states several units. Keep the one that the numbers are in.")
-        if sizes:
+            raise InputError(f"{place} states several units. Keep the one that the numbers are in.")
+        if any(_is_statement(mention, measure) for mention in mentions):
             stated[note.line] = sizes.pop()
+        elif sizes - {measure.default}:
+            raise InputError(
+                f"{place} mentions {mentions[0].unit!r}, which may or may not be the unit of the numbers. State their "
+                f"unit in the header, or reword the line, as in {measure.example!r}."
+            )
     return stated
 
 
@@ -45,19 +88,90 @@ def unit_for_line(stated: dict[int, float], first_line: int) -> float | None:
     return stated[max(earlier)]
 
 
-def _units(text: str, size_of: UnitSize) -> Iterator[float]:
-    """A number belongs to a unit that is announced, as "in 100 kbit/s". "The 10 Gbit/s ring" states none."""
+def _mentions(text: str, measure: Measure) -> Iterator[Mention]:
     text = re.sub(r"\bunits of\b", "in", unicodedata.normalize("NFKC", text[:500]), flags=re.IGNORECASE)
-    words = ["", "", *(word.strip(".#") for word in WORDS.findall(text))]
-    at = 2
-    while at < len(words):
-        multiple = MULTIPLE.fullmatch(words[at - 1])
-        announced = words[at - 2 if multiple else at - 1].lower() in ANNOUNCERS
-        if multiple and not announced:
-            at += 1
-            continue
-        for length in range(min(LONGEST_UNIT, len(words) - at), 0, -1):
-            if size := size_of(" ".join(words[at : at + length]), announced):
-                yield size * float(multiple[1]) if multiple else size
+    text = re.sub(r"(?<=[^\W\d]{2})[.-]+(?=[^\W\d])", " ", text)
+    words = ["", "", *filter(None, (word.strip(".#-") for word in WORDS.findall(text))), ""]
+    lowered, at = [word.lower() for word in words], 2
+    while at < len(words) - 1:
+        announced = lowered[at - 2 if NUMBER.fullmatch(lowered[at - 1]) else at - 1] in ANNOUNCERS
+        expected = announced or (lowered[at + 1] in ("/", "per") and len(words[at]) > 1)
+        for length in range(min(LONGEST_UNIT, len(words) - 1 - at), 0, -1):
+            unit = " ".join(words[at : at + length]).replace(" / ", "/")
+            if _is_unit(unit, expected, measure):
+                yield Mention(lowered[:at], unit, lowered[at + length :], expected)
                 break
         at += length
+
+
+def _is_unit(text: str, expected: bool, measure: Measure) -> bool:
+    """Also one that cannot be used, which matters only if it turns out to be the table's."""
+    try:
+        return measure.size_of(text, expected) is not None
+    except InputError:
+        return True
+
+
+def _is_quantity(mention: Mention) -> bool:
+    """As in "the 10 Gbit/s ring" and "links of 10 Gbit/s"."""
+    leader, number = mention.before[-2:]
+    if not NUMBER.fullmatch(number) or leader in ANNOUNCERS[2:] or number[0] in "x×*'":
+        return False
+    return mention.after[0] not in STOPS or leader in ("of", "at", "to", "by", "than", "within", "over", "under")
+
+
+def _context(mention: Mention) -> list[str]:
+    """The words of its clause, and of those before as far as they are needed to say what it is about."""
+    words = mention.after[: next(at for at, word in enumerate(mention.after) if word in STOPS)]
+    said = False
+    for word in reversed(mention.before):
+        if word in STOPS and said:
+            break
+        if word not in STOPS and not FILLERS.fullmatch(word) and not NUMBER.fullmatch(word):
+            words, said = [word, *words], True
+    return words
+
+
+def _names_subject(words: list[str], measure: Measure) -> bool:
+    return any(measure.subjects.fullmatch(word) or ANY_QUANTITY.fullmatch(word) for word in words)
+
+
+def _is_aside(mention: Mention, measure: Measure) -> bool:
+    """It is plainly about something else than the table's numbers."""
+    words = _context(mention)
+    leader, last = mention.before[-2:]
+    if _is_quantity(mention) or last in ("from", "not", "than"):
+        return True
+    is_subject = _names_subject(words, measure)
+    if NUMBER.fullmatch(last) and not YEAR.fullmatch(last) and last[0].isdigit() and leader not in ANNOUNCERS[2:]:
+        is_bracketed = leader in ANNOUNCERS  # so the number may be a multiple
+        return not (is_bracketed or is_subject) if measure.has_multiples else not (is_bracketed and is_subject)
+    return any(map(measure.others.fullmatch, words)) and not is_subject
+
+
+def _is_statement(mention: Mention, measure: Measure) -> bool:
+    words, last = _context(mention), mention.before[-1]
+    if any(map(measure.others.fullmatch, words)) or last == "to":
+        return False
+    is_title = measure.default is None and (last in ANNOUNCERS or mention.after[0] in STOPS)
+    return is_title or not words or _names_subject(words, measure)
+
+
+def _size(mention: Mention, measure: Measure, place: str, announcers: Sequence[str]) -> float:
+    """With any power of ten that one of the `announcers` leads to. A unit that is understood in part is refused."""
+    size = measure.size_of(mention.unit, mention.expected)
+    assert size is not None
+    *earlier, number = mention.before
+    has_number = bool(NUMBER.fullmatch(number)) and (earlier[-1] in ANNOUNCERS or not YEAR.fullmatch(number))
+    power = POWER_OF_TEN.fullmatch(number) if earlier[-1] in announcers or number.startswith(("x", "×")) else None
+    if power and measure.has_multiples:
+        size, has_number = size * 10 ** int(power["exponent"] or len(power["zeros"])), False
+    rest = " ".join([*(earlier if power else mention.before), "|", *mention.after])
+    lacks_time = _is_unit(f"{mention.unit}/s", True, measure) or measure.default is not None
+    is_divided = mention.after[0] in ("/", "per") or (measure.default is None and PERIOD.search(rest))
+    if has_number or SCALE.search(rest) or (lacks_time and is_divided):
+        raise InputError(
+            f"in {place}, a number or a word beside {mention.unit!r} may change that unit. State the unit by itself, "
+            f"as in {measure.example!r}."
+        )
+    return size

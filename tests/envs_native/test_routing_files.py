@@ -56,12 +56,14 @@ def saved(folder, text, name="file.csv", encoding="utf-8"):
         + "\n8,"
         + ",".join(str(RATES[p]) for p in PAIRS),
         "Oslo,San José,Bern,Riga\n" + PLAIN,
+        "to\\from,Oslo,San José,Bern,Riga\nOslo,0,4,7,10\nSan José,1.5,0,8,11\nBern,2,5,0,0.25\nRiga,3,6,9,0\n",
+        "# old links were upgraded from Mbps\nPeak traffic on the ring (10 Gbps links)\n" + LABELLED,
         "1700000000," + PLAIN.replace("\n", ","),
         '"","V1","V2","V3","V4"\n' + "".join(f'"{at}",{row}\n' for at, row in enumerate(PLAIN.split(), 1)),
         LABELLED.partition("\n")[2],
         ",0,1,2,3\n0,,1.5,2,3\n1,4,,5,6\n2,7,8,-,9\n3,10,11,0.25,\n",
         "# Riga,Bern,San José,Oslo\n0,0.25,11,10\n9,0,8,7\n6,5,0,4\n3,2,1.5,0\n",
-        "to,Riga,Oslo,Bern,San José\nBern,9,7,0,8\nRiga,0,10,0.25,11\nOslo,3,0,2,1.5\nSan José,6,4,5,0\n",
+        "from\\to,Riga,Oslo,Bern,San José\nBern,9,7,0,8\nRiga,0,10,0.25,11\nOslo,3,0,2,1.5\nSan José,6,4,5,0\n",
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -106,6 +108,31 @@ def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
         ("from,to,peak,mean\nOslo,Bern,2,1\n", "one column of rates, such as demand, and has 'peak', 'mean'"),
         ("from,to,bytes\nOslo,Bern,2\n", "'bytes' is an amount"),
         ("from,to,demand\nOslo,Lima,2\n", "line 2, 'Lima' is not a node"),
+        ("from,to,traffic_GB\nOslo,Bern,2\n", "'traffic_GB' is an amount"),
+        ("from,to,total_bytes\nOslo,Bern,2\n", "'total_bytes' is an amount"),
+        *[
+            (f"{title}\n{LABELLED}", "State the unit by itself")
+            for title in (
+                "Traffic in millions of bits per second",
+                "(thousands of packets/s)",
+                "(Mbps x 1000)",
+                "(1000s of Mbps)",
+                "Daily traffic (Gbit)",
+                "Gbit/month",
+                "Ring (10 Gbps)",
+            )
+        ],
+        ("destination" + LABELLED, "could name the rows or the columns"),
+        (f"Traffic (Mbit/s)\n{LABELLED}Delay (ms)\n{LABELLED}", "does not seem to be one more traffic matrix"),
+        (f"# Morning\n{LONG}# Evening\n{LONG}", "line 16 has the header again"),
+        (f"{LONG}# Evening\nOslo,Bern,2\n", "line 14 parts them"),
+        ("id,from,to,demand\n1,Oslo,Bern,1\n1,Bern,Riga,1\n2,Oslo,Bern,2\n2,Bern,Riga,2\n", "differ in 'id'"),
+        ("name,from,to,demand\nmorning,Oslo,Bern,1\nevening,Oslo,Bern,2\n", "differ in 'name'"),
+        ("from,to,demand,start_time\nOslo,Bern,1,5\nBern,Riga,2,6\nOslo,Bern,1,65\n", r"ignore_columns=\[starttime\]"),
+        *[
+            (f"from,to,demand,{name}\nOslo,Bern,1,{value}\n", f"a demand's '{name}' is '{value}'")
+            for name, value in {"direction": "both", "bidirectional": "yes", "return_mbps": 3, "scale": 2}.items()
+        ],
         (EDGES, "a list of links"),
         ("DEMANDS 2\nlabel src dest bw\nd 0 1 5\n", "announces 2 DEMANDS and lists 1"),
         ("DEMANDS 1\nlabel src dest bw\nd 0 4 5\n", "line 3 names node 4"),
@@ -181,8 +208,13 @@ def graph():
         ("a.csv", EDGES.replace("capacity", "capacity,unit").replace("000\n", ",kbit/s\n").replace("4,k", "4000,")),
         ("a.csv", "Our backbone, May 2026\n" + EDGES.partition("\n")[2]),
         ("a.GML", "\n".join(nx.generate_gml(graph().to_directed()))),
+        *[("a.csv", EDGES.replace("source,target", ends)) for ends in ("a,b", "start,end", "city1,city2")],
+        (
+            "a.csv",
+            "target,Oslo,San José,Bern,Riga\nsource,,,,\nOslo,,1000,,4000\nSan José,,,2000,\nBern,,,,3000\nRiga,,,,\n",
+        ),
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_topology_reads_the_same_in_every_format(name, text, tmp_path):
     topology = load_topology(saved(tmp_path, text, name))
@@ -217,6 +249,17 @@ def test_numbered_nodes_keep_their_order(text, tmp_path):
         ("a.csv", EDGES.replace("capacity", "km"), "no column capacity"),
         ("a.csv", "from,to,bw,status\na,b,1,up\nb,c,1,down\n", "'status' is 'down'.*env.ignore_columns=status"),
         ("a.csv", "from,to,bw,count\na,b,1,1\nb,c,1,4\n", "'count' is '4'"),
+        *[
+            ("a.csv", f"from,to,capacity,{name}\na,b,1,{value}\n", f"'{name}' is '{value}'")
+            for value, names in {
+                "down": ["ifOperStatus", "op_status", "remark"],
+                "0": ["is_active", "is_up", "in_use"],
+                "4": ["No. of links", "number of parallel links", "LAG size", "wavelengths", "capacity_ba"],
+            }.items()
+            for name in names
+        ],
+        ("a.csv", "from,to,bw,date\na,b,1,2024\na,b,1,2025\n", "differ in 'date'"),
+        ("a.csv", EDGES + EDGES, "line 6 has the header again"),
         ("a.csv", EDGES + "Riga,Bern,1\n", "full duplex"),
         ("a.csv", EDGES + "riga,Oslo,1\n", "differ only in letter case"),
         ("a.csv", EDGES.replace("3000", "3,000"), "line 4 has 4 cells for 3 columns"),
@@ -246,6 +289,37 @@ def test_a_first_link_is_not_taken_for_a_header(tmp_path):
 def test_the_long_form_is_put_in_time_order(tmp_path):
     text = "hour,date,from,to,Mbit/s\n9,2026-01-02,0,2,4\n10,2026-01-01,0,2,3\n9,2026-01-01,0,2,2\n9,2026-01-01,0,2,0.5"
     assert read_traffic(saved(tmp_path, text), NETWORK).matrices[:, 0, 2].tolist() == [2.5e6, 3e6, 4e6]
+
+
+@pytest.mark.parametrize("title", ["Traffic in 2024, Mbps", "Traffic (2024, Mbps)", "Traffic 2024 Mbps", "Unit: Mbps"])
+def test_a_year_is_no_part_of_a_unit(title, tmp_path):
+    np.testing.assert_array_equal(read_traffic(saved(tmp_path, f"{title}\n{LABELLED}"), NETWORK)[0], [1e6 * RATES])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time,from,to,bps\n22:00,Oslo,Bern,1\n23:00,Oslo,Bern,2\n00:00,Oslo,Bern,3\n",
+        "time,from,to,bps\n1,Oslo,Riga,9\n,Oslo,Bern,1\n2,Oslo,Riga,9\n,Oslo,Bern,2\n3,Oslo,Bern,3\n",
+        "time,Oslo->Bern (bps),Bern->Oslo (bps)\n2026-01-03,3,9\n2026-01-02,2,9\n2026-01-01,1,9\n",
+    ],
+)
+def test_the_latest_matrix_is_the_last(text, tmp_path):
+    series = read_traffic(saved(tmp_path, text), NETWORK)
+    assert series.matrices[:, 0, 2].tolist() == [1, 2, 3] and series.units == {1}
+
+
+def test_ports_tell_a_parallel_link_from_the_way_back(tmp_path):
+    text = "a_device,a_port,z_device,z_port,speed_mbps\nOslo,1,Bern,2,1000\nBern,3,Oslo,3,1000\nBern,2,Oslo,1,1000\n"
+    assert load_topology(saved(tmp_path, text + "Bern,4,Riga,1,1000")).capacity.tolist() == [2e9, 1e9]
+
+
+def test_json_gives_nested_capacities_in_its_unit_and_a_link_once(tmp_path):
+    links = [
+        {"source": source, "target": target, "properties": {"capacity": 10}} for source, target in ("AB", "BA", "BC")
+    ]
+    content = {"directed": False, "units": "Gbps", "nodes": [{"id": name} for name in "ABC"], "links": links}
+    assert load_topology(saved(tmp_path, json.dumps(content), "a.json")).capacity.tolist() == [1e10, 1e10]
 
 
 def test_each_matrix_has_the_unit_above_it(tmp_path):

@@ -23,7 +23,6 @@ FORMS = {
     + "-10.5,0,100,2,,\n,,,\n# late, 2026\n3,4,-50,-60\n",
     "typed names": "\ufeffGoal Y (NM), Goal-X ,Note,START X,starty\n2,1e2,a,−10.5,+0\n-60,-50,b,3,4\n",
     "one level for all": "FL," + HEADER + "350,-10.5,0,100,2\n350,3,4,-50,-60\n",
-    "header repeated": HEADER + "-10.5,0,100,2\n" + HEADER + "3,4,-50,-60\n",
 }
 
 
@@ -56,6 +55,21 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         ("id," + HEADER + "a,1,2,30,4\n# b,5,2,30,4\n", "line 3 is an aircraft behind a '#'"),
         ("id," + HEADER + "a,1,2,30,4\nTotal,5,2,30,4\n", "line 3 is a row of 'Total'"),
         ("id," + HEADER + '"a,1,2,30,4\nb,5,2,30,4\n', "line 2 opens a quotation mark"),
+        (HEADER + "1,2,30,4\n" + HEADER + "3,4,50,6\n", "line 3 has the header again"),
+        ("Positions in miles\n" + HEADER + "1,2,30,4\n", "are in 'miles'"),
+        ("Positions (100 km)\n" + HEADER + "1,2,30,4\n", "State the unit by itself"),
+        ("# Air Malta KM flights\n" + HEADER + "1,2,30,4\n", "State their unit in the header"),
+        ("# flight plan distances (km) are in the last column\n" + HEADER + "1,2,30,4\n", "line 1 mentions 'km'"),
+        *[
+            (f"{name},{HEADER}{one},1,2,30,4\n{other},5,2,30,4\n", f"'{name}' cannot be flown")
+            for name, one, other in [
+                ("cruise", "FL310", "FL390"),
+                ("EOBT", 1000, 1030),
+                ("start", "10:00", "10:30"),
+                ("scenario", "A", "B"),
+            ]
+        ],
+        (HEADER + "-100 km,0,100,0\n", "line 2: goal_x has no unit"),
         (HEADER + "1,2,30\n", "line 2: goal_y is empty"),
         (HEADER + "1,5,2,30,4\n", "line 2 has 5 cells for 4 columns"),
         (HEADER + "1,2,300,4\n", "line 2: goal_x is 300, outside the airspace.*env.size"),
@@ -80,6 +94,22 @@ def test_faults_are_named(tmp_path, content, message):
         "Sector 7, positions in kilometres\n" + HEADER + "-185.2,0,92.6,0\n",
         HEADER + "km,km,km,km\n-185.2,0,92.6,0\n",
         HEADER + "-185.2 km,0,50 NM,0\n",
+        "Positions (kms)\n" + HEADER + "-185.2,0,92.6,0\n",
+        "# km\n" + HEADER + "-185.2,0,92.6,0\n",
+        "# positions in km, altitude in ft\n" + HEADER + "-185.2,0,92.6,0\n",
+        *[
+            f"{note}\n{HEADER}-100,0,50,0\n"
+            for note in (
+                "# minimum separation (5 NM)",
+                "Sector North (400 km wide)",
+                "# converted from km",
+                "# start spacing 10 NM",
+                "Sector North (400 km)",
+                "# speeds in km per hour",
+                "Monday (altitude in ft)",
+                "Sector 7 (NM)",
+            )
+        ],
         "Sector 7, which is 500 km wide\n" + HEADER + "-100,0,50,0\n",
     ],
 )

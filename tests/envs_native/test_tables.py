@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import InputError
-from envs_native.routing.formats.rates import bits_per_second
+from envs_native.routing.formats.rates import RATES
 from envs_native.routing.topology import MEAN_BITS
 from envs_native.settings import read_text
 from envs_native.tables.numbers import Numbers
@@ -30,7 +30,9 @@ def test_text_comes_back_from_every_encoding(text, encoding, tmp_path):
         (["1.580", "1.200.000"], ";", 1580),
         (["1,580", "0.5"], ",", 1580),
         (["1.580", "2.300"], " ", 1.58),
-        (["1.581", "130"], ",", 1.581),
+        (["1.581", "0"], ",", 1.581),
+        (["2.488", "622", "9.953"], ",", None),
+        (["10.000", "1.000", "40.000"], "\t", None),
         (["1 580,5"], ";", 1580.5),
         (["1.580", "130"], ",", None),
         (["1.581", "130"], "\t", None),
@@ -72,12 +74,19 @@ def test_numbers_come_back_from_every_locale(cents, style):
         ("rate (kpps)", 1000 * MEAN_BITS),
         ("volume (GB per hour)", 8e9 / 3600),
         ("capacity (x100 Mbit/s)", 1e8),
+        *[
+            (name, 1e9)
+            for name in ("capacity/Gbps", "capacity-gbps", "capacity.gbps", "capacitygbps", "bw (10^9 bit/s)")
+        ],
+        ("BWMbps", 1e6),
+        ("demand_2025_mbps", 1e6),
+        ("demand (Mbit per 15-min interval)", 1e6 / 900),
         ("capacity (each way)", None),
         ("capacity of the 10 Gbit/s ring", None),
     ],
 )
 def test_a_columns_name_states_its_unit(name, size):
-    assert unit_in_name(name, bits_per_second) == size
+    assert unit_in_name(name, RATES) == size
 
 
 def workbook(path, **sheets):
@@ -108,6 +117,20 @@ def test_a_workbooks_faulty_cell_is_no_zero(cell, message, tmp_path):
     path = workbook(tmp_path / "net.xlsx", links=LINKS, traffic=[*TRAFFIC[:2], [2, 5, cell, cell], TRAFFIC[3]])
     with pytest.raises(InputError, match=message):
         make_env("routing", topology=path, traffic=path)
+
+
+def test_the_advice_on_thousands_can_be_followed():
+    with pytest.raises(InputError, match="Write 10000 or 10, whichever"):
+        Numbers(["10,000"], ",").read("10,000")
+
+
+def test_no_sheet_of_traffic_is_lost_and_no_other_is_taken_for_one(tmp_path):
+    sheets = {"Network": LINKS, "Mon": TRAFFIC, "Network peak": TRAFFIC, "Info evening": TRAFFIC}
+    links = workbook(tmp_path / "links.xlsx", links=LINKS)
+    assert make_env("routing", topology=links, traffic=workbook(tmp_path / "a.xlsx", **sheets)).traffic.count == 3
+    for name in ("Total", "Distances (km)"):
+        with pytest.raises(InputError, match="does not seem to be one more traffic matrix"):
+            make_env("routing", topology=links, traffic=workbook(tmp_path / "b.xlsx", **sheets, **{name: TRAFFIC}))
 
 
 def test_a_choice_of_sheets_is_not_guessed(tmp_path):

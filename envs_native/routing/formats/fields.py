@@ -1,10 +1,10 @@
 """What the columns of a list of links, or the attributes of a graph's, stand for."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from envs_native.routing.formats.listing import Reading
-from envs_native.routing.formats.rates import bits_per_second
+from envs_native.routing.formats.rates import RATES
 from envs_native.settings import InputError
 from envs_native.tables.columns import UNIT_WORD, is_ignored, key
 from envs_native.tables.units import unit_in_name
@@ -12,22 +12,20 @@ from envs_native.tables.units import unit_in_name
 END_NAMES = (
     *[("source", "target"), ("source", "destination"), ("origin", "destination"), ("from", "to"), ("src", "dst")],
     *[("src", "dest"), ("source", "dest"), ("node1", "node2"), ("nodea", "nodeb"), ("u", "v"), ("tail", "head")],
-    *[("ingress", "egress"), ("aend", "bend"), ("aend", "zend"), ("a", "z"), ("a", "b"), ("1", "2")],
+    *[
+        ("ingress", "egress"),
+        ("aend", "bend"),
+        ("aend", "zend"),
+        ("startnode", "endnode"),
+        ("a", "z"),
+        ("a", "b"),
+        ("1", "2"),
+    ],
 )
-END_NOUNS = re.compile(r"(node|router|site|device|pop|name|id)s?")
+END_NOUNS = re.compile(r"(node|router|site|device|pop|city|name|id)s?")
 CAPACITY_NAMES = ("capacity", "bandwidth", "linkspeedraw", "datarate", "bitrate", "bw")
 SPEED_NAME = re.compile(r".*(capacity|bandwidth|speed).*|(link|line)?(cap|rate|throughput)([kmgt]?b(ps|its?|s))?")
 NOT_CAPACITY = re.compile(r"used|util|load|traffic|demand|cost|price|free|avail")
-# Fields that would change the network, with the values that leave it as it is read.
-UNREAD = {
-    r"(link|admin|oper|operational)?(status|state)|enabled|active|up|inservice": (
-        r"up|active|enabled|yes|y|true|1|ok|inservice|operational|live|online|production"
-    ),
-    r"down|disabled|failed|planned|directed|oneway|unidirectional": r"no|n|false|0",
-    r"direction|duplex|bidirectional": r"both|bidirectional|bidir|duplex|full|fullduplex|yes|y|true|1",
-    r"(num|n|numberof)?(lag)?(links|members|circuits|lanes)|(link|lag)?(count|quantity|qty)|parallel|multiplicity": "1",
-    r"(reverse|rev|back|return)(capacity|bandwidth|bw|speed).*|(capacity|bandwidth|bw|speed)(rev|back|return).*": "",
-}
 
 
 def end_columns(names: list[str]) -> tuple[int, int] | None:
@@ -38,6 +36,10 @@ def end_columns(names: list[str]) -> tuple[int, int] | None:
         for source, target in END_NAMES[: -3 if spelled is keys else None]:
             if source in spelled and target in spelled:
                 return spelled.index(source), spelled.index(target)
+    if any(name.startswith((*CAPACITY_NAMES, "demand", "traffic")) for name in keys):  # so this is no link
+        for source, target in (("a", "z"), ("a", "b"), ("start", "end")):
+            if source in keys and target in keys:
+                return keys.index(source), keys.index(target)
     return None
 
 
@@ -47,7 +49,7 @@ def capacity_name(names: Iterable[str], reading: Reading) -> str | None:
         lambda name: key(name) in CAPACITY_NAMES,
         lambda name: key(name).startswith(CAPACITY_NAMES),
         lambda name: SPEED_NAME.fullmatch(key(name)),
-        lambda name: re.search(r"(?i)b(ps|it|/s)", name) and unit_in_name(name, bits_per_second),
+        lambda name: re.search(r"(?i)b(ps|it|/s)", name) and unit_in_name(name, RATES),
     ]
     chosen_ignore = [name for name in reading.ignore if name != "*"]
     names = [name for name in names if not UNIT_WORD.search(key(name)) and not is_ignored(name, chosen_ignore)]
@@ -61,18 +63,3 @@ def capacity_name(names: Iterable[str], reading: Reading) -> str | None:
         if found:
             return found[0]
     return None
-
-
-def refuse_unread(name: str, values: Sequence[str], reading: Reading) -> None:
-    """A field such as `status` may not be passed over, unless all links have its harmless value."""
-    if reading.literal or is_ignored(name, reading.ignore):
-        return
-    for field, harmless in UNREAD.items():
-        if re.fullmatch(field, key(name)):
-            for value in values:
-                if value and not re.fullmatch(harmless, key(value.removesuffix(".0"))):
-                    raise InputError(
-                        f"a link's {name!r} is {value[:40]!r}, which would change the network and cannot be read. List "
-                        "just the links in service, each with its whole capacity, or set "
-                        f"env.ignore_columns={key(name)}."
-                    )

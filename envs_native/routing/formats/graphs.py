@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from envs_native.routing.formats import fields
+from envs_native.routing.formats import fields, unread
 from envs_native.routing.formats.listing import Link, Listing, Node, Reading
-from envs_native.routing.formats.rates import CARRIER, Rate, bits_per_second, is_rate, read_rate, spelled_unit
+from envs_native.routing.formats.rates import CARRIER, RATES, Rate, is_rate, read_rate, spelled_unit
 from envs_native.settings import InputError
-from envs_native.tables.columns import is_ignored, key, unit_column
+from envs_native.tables.columns import UNIT_WORD, is_ignored, key, unit_column
 from envs_native.tables.numbers import Numbers
 from envs_native.tables.units import unit_in_name
 
@@ -22,6 +22,7 @@ RATE_IN_LABEL = re.compile(
     re.IGNORECASE,
 )
 RANGE = re.compile(r"[<>≤≥+]|\d ?[-/] ?\d|\b(less|more|under|over|up|to|or|and|multiple|n ?x)\b", re.IGNORECASE)
+NESTS = ("properties", "props", "attributes", "attrs", "data", "metadata")
 NOT_MEASURES = ("id", "key", "dist")
 
 logger = logging.getLogger("jaxmarl_lab")
@@ -32,6 +33,7 @@ class Graph(NamedTuple):
     edges: list[tuple[Hashable, Hashable, dict[str, Any]]]
     directed: bool
     attributes: dict[str, Any]
+    simple: bool = False  # it has no parallel links, so one that is there both ways is one
 
 
 def parse_graph(text: str, kind: str) -> Graph:
@@ -63,16 +65,18 @@ def from_node_link(content: dict[str, Any]) -> Graph:
         raise InputError("node-link JSON has a list of nodes, and a list of links with source and target.") from None
     if len(nodes) < len(ids):
         raise InputError("two of its nodes have the same id.")
-    if "demands" in content:
-        attributes["demands"] = content["demands"]
+    attributes |= {name: value for name, value in content.items() if name == "demands" or UNIT_WORD.search(key(name))}
     links = [(str(source), str(target), edge) for (source, target), edge in zip(ends, edges, strict=True)]
-    return Graph(nodes, [*links], bool(content.get("directed")), attributes)
+    return Graph(nodes, [*links], bool(content.get("directed")), attributes, not content.get("multigraph"))
 
 
 def read_graph(graph: Graph, reading: Reading) -> Listing:
     edges = [{str(name): value for name, value in data.items()} for *_, data in graph.edges]
-    for name in {name for edge in edges for name in edge}:
-        fields.refuse_unread(name, [str(edge.get(name, "")) for edge in edges], reading)
+    if not reading.literal:
+        edges = [_unnested(edge) for edge in edges]
+    pairs = [frozenset(edge[:2]) for edge in graph.edges]
+    for name in sorted({name for edge in edges for name in edge}):
+        unread.refuse_in_links(name, [str(edge.get(name, "")) for edge in edges], pairs, reading)
     reader = _Capacities(edges, graph.attributes, reading)
     nodes = {
         node: Node(str(data.get("label", data.get("name", node))), _position(data))
@@ -87,7 +91,14 @@ def read_graph(graph: Graph, reading: Reading) -> Listing:
             raise InputError(f"for the link from {ends[0]!r} to {ends[1]!r}, {str(error).removesuffix('.')}.") from None
     if not any(link.capacity for link in links) and not reading.capacity:
         _warn_of_numbers(edges, reading)
-    return Listing(nodes, links, graph.directed, _demands(graph), unread=reader.unread)
+    directed = graph.directed or (graph.simple and not reading.literal)
+    return Listing(nodes, links, directed, _demands(graph), unread=reader.unread)
+
+
+def _unnested(edge: dict[str, Any]) -> dict[str, Any]:
+    """With the attributes that it keeps under a name such as `properties`."""
+    groups = [value for name, value in edge.items() if key(name) in NESTS and isinstance(value, dict)]
+    return {str(name): value for group in groups for name, value in group.items()} | edge
 
 
 class _Capacities:
@@ -120,7 +131,7 @@ class _Capacities:
     def _unit(self, name: str, edge: dict[str, Any]) -> float | None:
         if name == "LinkSpeedRaw":
             return 1.0
-        if own := unit_in_name(name, bits_per_second):
+        if own := unit_in_name(name, RATES):
             return own
         for attributes in (edge, self._graph):
             at = unit_column(list(attributes), (*fields.CAPACITY_NAMES, key(name)))

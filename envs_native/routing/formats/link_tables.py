@@ -6,12 +6,12 @@ import unicodedata
 from collections.abc import Hashable
 from itertools import dropwhile, product
 
-from envs_native.routing.formats import fields
+from envs_native.routing.formats import fields, unread
 from envs_native.routing.formats.listing import Link, Listing, Node, Reading
-from envs_native.routing.formats.rates import NOTHING, Rate, bits_per_second, is_rate, read_rate, spelled_unit
+from envs_native.routing.formats.rates import NOTHING, RATES, Rate, bits_per_second, is_rate, read_rate, spelled_unit
 from envs_native.routing.topology import MAX_NODES
 from envs_native.settings import InputError
-from envs_native.tables.columns import Table, find_table, headed, is_ignored, unit_column
+from envs_native.tables.columns import Table, find_table, headed, is_ignored, unit_column, words
 from envs_native.tables.labels import Labels, counts_up
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Row, Sheet
@@ -19,6 +19,7 @@ from envs_native.tables.squares import SquareReader
 from envs_native.tables.units import unit_for_line, units_in_notes
 
 NO_LINK = (*NOTHING, "0", "0.0", "-1")
+PORT_WORDS = {"port", "interface", "intf", "iface", "if", "ifname", "ifindex"}
 USUAL_HEADER = ["source", "target", "capacity"]
 
 logger = logging.getLogger("jaxmarl_lab")
@@ -41,6 +42,8 @@ def _under_header(sheet: Sheet) -> Table | None:
     table = find_table(sheet, lambda names: fields.end_columns(names) is not None, bits_per_second)
     if table is None or not (ends := fields.end_columns(table.header.cells)):
         return None
+    if any(name.startswith(fields.CAPACITY_NAMES) for name in table.keys[2:]):
+        return table
     nodes = {cell for at in ends for cell in table.column(at)}
     return None if any(table.header.cells[at] in nodes for at in ends) else table
 
@@ -85,16 +88,19 @@ def _from_edges(table: Table, reading: Reading) -> Listing:
     others = {name: at for at, name in enumerate(header) if name and at not in ends}
     if len(others) + 2 < len(table.header.filled):
         raise InputError(f"the header on line {table.header.line} has a name twice.")
-    for name, at in others.items():
-        fields.refuse_unread(name, table.column(at), reading)
+    if not reading.literal:
+        table.refuse_second_header("Give each network a file")
     capacity = fields.capacity_name(others, reading)
+    pairs = [frozenset(pair) for pair in zip(*map(table.column, ends), strict=True)]
+    for name, at in others.items():
+        unread.refuse_in_links(name, table.column(at), pairs, reading)
     unknown = [name for name in others if not is_ignored(name, reading.ignore)]
     if unknown and not capacity:
         raise InputError(
             f"the header on line {table.header.line} has no column capacity. Name {unknown[0]!r} so if it is that, or "
             "put it in env.ignore_columns."
         )
-    unit = table.unit(others[capacity], bits_per_second) if capacity and not reading.literal else None
+    unit = table.unit(others[capacity], RATES) if capacity and not reading.literal else None
     rates = _capacities(table, others[capacity], unit, reading) if capacity else [None] * len(table.rows)
     links = []
     for row, source, target, rate in zip(table.rows, *map(table.column, ends), rates, strict=True):
@@ -104,7 +110,25 @@ def _from_edges(table: Table, reading: Reading) -> Listing:
         links.append(Link(whole(source), whole(target), rate))
     nodes = {end: Node(str(end)) for link in links for end in link[:2]}
     _refuse_misspellings([node.name for node in nodes.values()])
+    named = [at for name, at in others.items() if not is_ignored(name, reading.ignore) and not reading.literal]
+    ports = [table.column(at) for at in named if _is_port(header[at])]
+    if len(ports) == 2 and all(map(all, ports)):
+        return Listing(nodes, _cables(table.rows, links, ports if ends[0] < ends[1] else ports[::-1]), unit=unit)
     return Listing(nodes, links, directed=True, unit=unit)
+
+
+def _is_port(name: str) -> bool:
+    ends = {"a", "b", "z", "end", "local", "remote", *(end for pair in fields.END_NAMES for end in pair)}
+    return bool(PORT_WORDS & set(words(name))) and set(words(name)) <= {*PORT_WORDS, *ends, "name", "id", "index"}
+
+
+def _cables(rows: list[Row], links: list[Link], ports: list[list[str]]) -> list[Link]:
+    """Ports tell a parallel link from the same one, seen from its other end."""
+    cables: dict[frozenset[Hashable], Link] = {}
+    for row, link, here, there in zip(rows, links, *ports, strict=True):
+        if cables.setdefault(frozenset({(link.source, here), (link.target, there)}), link).capacity != link.capacity:
+            raise InputError(f"line {row.line} has the ports of an earlier link, and another capacity. Keep one.")
+    return list(cables.values())
 
 
 def _capacities(table: Table, at: int, unit: float | None, reading: Reading) -> list[Rate | None]:
@@ -173,7 +197,7 @@ def _from_matrix(sheet: Sheet, names: list[str], reading: Reading) -> Listing:
     square, *more = reader.read()
     if more:
         raise InputError(f"it holds {1 + len(more)} matrices, and should hold one.")
-    stated = {} if reading.literal else units_in_notes(reader.notes, bits_per_second)
+    stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
     unit = unit_for_line(stated, min(square.lines))
     numbers = Numbers((cell for cells in square.cells for cell in cells), sheet.delimiter, reading.literal)
     links = []

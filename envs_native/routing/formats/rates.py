@@ -9,13 +9,14 @@ import numpy as np
 from envs_native.routing.topology import MEAN_BITS
 from envs_native.settings import InputError
 from envs_native.tables.numbers import Numbers, is_number, split_unit
+from envs_native.tables.units import Measure
 
 PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30}
 PREFIX_WORDS = {"kilo": "k", "mega": "m", "giga": "g", "tera": "t"}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 UNIT = re.compile(
     r"(?P<prefix>kilo|mega|giga|tera|[kmg]i|[kmgt]|) ?(?P<what>bits?|bytes?|octets?|packets?|pkts?|b|p(?=ps|/))"
-    r"( ?(/|per|p)? ?(?P<count>[1-9]\d*)? ?(?P<time>s|secs?|seconds?|min|mins|minutes?|h|hours?|days?))?",
+    r"( ?(/|per|p)? ?(?P<count>[1-9]\d*)?[ -]?(?P<time>s|secs?|seconds?|min|mins|minutes?|h|hours?|days?))?",
     re.IGNORECASE,
 )
 SHORT_UNIT = re.compile(r"(?P<prefix>[kmgt])|(?P<ethernet>gb?e|gige?)", re.IGNORECASE)
@@ -59,6 +60,15 @@ def bits_per_second(unit: str, expected: bool) -> float | None:
         return None
     seconds = int(found["count"] or 1) * SECONDS[(found["time"] or "s")[0].lower()]
     return PREFIXES[PREFIX_WORDS.get(prefix, prefix)] * bits / seconds
+
+
+RATES = Measure(
+    bits_per_second,
+    subjects=re.compile(r"capacity|capacities|bandwidth|bw|speed|rates?|demands?|traffic|load|throughput|matrix|cap"),
+    others=re.compile(r"upgraded?|thresholds?|mtu"),
+    example="Rates (Mbit/s)",
+    has_multiples=True,
+)
 
 
 def is_rate(cell: str) -> bool:

@@ -2,13 +2,15 @@
 
 import logging
 import re
+from bisect import bisect
 from collections import defaultdict
-from datetime import datetime
+from itertools import pairwise
 
-from envs_native.routing.formats import fields
+from envs_native.routing.formats import fields, titles, unread
 from envs_native.routing.formats.listing import Reading
 from envs_native.routing.formats.rates import (
     NOTHING,
+    RATES,
     Matrix,
     Rate,
     bits_per_second,
@@ -17,20 +19,24 @@ from envs_native.routing.formats.rates import (
     read_rate,
     spelled_unit,
 )
+from envs_native.routing.formats.unread import SERIES_WORDS, TIME_WORDS
 from envs_native.settings import InputError
 from envs_native.tables.columns import UNIT_WORD, Table, find_table, headed, is_ignored, key, unit_column, words
 from envs_native.tables.labels import Labels
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Row, Sheet
 from envs_native.tables.squares import Square, SquareReader
+from envs_native.tables.times import Moment, in_time_order, is_dated, round_the_clock
 from envs_native.tables.units import unit_for_line, unit_in_name, units_in_notes
 
 MAX_ENTRIES = 50_000_000  # of the matrices that one long table makes
 RATE_NAMES = ("demand", "traffic", "rate", "bitrate", "volume", "load", "throughput", "value", "bandwidth", "bw")
-AMOUNTS = ("bytes", "octets", "packets", "pkts")
-TIME_WORDS = {"time", "timestamp", "ts", "t", "datetime", "date", "year", "month", "week", "day", "hour", "minute"}
-SERIES_WORDS = {"matrix", "tm", "snapshot", "period", "interval", "epoch", "step", "slot", "scenario", "sample"}
-LABEL_WORDS = {"id", "label", "name", "flow", "class", "service", "protocol", "app", "application", "customer", "note"}
+AMOUNT = re.compile(r"(kilo|mega|giga|tera|[kmgt])?(bytes|octets|packets|pkts)|[kmgt]i?b")
+KIND_WORDS = {"flow", "class", "service", "protocol", "app", "application", "customer"}  # of demands that add up
+LABEL_WORDS = {"id", "label", "name", "note", *KIND_WORDS}
+DITTO = ("", '"', "''", "〃", "ditto")
+
+Entry = tuple[Moment, tuple[int, int]]  # of a row in the long form
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -46,7 +52,10 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: Reading) -> list[Matrix
         return _from_long_form(headed(sheet, Row(0, ["source", "target", "demand"], 3)), labels, reading)
     reader = SquareReader(sheet, labels, is_rate)
     squares = reader.read(reading.literal)
-    stated = {} if reading.literal else units_in_notes(reader.notes, bits_per_second)
+    stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
+    if not reading.literal:
+        titles.refuse_other_titles(squares, reader.notes)
+        squares = _by_stamp([titles.by_source(square) for square in squares])
     entries = (cell for square in squares for cells in square.cells for cell in cells)
     numbers = Numbers(entries, sheet.delimiter, reading.literal)
     _warn_of_triangle(squares[0])
@@ -66,6 +75,15 @@ def from_square(square: Square, labels: Labels, numbers: Numbers, unit: float | 
                 pair = f"from {labels.names[source]!r} to {labels.names[target]!r}"
                 raise InputError(f"{line}the rate {pair} {error}.") from None
     return matrix_of(demands, len(labels))
+
+
+def _by_stamp(squares: list[Square]) -> list[Square]:
+    moments: list[Moment] = list(dict.fromkeys((square.stamp,) for square in squares))
+    if all(is_dated(square.stamp) for square in squares):
+        places = {moment: at for at, moment in enumerate(in_time_order(moments, [["time"]]))}
+        return sorted(squares, key=lambda square: places[square.stamp,])
+    is_reversed = len(moments) == len(squares) and round_the_clock(moments, [["time"]]) not in (None, moments)
+    return squares[::-1] if is_reversed else squares
 
 
 def _traffic(cell: str, numbers: Numbers, unit: float | None) -> Rate:
@@ -92,34 +110,40 @@ def _from_long_form(table: Table, labels: Labels, reading: Reading) -> list[Matr
     assert ends is not None
     ignore = set(reading.ignore) - {"*"}
     others = [at for at, name in enumerate(header) if name and at not in ends and not is_ignored(name, ignore)]
-    rates_at = _rate_column(table, others)
+    rates_at = _rate_column(table, others, reading.literal)
     units_at = unit_column(
         [name * (at in others) for at, name in enumerate(header)], (*RATE_NAMES, table.keys[rates_at])
     )
     others = [at for at in others if at not in (rates_at, units_at)]
     series = [at for at in others if set(words(header[at])) & (TIME_WORDS | SERIES_WORDS)]
-    moments = list(zip(*map(table.column, series), strict=True)) if series else [()] * len(table.rows)
+    columns = [table.column(at) if reading.literal else _filled_down(table, at) for at in series]
+    moments: list[Moment] = list(zip(*columns, strict=True)) if series else [()] * len(table.rows)
     pairs = list(zip(*_nodes(table, ends, labels), strict=True))
+    entries = list(zip(moments, pairs, strict=True))
     for at in others:
-        fields.refuse_unread(header[at], table.column(at), reading)
-        if at not in series and not is_ignored(header[at], reading.ignore):
-            _refuse_if_it_tells_rows_apart(table, at, list(zip(moments, pairs, strict=True)))
-    demands: dict[tuple[str, ...], list[tuple[int, int, Rate]]] = defaultdict(list)
+        unread.refuse_in_demands(header[at], table.column(at), reading)
+        if at not in series and not is_ignored(header[at], reading.ignore) and not _adds_up(table, at, reading.literal):
+            _refuse_if_it_tells_rows_apart(table, at, entries)
+    if not reading.literal:
+        _refuse_joined_lists(table, entries)
+        _refuse_false_series([header[at] for at in series], entries)
+    demands: dict[Moment, list[tuple[int, int, Rate]]] = defaultdict(list)
     for moment, (source, target), rate in zip(moments, pairs, _rates(table, rates_at, units_at, reading), strict=True):
         demands[moment].append((source, target, rate))
     if not 0 < len(demands) * len(labels) ** 2 <= MAX_ENTRIES:
         raise InputError(f"it lists {len(demands)} matrices, and may list 1 to {MAX_ENTRIES // len(labels) ** 2:,}.")
-    by_time = all(set(words(header[at])) & TIME_WORDS for at in series)
-    order = _in_time_order(list(demands), [words(header[at]) for at in series]) if by_time else list(demands)
+    order, names = list(demands), [words(header[at]) for at in series]
+    if all(TIME_WORDS.intersection(name) for name in names):
+        order = (None if reading.literal else round_the_clock(order, names)) or in_time_order(order, names)
     return [matrix_of(demands[moment], len(labels)) for moment in order]
 
 
-def _rate_column(table: Table, candidates: list[int]) -> int:
+def _rate_column(table: Table, candidates: list[int], literal: bool) -> int:
     header = table.header.cells
     candidates = [at for at in candidates if not UNIT_WORD.search(key(header[at]))]
     candidates = [at for at in candidates if not set(words(header[at])) & (LABEL_WORDS | TIME_WORDS | SERIES_WORDS)]
     named = [at for at in candidates if set(words(header[at])) & set(RATE_NAMES)]
-    found = named or [at for at in candidates if unit_in_name(header[at], bits_per_second)] or candidates
+    found = named or [at for at in candidates if unit_in_name(header[at], RATES)] or candidates
     if len(found) != 1:
         choices = f", and has {', '.join(repr(header[at]) for at in found)}" if found else ""
         raise InputError(
@@ -128,7 +152,7 @@ def _rate_column(table: Table, candidates: list[int]) -> int:
         )
     if key(header[found[0]]).startswith(("capacity", "linkspeed")):
         raise InputError(f"its column {header[found[0]]!r} makes it a list of links. Give it as env.topology.")
-    if key(header[found[0]]) in AMOUNTS and not table.unit(found[0], bits_per_second):
+    if not literal and any(map(AMOUNT.fullmatch, words(header[found[0]]))) and not table.unit(found[0], RATES):
         raise InputError(f"{header[found[0]]!r} is an amount, and no rate. Say in what time, as in 'bytes per 5 min'.")
     return found[0]
 
@@ -149,7 +173,7 @@ def _nodes(table: Table, ends: tuple[int, int], labels: Labels) -> list[list[int
 
 
 def _rates(table: Table, at: int, units_at: int | None, reading: Reading) -> list[Rate]:
-    unit = None if reading.literal else table.unit(at, bits_per_second)
+    unit = None if reading.literal else table.unit(at, RATES)
     spellings = [""] * len(table.rows) if units_at is None or reading.literal else table.column(units_at)
     numbers, rates = table.numbers([at], reading.literal), []
     for row, cell, spelled in zip(table.rows, table.column(at), spellings, strict=True):
@@ -161,34 +185,57 @@ def _rates(table: Table, at: int, units_at: int | None, reading: Reading) -> lis
     return rates
 
 
-def _refuse_if_it_tells_rows_apart(table: Table, at: int, entries: list[tuple[object, object]]) -> None:
+def _filled_down(table: Table, at: int) -> list[str]:
+    """A merged cell is saved in its first row only."""
+    cells = table.column(at)
+    for place in range(1, len(cells)):
+        if cells[place] in DITTO:
+            cells[place] = cells[place - 1]
+    if any(cells) and not cells[0]:
+        raise InputError(f"line {table.rows[0].line} has no {table.header.cells[at]!r}, and others have. Give it one.")
+    return cells
+
+
+def _adds_up(table: Table, at: int, literal: bool) -> bool:
+    """The column names kinds of traffic, or numbers the rows."""
+    named, cells = set(words(table.header.cells[at])), table.column(at)
+    is_serial = len(set(cells)) == len(cells) and all(re.search(r"\d", cell) for cell in cells)
+    return bool(named & (LABEL_WORDS if literal or is_serial else KIND_WORDS))
+
+
+def _refuse_if_it_tells_rows_apart(table: Table, at: int, entries: list[Entry]) -> None:
     """Rows for one pair add up, which is wrong if a column that we do not know puts them in different matrices."""
-    name, seen = table.header.cells[at], dict[object, tuple[int, str]]()
-    if set(words(name)) & LABEL_WORDS:
-        return
-    for row, entry, cell in zip(table.rows, entries, table.column(at), strict=True):
-        line, other = seen.setdefault(entry, (row.line, cell))
-        if other != cell:
-            raise InputError(
-                f"lines {line} and {row.line} are for the same pair, and differ in {name!r}. If that column tells "
-                f"matrices apart, name it matrix. If the rates add up, set env.ignore_columns={key(name)}."
-            )
+    if found := unread.told_apart(entries, table.column(at)):
+        name, (first, second) = table.header.cells[at], (table.rows[place].line for place in found)
+        raise InputError(
+            f"lines {first} and {second} are for the same pair, and differ in {name!r}. If that column tells "
+            f"matrices apart, name it matrix. If the rates add up, set env.ignore_columns={key(name)}."
+        )
 
 
-def _in_time_order(moments: list[tuple[str, ...]], columns: list[list[str]]) -> list[tuple[str, ...]]:
-    """Numbers, ISO dates and times of day are sorted, the coarsest column first. Others keep the file's order."""
-    coarseness = ("year", "month", "week", "date", "day", "hour", "minute")
-    ranks = [next((at for at, word in enumerate(coarseness) if word in names), len(coarseness)) for names in columns]
-    significance = sorted(range(len(columns)), key=ranks.__getitem__)
-    try:
-        return sorted(moments, key=lambda moment: [_instant(moment[at]) for at in significance])
-    except (ValueError, TypeError):
-        return moments
+def _refuse_joined_lists(table: Table, entries: list[Entry]) -> None:
+    """Nor do rows add up across a header or a comment."""
+    remedy = "Give each matrix a file, or its name in a column matrix"
+    if len({moment for moment, _ in entries}) == 1:
+        table.refuse_second_header(remedy)
+    breaks = sorted([*table.repeats, *(note.line for note in table.notes)])
+    if found := unread.told_apart(entries, [bisect(breaks, row.line) for row in table.rows]):
+        first, second = (table.rows[place].line for place in found)
+        raise InputError(
+            f"lines {first} and {second} are for the same pair, and line {breaks[bisect(breaks, first)]} parts them. "
+            f"{remedy}, or remove that line if the rates add up."
+        )
 
 
-def _instant(cell: str) -> object:
-    if re.fullmatch(r"\d+(\.\d+)?", cell):
-        return float(cell)
-    if re.fullmatch(r"\d\d?(:\d\d){1,2}", cell):
-        return [int(part) for part in cell.split(":")]
-    return datetime.fromisoformat(cell)
+def _refuse_false_series(names: list[str], entries: list[Entry]) -> None:
+    """Successive matrices have pairs in common. If none has, the times are those of single demands."""
+    pairs: dict[Moment, set[tuple[int, int]]] = defaultdict(set)
+    for moment, pair in entries:
+        pairs[moment].add(pair)
+    is_declared = "matrix" in map(key, names)
+    if len(pairs) > 1 and not is_declared and not any(one & other for one, other in pairwise(pairs.values())):
+        raise InputError(
+            f"{' and '.join(map(repr, names))} would split it into {len(pairs)} matrices, and none has a pair of the "
+            f"one before. If it is one matrix, set 'env.ignore_columns=[{','.join(map(key, names))}]'. If not, tell "
+            "the matrices apart by a column named matrix."
+        )
