@@ -116,10 +116,16 @@ def collect(
         now, used, stock = loop
         carry, action, record = act(keys[0], now.carry, now.timestep)
         done = now.timestep.done
+
+        def is_used_up(stock: tuple[Array, _Starts]) -> Array:
+            return (done & (used - stock[0] >= spares)).any()
+
+        def restocked(stock: tuple[Array, _Starts]) -> tuple[Array, _Starts]:
+            first = jnp.maximum(stock[0], used)  # it is `used`, but XLA would lift the resets out and run them always
+            return first, prepare(first)
+
         # A loop of one round or none, since under `vmap` over seeds a `cond` would always run.
-        first, starts = stock = jax.lax.while_loop(
-            lambda stock: (done & (used - stock[0] >= spares)).any(), lambda _: (used, prepare(used)), stock
-        )
+        first, starts = stock = jax.lax.while_loop(is_used_up, restocked, stock)
         fresh = take(starts, (jnp.minimum(used - first, spares - 1), jnp.arange(count)))
         if isinstance(env, ResetsInPlace):
             state, timestep = jax.vmap(env.step_or_reset)(keys[1], now.state, action, done)
