@@ -39,6 +39,12 @@ MOVEMENTS = re.compile(
     r"(air|ground)?speed|spd|velocity|v[xyz]?|tas|cas|ias|gs|mach|kts?|knots|heading|hdg|track|course|climb|vs|rocd?"
     r"|waypoints?|wpt?|via|route|radius|separation|eta|rta|x|y"
 )
+# Names of columns that take aircraft out, with the values that leave them in.
+SWITCHES = {
+    r"(is)?(active|enabled?|included?|inuse|used?|fly)": r"yes|y|true|1(\.0+)?|on|x|active|enabled",
+    r"(is)?(inactive|disabled?|excluded?|cancell?ed|skip|ignored?)": r"no|n|false|0(\.0+)?|off|-|",
+    r".*(status|state)": r"(?!inactive|disabled|excluded|cancell?ed|off$).*",
+}
 BLUESKY_COMMAND = re.compile(r"\d+:\d\d:\d\d(\.\d+)?\s*>")
 
 logger = logging.getLogger("jaxmarl_lab")
@@ -145,6 +151,7 @@ def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[
         cells = set(table.column(at))
         if at in coordinates or cells == {""} or key(name) in ("", *NAME_COLUMNS) or is_ignored(name, ignore):
             continue
+        _check_switch(table, at)
         varies, numeric, parts = len(cells) > 1, all(map(is_number, cells)), words(name)
         is_level_or_time = any(map(LEVELS_AND_TIMES.fullmatch, parts)) or all(
             map(LEVEL_OR_TIME.fullmatch, cells - {""})
@@ -163,6 +170,17 @@ def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[
         )
     if unknown:
         logger.warning("The scenario's numbers under %s are not read.", ", ".join(map(repr, unknown)))
+
+
+def _check_switch(table: Table, at: int) -> None:
+    name = table.header.cells[at]
+    harmless = next((values for names, values in SWITCHES.items() if re.fullmatch(names, key(name))), None)
+    for row, cell in zip(table.rows, table.column(at), strict=True):
+        if harmless and not re.fullmatch(harmless, cell.lower(), re.DOTALL):
+            raise InputError(
+                f"line {row.line}: {name!r} is {cell[:40]!r}, but every aircraft that is listed flies. Remove those "
+                f"that should not, or set env.ignore_columns={key(name)}."
+            )
 
 
 def _column_unit(table: Table, at: int) -> float | None:

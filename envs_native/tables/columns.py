@@ -43,6 +43,9 @@ class Table(NamedTuple):
         """What the column's name states, or else a title or a comment."""
         if own := unit_in_name(self.header.cells[at], measure):
             return own
+        return self.titled_unit(at, measure)
+
+    def titled_unit(self, at: int, measure: Measure) -> float | None:
         stated = set(units_in_notes(self.notes, measure).values())
         if len(stated) > 1:
             raise InputError(f"its titles or comments state several units. Put one in {self.header.cells[at]!r}.")

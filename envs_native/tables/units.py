@@ -37,6 +37,7 @@ class Measure(NamedTuple):
     example: str  # of a title that states the unit
     default: float | None = None  # if there is one, a title has to name the subject to overrule it
     has_multiples: bool = False  # as "in 100 kbit/s"
+    terse: re.Pattern[str] | None = None  # words that are units only just after the subject, as in "Traffic GB"
 
 
 class Mention(NamedTuple):
@@ -52,7 +53,8 @@ def unit_in_name(name: str, measure: Measure) -> float | None:
     """As in `capacity (Gbit/s)`, `capacity_gbps`, `capacityGbps` and `capacitygbps`."""
     by_case = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name, count=1)
     by_subject = re.sub(rf"(?i)({measure.subjects.pattern})(?=[a-z]{{4}})", r"\1 ", name, count=1)
-    for spelled in (name, by_case, by_subject):
+    by_number = re.sub(rf"(?i)((?:{measure.subjects.pattern})[\W_]*(?:in[\W_]+)?x?)(\d+)(?=[a-z])", r"\1 \2 ", name)
+    for spelled in (name, by_case, by_subject, by_number):
         for mention in _mentions(spelled, measure):
             if not _is_quantity(mention):
                 return _size(mention, measure, repr(name[:60]), announcers=ANNOUNCERS)
@@ -92,7 +94,7 @@ def _mentions(text: str, measure: Measure) -> Iterator[Mention]:
     text = re.sub(r"\bunits of\b", "in", unicodedata.normalize("NFKC", text[:500]), flags=re.IGNORECASE)
     text = re.sub(r"(?<=[^\W\d]{2})[.-]+(?=[^\W\d])", " ", text)
     words = ["", "", *filter(None, (word.strip(".#-") for word in WORDS.findall(text))), ""]
-    lowered, at = [word.lower() for word in words], 2
+    lowered, at, has_unit = [word.lower() for word in words], 2, False
     while at < len(words) - 1:
         announced = lowered[at - 2 if NUMBER.fullmatch(lowered[at - 1]) else at - 1] in ANNOUNCERS
         expected = announced or (lowered[at + 1] in ("/", "per") and len(words[at]) > 1)
@@ -100,8 +102,13 @@ def _mentions(text: str, measure: Measure) -> Iterator[Mention]:
             unit = " ".join(words[at : at + length]).replace(" / ", "/")
             if _is_unit(unit, expected, measure):
                 yield Mention(lowered[:at], unit, lowered[at + length :], expected)
+                has_unit = True
                 break
         at += length
+    for at in range(2, len(words) - 1) if not has_unit else ():
+        is_placed = measure.subjects.fullmatch(lowered[at - 1]) and lowered[at + 1] in STOPS
+        if is_placed and measure.terse and measure.terse.fullmatch(lowered[at]):
+            yield Mention(lowered[:at], words[at], lowered[at + 1 :], True)
 
 
 def _is_unit(text: str, expected: bool, measure: Measure) -> bool:

@@ -122,6 +122,11 @@ def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
                 "Ring (10 Gbps)",
             )
         ],
+        ("Traffic GB\n" + LABELLED, "'GB' is an amount"),
+        ("from,to,traffic_gb\nOslo,Bern,2\n", "'traffic_gb' is an amount"),
+        ("Rows are destinations\nfrom\\to" + LABELLED, "leave in doubt"),
+        (f"{LABELLED}Rows are destinations\n{LABELLED}", "leave in doubt"),
+        ("Rows tell what reaches a destination\n" + LABELLED, "may mean that the rows are destinations"),
         ("destination" + LABELLED, "could name the rows or the columns"),
         (f"Traffic (Mbit/s)\n{LABELLED}Delay (ms)\n{LABELLED}", "does not seem to be one more traffic matrix"),
         (f"# Morning\n{LONG}# Evening\n{LONG}", "line 16 has the header again"),
@@ -147,6 +152,77 @@ def test_a_faulty_matrix_is_named_with_its_place(text, message, tmp_path):
 def test_pandas_pivot_is_read_with_the_names_of_its_axes(literal, tmp_path):
     text = "target" + LABELLED.replace("Riga\n", "Riga\nsource,,,,\n", 1)
     np.testing.assert_array_equal(read_traffic(saved(tmp_path, 2 * text), NETWORK, literal=literal)[0], [RATES] * 2)
+
+
+@pytest.mark.parametrize(
+    ("title", "is_turned"),
+    [
+        ("Rows are destinations", True),
+        ("# columns: source, rows: destination", True),
+        ("Traffic from column to row", True),
+        ("Peak hour (destinations in rows)", True),
+        ("Rows are sources, columns are destinations", False),
+        ("Sources in rows and destinations in columns", False),
+        ("Rows and columns are sources and destinations", False),
+        ("# row = from, column = to", False),
+        ("Rows = receiving node", True),
+        ("Data source: an export with 4 columns", False),
+        ("Each row lists the traffic to each destination", False),
+        ("Traffic from row to column", False),
+        ("Source: columns B to E of the survey", False),
+    ],
+)
+def test_a_title_says_what_the_rows_are(title, is_turned, tmp_path):
+    path = saved(tmp_path, f"{title}\n{LABELLED}{LABELLED}")
+    np.testing.assert_array_equal(read_traffic(path, NETWORK)[0], [RATES.T if is_turned else RATES] * 2)
+    np.testing.assert_array_equal(read_traffic(path, NETWORK, literal=["*"])[0], [RATES] * 2)
+
+
+@pytest.mark.parametrize("form", ["long", "by line"])
+@pytest.mark.parametrize(
+    ("dates", "order"),
+    [
+        (["03/01/2024", "02/01/2024", "01/01/2024"], [3, 2, 1]),
+        (["01.02.24", "31.01.24"], [2, 1]),
+        (["2/1/2024", "1/31/2024"], [2, 1]),
+        (["2024/02/01", "2024/01/02"], [2, 1]),
+        (["1/2/2024 1:00 PM", "1/2/2024 12:00 AM", "1/2/2024 11:00 AM"], [2, 3, 1]),
+        (["02/01/2024", "01/02/2024"], [1, 2]),
+        (["01/02/2024", "02/01/2024"], [1, 2]),
+        (["01/03/2024", "02/01/2024", "01/02/2024"], None),
+        (["13/01/2024", "01/14/2024"], None),
+    ],
+)
+def test_local_dates_are_put_in_order_or_refused(dates, order, form, tmp_path):
+    header, line = ("date,from,to,demand", "{},Oslo,Bern,{}")
+    if form == "by line":
+        header, line = "time,Oslo->Bern,Bern->Oslo", "{},{},1"
+    path = saved(tmp_path, "\n".join([header, *(line.format(date, at) for at, date in enumerate(dates, 1))]))
+    assert read_traffic(path, NETWORK, literal=["*"])[0][:, 0, 2].tolist() == list(range(1, len(dates) + 1))
+    if order:
+        assert read_traffic(path, NETWORK)[0][:, 0, 2].tolist() == order
+    else:
+        with pytest.raises(InputError, match="Write them year first"):
+            read_traffic(path, NETWORK)
+
+
+@pytest.mark.parametrize(
+    ("text", "rate"),
+    [
+        ("source,target,Mbit per hour,count_x\nOslo,Bern,36,7\n", 1e4),
+        ("source,target,flow (Mbps),count_x\nOslo,Bern,36,7\n", 36e6),
+        ("In GB per hour\nsource,target,traffic_gb\nOslo,Bern,36\n", 8e7),
+        ("Traffic GB (Mbit/s)\n" + LABELLED, 2e6),
+        ("GB backbone traffic\n" + LABELLED, 2),
+    ],
+)
+def test_the_rates_are_found_with_their_unit(text, rate, tmp_path):
+    assert read_traffic(saved(tmp_path, text), NETWORK)[0][0, 0, 2] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("text", ["from,to,bw,reserved\na,b,9000,0\n", "from,to,reserved capacity\na,b,9000\n"])
+def test_a_reservation_that_takes_nothing_away_is_read(text, tmp_path):
+    assert load_topology(saved(tmp_path, text + text.split("\n")[1].replace("a", "c"))).capacity.tolist() == [9000] * 2
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
@@ -248,6 +324,9 @@ def test_numbered_nodes_keep_their_order(text, tmp_path):
         ("a.csv", EDGES.replace("3000", ""), "has no capacity, and others have"),
         ("a.csv", EDGES.replace("capacity", "km"), "no column capacity"),
         ("a.csv", "from,to,bw,status\na,b,1,up\nb,c,1,down\n", "'status' is 'down'.*env.ignore_columns=status"),
+        ("a.csv", "from,to,bw (Gbps),reserved (Gbps)\na,b,9,0\nb,c,9,0.5\n", "is '0.5'.*ignore_columns=reserved"),
+        ("a.csv", EDGES.replace("capacity", "Capacity GB"), "'GB' is an amount"),
+        ("a.csv", EDGES.replace("capacity", "capacity_100mbps"), "State the unit by itself"),
         ("a.csv", "from,to,bw,count\na,b,1,1\nb,c,1,4\n", "'count' is '4'"),
         *[
             ("a.csv", f"from,to,capacity,{name}\na,b,1,{value}\n", f"'{name}' is '{value}'")

@@ -123,6 +123,18 @@ def test_a_column_of_units_is_converted_unless_all_columns_are_ignored():
     assert read_scenario(CASES / "in_km.csv", 160, ["*"]).start[0, 0] == -120
 
 
+@pytest.mark.parametrize(
+    ("name", "flies", "stays"), [("active", "yes", "no"), ("cancelled", "", "1"), ("status", "filed", "Cancelled")]
+)
+def test_an_aircraft_that_is_switched_off_is_not_flown_unasked(name, flies, stays, tmp_path):
+    text = f"{name},{HEADER}{flies},-10,0,100,2\n{{}},3,4,-50,-60\n"
+    assert len(read(tmp_path, text.format(flies)).start) == 2
+    with pytest.raises(InputError, match=f"line 3: '{name}' is '{stays}'.*env.ignore_columns={name}"):
+        read(tmp_path, text.format(stays))
+    for ignore in (name, "*"):
+        assert len(read_scenario(tmp_path / "traffic.csv", 160, [ignore]).start) == 2
+
+
 def test_columns_that_cannot_be_flown_are_refused_by_name_until_they_are_ignored():
     path = CASES / "levels_and_times.csv"
     with pytest.raises(InputError, match=r"env.ignore_columns=\[flight_level,start_time,speed\]"):

@@ -79,6 +79,8 @@ def test_numbers_come_back_from_every_locale(cents, style):
             for name in ("capacity/Gbps", "capacity-gbps", "capacity.gbps", "capacitygbps", "bw (10^9 bit/s)")
         ],
         ("BWMbps", 1e6),
+        ("Capacity Gb", 1e9),
+        ("capacity (100Mbps)", 1e8),
         ("demand_2025_mbps", 1e6),
         ("demand (Mbit per 15-min interval)", 1e6 / 900),
         ("capacity (each way)", None),

@@ -75,8 +75,9 @@ def read_graph(graph: Graph, reading: Reading) -> Listing:
     if not reading.literal:
         edges = [_unnested(edge) for edge in edges]
     pairs = [frozenset(edge[:2]) for edge in graph.edges]
+    chosen = {fields.capacity_name(names, reading) for names in dict.fromkeys(map(tuple, edges))}
     for name in sorted({name for edge in edges for name in edge}):
-        unread.refuse_in_links(name, [str(edge.get(name, "")) for edge in edges], pairs, reading)
+        unread.refuse_in_links(name, [str(edge.get(name, "")) for edge in edges], pairs, reading, name in chosen)
     reader = _Capacities(edges, graph.attributes, reading)
     nodes = {
         node: Node(str(data.get("label", data.get("name", node))), _position(data))

@@ -93,7 +93,7 @@ def _from_edges(table: Table, reading: Reading) -> Listing:
     capacity = fields.capacity_name(others, reading)
     pairs = [frozenset(pair) for pair in zip(*map(table.column, ends), strict=True)]
     for name, at in others.items():
-        unread.refuse_in_links(name, table.column(at), pairs, reading)
+        unread.refuse_in_links(name, table.column(at), pairs, reading, name == capacity)
     unknown = [name for name in others if not is_ignored(name, reading.ignore)]
     if unknown and not capacity:
         raise InputError(

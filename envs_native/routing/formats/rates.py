@@ -23,6 +23,7 @@ SHORT_UNIT = re.compile(r"(?P<prefix>[kmgt])|(?P<ethernet>gb?e|gige?)", re.IGNOR
 CARRIER = re.compile(r"(?P<kind>OC|STM)[- ]?(?P<level>\d{1,4})c?", re.IGNORECASE)
 CARRIER_RATES = {"OC": 51.84e6, "STM": 155.52e6}
 BUNDLE = re.compile(r"(?P<count>[1-9]\d?) ?[x×*] ?(?P<each>.+)")
+AMOUNT = re.compile(r"(kilo|mega|giga|tera|[kmgt])?(bytes|octets|packets|pkts)|[kmgt]i?b")
 NOTHING = ("", "-")
 
 
@@ -68,6 +69,7 @@ RATES = Measure(
     others=re.compile(r"upgraded?|thresholds?|mtu"),
     example="Rates (Mbit/s)",
     has_multiples=True,
+    terse=AMOUNT,
 )
 
 

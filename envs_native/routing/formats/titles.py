@@ -18,6 +18,18 @@ OTHER_QUANTITY = re.compile(
 LONGEST_TITLE = 5  # words; more are a remark
 SOURCES = r"(from|source|src|origin|ingress)s?"
 TARGETS = r"(to|target|dst|dest|destination|egress)s?"
+# A title is spelled in these letters, with x for any other word.
+LETTERS = {
+    "rows?": "R",
+    "col(umn)?s?": "C",
+    "from": "f",
+    "to": "t",
+    f"{SOURCES}|senders?|sending": "S",
+    f"{TARGETS}|receivers?|receiving": "T",
+    "are|is|the|an?|in|on|as|by|per|each|one|nodes?|(show|hold|list|give|represent)s?": "",
+    "[,;.(]": ",",
+}
+STATEMENT = re.compile(r"[RC],?[ST]|[ST],?[RC](?!x)|[RC][ft](?![^,RC])|fRtC|fCtR")
 
 
 def refuse_other_title(title: str) -> None:
@@ -38,14 +50,59 @@ def refuse_other_titles(squares: Sequence[Square], notes: Sequence[Row]) -> None
             refuse_other_title(note.filled[0])
 
 
-def by_source(square: Square) -> Square:
-    """With sources for rows. A corner such as `to \\ from` names the rows, then the columns."""
+def by_source(squares: Sequence[Square], notes: Sequence[Row]) -> list[Square]:
+    """With sources for rows. What a title says of the rows holds until the next that does."""
+    stated = {note.line: turned for note in notes if (turned := _title_turns(note)) is not None}
+    result = []
+    for square in squares:
+        above = [line for line in stated if line <= min(square.lines)]
+        claims = {stated[max(above)]} if above else set(stated.values())
+        by_corner = _corner_turns(square, is_titled=bool(claims))
+        if by_corner is not None:
+            claims = {by_corner, *(claims if above or len(squares) == 1 else ())}
+        elif not above and len(squares) > 1:
+            claims.add(False)
+        if len(claims) > 1:
+            raise InputError(
+                f"its titles and corners leave in doubt whether the rows from line {min(square.lines)} are sources or "
+                "destinations. Say it one way, above each matrix."
+            )
+        turned_cells = [list(column) for column in zip(*square.cells, strict=True)] if True in claims else None
+        result.append(square._replace(cells=turned_cells or square.cells))
+    return result
+
+
+def _title_turns(note: Row) -> bool | None:
+    """Whether it says that the rows are destinations, or None if it says nothing of them."""
+    text = " ".join(note.filled)[:500].lower()
+    text = re.sub(r"\b(source|origin|src)\W+(to\W+)?(destination|target|dst)\W+(pair|matri)\w*", "pair", text)
+    text = re.sub(rf"\bdata source|\b(to|from) (each|every|all) ({SOURCES}|{TARGETS})\b", "other", text)
+    if re.search(r"\b(totals?|sums?) (row|col)|\b(last|first) (row|col)", text):
+        return None
+    spelled = "".join(
+        next((letter for names, letter in LETTERS.items() if re.fullmatch(names, word)), "x")
+        for word in re.findall(r"[a-z]+|[,;.(]", text)
+    )
+    spelled = re.sub("([RC])x([RC])([ST])x([ST])", r"\1\3,\2\4", spelled)  # rows and columns are ... and ...
+    found = [statement.upper().replace("F", "S").replace(",", "")[:2] for statement in STATEMENT.findall(spelled)]
+    claims = {("R" in statement) == ("T" in statement) for statement in found}
+    hints = (set(clause) & set("RCST") for clause in spelled.removeprefix("S").split(","))  # less `Source: NOC`
+    if len(claims) > 1 or (not claims and any(hint in ({"R", "T"}, {"C", "S"}) for hint in hints)):
+        raise InputError(
+            f"{' '.join(note.filled)[:60]!r} may mean that the rows are destinations. Write just 'Rows are sources' or "
+            "'Rows are destinations'."
+        )
+    return claims.pop() if claims else None
+
+
+def _corner_turns(square: Square, is_titled: bool) -> bool | None:
+    """A corner such as `to \\ from` names the rows, then the columns."""
     corner = re.sub(r"\s|nodes?|_", "", re.sub(r"\(.*\)", "", square.corner.lower()))
     if re.fullmatch(rf"{TARGETS}\\({SOURCES})?", corner):
-        return square._replace(cells=[list(column) for column in zip(*square.cells, strict=True)])
-    if re.fullmatch(rf"{TARGETS}(\W+{SOURCES})?", corner):
+        return True
+    if re.fullmatch(rf"{TARGETS}(\W+{SOURCES})?", corner) and not is_titled:
         raise InputError(
             f"the corner {square.corner!r} above line {min(square.lines)} could name the rows or the columns. Write "
             "from\\to there if the rows are sources, and to\\from if they are destinations."
         )
-    return square
+    return False if re.fullmatch(rf"{SOURCES}\\({TARGETS})?", corner) else None

@@ -9,6 +9,7 @@ from itertools import pairwise
 from envs_native.routing.formats import fields, titles, unread
 from envs_native.routing.formats.listing import Reading
 from envs_native.routing.formats.rates import (
+    AMOUNT,
     NOTHING,
     RATES,
     Matrix,
@@ -26,12 +27,12 @@ from envs_native.tables.labels import Labels
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Row, Sheet
 from envs_native.tables.squares import Square, SquareReader
-from envs_native.tables.times import Moment, in_time_order, is_dated, round_the_clock
+from envs_native.tables.times import Moment, by_calendar, in_time_order, is_dated, round_the_clock
 from envs_native.tables.units import unit_for_line, unit_in_name, units_in_notes
 
 MAX_ENTRIES = 50_000_000  # of the matrices that one long table makes
 RATE_NAMES = ("demand", "traffic", "rate", "bitrate", "volume", "load", "throughput", "value", "bandwidth", "bw")
-AMOUNT = re.compile(r"(kilo|mega|giga|tera|[kmgt])?(bytes|octets|packets|pkts)|[kmgt]i?b")
+RATE_WORD = re.compile(rf"{AMOUNT.pattern}|(kilo|mega|giga|tera|[kmgt])?(bits?|[bp]ps)|per")
 KIND_WORDS = {"flow", "class", "service", "protocol", "app", "application", "customer"}  # of demands that add up
 LABEL_WORDS = {"id", "label", "name", "note", *KIND_WORDS}
 DITTO = ("", '"', "''", "〃", "ditto")
@@ -55,7 +56,7 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: Reading) -> list[Matrix
     stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
     if not reading.literal:
         titles.refuse_other_titles(squares, reader.notes)
-        squares = _by_stamp([titles.by_source(square) for square in squares])
+        squares = _by_stamp(titles.by_source(squares, reader.notes))
     entries = (cell for square in squares for cells in square.cells for cell in cells)
     numbers = Numbers(entries, sheet.delimiter, reading.literal)
     _warn_of_triangle(squares[0])
@@ -79,8 +80,9 @@ def from_square(square: Square, labels: Labels, numbers: Numbers, unit: float | 
 
 def _by_stamp(squares: list[Square]) -> list[Square]:
     moments: list[Moment] = list(dict.fromkeys((square.stamp,) for square in squares))
-    if all(is_dated(square.stamp) for square in squares):
-        places = {moment: at for at, moment in enumerate(in_time_order(moments, [["time"]]))}
+    order = by_calendar(moments, [["time"]])
+    if order or all(is_dated(square.stamp) for square in squares):
+        places = {moment: at for at, moment in enumerate(order or in_time_order(moments, [["time"]]))}
         return sorted(squares, key=lambda square: places[square.stamp,])
     is_reversed = len(moments) == len(squares) and round_the_clock(moments, [["time"]]) not in (None, moments)
     return squares[::-1] if is_reversed else squares
@@ -134,14 +136,15 @@ def _from_long_form(table: Table, labels: Labels, reading: Reading) -> list[Matr
         raise InputError(f"it lists {len(demands)} matrices, and may list 1 to {MAX_ENTRIES // len(labels) ** 2:,}.")
     order, names = list(demands), [words(header[at]) for at in series]
     if all(TIME_WORDS.intersection(name) for name in names):
-        order = (None if reading.literal else round_the_clock(order, names)) or in_time_order(order, names)
+        known = None if reading.literal else by_calendar(order, names) or round_the_clock(order, names)
+        order = known or in_time_order(order, names)
     return [matrix_of(demands[moment], len(labels)) for moment in order]
 
 
 def _rate_column(table: Table, candidates: list[int], literal: bool) -> int:
     header = table.header.cells
     candidates = [at for at in candidates if not UNIT_WORD.search(key(header[at]))]
-    candidates = [at for at in candidates if not set(words(header[at])) & (LABEL_WORDS | TIME_WORDS | SERIES_WORDS)]
+    candidates = [at for at in candidates if not _is_label(header[at], literal)]
     named = [at for at in candidates if set(words(header[at])) & set(RATE_NAMES)]
     found = named or [at for at in candidates if unit_in_name(header[at], RATES)] or candidates
     if len(found) != 1:
@@ -152,9 +155,22 @@ def _rate_column(table: Table, candidates: list[int], literal: bool) -> int:
         )
     if key(header[found[0]]).startswith(("capacity", "linkspeed")):
         raise InputError(f"its column {header[found[0]]!r} makes it a list of links. Give it as env.topology.")
-    if not literal and any(map(AMOUNT.fullmatch, words(header[found[0]]))) and not table.unit(found[0], RATES):
+    if not literal and any(map(AMOUNT.fullmatch, words(header[found[0]]))) and not _unit(table, found[0]):
         raise InputError(f"{header[found[0]]!r} is an amount, and no rate. Say in what time, as in 'bytes per 5 min'.")
     return found[0]
+
+
+def _is_label(name: str, literal: bool) -> bool:
+    """`hour` and `flow` tell rows apart, but `Mbit per hour` and `flow (Mbps)` are rates."""
+    is_measured = not literal and any(map(RATE_WORD.fullmatch, [*words(name), *re.findall("[a-z]+", name.lower())]))
+    return not is_measured and bool(set(words(name)) & (LABEL_WORDS | TIME_WORDS | SERIES_WORDS))
+
+
+def _unit(table: Table, at: int) -> float | None:
+    """`traffic_gb` is an amount, whose time only a title can give."""
+    name = table.header.cells[at]
+    is_amount = name[-1].isalpha() and any(map(AMOUNT.fullmatch, words(name)[-1:])) and "in" not in words(name)
+    return table.titled_unit(at, RATES) if is_amount else table.unit(at, RATES)
 
 
 def _nodes(table: Table, ends: tuple[int, int], labels: Labels) -> list[list[int]]:
@@ -173,7 +189,7 @@ def _nodes(table: Table, ends: tuple[int, int], labels: Labels) -> list[list[int
 
 
 def _rates(table: Table, at: int, units_at: int | None, reading: Reading) -> list[Rate]:
-    unit = None if reading.literal else table.unit(at, RATES)
+    unit = None if reading.literal else _unit(table, at)
     spellings = [""] * len(table.rows) if units_at is None or reading.literal else table.column(units_at)
     numbers, rates = table.numbers([at], reading.literal), []
     for row, cell, spelled in zip(table.rows, table.column(at), spellings, strict=True):

@@ -32,15 +32,18 @@ IN_DEMANDS = IN_BOTH | {
     r"direction|dir|duplex|bidirectional|bidir|symmetric|two ?way|both": rf"forward|fwd|oneway|unidirectional|{NO}",
     r"scale|scaling|factor|multiplier|multiplicity|^(count|quantity|qty)$": "1",
 }
+BESIDE_CAPACITY = {r"reserv(ed|ations?)(?! (by|for)\b)": rf"0+[a-z]*|{NO}|none|"}
 OUT_OF_SERVICE = re.compile(r"(admin)?down|disabled|failed|inactive|offline|shutdown|planned|decommissioned")
 
 
-def refuse_in_links(name: str, values: Sequence[str], pairs: Sequence[Hashable], reading: Reading) -> None:
+def refuse_in_links(
+    name: str, values: Sequence[str], pairs: Sequence[Hashable], reading: Reading, is_capacity: bool
+) -> None:
     """A field such as `status` may not be passed over, unless all links have its harmless value."""
     if reading.literal or is_ignored(name, reading.ignore):
         return
     remedy = f"List just the links in service, each with its whole capacity, or set env.ignore_columns={key(name)}."
-    if value := _harmful(name, values, IN_LINKS):
+    if value := _harmful(name, values, IN_LINKS if is_capacity else IN_LINKS | BESIDE_CAPACITY):
         raise InputError(f"a link's {name!r} is {value!r}, which would change the network and cannot be read. {remedy}")
     if set(words(name)) & (TIME_WORDS | SERIES_WORDS) and told_apart(pairs, values):
         raise InputError(f"links between the same nodes differ in {name!r}, and may not be there together. {remedy}")
