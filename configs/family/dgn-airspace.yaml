@@ -1,5 +1,5 @@
 # @package _global_
-steps: 512_000
+steps: 471_040
 algo:
   reward_scale: 0.1
   pessimism: 3.0

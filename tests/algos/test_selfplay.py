@@ -143,7 +143,7 @@ def test_the_command_makes_two_devices_of_a_cpu_and_the_run_resumes_on_one():
 @pytest.mark.slow
 @pytest.mark.parametrize("opponents", ["tenure", "pfsp"])
 def test_it_learns_both_seats_of_any_two_sided_env_and_shows_its_progress(opponents):
-    settings = OUTGUESS | {"algo.opponents": opponents, "algo.window": 20}
+    settings = OUTGUESS | {"algo.opponents": opponents} | ({"algo.window": 20} if opponents == "tenure" else {})
     run = jaxmarl_lab.fit(overrides=settings, steps=6400, out="run", quiet=True)
     score = run.summary["metrics"]["match_score"]
     assert run.summary["metrics"]["return"]["mean"] == 2 and run.summary["opponent"] == "random"
