@@ -95,7 +95,8 @@ def test_a_write_that_the_system_refuses_leaves_a_run_that_resumes(trained_copy)
 
 @pytest.mark.parametrize("algo", ["dgn_r", "dgn_dense", "dqn"])
 def test_every_preset_trains_from_the_wheel_in_an_empty_folder(algo, wheel_contents):
-    settings = words(SMALL_DGN | {"algo": algo, "seeds": 1})
+    keys = SMALL_DGN | {"algo": algo, "seeds": 1}
+    settings = words({key: value for key, value in keys.items() if (algo, key) != ("dqn", "algo.heads")})
     program = "import sys, jaxmarl_lab.train as train; print(train.__file__); sys.exit(train.main(sys.argv[1:]))"
     environment = {**os.environ, "PYTHONPATH": str(wheel_contents)} | ({"XLA_FLAGS": ""} if algo == "dgn_r" else {})
     out = subprocess.check_output([sys.executable, "-c", program, *settings], env=environment, text=True)

@@ -106,7 +106,7 @@ def test_each_loss_runs_on_a_batch_of_its_own_and_trains_a_users_network(name):
     def descend():
         def step(params, _):
             (loss, _), gradient = jax.value_and_grad(algorithm.loss, has_aux=True)(params, batch, None, first)
-            return optax.tree.add_scale(params, -0.01 / optax.tree.norm(gradient), gradient), (loss, gradient)
+            return optax.tree.add_scale(params, -0.001 / optax.tree.norm(gradient), gradient), (loss, gradient)
 
         first = algorithm.init_params(KEY)
         batch = algorithm.collect_batch(first, KEY, 7)
