@@ -11,7 +11,6 @@ from typing import Any
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, train
 
-STEPS = 512_000  # of DGN and its variants
 AS_PUBLISHED = ("env.rules=original", "env.separation=sampled")
 # Our arguments, and the paper's conflicts at 30 aircraft.
 VARIANTS = {
@@ -48,10 +47,7 @@ def folder(out: Path, variant: str, seed: int) -> Path:
 
 def ablation(variant: str, seeds: int, out: Path) -> list[object]:
     arguments, published = VARIANTS[variant]
-    steps = [] if variant in ("maddpg", "dgn_dense") else [f"steps={STEPS}"]
-    runs = [
-        train(folder(out, variant, seed), *arguments, *AS_PUBLISHED, *steps, f"seed={seed}") for seed in range(seeds)
-    ]
+    runs = [train(folder(out, variant, seed), *arguments, *AS_PUBLISHED, f"seed={seed}") for seed in range(seeds)]
     each = ", ".join(f"{run['metrics']['conflicts']['mean']:.2f}" for run in runs)
     arrivals = statistics.mean(run["metrics"]["arrival_rate"]["mean"] for run in runs)
     return [f"`{' '.join(arguments)}`", over_seeds(runs), each, f"{arrivals:.2%}", published or ""]

@@ -1,5 +1,5 @@
 # @package _global_
-steps: 471_040
+steps: 512_000
 algo:
   reward_scale: 0.1
   pessimism: 3.0
