@@ -104,9 +104,11 @@ def scale(options: Any) -> None:
 
 def runs(algo: str, options: Any) -> tuple[list[jaxmarl_lab.Run], list[float]]:
     folders = {seed: options.out / f"routing-{algo}-{seed}" for seed in range(options.seeds)}
+    own = ["algo.reward_unit=deviation"] * (algo == "ddpg")
     cold = {"JAX_ENABLE_COMPILATION_CACHE": "0"}
     taken = [
-        train(at, f"algo={algo}", f"seed={seed}", environment=cold)["wall_seconds"] for seed, at in folders.items()
+        train(at, f"algo={algo}", *own, f"seed={seed}", environment=cold)["wall_seconds"]
+        for seed, at in folders.items()
     ]
     return [jaxmarl_lab.load(folder) for folder in folders.values()], taken
 
