@@ -1,0 +1,85 @@
+format: 2
+algo:
+  name: ddpg
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  critic: local
+  twin_critics: false
+  network: null
+  hidden:
+  - 4
+  critic_hidden:
+  - 4
+  reward: team
+  hand_over: true
+  reward_unit: rms
+  read_edges: false
+  compress_features: true
+  replay_frames: 64
+  warmup_steps: 32
+  updates: 2
+  batch_size: 8
+  lr: 0.001
+  critic_lr: 0.002
+  lr_decay: 0.1
+  max_grad_norm: 10.0
+  gamma: 0.0
+  tau: 0.02
+  saturation_weight: 0.004
+  noise_theta: 0.2
+  noise_sigma: 0.6
+  epsilon_end: 0.2
+  epsilon_fraction: 0.8
+env:
+  name: routing
+  traffic: inputs/env.traffic/series.csv
+  load: 1.0
+  ignore_columns: []
+  literal: []
+  test_share: 0.2
+  validation_share: 0.1
+  score_on: test
+  matrices: null
+  state: T
+  actions: NEW
+  max_delta: 0.1
+  reward: AVG
+  relative: true
+  simulator: twin
+  simulator_seed: null
+  timing: spread
+  omnet: null
+  workers: 2
+  timeout: 120.0
+  logs: null
+  topology: inputs/env.topology/ring.csv
+  capacity: null
+  largest_component: false
+  units: model
+  control: network
+  rounds: 8
+  table: null
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 1
+episodes: 2
+snapshots: 8
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
