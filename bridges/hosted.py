@@ -68,7 +68,8 @@ class HostedEnv:
         frame = self._layout.frame(row)
         available = None if self._layout.continuous else frame.available > 0
         obs = Observation(frame.features, available, frame.state if self._layout.state else None)
-        present, reward = frame.present > 0, jnp.where(live, frame.reward, 0.0)
+        present = frame.present > 0
+        reward = jnp.where(live, frame.reward, 0.0)
         acting = present & (frame.waiting == 0) if self._layout.turn_based else present
         timestep = TimeStep(obs, reward, present, acting, frame.terminated > 0, (frame.truncated[0] > 0) | ~live)
         return HostedState(ticket, row), timestep

@@ -18,7 +18,8 @@ from bridges.spaces import Actions
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep, random_action
 from envs_native.settings import InputError
 
-RANDOM_EPISODES, RANDOM_STEPS = 32, 200  # in which a guess at an unknown env's teams is checked
+RANDOM_EPISODES = 32  # in which a guess at an unknown env's teams is checked
+RANDOM_STEPS = 200
 
 
 class JaxMarlConfig(ForeignSettings):
@@ -151,7 +152,8 @@ class JaxMarl:
 
     def _alive(self, inner: Any) -> tuple[Array, Array]:
         """In SMAX, whether any ally is, and whether any enemy is. Against a scripted enemy, its state is nested."""
-        alive, count = getattr(inner, "state", inner).unit_alive, self._env.num_allies
+        alive = getattr(inner, "state", inner).unit_alive
+        count = self._env.num_allies
         return alive[:count].any(), alive[count:].any()
 
     def _ending(self, inner: Any, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
@@ -213,4 +215,5 @@ class Smax(JaxMarl):
         if config.kwargs.get("scenario") is not None:
             raise InputError("Name the scenario with env.map, not in env.kwargs.")
         super().__init__(JaxMarlConfig(id="HeuristicEnemySMAX", kwargs={"scenario": config.map, **config.kwargs}))
-        self.config, self.spec = config, replace(self.spec, about="")
+        self.config = config
+        self.spec = replace(self.spec, about="")

@@ -24,7 +24,8 @@ class Facts(NamedTuple):
 def facts_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> Facts:
     stated = first_version_facts(name, env)._replace(teams=None)
     exact = stated._replace(longest=stated.time_limit)
-    shared, fixed = cooperative(shared_reward=True), exact._replace(fixed_length=True)
+    shared = cooperative(shared_reward=True)
+    fixed = exact._replace(fixed_length=True)
     match name:
         case _ if name.startswith("MPE_simple_facmac"):  # the prey is scripted
             return stated._replace(agents=env.adversaries, teams=shared)

@@ -52,7 +52,8 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Any:
         raise InputError(f"jaxmarl's {name} ignores env.kwargs.{ignored[0]} with these settings. Leave it out.")
     if name == "jaxnav":  # which prints its discrete actions whenever it is traced
         imported("jaxmarl.environments.jaxnav.jaxnav_env").print = lambda *values: None
-    arguments, make = _arguments(name, kwargs), partial(imported("jaxmarl").make, name)
+    arguments = _arguments(name, kwargs)
+    make = partial(imported("jaxmarl").make, name)
     env = make(**arguments)
     constructors = [vars(kind)["__init__"] for kind in type(env).__mro__ if "__init__" in vars(kind)]
     if reason := swallowed(make, arguments, constructors):

@@ -78,14 +78,17 @@ class HostJudge(ABC):
         return measured(delay[0], lost[0]), measured(delay[1], lost[1])
 
     def close(self) -> None:
-        threads, self._threads = self._threads, None
+        threads = self._threads
+        self._threads = None
         if threads:
             threads.shutdown(cancel_futures=True)
 
     def _serve(self, requests: Request) -> tuple[np.ndarray, np.ndarray]:
-        delay, lost = np.ones((len(requests.seed), 2, *self._env.topology.arc.shape)), np.zeros((len(requests.seed), 2))
+        delay = np.ones((len(requests.seed), 2, *self._env.topology.arc.shape))
+        lost = np.zeros((len(requests.seed), 2))
         asked = {copy: Request(*(field[copy] for field in requests)) for copy in np.flatnonzero(requests.wanted)}
-        jobs, spread = {}, self._env.config.timing == "spread"
+        jobs = {}
+        spread = self._env.config.timing == "spread"
         for copy, request in asked.items():
             rates = as_sent(request.traffic, spread)
             for side, route in enumerate((request.route, self._env.hop_route)):

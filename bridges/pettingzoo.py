@@ -21,7 +21,8 @@ class PettingZoo(HostedEnv):
 
     def __init__(self, config: PettingZooConfig) -> None:
         require("pettingzoo", "pettingzoo")
-        arguments, name = config.model_dump(include=set(ForeignSettings.model_fields)), f"env.id={config.id}"
+        arguments = config.model_dump(include=set(ForeignSettings.model_fields))
+        name = f"env.id={config.id}"
         super().__init__(SIMULATOR, arguments, config, name, simulator="pettingzoo")
         known = self._layout.teams
         play = partial(random_rewards, SIMULATOR, arguments, self._layout, config, name)

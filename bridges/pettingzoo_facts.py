@@ -16,7 +16,8 @@ MOVES_PER_POINT = 10  # a game of Go need not end; random ones take about two
 
 def own_teams(env: Any) -> Teams | None:
     """None for an env that we do not know."""
-    raw, name = _unwrapped(env), _name(env)
+    raw = _unwrapped(env)
+    name = _name(env)
     agents = raw.possible_agents if name else []
     match name:
         case "pistonball" | "cooperative_pong" | "hanabi":

@@ -60,7 +60,8 @@ class ParallelSimulator:
         self._read_state(frame)
 
     def step(self, action: np.ndarray, frame: Frame) -> bool:
-        env, places = self._env, self._places
+        env = self._env
+        places = self._places
         moves = {agent: self._actions.for_agent(places[agent], action[places[agent]]) for agent in env.agents}
         observations, rewards, terminations, truncations, infos = env.step(moves)
         self._check_keys(moves, rewards=rewards, terminations=terminations, truncations=truncations)

@@ -12,7 +12,8 @@ from typing import Any
 
 GRACE_SECONDS = 2.0  # for simulators to close
 START_SECONDS = 60.0  # the least wait for a worker's imports
-QUOTED_BYTES, MAX_OUTPUT_BYTES = 600, 1_000_000
+QUOTED_BYTES = 600
+MAX_OUTPUT_BYTES = 1_000_000
 
 
 class SimulatorError(RuntimeError):

@@ -14,14 +14,16 @@ from bridges.simulator import Description, Frame
 from bridges.workers import Pool
 from envs_native.settings import InputError
 
-STEPS, MAX_SECONDS = 1000, 10.0
+STEPS = 1000
+MAX_SECONDS = 10.0
 
 
 def random_rewards(
     target: str, arguments: Mapping[str, Any], layout: Description, host: HostSettings, name: str
 ) -> np.ndarray:
     """[steps, agents], with NaN for an agent that was not present. Arguments are as for `HostedEnv`."""
-    rewards, deadline = [], None
+    rewards = []
+    deadline = None
     with closing(Pool(target, arguments, min(1, host.workers), host.timeout)) as pool:
         try:
             for reward in islice(_play(pool, layout), STEPS):
@@ -37,7 +39,8 @@ def random_rewards(
 
 
 def _play(pool: Pool, layout: Description) -> Iterator[np.ndarray]:
-    rng, tickets = np.random.default_rng(0), np.zeros(1, np.int64)
+    rng = np.random.default_rng(0)
+    tickets = np.zeros(1, np.int64)
 
     def advance(action: np.ndarray, reset: bool) -> Frame:
         tickets[:], rows = pool.serve(tickets, np.array([reset]), rng.integers(2**31, size=1), action[None])

@@ -39,7 +39,8 @@ class Description(NamedTuple):
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        agents, masked = self.agents, 0 if self.continuous else self.actions
+        agents = self.agents
+        masked = 0 if self.continuous else self.actions
         waiting = agents if self.turn_based else 0
         return [(agents, self.features), (agents, masked), (self.state,), *[(agents,)] * 3, (1,), (1,), (waiting,)]
 
@@ -77,7 +78,8 @@ class Order(NamedTuple):
 
 class _Slot:
     def __init__(self, simulator: Simulator) -> None:
-        self.simulator, self.steps = simulator, 0
+        self.simulator = simulator
+        self.steps = 0
         self.row = np.zeros(simulator.description.width, np.float32)
         self.frame = simulator.description.frame(self.row)
 
@@ -89,18 +91,22 @@ class Group:
         module, _, name = target.partition(":")
         kind = getattr(import_module(module), name)
         self._make = lambda: _Slot(kind(**arguments))
-        self._idle, self._playing = [self._make()], dict[int, _Slot]()
+        self._idle = [self._make()]
+        self._playing = dict[int, _Slot]()
         self.description: Description = self._idle[0].simulator.description
         self._width = self.description.width
 
     def serve(self, order: Order) -> np.ndarray:
         """A row for each copy. That of an unknown ticket, such as one from before a resume, is zero."""
-        rows, limit = np.zeros((len(order.tickets), self._width), np.float32), self.description.max_steps
+        rows = np.zeros((len(order.tickets), self._width), np.float32)
+        limit = self.description.max_steps
         for place, (ticket, fresh, seed, action) in enumerate(zip(*order, strict=True)):
             slot = self._playing.get(ticket)
             if fresh:
                 slot = self._playing.pop(ticket, None) or (self._idle.pop() if self._idle else self._make())
-                slot.row[:], slot.steps, self._playing[fresh] = 0, 0, slot
+                slot.row[:] = 0
+                slot.steps = 0
+                self._playing[fresh] = slot
                 slot.frame.live[0] = 1
                 slot.simulator.reset(seed, slot.frame)
             elif slot is None:

@@ -17,7 +17,8 @@ class Actions:
     """Discrete actions are counted from 0, and continuous ones run from -1 to 1, whatever each agent's space says."""
 
     def __init__(self, spaces: Sequence[Any], round_integers: bool = True) -> None:
-        self._spaces, self._kinds = spaces, [_kind(space) for space in spaces]
+        self._spaces = spaces
+        self._kinds = [_kind(space) for space in spaces]
         self.continuous = set(self._kinds) == {"Box"}
         if not (self.continuous or set(self._kinds) <= {"Discrete", *PRODUCTS}):
             raise Refusal(
@@ -60,7 +61,8 @@ class Actions:
 
     def available(self, agent: int, mask: Any) -> np.ndarray:
         """An env's `mask` over that agent's actions. For a product it may have a part for each of the choices."""
-        choices, size = self._choices[agent], self.sizes[agent]
+        choices = self._choices[agent]
+        size = self.sizes[agent]
         in_parts = len(choices) > 1 and isinstance(mask, tuple | list)
         flat = np.concatenate([np.ravel(part) for part in mask]) if in_parts else np.ravel(mask)
         if len(choices) > 1 and len(flat) == sum(choices):

@@ -12,8 +12,10 @@ class Storm:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self.agents, self.action_space = env.agents, env.action_space
-        self.num_inner_steps, self.num_outer_steps = env.num_inner_steps, env.num_outer_steps
+        self.agents = env.agents
+        self.action_space = env.action_space
+        self.num_inner_steps = env.num_inner_steps
+        self.num_outer_steps = env.num_outer_steps
 
     def reset(self, key: Array) -> tuple[dict[int, Array], Any]:
         obs, state = self._env.reset(key)

@@ -115,5 +115,6 @@ def _is_shared(rewards: np.ndarray) -> bool:
     together = rewards[np.isfinite(rewards).sum(1) > 1]
     if not len(together):
         return False
-    lowest, highest = np.nanmin(together, 1), np.nanmax(together, 1)
+    lowest = np.nanmin(together, 1)
+    highest = np.nanmax(together, 1)
     return bool(np.array_equal(lowest, highest) and np.ptp(highest) > 0)

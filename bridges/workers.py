@@ -22,7 +22,9 @@ class Pool:
     """
 
     def __init__(self, target: str, arguments: Mapping[str, Any], workers: int, timeout: float) -> None:
-        self._recipe, self._count, self._timeout = (target, arguments), workers, timeout
+        self._recipe = (target, arguments)
+        self._count = workers
+        self._timeout = timeout
         self._workers: list[Worker] = []
         self._group: Group | None = None
         self._issued = 1 + secrets.randbits(48)  # so that no ticket in a checkpoint names an episode of ours
@@ -39,7 +41,9 @@ class Pool:
         try:
             if not (self._workers or self._group):
                 self._start(self._count)
-            shares, fresh, after = max(1, self._count), np.zeros(len(tickets), np.int64), tickets.copy()
+            shares = max(1, self._count)
+            fresh = np.zeros(len(tickets), np.int64)
+            after = tickets.copy()
             if len(places := resets.nonzero()[0]):
                 fresh[places] = after[places] = (self._issued + places) * shares + places % shares
                 self._issued += len(tickets)
@@ -57,7 +61,8 @@ class Pool:
 
     def close(self) -> None:
         stop_all(self._workers)
-        group, self._group = self._group, None
+        group = self._group
+        self._group = None
         if group:
             group.close()
 

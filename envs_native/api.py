@@ -53,7 +53,8 @@ def team_step(
 ) -> TimeStep:
     """The TimeStep of an env whose agents all act on every step, and end together. `reward` may be one number."""
     everybody = jnp.ones(len(obs.features), bool)
-    reward, ended = jnp.broadcast_to(reward, everybody.shape).astype(jnp.zeros(()).dtype), everybody & terminated
+    reward = jnp.broadcast_to(reward, everybody.shape).astype(jnp.zeros(()).dtype)
+    ended = everybody & terminated
     return TimeStep(obs, reward, ~ended, ~ended, ended, jnp.asarray(truncated, bool))
 
 

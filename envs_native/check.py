@@ -86,7 +86,8 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
 
     keys = jax.random.split(jax.random.key(0), 4)
     state, timestep = jax.jit(jax.vmap(env.reset))(keys)
-    going, ended = np.ones(len(keys), bool), np.zeros(timestep.terminated.shape, bool)
+    going = np.ones(len(keys), bool)
+    ended = np.zeros(timestep.terminated.shape, bool)
     returns = np.zeros(len(keys))
     for step in range(env.spec.max_steps + 1):
         returns += env.spec.team_reward(timestep.reward)
@@ -107,7 +108,8 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
             counted = {"return": returns, "length": np.full(len(keys), step), "truncated": timestep.truncated}
             if faults := _contradictions(jax.vmap(env.metrics, axis_size=len(keys))(state), counted, ending):
                 return faults
-        going, ended = going & ~np.asarray(timestep.done), np.asarray(timestep.terminated)
+        going = going & ~np.asarray(timestep.done)
+        ended = np.asarray(timestep.terminated)
         if not going.any():
             return []
         keys, state, timestep = advance(keys, state, timestep)
@@ -124,7 +126,8 @@ def _contradictions(metrics: Mapping[str, Any], counted: Mapping[str, Any], endi
 
 
 def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
-    agents, obs = spec.num_agents, timestep.obs
+    agents = spec.num_agents
+    obs = timestep.obs
     expected: list[tuple[str, Any, tuple[int, ...], Any]] = [
         ("obs.features", obs.features, (agents, *spec.features), jnp.number),
         ("reward", timestep.reward, (agents,), jnp.floating),

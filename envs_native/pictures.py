@@ -10,7 +10,8 @@ from PIL import Image
 
 from envs_native.settings import InputError
 
-MAX_FRAMES, FRAME_MILLISECONDS = 200, 80
+MAX_FRAMES = 200
+FRAME_MILLISECONDS = 80
 
 
 def save_episode(

@@ -64,7 +64,8 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
         ask({place: (entrants[place], RANGES) for place in workers}, START_SECONDS)
         for number, key in enumerate(keys):
             ask({place: int(jax.random.bits(jax.random.fold_in(key, place))) for place in workers}, START_SECONDS)
-            (game, picture), ticks = first, 0
+            game, picture = first
+            ticks = 0
             while not game.done:
                 answers = ask(
                     {place: observation(game, picture, (number + place) % 2) for place in workers}, CALL_SECONDS

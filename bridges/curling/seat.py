@@ -20,7 +20,9 @@ class Range:
     """As much of a gym Box as the competition promises."""
 
     def __init__(self, low: float, high: float) -> None:
-        self.low, self.high, self.shape = np.array([low], np.float32), np.array([high], np.float32), (1,)
+        self.low = np.array([low], np.float32)
+        self.high = np.array([high], np.float32)
+        self.shape = (1,)
 
     def sample(self) -> np.ndarray:
         return np.random.uniform(self.low, self.high).astype(np.float32)
@@ -30,7 +32,8 @@ class Seat:
     description = None
 
     def __init__(self, path: Path, ranges: list[tuple[float, float]]) -> None:
-        self._path, self._action_space = path, [Range(*limits) for limits in ranges]
+        self._path = path
+        self._action_space = [Range(*limits) for limits in ranges]
         sys.dont_write_bytecode = True
         sys.path.insert(0, str(path.parent))
         os.chdir(path.parent)
@@ -68,7 +71,8 @@ class Seat:
 
     def _owns(self, name: str, module: Any) -> bool:
         """Not by the file alone: the folder may also hold the environment in which numpy is installed."""
-        top, about = self._path.parent / name.partition(".")[0], getattr(module, "__dict__", {})
+        top = self._path.parent / name.partition(".")[0]
+        about = getattr(module, "__dict__", {})
         places = [about["__file__"]] if about.get("__file__") else about.get("__path__", [])
         return any(Path(place).is_relative_to(top) or Path(place).with_suffix("") == top for place in places)
 

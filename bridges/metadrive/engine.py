@@ -38,7 +38,8 @@ def new_world() -> Any:
     from panda3d.bullet import BulletPlaneShape, BulletRigidBodyNode
     from panda3d.core import Vec3
 
-    world, ground = PhysicsWorld(), BulletRigidBodyNode(MetaDriveType.GROUND)
+    world = PhysicsWorld()
+    ground = BulletRigidBodyNode(MetaDriveType.GROUND)
     ground.addShape(BulletPlaneShape(Vec3(0, 0, 1), 0))
     ground.setFriction(GROUND_FRICTION)
     ground.setIntoCollideMask(CollisionGroup.Terrain)

@@ -46,7 +46,8 @@ class MetaDrive(Driving):
         self._pool.close()
 
     def _drive(self, state: DrivingState, controls: Controls) -> tuple[Cars, Array, Array]:
-        cars, count = state.cars, len(state.cast.car)
+        cars = state.cars
+        count = len(state.cast.car)
         over = jnp.full(count, state._replace(frame=state.frame + 1).done)
         sizes = self.library.size(state.cast.car)
         command = jnp.stack(Command(state.acting & ~state.done, *controls, *cars[:4], *sizes, over), -1)
@@ -58,15 +59,14 @@ class MetaDrive(Driving):
 
     def _serve(self, halves: np.ndarray, commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tickets = np.ascontiguousarray(halves).view(np.int64)[:, 0].copy()
-        nobody, seeds = np.zeros(len(tickets), bool), np.zeros(len(tickets), int)
+        nobody = np.zeros(len(tickets), bool)
+        seeds = np.zeros(len(tickets), int)
         try:
             rows = self._pool.serve(tickets, nobody, seeds, commands)[1]
             if (unknown := ~rows.any(-1) & commands[..., 0].any(-1)).any():
                 fresh = self._pool.serve(np.zeros_like(tickets), unknown, seeds, commands)[0]
-                tickets[unknown], rows[unknown] = (
-                    fresh[unknown],
-                    self._pool.serve(fresh, nobody, seeds, commands)[1][unknown],
-                )
+                tickets[unknown] = fresh[unknown]
+                rows[unknown] = self._pool.serve(fresh, nobody, seeds, commands)[1][unknown]
         except SimulatorError as error:
             self.failure = str(error)  # JAX wraps the error in one of its own
             raise

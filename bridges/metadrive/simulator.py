@@ -43,7 +43,9 @@ class Bodies:
 
     def __init__(self, slots: int) -> None:
         self.description = Description(slots, POSE, len(Command._fields), continuous=True, state=0, max_steps=2**31)
-        self._engine, self._world, self._cars = engine(), None, dict[int, Any]()
+        self._engine = engine()
+        self._world = None
+        self._cars = dict[int, Any]()
 
     def reset(self, seed: int, frame: Frame) -> None:
         self.close()
@@ -77,7 +79,8 @@ class Bodies:
         world: Any = self._engine.physics_world.dynamic_world
         if world.get_num_manifolds() <= len(self._cars):  # each has one with the ground
             return set()
-        slots, found = {car.body.this: slot for slot, car in self._cars.items()}, set()
+        slots = {car.body.this: slot for slot, car in self._cars.items()}
+        found = set()
         for pair in world.get_manifolds():
             both = {pair.get_node0().this, pair.get_node1().this}
             if both <= slots.keys() and any(point.applied_impulse > 0 for point in pair.get_manifold_points()):

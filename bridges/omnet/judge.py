@@ -22,7 +22,8 @@ class OmnetJudge(HostJudge):
     name = "omnet"
 
     def __init__(self, env: NetworkEnv) -> None:
-        self._split, self._home = env.kind == "balancer", env.config.omnet or Path.cwd()
+        self._split = env.kind == "balancer"
+        self._home = env.config.omnet or Path.cwd()
         self._model = "balancer" if self._split else "router"
         self._is_ours = (self._home / own_model.BINARY).is_file()
         binary = self._home / (own_model.BINARY if self._is_ours else protocol.command(self._model, "", 0)[0])
@@ -42,12 +43,14 @@ class OmnetJudge(HostJudge):
                 f"{binary} knows only env.timing=original. Compile it again: python -m bridges.omnet {self._home}"
             )
         self._running: set[subprocess.Popen[bytes]] = set()
-        self._lock, self._closing = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closing = False
 
     def simulate(self, job: Job) -> tuple[np.ndarray, float]:
         topology = self._env.topology
         with tempfile.TemporaryDirectory(prefix="omnet-") as name:
-            folder, home = Path(name).absolute(), self._home
+            folder = Path(name).absolute()
+            home = self._home
             if self._is_ours:
                 own_model.lay_out(home := folder, self._model, topology, self._home / own_model.BINARY, job.spread)
             for file, text in protocol.request_files(topology, job.rates, job.route, self._split, f"{folder}/").items():
@@ -97,7 +100,8 @@ class OmnetJudge(HostJudge):
 
     def _check_network(self, model: Path) -> None:
         """Another's binary has its network built in, and would take our tables for its own."""
-        topology, file = self._env.topology, model / protocol.ADJACENCY
+        topology = self._env.topology
+        file = model / protocol.ADJACENCY
         try:
             usual = topology.adjacent if self._split else nsfnet().adjacent
             theirs = protocol.read_adjacency(model) if file.exists() else usual

@@ -16,7 +16,9 @@ class Logs:
     """Nothing is written before the first row. A folder that holds logs with the same columns is added to."""
 
     def __init__(self, env: NetworkEnv, folder: Path) -> None:
-        self._env, self._folder, self._rows = env, folder, 0
+        self._env = env
+        self._folder = folder
+        self._rows = 0
         self._header = ",".join(self._columns()) + "\n"
         try:
             with (folder / "Log.csv").open(encoding="ascii", errors="replace") as file:
@@ -29,9 +31,13 @@ class Logs:
             raise InputError(f"env.logs={folder} cannot be used: {error.strerror}.") from None
 
     def add(self, request: Request, outcome: Outcome) -> None:
-        env, pairs, traffic = self._env, self._env.topology.pairs, request.traffic.astype(float)
-        every, penalty = costs(env.topology, traffic, outcome), charged_delays(env.topology, traffic, outcome)[1]
-        cost, shown = every[env.config.reward], np.where(outcome.starved, penalty, outcome.delay)
+        env = self._env
+        pairs = self._env.topology.pairs
+        traffic = request.traffic.astype(float)
+        every = costs(env.topology, traffic, outcome)
+        penalty = charged_delays(env.topology, traffic, outcome)[1]
+        cost = every[env.config.reward]
+        shown = np.where(outcome.starved, penalty, outcome.delay)
         row = [*traffic[pairs], *request.route[pairs], *shown[pairs], outcome.lost]
         if env.kind == "table":
             row = [outcome.lost, *(every[name] for name in TABLE_COSTS)]

@@ -9,8 +9,14 @@ import numpy as np
 from bridges.processes import SimulatorError
 from envs_native.routing.topology import Topology
 
-TRAFFIC, ROUTING, BALANCING, DELAY, SETTINGS = "Traffic.txt", "Routing.txt", "Balancing.txt", "Delay.txt", "folder.ini"
-BINARY, ADJACENCY, PORTS = "networkRL", "NetworkAll.matrix", "NetworkAll.ports"
+TRAFFIC = "Traffic.txt"
+ROUTING = "Routing.txt"
+BALANCING = "Balancing.txt"
+DELAY = "Delay.txt"
+SETTINGS = "folder.ini"
+BINARY = "networkRL"
+ADJACENCY = "NetworkAll.matrix"
+PORTS = "NetworkAll.ports"
 
 
 def record(values: Iterable[Any]) -> str:

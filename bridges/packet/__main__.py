@@ -22,7 +22,8 @@ def simulate(model: Path, settings: Path, seed: int) -> None:
         seed = int(stated[1])
     if not (named := re.search(r'folderName\s*=\s*"(.*)"', text)):
         raise ValueError(f"{settings} sets no folderName")
-    folder, adjacent = Path(named[1]), protocol.read_adjacency(model)
+    folder = Path(named[1])
+    adjacent = protocol.read_adjacency(model)
     topology = Topology.of([str(node) for node in range(len(adjacent))], np.argwhere(np.triu(adjacent)))
     split = model.name == "balancer"
     rates, route = (

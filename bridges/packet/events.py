@@ -19,7 +19,8 @@ LARGEST_BITS = 50_000
 NEVER = np.iinfo(np.int64).max
 SPLIT_HOPS = 10_000  # split forwarding has no hop limit, but a packet of no length would circle for ever in no time
 PAIR, BORN, BITS, HOPS_LEFT = range(4)  # a packet's fields
-WORDS, SHIFT = 624, 397
+WORDS = 624
+SHIFT = 397
 GOLDEN = 0.6180339887498949  # its multiples fall evenly between whole numbers
 
 
@@ -88,16 +89,23 @@ def run(
     heapq.heapify(creations)
     departures = [(NEVER, 0, 0)]  # time, serial number, arc
     landed = [(0, 0, 0, 0, 0) for _ in range(0)]  # node and packet, for those that left an arc at this instant
-    queues, front, length = np.zeros((len(head), QUEUE, 4), np.int64), np.zeros_like(head), np.zeros_like(head)
-    total, delivered = np.zeros(size * size), np.zeros(size * size)
-    now, serial, dropped, last = 0, size * size, 0, len(pairs) == 0
+    queues = np.zeros((len(head), QUEUE, 4), np.int64)
+    front = np.zeros_like(head)
+    length = np.zeros_like(head)
+    total = np.zeros(size * size)
+    delivered = np.zeros(size * size)
+    now = 0
+    serial = size * size
+    dropped = 0
+    last = len(pairs) == 0
     while not last:
         serial += 1
         if departures[0][0] <= (now if landed else creations[0][0]):
             now, _, arc = heapq.heappop(departures)
             sent = queues[arc, front[arc]]
             landed.append((head[arc], sent[PAIR], sent[BORN], sent[BITS], sent[HOPS_LEFT]))
-            front[arc], length[arc] = (front[arc] + 1) % QUEUE, length[arc] - 1
+            front[arc] = (front[arc] + 1) % QUEUE
+            length[arc] = length[arc] - 1
             if length[arc]:
                 heapq.heappush(
                     departures, (now + int(queues[arc, front[arc], BITS] / capacity[arc] * PICO), serial, arc)
@@ -111,11 +119,15 @@ def run(
             gap = -(1 / rate.flat[pair]) * math.log(1 - _uniform(twister))
             since = max(now, int(1 / rate.flat[pair] * PICO))  # an early first packet brings no others forward
             heapq.heapreplace(creations, (since + int(gap * PICO), serial, pair))
-            node, born, hops, last = pair // size, now, size if chance is None else SPLIT_HOPS, now > DURATION * PICO
+            node = pair // size
+            born = now
+            hops = size if chance is None else SPLIT_HOPS
+            last = now > DURATION * PICO
             if chance is not None:  # its port is drawn after the sizes of all that are created at this instant
                 landed.append((node, pair, born, bits, hops))
                 continue
-        goal, counts = pair % size, now > WARM_UP * PICO
+        goal = pair % size
+        counts = now > WARM_UP * PICO
         if node == goal:
             total[pair] += counts * (now - born) / PICO
             delivered[pair] += counts
@@ -125,7 +137,10 @@ def run(
             dropped += counts
             continue
         slot = queues[arc, (front[arc] + length[arc]) % QUEUE]
-        slot[PAIR], slot[BORN], slot[BITS], slot[HOPS_LEFT] = pair, born, bits, hops - 1
+        slot[PAIR] = pair
+        slot[BORN] = born
+        slot[BITS] = bits
+        slot[HOPS_LEFT] = hops - 1
         length[arc] += 1
         if length[arc] == 1:
             heapq.heappush(departures, (now + int(bits / capacity[arc] * PICO), serial, arc))

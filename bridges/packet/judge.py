@@ -24,7 +24,9 @@ def simulate_packets(
     Rates are rounded to three decimals, and a flow's is at least 0.001. Diagonals are ignored. `timing="original"`
     repeats the original's runs, in which equal flows all start at one instant and a rate of 0 counts as 0.001.
     """
-    rates, table, pairs = np.asarray(traffic, float), np.asarray(next_hop), topology.pairs
+    rates = np.asarray(traffic, float)
+    table = np.asarray(next_hop)
+    pairs = topology.pairs
     if not rates.shape == table.shape == topology.arc.shape:
         raise InputError(f"traffic and next_hop should be {topology.arc.shape}, not {rates.shape} and {table.shape}.")
     for row, column in zip(*pairs, strict=True):
@@ -54,7 +56,8 @@ def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, floa
         arcs = topology.arc[topology.adjacent].reshape(-1, 1, 2).repeat(topology.size, 1)
     else:
         arcs = np.take_along_axis(topology.arc, job.route, 1)[..., None]
-    chance, capacity = job.route if split else None, np.tile(topology.capacity, 2)
+    chance = job.route if split else None
+    capacity = np.tile(topology.capacity, 2)
     return events.run(job.rates, arcs, chance, topology.head, capacity, int(job.seed), job.spread)
 
 

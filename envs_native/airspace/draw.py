@@ -14,7 +14,10 @@ from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import ALERT, ARRIVED, EXITED, AirspaceState
 from envs_native.pictures import save_episode
 
-CRUISE_COLOUR, ALERT_COLOUR, CONFLICT_COLOUR, INK = "#7fa6c9", "#e69f00", "#d1232a", "#333333"
+CRUISE_COLOUR = "#7fa6c9"
+ALERT_COLOUR = "#e69f00"
+CONFLICT_COLOUR = "#d1232a"
+INK = "#333333"
 MAX_LABELS = 60
 
 
@@ -28,7 +31,8 @@ def draw_episode(
 
 class _Picture:
     def __init__(self, states: AirspaceState, config: AirspaceConfig, title: str, names: Sequence[str] | None) -> None:
-        self._position, self._status = np.asarray(states.position), np.asarray(states.status)
+        self._position = np.asarray(states.position)
+        self._status = np.asarray(states.status)
         self._flying = np.asarray(states.flying)
         self._spots = _loss_spots(states, config.loss_radius)
 
@@ -84,7 +88,8 @@ def _colours(status: np.ndarray) -> np.ndarray:
 def _loss_spots(states: AirspaceState, radius: float) -> list[np.ndarray]:
     """For each step, the midpoints [pairs, 2] of the pairs that first lost separation in its course."""
     position = np.asarray(states.position)
-    spots, before = [], np.False_
+    spots = []
+    before = np.False_
     for place, closest in zip(position, np.asarray(states.tally.closest), strict=True):
         lost = np.triu(closest[:, : len(place)] <= radius**2, 1)
         first, second = np.nonzero(lost & ~before)

@@ -63,7 +63,8 @@ class Airspace:
 
     def reset_from(self, start: ArrayLike, goal: ArrayLike, key: Array | None = None) -> tuple[AirspaceState, TimeStep]:
         """Begin with given starts and goals [N, 2]. `key` matters only with wind or position noise."""
-        start, goal = jnp.asarray(start, float), jnp.asarray(goal, float)
+        start = jnp.asarray(start, float)
+        goal = jnp.asarray(goal, float)
         if not start.shape == goal.shape == (self.spec.num_agents, 2):
             raise InputError(
                 f"With num_aircraft={self.spec.num_agents}, start and goal should have shape "
@@ -95,7 +96,9 @@ class Airspace:
     def _show(
         self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array
     ) -> tuple[AirspaceState, TimeStep]:
-        config, flying, seen = self.config, state.flying, state.place
+        config = self.config
+        flying = state.flying
+        seen = state.place
         if config.position_noise:
             seen += Vector.of(jax.random.normal(key, (config.num_aircraft, 2))) * config.position_noise
             # The graph is found anew, or it would give the true positions away.

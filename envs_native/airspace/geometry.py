@@ -62,8 +62,10 @@ def counts(*tables: Array) -> list[Array]:
     As many totals as fit side by side in an integer are added up in one pass.
     """
     bits = len(tables[0]).bit_length()
-    together, rest = tables[: 31 // bits], tables[31 // bits :]
-    packed, ones = jnp.int32(0), 0
+    together = tables[: 31 // bits]
+    rest = tables[31 // bits :]
+    packed = jnp.int32(0)
+    ones = 0
     for at, table in enumerate(together):
         ones += 1 << bits * at
         packed = jnp.where(table, ones, packed)

@@ -12,7 +12,8 @@ from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.vector import Vector
 
 SPACING = 2 * geo.SEPARATION
-CIRCLE_MARGIN, CIRCLE_JITTER = 4.0, 2.0
+CIRCLE_MARGIN = 4.0
+CIRCLE_JITTER = 2.0
 # Discs dropped at random jam once they cover 0.547 of the plane. At this cover about one try in 15 still fits.
 MAX_COVER = 0.35
 MAX_ROUNDS = 100
@@ -44,8 +45,10 @@ def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
 
     def attempt(progress: tuple[Array, Array], side: Array, draw: Array) -> tuple[Array, Array]:
         """Try one place for the next point. A failed try stays there until a later one replaces it."""
-        (points, placed), index = progress, jnp.arange(count)
-        x, y = size * side[jnp.minimum(placed, count - 1)] * draw[0], size * (2 * draw[1] - 1)
+        points, placed = progress
+        index = jnp.arange(count)
+        x = size * side[jnp.minimum(placed, count - 1)] * draw[0]
+        y = size * (2 * draw[1] - 1)
         crowded = ((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2 < SPACING**2) & (index < placed)
         return jnp.where((index >= placed)[:, None], jnp.stack([x, y]), points), placed + ~crowded.any()
 

@@ -24,7 +24,8 @@ LOWER_IS_BETTER = (
 
 def episode_metrics(config: AirspaceConfig, state: AirspaceState) -> dict[str, Array]:
     tally = state.tally
-    arrived, unfinished = state.status == ARRIVED, state.flying.any()
+    arrived = state.status == ARRIVED
+    unfinished = state.flying.any()
     direct = (state.destination - state.origin).length()
     closest = tally.closest[:, : len(direct)]
     least = jnp.sqrt(closest.min())

@@ -11,14 +11,18 @@ from envs_native.airspace.rules import ALERT, AirspaceState, Threats
 from envs_native.airspace.vector import Vector, where
 from envs_native.api import Graph, Observation
 
-RAW_FEATURES, LOCAL_FEATURES = 9, 6
+RAW_FEATURES = 9
+LOCAL_FEATURES = 6
 RANGE = 60.0  # NM: beyond it, an aircraft is a neighbour only if it is a threat
 THREAT_MINUTES = 4.6  # a conflict weight above 0.01
 
 
 def raw(state: AirspaceState, threats: Threats) -> Observation:
     """The row [x, y, vx, vy, separation, goal x, goal y, speed, heading], and the whole conflict graph."""
-    seen, velocity, goal, ones = state.seen, state.track * geo.SPEED, state.destination, jnp.ones_like(state.seen.x)
+    seen = state.seen
+    velocity = state.track * geo.SPEED
+    goal = state.destination
+    ones = jnp.ones_like(state.seen.x)
     row = [seen.x, seen.y, velocity.x, velocity.y, geo.SEPARATION * ones, goal.x, goal.y, geo.SPEED * ones]
     weight = threats.weight[:, : len(ones)]  # symmetric
     return Observation(jnp.stack([*row, state.heading]).T, graph=Graph(weight > 0, weight))
@@ -33,7 +37,8 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
     alert = state.status == ALERT
     # An alerted aircraft turns from its heading, which the original rules let differ from its track.
     ahead = where(alert, state.facing, state.track)
-    homeward, remaining = (state.destination - state.seen).unit(), (state.destination - state.seen).length()
+    homeward = (state.destination - state.seen).unit()
+    remaining = (state.destination - state.seen).length()
     goal = homeward.seen_along(ahead)
     runway = jax.tree.map(lambda at, way: (size - jnp.sign(way) * at) / jnp.maximum(abs(way), 1e-6), state.seen, ahead)
     own = [
@@ -47,7 +52,8 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
 
     index, mask = _most_relevant(state, threats.minutes, neighbours)  # [K, N]
     offset = (state.seen[index] - state.seen).seen_along(ahead)
-    way, way_home = ahead[index].seen_along(ahead), homeward[index].seen_along(ahead)
+    way = ahead[index].seen_along(ahead)
+    way_home = homeward[index].seen_along(ahead)
     distance = offset.length()
     edges = [
         offset.x / (distance + 1e-6),
@@ -82,7 +88,8 @@ def _encounter(offset: Vector, drift: Vector) -> tuple[Array, ...]:
 
 def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Array, Array]:
     """Indices and mask [count, N]: threats, soonest first; then those who pass closest in the next four minutes."""
-    offset, velocity = geo.relative(state.seen, state.seen), state.track * geo.SPEED
+    offset = geo.relative(state.seen, state.seen)
+    velocity = state.track * geo.SPEED
     distance = offset.length()
     miss = jnp.sqrt(geo.closest_approach(offset, geo.relative(velocity, velocity), 0.0, 4.0))
     threat = minutes < THREAT_MINUTES
@@ -92,7 +99,8 @@ def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Ar
     # Positive floats order as their bits do. With the index in the low bits, a plain minimum finds each next
     # neighbour, which is several times quicker on a CPU than `top_k`.
     own = jnp.arange(len(rank), dtype=jnp.int32)
-    low, empty = (1 << len(rank).bit_length()) - 1, jnp.iinfo(jnp.int32).max
+    low = (1 << len(rank).bit_length()) - 1
+    empty = jnp.iinfo(jnp.int32).max
     bits = jax.lax.bitcast_convert_type(rank.astype(jnp.float32), jnp.int32)
     keys = jnp.where(listed, (bits & ~low) | own[:, None], empty)
     found = [keys.min(0)]

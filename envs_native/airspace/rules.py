@@ -12,7 +12,11 @@ from envs_native.airspace.vector import Vector, where
 
 CRUISE, ARRIVED, EXITED, ALERT = range(4)
 ALERT_THRESHOLD = 0.05
-EXIT_PENALTY, FAR_PENALTY, NEAR_PENALTY, LOSS_PENALTY, COURSE_PENALTY = 10.0, 0.25, 1.0, 10.0, 0.5
+EXIT_PENALTY = 10.0
+FAR_PENALTY = 0.25
+NEAR_PENALTY = 1.0
+LOSS_PENALTY = 10.0
+COURSE_PENALTY = 0.5
 
 
 class Tally(NamedTuple):
@@ -94,9 +98,11 @@ def begin(
     config: AirspaceConfig, origin: Vector, destination: Vector, wind: Vector, spawn_failed: Array
 ) -> tuple[AirspaceState, Threats]:
     """The first state of an episode."""
-    count, track = len(origin.x), (destination - origin).unit()
+    count = len(origin.x)
+    track = (destination - origin).unit()
     threats = find_threats(config, origin, track, jnp.ones(count, bool), track)
-    zeros, closest = jnp.zeros_like(track.x), jnp.full_like(threats.minutes, jnp.inf)
+    zeros = jnp.zeros_like(track.x)
+    closest = jnp.full_like(threats.minutes, jnp.inf)
     state = AirspaceState(
         place=origin,
         track=track,
@@ -141,14 +147,16 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
 
 def find_threats(config: AirspaceConfig, place: Vector, track: Vector, visible: Array, own_track: Vector) -> Threats:
     """The conflict graph as each aircraft would find it if it alone flew along its `own_track`."""
-    offset, drift = geo.relative(place, place), geo.relative(track * geo.SPEED, own_track * geo.SPEED)
+    offset = geo.relative(place, place)
+    drift = geo.relative(track * geo.SPEED, own_track * geo.SPEED)
     minutes = geo.minutes_to_loss(offset, drift, geo.pairs_of(visible), config.alert_radius)
     weight = geo.conflict_weight(minutes)
     return Threats(minutes, weight, geo.total(weight))
 
 
 def _steer(config: AirspaceConfig, state: AirspaceState, action: Array) -> AirspaceState:
-    alert, cruise = state.status == ALERT, state.status == CRUISE
+    alert = state.status == ALERT
+    cruise = state.status == CRUISE
     turn = Vector(jnp.ones(()), jnp.zeros(()))
     for choice, angle in enumerate(geo.TURNS):  # a gather would not be vectorised
         turn = where(action == choice, Vector.towards(jnp.asarray(angle)), turn)
@@ -177,7 +185,8 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
 
 
 def _count_partners(config: AirspaceConfig, state: AirspaceState, threats: Threats) -> _Partners:
-    minutes, inside = threats.minutes, config.alert_radius**2
+    minutes = threats.minutes
+    inside = config.alert_radius**2
     lost = minutes <= config.loss_radius**2 - inside
     colliding = minutes <= jnp.where(state.flying, geo.NMAC_DISTANCE**2 - inside, -jnp.inf)[:, None]
     classes = minutes < geo.FAR_MINUTES, minutes < geo.NEAR_MINUTES, minutes <= 0, lost, colliding
@@ -191,7 +200,8 @@ def _tally(before: AirspaceState, after: AirspaceState, threats: Threats, partne
     near_load = 0.5 * partners.near + geo.total_above_half(threats.weight)
     severity = 0.25 * threats.load + 0.75 * near_load + losses
     velocity = after.track * geo.SPEED
-    offset, drift = geo.relative(after.place, after.place), geo.relative(velocity, velocity)
+    offset = geo.relative(after.place, after.place)
+    drift = geo.relative(velocity, velocity)
     passing = geo.closest_approach(offset, drift, -geo.STEP_MINUTES, 0.0)
     return tally._replace(
         closest=jnp.where(geo.pairs_of(before.flying), jnp.minimum(tally.closest, passing), tally.closest),

@@ -70,7 +70,8 @@ def read_scenario(path: Path, size: float, ignore: Sequence[str] = ()) -> Scenar
         columns = _coordinate_columns(table)
         _check_other_columns(table, columns, ignore)
         values = _coordinates(table, columns, size, ignore)
-        start, goal = values[:, :2], values[:, 2:]
+        start = values[:, :2]
+        goal = values[:, 2:]
         _check_routes(table.rows, start, goal)
     label = next((table.keys.index(name) for name in NAME_COLUMNS if name in table.keys), None)
     return Scenario(start, goal, None if label is None else tuple(table.column(label)))
@@ -146,13 +147,16 @@ def _coordinate_columns(table: Table) -> list[int]:
 
 
 def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[str]) -> None:
-    unflown, unknown = [], []
+    unflown = []
+    unknown = []
     for at, name in enumerate(table.header.cells):
         cells = set(table.column(at))
         if at in coordinates or cells == {""} or key(name) in ("", *NAME_COLUMNS) or is_ignored(name, ignore):
             continue
         _check_switch(table, at)
-        varies, numeric, parts = len(cells) > 1, all(map(is_number, cells)), words(name)
+        varies = len(cells) > 1
+        numeric = all(map(is_number, cells))
+        parts = words(name)
         is_level_or_time = any(map(LEVELS_AND_TIMES.fullmatch, parts)) or all(
             map(LEVEL_OR_TIME.fullmatch, cells - {""})
         )
@@ -193,7 +197,8 @@ def _column_unit(table: Table, at: int) -> float | None:
 
 def _coordinates(table: Table, columns: list[int], size: float, ignore: Sequence[str]) -> np.ndarray:
     """[aircraft, 4] in NM. A unit in the cell comes first, then the row's, the column's, and a title's."""
-    names, numbers = table.header.cells, table.numbers(columns, literal="*" in ignore)
+    names = table.header.cells
+    numbers = table.numbers(columns, literal="*" in ignore)
     units_at = unit_column(names, ("coord", "pos", "dist", "length", "xy"))
     row_units = (
         [""] * len(table.rows) if units_at is None or is_ignored(names[units_at], ignore) else table.column(units_at)

@@ -80,7 +80,8 @@ class Vector:
 
     def bearing(self) -> Array:
         """The angle from +x, anticlockwise, from 0 to 2π."""
-        x, y = jnp.abs(self.x), jnp.abs(self.y)
+        x = jnp.abs(self.x)
+        y = jnp.abs(self.y)
         slope = jnp.minimum(x, y) / jnp.maximum(jnp.maximum(x, y), 1e-30)
         angle = slope * _ATAN(slope**2)
         angle = jnp.where(y > x, math.pi / 2 - angle, angle)

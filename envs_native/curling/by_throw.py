@@ -18,7 +18,8 @@ from envs_native.curling.rules import Game, choose
 from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
 
 # `random` and `push` are no throws of the controller's. They ask for their own ticks with these weights.
-AT_RANDOM, PUSHED = -np.inf, np.inf
+AT_RANDOM = -np.inf
+PUSHED = np.inf
 
 
 class ThrowState(NamedTuple):
@@ -46,7 +47,8 @@ class CurlingByThrow(CurlingBase):
         )
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
-        before, action = state.game, jnp.asarray(action, float)[state.game.team]
+        before = state.game
+        action = jnp.asarray(action, float)[state.game.team]
         controls, noise = self._inputs(key, action, state.look)
 
         def held(game: Game) -> Array:

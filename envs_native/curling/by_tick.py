@@ -19,7 +19,8 @@ from envs_native.curling.view import paint
 TABLE = features.TABLE_SIDE**2
 SCRIPTS = ("random", "push", "skip")
 RESERVED = -1000  # with the table, this action and those below it ask for one of the SCRIPTS
-EVERY_BYTE, TOP_BYTE = 0x01010101, 0x01000000
+EVERY_BYTE = 0x01010101
+TOP_BYTE = 0x01000000
 
 
 class TickState(NamedTuple):
@@ -41,7 +42,9 @@ class CurlingByTick(CurlingBase):
         return state, self._show(state, jnp.zeros(2))
 
     def step(self, key: Array, state: TickState, action: Array) -> tuple[TickState, TimeStep]:
-        config, before, action = self.config, state.game, jnp.asarray(action)[state.game.team]
+        config = self.config
+        before = state.game
+        action = jnp.asarray(action)[state.game.team]
         if config.actions == "table":
             scripted = jnp.stack(
                 [players.control(name, jax.random.fold_in(key, 1), before, state.tremor) for name in SCRIPTS]
@@ -55,7 +58,8 @@ class CurlingByTick(CurlingBase):
         game = rules.tick(before, control, noise, close_jump=config.close_jump, fair_end_reward=config.fair_end_reward)
         fresh = game.tick == 0
         reckoning = features.reckon(state.reckoning, jnp.nan_to_num(control))
-        reckoning, frames = rules.choose(fresh, features.start_reckoning(), reckoning), state.frames
+        reckoning = rules.choose(fresh, features.start_reckoning(), reckoning)
+        frames = state.frames
         if frames is not None:
             frames = jnp.where(fresh, 0, frames >> 8) + paint(game) * jnp.where(fresh, EVERY_BYTE, TOP_BYTE)
         state = TickState(game, reckoning, frames, state.tremor)
@@ -68,7 +72,8 @@ class CurlingByTick(CurlingBase):
             def act(key: Array, state: TickState, timestep: TimeStep) -> Array:
                 if self.config.actions == "table":
                     return jnp.full(2, RESERVED - SCRIPTS.index(name), jnp.int32)
-                low, high = features.from_box(-jnp.ones(2)), features.from_box(jnp.ones(2))
+                low = features.from_box(-jnp.ones(2))
+                high = features.from_box(jnp.ones(2))
                 return jnp.tile(
                     2 * (players.control(name, key, state.game, state.tremor) - low) / (high - low) - 1, (2, 1)
                 )

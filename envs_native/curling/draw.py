@@ -12,7 +12,8 @@ from envs_native.curling.rules import Game
 from envs_native.curling.sheet import BOTTOM, BUTTON, LEFT, RADIUS, RELEASE_LINE, RIGHT, STONES, TOP
 from envs_native.pictures import save_episode
 
-NAMES, COLOURS = ("purple", "green"), ("#7b3fb5", "#1f9d55")
+NAMES = ("purple", "green")
+COLOURS = ("#7b3fb5", "#1f9d55")
 FOOT = 740.0  # of the picture; a stone beyond it is shown as an arrow there
 FILM_FRAMES = 480
 
@@ -64,7 +65,9 @@ class _Sheet:
         """The stones at tick `now`, with their tracks since `start`. The thrown one has a black rim."""
         owners = np.asarray(games.owner[now])
         for slot, (track, gone, stone) in enumerate(zip(self._tracks, self._gone, self._stones, strict=True)):
-            (x, y), colour, there = games.position[now, slot], COLOURS[owners[slot]], owners[slot] >= 0
+            x, y = games.position[now, slot]
+            colour = COLOURS[owners[slot]]
+            there = owners[slot] >= 0
             track.set(data=np.asarray(games.position[start : now + 1, slot]).T, color=colour, visible=there)
             gone.set(data=([np.clip(x, LEFT, RIGHT)], [FOOT]), color=colour, visible=there and y > FOOT)
             rim = "black" if slot == (owners >= 0).sum() - 1 else "none"

@@ -13,11 +13,13 @@ class Entrant:
     """Keeps what the env keeps for a policy: its rasters, its reckoning, or the course of the throw controller."""
 
     def __init__(self, new_network: Callable[[], Any], settings: Mapping[str, Any]) -> None:
-        self._new_network, self._settings = new_network, settings
+        self._new_network = new_network
+        self._settings = settings
         self._throw: tuple[int, int] = (2, 0)  # after any real one, so the first call begins a game
 
     def __call__(self, observation: Mapping[str, Any], action_space: Any = None, is_act_continuous: bool = True) -> Any:
-        team, raster = int(observation["controlled_player_index"]), np.reshape(observation["obs"], (sheet.CELLS,) * 2)
+        team = int(observation["controlled_player_index"])
+        raster = np.reshape(observation["obs"], (sheet.CELLS,) * 2)
         board = features.Board(
             jnp.asarray(team if raster[0, 0] >= 0 else 1 - team),
             *(jnp.asarray(observation[key]) for key in ("release", "game round", "throws left", "score")),
@@ -26,9 +28,12 @@ class Entrant:
         if throw < self._throw:
             self._network = self._new_network()
         if throw != self._throw:
-            self._throw, self._tick, self._reckoning = throw, 0, features.start_reckoning()
+            self._throw = throw
+            self._tick = 0
+            self._reckoning = features.start_reckoning()
             self._lookout = pilot.choose_lookout(jnp.asarray(raster))
-            self._rasters, self._plan = [raster] * len(pilot.LOOK_HEADINGS), pilot.plan_look(self._lookout)
+            self._rasters = [raster] * len(pilot.LOOK_HEADINGS)
+            self._plan = pilot.plan_look(self._lookout)
         self._rasters = [*self._rasters[1:], raster]
         decide = self._by_throw if self._settings["control"] == "throw" else self._by_tick
         force, turn = np.clip(
@@ -39,7 +44,8 @@ class Entrant:
 
     def _by_tick(self, board: features.Board, team: int) -> Any:
         seen = features.shown(board, jnp.asarray(team), features.motion_features(self._reckoning))
-        image, acting = np.stack(self._rasters[-features.FRAMES :], -1), board.team == team and not board.released
+        image = np.stack(self._rasters[-features.FRAMES :], -1)
+        acting = board.team == team and not board.released
         action = self._network(seen, image, team, bool(acting))
         control = features.from_table(action) if self._settings["actions"] == "table" else features.from_box(action)
         self._reckoning = features.reckon(self._reckoning, control)
@@ -50,6 +56,7 @@ class Entrant:
         if self._tick == (pilot.LOOK_TICKS if throwing else 0):
             position, owner = (jnp.asarray(part) for part in sight.locate(self._rasters, float(self._lookout)))
             seen = features.shown(board, jnp.asarray(team), features.stone_features(position, owner, jnp.asarray(team)))
-            action, mark = self._network(seen, None, team, throwing), features.mark(position, owner, jnp.asarray(team))
+            action = self._network(seen, None, team, throwing)
+            mark = features.mark(position, owner, jnp.asarray(team))
             self._plan = pilot.plan_throw(features.to_throw(action, mark), self._lookout)
         return pilot.steer(self._plan, jnp.asarray(self._tick))

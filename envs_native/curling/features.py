@@ -13,9 +13,12 @@ from envs_native.curling.sheet import BUTTON, DT, LEFT, MAX_FORCE, MAX_TURN, MIN
 
 FRAMES = 4  # rasters in a stack
 TABLE_SIDE = 6
-LENGTH, SPEED = 60.0, 100.0  # the units of features
-FINE, SPREAD = 10.0, 3.6  # a throw's line passes its mark at FINE × sinh(SPREAD × action), so up to 183 aside
-STEEPEST, WEIGHTS = 0.6, 1.31  # the slope of an action of 1, and the logarithm of its weight over that of a draw
+LENGTH = 60.0  # the units of features
+SPEED = 100.0
+FINE = 10.0  # a throw's line passes its mark at FINE × sinh(SPREAD × action), so up to 183 aside
+SPREAD = 3.6
+STEEPEST = 0.6  # the slope of an action of 1, and the logarithm of its weight over that of a draw
+WEIGHTS = 1.31
 DRAW = BUTTON[1] - pilot.BRINK
 
 
@@ -51,7 +54,8 @@ def from_table(action: Array) -> Array:
 
 def mark(position: Array, owner: Array, team: Array) -> Array:
     """What `team` takes its line from: the other's stone nearest to the button, or else the button, which is (0, 0)."""
-    offset, theirs = position - jnp.array(BUTTON), owner == 1 - team
+    offset = position - jnp.array(BUTTON)
+    theirs = owner == 1 - team
     return theirs.any() * offset[jnp.where(theirs, offset[:, 0] ** 2 + offset[:, 1] ** 2, jnp.inf).argmin()]
 
 
@@ -73,7 +77,8 @@ def start_reckoning() -> Reckoning:
 
 
 def reckon(before: Reckoning, control: Array) -> Reckoning:
-    heading, free = before.heading + control[1], before.position + DT * before.velocity
+    heading = before.heading + control[1]
+    free = before.position + DT * before.velocity
     within = jnp.clip(free, jnp.array([LEFT, TOP]) + RADIUS, jnp.array([RIGHT - RADIUS, jnp.inf]))
     push = DT * control[0] * jnp.array([jnp.cos(jnp.radians(heading)), jnp.sin(jnp.radians(heading))])
     velocity = sheet.HELD_DAMPING * jnp.where(within == free, before.velocity, -before.velocity) + push
@@ -90,7 +95,8 @@ def motion_features(stone: Reckoning) -> Array:
 
 def board_features(board: Board, team: Array) -> Array:
     """[16] the original trainer's four numbers, then how the game stands for `team`."""
-    own, lead = board.throws_left[team], board.score[team] - board.score[1 - team]
+    own = board.throws_left[team]
+    lead = board.score[team] - board.score[1 - team]
     common = [board.released, board.throws_left[0] / 10, board.throws_left[1] / 10, board.team, board.end]
     has_last_stone = board.end != team
     marks = [own == jnp.arange(sheet.STONES_PER_TEAM), jnp.clip(lead, -2, 2) == jnp.arange(-2, 3)]
@@ -103,10 +109,12 @@ def stone_features(position: Array, owner: Array, team: Array, extra: Array | No
     A row says that there is a stone, its offset and distance from the button, and whether it would score; then `extra`.
     `owner` [8] is -1 where there is no stone to show.
     """
-    offset, slot = (position - jnp.array(BUTTON)) / LENGTH, jnp.arange(sheet.STONES)
+    offset = (position - jnp.array(BUTTON)) / LENGTH
+    slot = jnp.arange(sheet.STONES)
     distance = jnp.sqrt(offset[:, 0] ** 2 + offset[:, 1] ** 2)
     nearer = (distance[:, None] < distance) | ((distance[:, None] == distance) & (slot[:, None] < slot))
-    nearer, same = nearer & (owner >= 0)[:, None], owner[:, None] == owner
+    nearer = nearer & (owner >= 0)[:, None]
+    same = owner[:, None] == owner
     row = jnp.where(owner < 0, -1, (owner != team) * sheet.STONES_PER_TEAM + (nearer & same).sum(0))
     values = jnp.array([jnp.ones_like(distance), offset[:, 0], offset[:, 1], distance, ~(nearer & ~same).any(0)]).T
     values = values if extra is None else jnp.concatenate([values, extra], -1)

@@ -39,7 +39,8 @@ def look(game: Game) -> Look:
     row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL  # [views, 8]
     column = (WIDEST - (offset[..., 0] * sin - offset[..., 1] * cos)) / CELL
     down, across = np.divmod(np.arange(16), 4)
-    rows, columns = jnp.floor(row)[..., None] + down - 1, jnp.floor(column)[..., None] + across - 1
+    rows = jnp.floor(row)[..., None] + down - 1
+    columns = jnp.floor(column)[..., None] + across - 1
     covered = (rows - row[..., None]) ** 2 + (columns - column[..., None]) ** 2 <= (sheet.RADIUS / CELL) ** 2
     covered &= (rows >= 0) & (rows < CELLS) & (columns >= 0) & (columns < CELLS)
     ahead, aside = (jnp.where(covered, part, 0.0).sum(-1) for part in (FARTHEST - CELL * rows, WIDEST - CELL * columns))

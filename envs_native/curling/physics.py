@@ -14,7 +14,8 @@ from envs_native.curling.sheet import BOTTOM, DT, LEFT, RADIUS, REST, RIGHT, STO
 from envs_native.lanes import in_lanes
 
 SLACK = 0.01  # a shallower overlap is rounding and collides at once; a deeper one passes through
-MAX_CONTACTS_IN_TICK, MAX_CONTACTS_IN_ROLL = 8, 64
+MAX_CONTACTS_IN_TICK = 8
+MAX_CONTACTS_IN_ROLL = 64
 
 # What a stone can hit: another slot, or one of these. Of contacts at the same time, that with the least code is taken.
 TOP_WALL, LEFT_WALL, LEFT_POST, RIGHT_WALL, RIGHT_POST = range(STONES, STONES + 5)
@@ -39,7 +40,8 @@ class _Contact(NamedTuple):
 
 def _disc_time(dx: Array, dy: Array, wx: Array, wy: Array, reach: float) -> Array:
     """When two points at offset d, which changes at the rate w, come within `reach`; infinite if they never do."""
-    closing, squared = dx * wx + dy * wy, dx * dx + dy * dy
+    closing = dx * wx + dy * wy
+    squared = dx * dx + dy * dy
     gap = squared - reach**2
     discriminant = closing * closing - (wx * wx + wy * wy) * gap
     meets = (closing < 0) & (discriminant >= 0) & (squared > (reach - SLACK) ** 2)
@@ -71,11 +73,14 @@ def _next_contact(stones: Stones, present: Array) -> _Contact:
 def _collide(stones: Stones, contact: _Contact, lag: Array, damping: Array, due: Array) -> Stones:
     """Where `due`, move on to `contact` and resolve it. A post reflects about where its stone was `lag` earlier."""
     code = jnp.where(contact.times == contact.time, _CODES * 1.0, 512.0).min(0).astype(jnp.int32)
-    stone, partner = code // 16 % 16, code % 16
+    stone = code // 16 % 16
+    partner = code % 16
     sign = ((stone == _SLOT) * 1.0 - (partner == _SLOT))[:, None]
     position = stones.position + stones.velocity * jnp.where(due, contact.time, 0.0)
-    offset, closing = sum(sign * position), sum(sign * stones.velocity)
-    pair, post = partner < STONES, (partner == LEFT_POST) | (partner == RIGHT_POST)
+    offset = sum(sign * position)
+    closing = sum(sign * stones.velocity)
+    pair = partner < STONES
+    post = (partner == LEFT_POST) | (partner == RIGHT_POST)
     post_place = jnp.stack([jnp.where(partner == LEFT_POST, LEFT, RIGHT), jnp.full(partner.shape, BOTTOM)])
     across_wall = jnp.stack([partner != TOP_WALL, partner == TOP_WALL]) * 1.0
     normal = jnp.where(pair, offset, jnp.where(post, offset - closing * lag - post_place, across_wall))
@@ -142,5 +147,6 @@ def roll(position: Array, velocity: Array, present: Array, damping: Array) -> tu
 
     stones = Stones(position, velocity, jnp.zeros((3, *zero.shape), jnp.int32))
     last = jax.lax.while_loop(lambda state: due(state).any(), collide, look_ahead(stones, zero, zero.astype(jnp.int32)))
-    (position, velocity, contacts), ticks = last.stones, last.ticks
+    position, velocity, contacts = last.stones
+    ticks = last.ticks
     return Stones(position + velocity * (at(clock, ticks) - last.now), velocity * at(factor, ticks), contacts), ticks

@@ -25,7 +25,8 @@ from envs_native.curling.sheet import (
     SPAWN_HEADING,
 )
 
-NEAR, FAR = 304.0, 334.0  # the y of the look: short of any stone on the release band, or just short of the band
+NEAR = 304.0  # the y of the look: short of any stone on the release band, or just short of the band
+FAR = 334.0
 LANE = slice(10, 20), slice(12, 18)  # where the first raster shows a stone that is in the way to FAR
 LOOK_HEADINGS = (71.0, 79.0, 90.0, 98.0, 105.0)  # uneven, so that each raster's points fall between the others'
 BRINK = RELEASE_LINE - RADIUS - 0.3  # the y of a stone one tick before its release
@@ -35,7 +36,8 @@ def _response(forces: np.ndarray) -> np.ndarray:
     """The distance and the speed that a stone at rest has after `forces`."""
     distance = speed = 0.0
     for force in forces:
-        distance, speed = distance + DT * speed, HELD_DAMPING * speed + DT * force
+        distance = distance + DT * speed
+        speed = HELD_DAMPING * speed + DT * force
     return np.array([distance, speed])
 
 
@@ -47,7 +49,8 @@ def _slide(pushing: int, braking: int) -> np.ndarray:
 
 def _course() -> np.ndarray:
     """[ticks, 2, 6]: each tick's force and turn as multiples of (slide, 1, turn, distance, second turn, force)."""
-    course, now = np.zeros((DECISIONS, 2, 6)), 0
+    course = np.zeros((DECISIONS, 2, 6))
+    now = 0
     for channel, term, amounts in (
         (0, 0, _slide(9, 15)),
         (1, 1, np.diff((SPAWN_HEADING, *LOOK_HEADINGS))),
@@ -89,15 +92,18 @@ def plan_look(lookout: Array) -> Array:
 
 def plan_throw(throw: Throw, lookout: Array | float) -> Array:
     """The terms of `COURSE`. The slope is lessened if the run-up would begin in a wall, and the force has its limit."""
-    room, brink = BUTTON[0] - LEFT - RADIUS - 1, BRINK - BUTTON[1]
+    room = BUTTON[0] - LEFT - RADIUS - 1
+    brink = BRINK - BUTTON[1]
     force = jnp.minimum((throw.depth - brink) / TRAVEL, MAX_FORCE)
-    x, y = jnp.clip(throw.x, -room, room), jnp.maximum(throw.y, brink + 1)
+    x = jnp.clip(throw.x, -room, room)
+    y = jnp.maximum(throw.y, brink + 1)
     reach = y - brink + RUN_UP * force
     slope = jnp.clip(throw.slope, (x - room) / reach, (x + room) / reach)
     secant = jnp.sqrt(1 + slope * slope)
     force = jnp.minimum(force * secant, MAX_FORCE)
     run = RUN_UP * force / secant
-    x, y = x - slope * (y - brink + run), BRINK - run - lookout  # from the lookout to where the run-up begins
+    x = x - slope * (y - brink + run)  # from the lookout to where the run-up begins
+    y = BRINK - run - lookout
     sense = jnp.where(y < 0, -1.0, 1.0)  # the stone keeps facing the house
     facing = jnp.degrees(jnp.arctan2(jnp.abs(y), sense * x))
     aim = jnp.degrees(jnp.arctan2(1.0, slope))

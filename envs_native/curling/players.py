@@ -10,7 +10,8 @@ from envs_native.curling.rules import Game
 from envs_native.curling.sheet import BUTTON, RADIUS, STONES
 
 PUSH = (30.0, 0.0)
-IN_PLAY, TAKEOUT_DEPTH = 200.0, 450.0  # from the button; the depth is the most that the controller gives
+IN_PLAY = 200.0  # from the button; the depth is the most that the controller gives
+TAKEOUT_DEPTH = 450.0
 SLOPES = np.array([0.0, 0.15, -0.15, 0.3, -0.3])  # in order of preference
 DRAW_SPOTS = np.array([[0.0, 0.0], [45.0, -10.0], [-45.0, -10.0], [0.0, -45.0]])  # from the button, likewise
 TREMOR = (2.0, 5.0)  # in line and depth; without it, a match would be one game played many times
@@ -29,7 +30,8 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
     lying = (game.owner >= 0) & ~game.current
     position = game.position + game.velocity * sheet.DT / (1 - sheet.HELD_DAMPING) - jnp.array(BUTTON)
     distance = jnp.where(lying & (game.owner != game.team), jnp.linalg.norm(position, axis=-1), jnp.inf)
-    hit, victim = distance.min() < IN_PLAY, distance.argmin()
+    hit = distance.min() < IN_PLAY
+    victim = distance.argmin()
     target = jnp.where(hit, position[victim], np.repeat(DRAW_SPOTS, len(SLOPES), 0))
     slope = np.tile(SLOPES, len(DRAW_SPOTS))
     x, y = (position[:, axis] - target[:, axis, None] for axis in (0, 1))  # [lines, stones]
@@ -37,7 +39,8 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
     gap = jnp.where(y < 0, aside, jnp.sqrt(x * x + y * y))
     gap = jnp.where(lying & ~(hit & (jnp.arange(STONES) == victim)), gap, jnp.inf).min(-1)
     best = jnp.minimum(gap, 2 * RADIUS + 5).argmax()
-    (x, y), miss = target[best], tremor[STONES * game.end + STONES - 1 - game.throws_left.sum()]
+    x, y = target[best]
+    miss = tremor[STONES * game.end + STONES - 1 - game.throws_left.sum()]
     return pilot.Throw(x + miss[0], y, jnp.asarray(slope)[best], jnp.where(hit, TAKEOUT_DEPTH, y + miss[1]))
 
 

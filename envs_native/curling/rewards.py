@@ -22,9 +22,11 @@ def reward(config: CurlingConfig, before: Game, after: Game) -> Array:
 
 def shaped(game: Game) -> Array:
     """The original trainer's reward for the tick that follows `game`: by mean distances, whatever the score."""
-    own, begun = game.owner == jnp.arange(2)[:, None], STONES_PER_TEAM - game.throws_left
+    own = game.owner == jnp.arange(2)[:, None]
+    begun = STONES_PER_TEAM - game.throws_left
     total = jnp.where(own, game.distance, 0.0).sum(-1) + FORFEIT_DISTANCE * (begun - own.sum(-1))
-    mean, other = total / jnp.maximum(begun, 1), 1 - game.team
+    mean = total / jnp.maximum(begun, 1)
+    other = 1 - game.team
     rolling = jnp.where(begun[other] == 0, 125 - game.distance[game.slot], mean[other] - mean[game.team]) / 1000
     paid = jnp.where(game.released, rolling, -0.02 * (game.tick > 50))
     return jnp.where((jnp.arange(2) == game.team) & ~game.done, paid, 0.0)

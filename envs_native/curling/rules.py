@@ -9,7 +9,9 @@ from jax import Array
 from envs_native.curling import physics, sheet
 from envs_native.curling.sheet import BUTTON, DECISIONS, RADIUS, RELEASE_LINE, STONES, STONES_PER_TEAM
 
-THROW_REWARD, END_REWARD, GAME_REWARD = 1.0, 10.0, 100.0
+THROW_REWARD = 1.0
+END_REWARD = 10.0
+GAME_REWARD = 100.0
 
 Tree = TypeVar("Tree")
 
@@ -61,7 +63,9 @@ def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
 
 def new_game() -> Game:
     """Purple's first stone, on an empty sheet."""
-    zero, pair, no = jnp.int32(0), jnp.zeros(2, jnp.int32), jnp.bool_(False)
+    zero = jnp.int32(0)
+    pair = jnp.zeros(2, jnp.int32)
+    no = jnp.bool_(False)
     empty = Game(
         position=jnp.zeros((STONES, 2)),
         velocity=jnp.zeros((STONES, 2)),
@@ -139,8 +143,10 @@ def finish_throw(game: Game, fair_end_reward: bool = False) -> Game:
     game = _remove(game, game.current & ~game.released)
     game = game._replace(forfeits=game.forfeits + (~game.released & (teams == game.team)))
     closest = jnp.where(jnp.arange(STONES) == game.distance.argmin(), game.owner, 0).sum()
-    scored, complete = points(game), ~game.throws_left.any()
-    score, done = game.score + complete * scored, complete & (game.end == 1)
+    scored = points(game)
+    complete = ~game.throws_left.any()
+    score = game.score + complete * scored
+    done = complete & (game.end == 1)
     for_end = END_REWARD * (scored > 0 if fair_end_reward else teams == 1)
     reward = jnp.where(complete, for_end, THROW_REWARD * (teams == closest))
     game = game._replace(score=score, done=done, reward=jnp.where(done, GAME_REWARD * (score > score[::-1]), reward))

@@ -12,18 +12,21 @@ GRAIN = 1.0  # a stone may seem this much larger than it is
 
 def locate(rasters: Sequence[np.ndarray], lookout: float) -> tuple[np.ndarray, np.ndarray]:
     """The position [8, 2] and the owner [8], or -1, of the stones in a raster for each of `LOOK_HEADINGS`."""
-    position, owner = np.zeros((sheet.STONES, 2)), np.full(sheet.STONES, -1)
+    position = np.zeros((sheet.STONES, 2))
+    owner = np.full(sheet.STONES, -1)
     for team, paint in enumerate(sheet.PAINT):
         points = []
         for raster, angle in zip(rasters, np.radians(LOOK_HEADINGS)):  # noqa: B905 (submissions run on old Pythons)
             rows, columns = np.nonzero(np.asarray(raster) == paint)
-            ahead, aside = sheet.FARTHEST - sheet.CELL * rows, sheet.WIDEST - sheet.CELL * columns
+            ahead = sheet.FARTHEST - sheet.CELL * rows
+            aside = sheet.WIDEST - sheet.CELL * columns
             points.append(
                 np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)])
             )
         centres = _discs(np.concatenate(points) + np.array([sheet.SPAWN[0], lookout]))
         for slot, centre in enumerate(centres, team * sheet.STONES_PER_TEAM):
-            position[slot], owner[slot] = centre, team
+            position[slot] = centre
+            owner[slot] = team
     return position, owner
 
 

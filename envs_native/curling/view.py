@@ -25,14 +25,18 @@ def raster(game: Game) -> Array:
 
 def paint(game: Game) -> Array:
     """The raster as one row of 900, which a CPU fills three times as fast as 30 short ones."""
-    cos, sin = jnp.cos(jnp.radians(game.heading)), jnp.sin(jnp.radians(game.heading))
-    ahead, aside = jnp.asarray(sheet.FARTHEST - sheet.CELL * _ROW), jnp.asarray(sheet.WIDEST - sheet.CELL * _COLUMN)
-    x, y = game.place[0] + (ahead * cos + aside * sin), game.place[1] + (ahead * sin - aside * cos)
+    cos = jnp.cos(jnp.radians(game.heading))
+    sin = jnp.sin(jnp.radians(game.heading))
+    ahead = jnp.asarray(sheet.FARTHEST - sheet.CELL * _ROW)
+    aside = jnp.asarray(sheet.WIDEST - sheet.CELL * _COLUMN)
+    x = game.place[0] + (ahead * cos + aside * sin)
+    y = game.place[1] + (ahead * sin - aside * cos)
     middle = game.place + MIDDLE * jnp.array([cos, sin])
     picture = jnp.zeros_like(x)
     for *segment, value in WALLS:
         picture = jnp.where(_on_segment(x, y, middle, *segment), value, picture)
-    squared, from_middle = (x - BUTTON[0]) ** 2 + (y - BUTTON[1]) ** 2, jnp.linalg.norm(middle - jnp.array(BUTTON))
+    squared = (x - BUTTON[0]) ** 2 + (y - BUTTON[1]) ** 2
+    from_middle = jnp.linalg.norm(middle - jnp.array(BUTTON))
     for radius, value in RINGS:
         outer = jnp.where(from_middle <= 212.25 + radius, (radius + BRUSH) ** 2, -1.0)
         picture = jnp.where((squared >= (radius - BRUSH) ** 2) & (squared <= outer), value, picture)
@@ -49,8 +53,12 @@ def paint(game: Game) -> Array:
 def _on_segment(x: Array, y: Array, middle: Array, x0: float, y0: float, x1: float, y1: float) -> Array:
     """The band is lopsided because the competition rounds a signed distance up."""
     if x0 == x1:
-        side, middle_side, beyond = x - x0, middle[0] - x0, jnp.maximum(y0 - y, y - y1)
+        side = x - x0
+        middle_side = middle[0] - x0
+        beyond = jnp.maximum(y0 - y, y - y1)
     else:
-        side, middle_side, beyond = y0 - y, y0 - middle[1], jnp.maximum(x0 - x, x - x1)
+        side = y0 - y
+        middle_side = y0 - middle[1]
+        beyond = jnp.maximum(x0 - x, x - x1)
     inside = jnp.where(beyond > 0, side * side + beyond * beyond <= BRUSH**2, (side > -BRUSH - 1) & (side <= BRUSH))
     return inside & (middle_side > -213) & (middle_side <= 212)

@@ -8,8 +8,10 @@ from envs_native.driving.library import Library
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT, MAX_WHEEL_ANGLE, REAR, WHEELBASE, Cars, Controls, own_frame
 
-PREVIEW_STEPS, POSITION_GAIN = 5, 2.0
-LOOK_SECONDS, LEAST_LOOK = 0.5, 3.0
+PREVIEW_STEPS = 5
+POSITION_GAIN = 2.0
+LOOK_SECONDS = 0.5
+LEAST_LOOK = 3.0
 
 
 def tracker(library: Library, state: DrivingState) -> Controls:
@@ -21,12 +23,15 @@ def tracker(library: Library, state: DrivingState) -> Controls:
         behind = own_frame(due.x - now.x, due.y - now.y, now.heading)[0]
         acceleration = (soon.speed - now.speed) / (PREVIEW_STEPS * DT) + POSITION_GAIN * behind
 
-        look, later = jnp.maximum(LEAST_LOOK, LOOK_SECONDS * now.speed), jnp.arange(library.frames)
+        look = jnp.maximum(LEAST_LOOK, LOOK_SECONDS * now.speed)
+        later = jnp.arange(library.frames)
         x, y = library.path_from(car, state.frame + 1)
         x, y = own_frame(x - now.x, y - now.y, now.heading)
         frame = state.frame + 1 + jnp.where((x > 0) & (x**2 + y**2 >= look**2), later, library.frames).min()
-        target, beyond = library.logged(car, frame), jnp.where(frame > last, look, 0.0)
-        x, y = target.x + beyond * jnp.cos(end.heading), target.y + beyond * jnp.sin(end.heading)
+        target = library.logged(car, frame)
+        beyond = jnp.where(frame > last, look, 0.0)
+        x = target.x + beyond * jnp.cos(end.heading)
+        y = target.y + beyond * jnp.sin(end.heading)
         x, y = own_frame(x - now.x, y - now.y, now.heading)
         wheel = jnp.arctan(2 * WHEELBASE * y / jnp.maximum(x**2 + y**2 + 2 * REAR * x, 1))
         return Controls.accelerating(wheel / MAX_WHEEL_ANGLE, acceleration)
@@ -41,16 +46,19 @@ def stand_still(library: Library, state: DrivingState) -> Cars:
 def constant_velocity(library: Library, state: DrivingState) -> Cars:
     """On at the logged velocity of the first frame."""
     cast = state.cast
-    start, later = library.logged(cast.car, cast.first), library.logged(cast.car, cast.first + 2)
+    start = library.logged(cast.car, cast.first)
+    later = library.logged(cast.car, cast.first + 2)
     return _moved(state.cars, (later.x - start.x) / 2, (later.y - start.y) / 2, state.cars.heading)
 
 
 def straight_line(library: Library, state: DrivingState) -> Cars:
     """To the goal at an even speed."""
     cast = state.cast
-    start, goal = library.logged(cast.car, cast.first), library.logged(cast.car, cast.last)
+    start = library.logged(cast.car, cast.first)
+    goal = library.logged(cast.car, cast.last)
     steps = jnp.maximum(cast.last - cast.first, 1)
-    dx, dy = (goal.x - start.x) / steps, (goal.y - start.y) / steps
+    dx = (goal.x - start.x) / steps
+    dy = (goal.y - start.y) / steps
     return _moved(state.cars, dx, dy, jnp.arctan2(dy, dx))
 
 

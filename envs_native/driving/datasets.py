@@ -20,7 +20,9 @@ from envs_native.driving.vocabulary import LATEST
 from envs_native.settings import InputError
 
 MAX_BYTES = 1_000_000_000  # the arrays are constants of compiled programs, which XLA limits to 2 GB
-FIRST_VALIDATION, FIRST_TEST, MOST_HELD_OUT = 1_000_000, 2_000_000, 8  # of synthetic scenes
+FIRST_VALIDATION = 1_000_000  # of synthetic scenes
+FIRST_TEST = 2_000_000
+MOST_HELD_OUT = 8
 logger = logging.getLogger("jaxmarl_lab")
 
 
@@ -53,7 +55,8 @@ def split_scenes(config: DrivingConfig) -> Split:
 
     if not config.scenarios and not config.synthetic_scenes:
         raise InputError("There are no scenes: give env.scenarios=DIR, or env.synthetic_scenes above 0.")
-    count, named = config.synthetic_scenes, config.validation_scenarios
+    count = config.synthetic_scenes
+    named = config.validation_scenarios
     validation = added(load_dataset(named, config.reader_version) if named else ())
     if config.scenarios:
         whole = added(load_dataset(config.scenarios, config.reader_version))
@@ -64,7 +67,8 @@ def split_scenes(config: DrivingConfig) -> Split:
         validation = validation or _spread_evenly(training, held)
     else:
         held = min(MOST_HELD_OUT, -(-count // 4))
-        training, extra = added(_synthetic(0, count)), []
+        training = added(_synthetic(0, count))
+        extra = []
         validation = validation or added(_synthetic(FIRST_VALIDATION, held))
         whole = test = added(_synthetic(FIRST_TEST, held))
     extra = _without(scenes, extra, validation + test)
@@ -101,7 +105,8 @@ def _without(scenes: list[Scene], numbers: list[int], others: list[int]) -> list
 
 def load_dataset(dataset: Path, reader_version: int = LATEST) -> list[Scene]:
     """The scenes that have a car to control."""
-    scenes, size = [], 0
+    scenes = []
+    size = 0
     for path in scene_files(dataset):
         scenes.append(_from_file(path, reader_version))
         _refuse_if_large(size := size + _bytes(scenes[-1]), dataset)

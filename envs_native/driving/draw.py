@@ -14,9 +14,16 @@ from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
 from envs_native.pictures import save_episode
 
-DRIVEN, LOGGED, REPLAYED, COLLISION, ROAD = "#0072b2", "#e69f00", "#8a8a8a", "#cc0033", "#ececec"
+DRIVEN = "#0072b2"
+LOGGED = "#e69f00"
+REPLAYED = "#8a8a8a"
+COLLISION = "#cc0033"
+ROAD = "#ececec"
 LIGHTS = np.array([ROAD, "#bfe5c8", "#f7e7ad", "#f5c4c4"])
-MARGIN, INCHES, LANE_WIDTH, GIF_FRAMES = 12.0, 7.4, 3.8, 100
+MARGIN = 12.0
+INCHES = 7.4
+LANE_WIDTH = 3.8
+GIF_FRAMES = 100
 
 
 def draw_episode(scene: Scene, states: DrivingState, path: Path, title: str) -> None:
@@ -26,7 +33,8 @@ def draw_episode(scene: Scene, states: DrivingState, path: Path, title: str) -> 
 
 class _Picture:
     def __init__(self, scene: Scene, states: DrivingState, title: str) -> None:
-        self._scene, count = scene, int((np.asarray(states.cast.car[0]) >= 0).sum())
+        self._scene = scene
+        count = int((np.asarray(states.cast.car[0]) >= 0).sum())
         self._poses = np.stack(states.cars[:3], -1)[:, :count]
         self._colliding, self._collided = (
             np.asarray(flags)[:, :count] for flags in (states.colliding, states.collided)
@@ -35,9 +43,11 @@ class _Picture:
         self._logs = np.split(scene.paths[:2].T, np.cumsum(scene.runs[1] - scene.runs[0] + 1))[:count]
         self._frames = np.split(scene.traffic.T, np.cumsum(scene.crowd))
 
-        low, high = scene.paths[:2].min(1) - MARGIN, scene.paths[:2].max(1) + MARGIN
+        low = scene.paths[:2].min(1) - MARGIN
+        high = scene.paths[:2].max(1) + MARGIN
         half = np.maximum(high - low, 0.6 * (high - low).max()) / 2
-        (left, bottom), (right, top) = (low + high) / 2 - half, (low + high) / 2 + half
+        left, bottom = (low + high) / 2 - half
+        right, top = (low + high) / 2 + half
         size = INCHES * half / half.max()
         whole = np.maximum(size, [6.2, 0]) + np.array([1.0, 1.65])
         self.figure = Figure(figsize=tuple(whole), dpi=90)
@@ -70,11 +80,13 @@ class _Picture:
 
     def show(self, step: int, moving: bool) -> None:
         """A still shows each car where it left the scene, beside its goal."""
-        cars, until = np.flatnonzero(self._first <= step), np.minimum(self._last, step)
+        cars = np.flatnonzero(self._first <= step)
+        until = np.minimum(self._last, step)
         trails = [self._poses[self._first[car] : until[car] + 1, car, :2] for car in cars]
         self._trails.set_segments(trails)
         shown = cars[self._last[cars] >= step] if moving else cars
-        vehicles, count = self._frames[step], len(self._first)
+        vehicles = self._frames[step]
+        count = len(self._first)
         replayed = vehicles[(vehicles[:, 5] < 0) | (vehicles[:, 5] >= count), :5]
         logged = [row[row[:, 5] == car][0, :5] for car in shown for row in [self._frames[until[car]]]]
         driven = [np.r_[self._poses[until[car], car], self._scene.sizes[:, car]] for car in shown]

@@ -43,7 +43,9 @@ class Driving(Episodes):
 
     def reset_scene(self, scene: Array | int, idle: Array | bool = False) -> tuple[DrivingState, TimeStep]:
         """Begin the scene that is `library.names[scene]`; if `idle`, with no car."""
-        library, slots, scene = self.library, jnp.arange(self.spec.num_agents), jnp.asarray(scene, jnp.int32)
+        library = self.library
+        slots = jnp.arange(self.spec.num_agents)
+        scene = jnp.asarray(scene, jnp.int32)
         used = (slots < jnp.asarray(library.car_counts)[scene]) & ~jnp.asarray(idle)
         car = jnp.where(used, jnp.asarray(library.car_starts)[scene] + slots, -1)
         first, last = library.run(car)

@@ -29,7 +29,9 @@ class Episodes:
     """An Env but for `reset`, in which a subclass picks a scene and a cast."""
 
     def __init__(self, config: DrivingConfig, library: Library, physics: Physics, slots: int, steps: int) -> None:
-        self.config, self.library, self._physics = config, library, physics
+        self.config = config
+        self.library = library
+        self._physics = physics
         local = config.observation == "local"
         self.spec = EnvSpec(
             num_agents=slots,
@@ -50,7 +52,8 @@ class Episodes:
         """In place of an action, a baseline may give the Controls themselves, or the Cars as they are to be next."""
         bumped: Array | bool = False
         if isinstance(action, Cars):
-            moved, ticket = action, state.ticket
+            moved = action
+            ticket = state.ticket
         else:
             moved, ticket, bumped = self._physics(
                 state, action if isinstance(action, Controls) else self.controls(state, action)
@@ -85,19 +88,25 @@ class Episodes:
     def _begin(
         self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Any = 1
     ) -> tuple[DrivingState, TimeStep]:
-        nobody, track = jnp.zeros(len(cast.car), bool), jnp.zeros((2, len(cast.car), self.library.frames))
-        end, hand, ticket = frame + self.spec.max_steps, jnp.asarray(hand, float), jnp.zeros(2, jnp.uint32)
+        nobody = jnp.zeros(len(cast.car), bool)
+        track = jnp.zeros((2, len(cast.car), self.library.frames))
+        end = frame + self.spec.max_steps
+        hand = jnp.asarray(hand, float)
+        ticket = jnp.zeros(2, jnp.uint32)
         state = DrivingState(scene, frame, end, hand, cast, cars, track, nobody, nobody, nobody, ticket)
         return self._show(state, nobody, cars.yaw_rate)
 
     def _show(
         self, state: DrivingState, moved: Array, yaw_rate: Array, bumped: Array | bool = False
     ) -> tuple[DrivingState, TimeStep]:
-        config, cast, present = self.config, state.cast, state.present
+        config = self.config
+        cast = state.cast
+        present = state.present
         features, colliding, offroad = observe.sense(self.library, state)
         if config.observation == "local":
             features = observe.local_features(features, state.hand * yaw_rate, jnp.maximum(cast.last - state.frame, 0))
-        colliding, offroad = (colliding | bumped) & moved, offroad & moved
+        colliding = (colliding | bumped) & moved
+        offroad = offroad & moved
         now = jnp.arange(self.library.frames) == state.frame
         state = state._replace(
             track=jnp.where(now, jnp.stack(state.cars[:2])[..., None], state.track),
@@ -106,5 +115,6 @@ class Episodes:
             strayed=state.strayed | (offroad & ((state.frame - cast.first) % OFFROAD_EVERY == 0)),
         )
         reward = 0.0 - config.collision_penalty * colliding - config.offroad_penalty * offroad
-        obs, terminated = Observation(jnp.where(present[:, None], features, 0.0)), state.frame >= cast.last
+        obs = Observation(jnp.where(present[:, None], features, 0.0))
+        terminated = state.frame >= cast.last
         return state, TimeStep(obs, reward, present, state.acting, terminated, state.done & ~terminated.all())

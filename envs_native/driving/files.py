@@ -14,7 +14,8 @@ from envs_native.settings import InputError, read_bytes
 
 MAX_FILE_BYTES = 200_000_000
 MAX_SCENES = 5_000
-SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
+SUMMARY = "dataset_summary.pkl"
+MAPPING = "dataset_mapping.pkl"
 NAMES = "sd_*.pkl or NUMBER.pkl"  # the files that MetaDrive takes for scenes
 
 

@@ -15,13 +15,16 @@ from envs_native.driving.vehicle import DT
 
 PER_CAR = ("ade", "fde", "collision_rate", "offroad_rate", "mean_speed", "log_speed")
 LOWER_IS_BETTER = (*PER_CAR[:4], "speed_distance", "acceleration_distance")
-BINS, BIN_WIDTH = 2048, 0.025  # speeds from 0, and accelerations about 0
+BINS = 2048  # speeds from 0, and accelerations about 0
+BIN_WIDTH = 0.025
 STANDING_SHARE = 0.2  # of the logged speed
 
 
 def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
-    frames, cast = jnp.arange(library.frames), state.cast
-    first, last = cast.first[:, None], jnp.minimum(cast.last, state.frame)[:, None]
+    frames = jnp.arange(library.frames)
+    cast = state.cast
+    first = cast.first[:, None]
+    last = jnp.minimum(cast.last, state.frame)[:, None]
     driven = (frames > first) & (frames <= last)
     log = jnp.stack(library.logged(cast.car[:, None], frames)[:2])
     error = jnp.where(driven, jnp.hypot(*(state.track - log)), 0.0)
@@ -30,7 +33,8 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
         return (jnp.where(driven, values, 0.0).sum(-1) / jnp.maximum(driven.sum(-1), 1)).sum()
 
     def speeds(track: Array) -> Array:
-        low, high = jnp.maximum(frames - 2, first), jnp.minimum(frames + 2, last)
+        low = jnp.maximum(frames - 2, first)
+        high = jnp.minimum(frames + 2, last)
         before, after = (
             jax.vmap(lambda axis, at=at: jnp.take_along_axis(axis, at, 1, mode="clip"))(track) for at in (low, high)
         )
@@ -40,7 +44,8 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
         bins = jnp.clip(jnp.round(values / BIN_WIDTH) + zero, 0, BINS - 1).astype(jnp.int32)
         return jnp.zeros(BINS).at[bins].add(driven.astype(float))
 
-    speed, log_speed = speeds(state.track), speeds(log)
+    speed = speeds(state.track)
+    log_speed = speeds(log)
     change, log_change = (jnp.diff(values, prepend=0.0) / DT for values in (speed, log_speed))
     dropped = dict(zip((f"dropped_{rule}" for rule in RULES), jnp.asarray(library.dropped)[state.scene], strict=True))
     return dropped | {
@@ -70,7 +75,8 @@ def _wasserstein(surplus: np.ndarray, steps: np.ndarray) -> np.ndarray:
     `surplus` [seeds, episodes, bins] is the driven histogram less the logged one.
     """
     own = surplus.cumsum(-1)
-    whole, count = own.sum(1, keepdims=True), steps.sum(1, keepdims=True)
+    whole = own.sum(1, keepdims=True)
+    count = steps.sum(1, keepdims=True)
     distance = BIN_WIDTH * np.abs(whole).sum(-1) / np.maximum(count, 1)
     without = BIN_WIDTH * np.abs(whole - own).sum(-1) / np.maximum(count - steps, 1)
     return distance + (steps.shape[1] - 1) * (without.mean(1, keepdims=True) - without)

@@ -13,7 +13,8 @@ from envs_native.driving.vehicle import DT, own_frame
 
 ORIGINAL_SCALE = (100.0, 100.0, 10.0, 10.0, 3.0, *[1.0] * 100, 3.0, 100.0, 100.0)
 LOCAL_FEATURES = 118
-VEHICLE_RAY_GAIN, SIDE_RAY_GAIN = 0.5, 1.0
+VEHICLE_RAY_GAIN = 0.5
+SIDE_RAY_GAIN = 1.0
 
 
 class Sensed(NamedTuple):
@@ -25,14 +26,18 @@ class Sensed(NamedTuple):
 
 
 def sense(library: Library, state: DrivingState) -> Sensed:
-    cars, cast, hand = state.cars, state.cast, state.hand
+    cars = state.cars
+    cast = state.cast
+    hand = state.hand
     own = Boxes(cars.x, cars.y, cars.heading, *library.size(cast.car))
     logged, which, real = library.traffic(state.scene, state.frame)
     # A controlled car is in its frame's log too, so it takes the place of its logged self.
     same = (cast.car[:, None] == which) & (which >= 0)
-    driven, slot = same.any(0), same.argmax(0)
+    driven = same.any(0)
+    slot = same.argmax(0)
     x, y, heading = (jnp.where(driven, now[slot], log) for now, log in zip(own[:3], logged[:3], strict=True))
-    others, real = logged._replace(x=x, y=y, heading=heading), real & (~driven | state.present[slot])
+    others = logged._replace(x=x, y=y, heading=heading)
+    real = real & (~driven | state.present[slot])
 
     def one(box: Boxes, itself: Array) -> tuple[Array, ...]:
         vehicles, colliding = sensors.sense_vehicles(box, hand, others, real & ~itself)
@@ -41,7 +46,8 @@ def sense(library: Library, state: DrivingState) -> Sensed:
         return vehicles, solid, any_line, library.light(state.scene, light, state.frame), colliding, offroad
 
     *rays, light, colliding, offroad = jax.vmap(one)(own, same)
-    goal, heading = library.logged(cast.car, cast.last), hand * cars.heading
+    goal = library.logged(cast.car, cast.last)
+    heading = hand * cars.heading
     motion = [cars.x, hand * cars.y, cars.speed * jnp.cos(heading), cars.speed * jnp.sin(heading), heading]
     numbers = jnp.concatenate([jnp.stack(motion, -1), *rays, jnp.stack([light, goal.x, hand * goal.y], -1)], -1)
     return Sensed(numbers, colliding, offroad)
@@ -49,7 +55,8 @@ def sense(library: Library, state: DrivingState) -> Sensed:
 
 def local_features(numbers: Array, yaw_rate: Array, steps_left: Array) -> Array:
     """From `numbers` [cars, 108], the turn since the last observation and the time to the goal. No world coordinate."""
-    speed, seconds = jnp.hypot(numbers[:, 2], numbers[:, 3]), steps_left * DT
+    speed = jnp.hypot(numbers[:, 2], numbers[:, 3])
+    seconds = steps_left * DT
     ahead, left = own_frame(numbers[:, 106] - numbers[:, 0], numbers[:, 107] - numbers[:, 1], numbers[:, 4])
     distance = jnp.hypot(ahead, left)
     way = ahead + 0.8 * left**2 / (distance + 1)  # a goal to the side is further off by road

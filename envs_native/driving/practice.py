@@ -29,7 +29,8 @@ class Practice(Episodes):
     def __init__(self, config: DrivingConfig, library: Library, physics: Physics, split: Split) -> None:
         super().__init__(config, library, physics, config.practice_cars, config.practice_steps)
         self._scene_of = np.repeat(np.arange(len(library.names), dtype=np.int32), library.car_counts)
-        steps, chances = library.runs[1] - library.runs[0], np.zeros(len(self._scene_of))
+        steps = library.runs[1] - library.runs[0]
+        chances = np.zeros(len(self._scene_of))
         extra = config.synthetic_share if split.extra else 0.0
         for scenes, share in ((split.training, 1 - extra), (split.extra, extra)):
             own = steps * np.isin(self._scene_of, scenes)
@@ -38,11 +39,14 @@ class Practice(Episodes):
         self._bounds = chances[self._leads].cumsum()[:-1].astype(np.float32)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
-        config, library, slots = self.config, self.library, self.spec.num_agents
+        config = self.config
+        library = self.library
+        slots = self.spec.num_agents
         choice_key, company_key, goal_key, start_key = jax.random.split(key, 4)
         which, early, when, side = jax.random.uniform(choice_key, (4,))
         lead = jnp.asarray(self._leads)[(which >= self._bounds).sum()]
-        scene, (first, last) = jnp.asarray(self._scene_of)[lead], library.run(lead)
+        scene = jnp.asarray(self._scene_of)[lead]
+        first, last = library.run(lead)
         frame = first + (when * (early > FROM_THE_START) * (last - LEAST_STEPS - first + 1)).astype(jnp.int32)
 
         car = self._company(company_key, scene, frame, lead)
@@ -61,7 +65,8 @@ class Practice(Episodes):
         def step(carry: tuple[DrivingState, Array], fresh: Array) -> tuple[tuple[DrivingState, Array], Demonstration]:
             state, drift = carry
             drift = NOISE_MEMORY * drift + (1 - NOISE_MEMORY**2) ** 0.5 * fresh
-            controls, speed = tracker(self.library, state), state.cars.speed
+            controls = tracker(self.library, state)
+            speed = state.cars.speed
             disturbed = Controls.from_balanced(controls.balanced(speed) + drift, speed)
             after, timestep = self.step(key, state, disturbed)
             return (after, drift), Demonstration(timestep, self.action(state, controls))
@@ -72,7 +77,8 @@ class Practice(Episodes):
 
     def _company(self, key: Array, scene: Array, frame: Array, lead: Array) -> Array:
         """`lead`, and other cars that are on the road then; -1 where there are too few."""
-        library, slots = self.library, self.spec.num_agents
+        library = self.library
+        slots = self.spec.num_agents
         places = jnp.arange(max(slots, library.car_counts.max()))
         cars = jnp.asarray(library.car_starts)[scene] + places
         first, last = library.run(cars)
@@ -85,7 +91,9 @@ class Practice(Episodes):
         size_key, key = jax.random.split(key)
         size = self.config.start_noise * jax.random.uniform(size_key, cars.x.shape)
         ahead, left, turn, faster = size * START_DEVIATIONS * jax.random.normal(key, (4, len(size)))
-        cos, sin = jnp.cos(cars.heading), jnp.sin(cars.heading)
-        x, y = cars.x + ahead * cos - left * sin, cars.y + ahead * sin + left * cos
+        cos = jnp.cos(cars.heading)
+        sin = jnp.sin(cars.heading)
+        x = cars.x + ahead * cos - left * sin
+        y = cars.y + ahead * sin + left * cos
         speed = jnp.maximum(cars.speed + faster * jnp.minimum(cars.speed, 1), 0)
         return Cars(x, y, wrapped(cars.heading + turn), speed, cars.yaw_rate)

@@ -8,7 +8,9 @@ from envs_native.driving.scene import arc_lengths, points_at
 
 ARM = 300.0  # metres of road to each side of the centre
 LIT_METRES = 40.0  # of lane before a stop line, in which its light is seen
-EDGE, DIVIDER, MARKING = "ROAD_EDGE_BOUNDARY", "ROAD_LINE_SOLID_SINGLE_YELLOW", "ROAD_LINE_BROKEN_SINGLE_WHITE"
+EDGE = "ROAD_EDGE_BOUNDARY"
+DIVIDER = "ROAD_LINE_SOLID_SINGLE_YELLOW"
+MARKING = "ROAD_LINE_BROKEN_SINGLE_WHITE"
 
 
 @dataclass
@@ -49,7 +51,8 @@ def _even(*pieces: np.ndarray) -> np.ndarray:
 
 def _winding(rng: np.random.Generator, metres: float, heading: float, sharpest: float) -> np.ndarray:
     """From the origin. `sharpest` is the greatest curvature; the heading swings about its first value."""
-    along, wavelength = np.arange(metres), rng.uniform(40, 110)
+    along = np.arange(metres)
+    wavelength = rng.uniform(40, 110)
     swing = min(rng.uniform(0, sharpest) * wavelength, 0.7) * np.sin(along / wavelength + rng.uniform(0, 2 * np.pi))
     angle = heading + swing - swing[0]
     return np.stack([np.cos(angle), np.sin(angle)], -1).cumsum(0)
@@ -57,7 +60,8 @@ def _winding(rng: np.random.Generator, metres: float, heading: float, sharpest: 
 
 def _connector(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """A cubic Bézier curve from the end of one polyline to the start of another."""
-    start, end = before[-1], after[0]
+    start = before[-1]
+    end = after[0]
     pull = 0.4 * np.linalg.norm(end - start)
     leaving, arriving = ((step / np.linalg.norm(step)) for step in (start - before[-2], after[1] - end))
     t = np.linspace(0, 1, 25)[:, None]
@@ -67,8 +71,12 @@ def _connector(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 def bends(rng: np.random.Generator, slip_road: bool = False) -> Road:
     """Two or three lanes each way. Without a slip road, it sometimes has the lights of a crossing halfway."""
-    road, count, width, median = Road(), int(rng.integers(2, 4)), rng.uniform(3.0, 3.7), rng.uniform(0, 1.5)
-    centre, middle = _winding(rng, 2 * ARM, 0.0, 1 / 70), int(ARM)
+    road = Road()
+    count = int(rng.integers(2, 4))
+    width = rng.uniform(3.0, 3.7)
+    median = rng.uniform(0, 1.5)
+    centre = _winding(rng, 2 * ARM, 0.0, 1 / 70)
+    middle = int(ARM)
     centre -= centre[middle]
     phase = 0 if not slip_road and rng.random() < 0.4 else -1
     for spine in (centre[::-1], centre):
@@ -76,13 +84,15 @@ def bends(rng: np.random.Generator, slip_road: bool = False) -> Road:
         road.lines.append((DIVIDER, _shifted(spine, -median)))
         for lane in range(count):
             points = _even(_shifted(spine, -median - (lane + 0.5) * width))
-            stop, lit = len(points) // 2 - 5, len(points) // 2 - 5 - int(LIT_METRES)
+            stop = len(points) // 2 - 5
+            lit = len(points) // 2 - 5 - int(LIT_METRES)
             beside = tuple(first + other for other in (lane - 1, lane + 1) if 0 <= other < count)
             road.routes.append(Route(points, first + lane, beside=beside, stop=stop, phase=phase))
             road.lanes += [(points[: lit + 1], -1), (points[lit : stop + 1], phase), (points[stop:], -1)]
             road.lines.append((MARKING if lane < count - 1 else EDGE, _shifted(spine, -median - (lane + 1) * width)))
     if slip_road:
-        joined, along = middle + 20, np.arange(len(centre))
+        joined = middle + 20
+        along = np.arange(len(centre))
         away = np.clip((joined - along) / 50, 0, 1)
         out = width * away**2 * (3 - 2 * away) + np.clip((middle - 40 - along) / 60, 0, 2) ** 2 * rng.uniform(2, 6)
         ramp = _shifted(centre, -median - (count - 0.5) * width - out)[middle - 160 :]
@@ -100,7 +110,10 @@ def merge(rng: np.random.Generator) -> Road:
 
 def junction(rng: np.random.Generator) -> Road:
     """Four arms of two lanes each way. A left turn yields to oncoming cars."""
-    road, width, median, clear = Road(), rng.uniform(3.0, 3.7), rng.uniform(0, 1.5), rng.uniform(14, 22)
+    road = Road()
+    width = rng.uniform(3.0, 3.7)
+    median = rng.uniform(0, 1.5)
+    clear = rng.uniform(14, 22)
     skew = rng.uniform(-0.3, 0.3)
     angles = np.arange(4) * np.pi / 2 + [0, skew, 0, skew] + rng.uniform(-0.12, 0.12, 4)
     arms = [_winding(rng, ARM, angle, 1 / 150) + clear * np.array([np.cos(angle), np.sin(angle)]) for angle in angles]
@@ -117,13 +130,15 @@ def junction(rng: np.random.Generator) -> Road:
         road.lines += [(kind, side(arm, at)) for side in (inward, outward) for kind, at in ((DIVIDER, 0), (MARKING, 1))]
         oncoming = 4 * ((arm + 2) % 4)
         for lane, turn in ((0, 3), (1, 1)):
-            approach, lit = inward(arm, lane + 0.5), -int(LIT_METRES)
+            approach = inward(arm, lane + 0.5)
+            lit = -int(LIT_METRES)
             road.lanes += [(approach[: lit + 1], -1), (approach[lit:], arm % 2), (outward(arm, lane + 0.5), -1)]
             for onward, share in ((2, 0.7), (turn, 0.3)):
                 leaving = outward(arm + onward, lane + 0.5)
                 inside = _connector(approach, leaving)
                 road.lanes.append((inside, -1))
                 yields_to = (oncoming, oncoming + 2) if onward == 3 else ()
-                points, stop = _even(approach, inside, leaving), arc_lengths(approach)[-1]
+                points = _even(approach, inside, leaving)
+                stop = arc_lengths(approach)[-1]
                 road.routes.append(Route(points, 2 * arm + lane, share, (), stop, arm % 2, yields_to))
     return road

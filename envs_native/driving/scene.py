@@ -9,12 +9,18 @@ from envs_native.driving import strips
 from envs_native.driving.vehicle import DT
 from envs_native.driving.vocabulary import LATEST, NONE, OBJECTS, VOCABULARIES, Vocabulary
 
-MAX_FRAMES, MAX_TRACKS, MAX_LINE_METRES = 1_000, 5_000, 1_000_000
-MIN_STEPS, MIN_TRAVEL, LANE_TOLERANCE = 30, 5.0, 3.0
+MAX_FRAMES = 1_000
+MAX_TRACKS = 5_000
+MAX_LINE_METRES = 1_000_000
+MIN_STEPS = 30
+MIN_TRAVEL = 5.0
+LANE_TOLERANCE = 3.0
 RULES = ("short", "parked", "off_lane")
 SIDE_RANGE = 8.0
-LINE_REACH, LANE_REACH = SIDE_RANGE + 2, LANE_TOLERANCE + 1  # with half of the longest segment
-LINE_MARGIN, LANE_MARGIN = 60.0, 300.0  # of map that is kept around the cars' logs
+LINE_REACH = SIDE_RANGE + 2  # with half of the longest segment
+LANE_REACH = LANE_TOLERANCE + 1
+LINE_MARGIN = 60.0  # of map that is kept around the cars' logs
+LANE_MARGIN = 300.0
 
 
 class Malformed(ValueError):
@@ -47,13 +53,15 @@ class _Track(NamedTuple):
 def log_velocity(positions: np.ndarray) -> np.ndarray:
     """Of `positions` [frames, 2], over two frames to either side where there are any."""
     frames = np.arange(len(positions))
-    low, high = np.maximum(frames - 2, 0), np.minimum(frames + 2, frames[-1])
+    low = np.maximum(frames - 2, 0)
+    high = np.minimum(frames + 2, frames[-1])
     return (positions[high] - positions[low]) / (np.maximum(high - low, 1) * DT)[:, None]
 
 
 def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LATEST) -> Scene:
     """Raises Malformed. `scenario` is left as it is."""
-    frames, vocabulary = _frame_count(scenario), VOCABULARIES[reader_version]
+    frames = _frame_count(scenario)
+    vocabulary = VOCABULARIES[reader_version]
     found = _part(scenario, "tracks", "it")
     if len(found) > MAX_TRACKS:
         raise Malformed(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
@@ -102,7 +110,8 @@ def _numbers(whole: Mapping[str, Any], key: str, owner: str) -> np.ndarray:
 
 
 def _frame_count(scenario: Mapping[str, Any]) -> int:
-    metadata, frames = _part(scenario, "metadata", "it"), scenario.get("length")
+    metadata = _part(scenario, "metadata", "it")
+    frames = scenario.get("length")
     if not isinstance(frames, int | np.integer) or not 2 <= frames <= MAX_FRAMES:
         raise Malformed(f"its length should be a number of frames from 2 to {MAX_FRAMES:,}, not {str(frames)[:40]}")
     if "ts" in metadata and (times := _numbers(metadata, "ts", "its metadata").ravel()).size > 1:
@@ -121,7 +130,8 @@ def _is_vehicle(tracks: Mapping[Any, Any], key: Any, vocabulary: Vocabulary) -> 
 
 def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
     owner = f"track {name[:40]!r}"
-    state, columns = _part(track, "state", owner), []
+    state = _part(track, "state", owner)
+    columns = []
     for key, width in (("valid", 1), ("position", 2), ("heading", 1), ("length", 1), ("width", 1)):
         values = _numbers(state, key, owner)
         if values.shape[:1] != (frames,) or values.size < frames * width:
@@ -139,7 +149,8 @@ def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
 
 
 def _failed_rule(track: _Track, lanes: np.ndarray) -> str | None:
-    start, goal = track.poses[0, :2], track.poses[track.run - 1, :2]
+    start = track.poses[0, :2]
+    goal = track.poses[track.run - 1, :2]
     if track.run - 1 < MIN_STEPS:
         return "short"
     if np.linalg.norm(goal - start) < MIN_TRAVEL:
@@ -172,7 +183,8 @@ def _light_code(state: Any, owner: str, vocabulary: Vocabulary) -> int:
 def _lights(scenario: Mapping[str, Any], frames: int, vocabulary: Vocabulary) -> tuple[dict[str, int], np.ndarray]:
     """The number of each lit lane's light, and the lights' states."""
     found = _part(scenario, "dynamic_map_states", "it") if "dynamic_map_states" in scenario else {}
-    lit, codes = dict[str, int](), list[list[int]]()
+    lit = dict[str, int]()
+    codes = list[list[int]]()
     for lane in found:
         if str((light := _part(found, lane, "dynamic_map_states")).get("type")) == "TRAFFIC_LIGHT":
             owner = f"the light of lane {str(lane)[:40]!r}"
@@ -189,9 +201,12 @@ def _map(
     features: Mapping[Any, Any], origin: np.ndarray, lit: Mapping[str, int], vocabulary: Vocabulary
 ) -> tuple[np.ndarray, np.ndarray]:
     """The segments that side rays hit, and those of the lanes' centre lines."""
-    lines, lanes, metres = [np.zeros((5, 0))], [np.zeros((5, 0))], 0.0
+    lines = [np.zeros((5, 0))]
+    lanes = [np.zeros((5, 0))]
+    metres = 0.0
     for key in features:
-        feature, owner = _part(features, key, "map_features"), f"map feature {str(key)[:40]!r}"
+        feature = _part(features, key, "map_features")
+        owner = f"map feature {str(key)[:40]!r}"
         kind = str(feature.get("type"))
         if not (kind.startswith("LANE_") or vocabulary.is_line(kind)) or "polyline" not in feature:
             continue
@@ -227,6 +242,7 @@ def _segments(points: np.ndarray, tag: int) -> np.ndarray:
 
 
 def _around(segments: np.ndarray, paths: np.ndarray, margin: float) -> np.ndarray:
-    low, high = paths[:2].min(1, initial=np.inf) - margin, paths[:2].max(1, initial=-np.inf) + margin
+    low = paths[:2].min(1, initial=np.inf) - margin
+    high = paths[:2].max(1, initial=-np.inf) + margin
     starts = segments[:2].T
     return segments[:, ((starts > low) & (starts < high)).all(1)]

@@ -10,8 +10,10 @@ from envs_native.driving.scene import LANE_TOLERANCE, SIDE_RANGE
 from envs_native.driving.strips import BLOCK, squared_distance, window
 from envs_native.driving.vehicle import own_frame
 
-VEHICLE_RAYS, VEHICLE_RANGE = 80, 30.0
-SIDE_RAYS, MARKING_RANGE = 10, 3.0
+VEHICLE_RAYS = 80
+VEHICLE_RANGE = 30.0
+SIDE_RAYS = 10
+MARKING_RANGE = 3.0
 NEAREST = 64  # in a larger crowd, a car senses only this many vehicles
 _VEHICLE_ANGLES = 2 * np.pi * np.arange(VEHICLE_RAYS) / VEHICLE_RAYS
 _SIDE_ANGLES = np.pi / 2 + 2 * np.pi * np.arange(SIDE_RAYS) / SIDE_RAYS
@@ -22,27 +24,38 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
     if len(visible) > NEAREST:
         nearness = jnp.where(visible, -((others.x - own.x) ** 2 + (others.y - own.y) ** 2), -jnp.inf)
         nearest = jax.lax.top_k(nearness, NEAREST)[1]
-        others, visible = Boxes(*(part[nearest] for part in others)), visible[nearest]
+        others = Boxes(*(part[nearest] for part in others))
+        visible = visible[nearest]
     cos_own, sin_own, cos_box, sin_box = (f(box.heading) for box in (own, others) for f in (jnp.cos, jnp.sin))
-    dx, dy = own.x - others.x, own.y - others.y
+    dx = own.x - others.x
+    dy = own.y - others.y
     # The car's place and direction in each box's frame.
-    x, y = dx * cos_box + dy * sin_box, dy * cos_box - dx * sin_box
-    cos, sin = cos_own * cos_box + sin_own * sin_box, sin_own * cos_box - cos_own * sin_box
-    long, wide = others.length / 2, others.width / 2
+    x = dx * cos_box + dy * sin_box
+    y = dy * cos_box - dx * sin_box
+    cos = cos_own * cos_box + sin_own * sin_box
+    sin = sin_own * cos_box - cos_own * sin_box
+    long = others.length / 2
+    wide = others.width / 2
 
-    own_long, own_wide, along, across = own.length / 2, own.width / 2, jnp.abs(cos), jnp.abs(sin)
+    own_long = own.length / 2
+    own_wide = own.width / 2
+    along = jnp.abs(cos)
+    across = jnp.abs(sin)
     overlaps = (  # on all four separating axes
         (jnp.abs(x) < long + own_long * along + own_wide * across)
         & (jnp.abs(y) < wide + own_long * across + own_wide * along)
         & (jnp.abs(x * cos + y * sin) < own_long + long * along + wide * across)
         & (jnp.abs(y * cos - x * sin) < own_wide + long * across + wide * along)
     )
-    ahead, left = np.cos(_VEHICLE_ANGLES).astype(np.float32), hand * np.sin(_VEHICLE_ANGLES).astype(np.float32)
+    ahead = np.cos(_VEHICLE_ANGLES).astype(np.float32)
+    left = hand * np.sin(_VEHICLE_ANGLES).astype(np.float32)
 
     def cut(nearest: Array, box: tuple[Array, ...]) -> tuple[Array, None]:
         x, y, cos, sin, long, wide = box
-        per_x, per_y = 1 / (cos * ahead - sin * left + 1e-20), 1 / (sin * ahead + cos * left + 1e-20)
-        half_x, half_y = long * jnp.abs(per_x), wide * jnp.abs(per_y)
+        per_x = 1 / (cos * ahead - sin * left + 1e-20)
+        per_y = 1 / (sin * ahead + cos * left + 1e-20)
+        half_x = long * jnp.abs(per_x)
+        half_y = wide * jnp.abs(per_y)
         enters = jnp.maximum(-x * per_x - half_x, -y * per_y - half_y)
         leaves = jnp.minimum(-x * per_x + half_x, -y * per_y + half_y)
         return jnp.where((enters <= leaves) & (enters >= 0) & (enters < nearest), enters, nearest), None
@@ -55,10 +68,12 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
 
 def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tuple[Array, Array]:
     """The ten long rays, which hit solid lines, and the ten short ones, which hit any."""
-    ahead, left = jnp.asarray(np.cos(_SIDE_ANGLES)), hand * np.sin(_SIDE_ANGLES).astype(np.float32)
+    ahead = jnp.asarray(np.cos(_SIDE_ANGLES))
+    left = hand * np.sin(_SIDE_ANGLES).astype(np.float32)
     ray_x, ray_y = (part[:, None] for part in own_frame(ahead, left, -own.heading))
     x, y, dx, dy, solid = lines
-    x, y = jnp.where(real, x - own.x, 1e4), y - own.y
+    x = jnp.where(real, x - own.x, 1e4)
+    y = y - own.y
 
     def cut(block: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
         for strip in range(len(real)):
@@ -66,7 +81,8 @@ def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tup
                 window(part[strip], block * BLOCK, BLOCK) for part in (x, y, dx, dy, solid)
             )
             per = 1 / (ray_x * along_y - ray_y * along_x + 1e-20)
-            distance, share = (px * along_y - py * along_x) * per, (px * ray_y - py * ray_x) * per
+            distance = (px * along_y - py * along_x) * per
+            share = (px * ray_y - py * ray_x) * per
             distance = jnp.where((distance >= 0) & (jnp.abs(share - 0.5) <= 0.5001), distance, SIDE_RANGE)
             nearest = (
                 jnp.minimum(nearest[0], jnp.where(counts > 0, distance, SIDE_RANGE)),

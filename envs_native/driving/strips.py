@@ -34,7 +34,10 @@ def ordered(segments: np.ndarray, reach: float) -> np.ndarray:
 
 def squared_distance(segments: Any, x: Any, y: Any) -> Any:
     """From a point to each of `segments`, in numpy or in JAX."""
-    x, y, dx, dy = x - segments[0], y - segments[1], segments[2], segments[3]
+    x = x - segments[0]
+    y = y - segments[1]
+    dx = segments[2]
+    dy = segments[3]
     share = ((x * dx + y * dy) / (dx * dx + dy * dy + 1e-9)).clip(0, 1)
     return (x - share * dx) ** 2 + (y - share * dy) ** 2
 
@@ -56,7 +59,8 @@ class Strips(NamedTuple):
 
     @classmethod
     def of(cls, maps: Sequence[np.ndarray], reach: float) -> Self:
-        keys, counts = [_keys(segments, reach) for segments in maps], [segments.shape[1] for segments in maps]
+        keys = [_keys(segments, reach) for segments in maps]
+        counts = [segments.shape[1] for segments in maps]
         spans = (own.searchsorted(own + 2 * reach + 1, "right") - np.arange(len(own)) for own in keys)
         width = -(-max(span.max(initial=1) for span in spans) // BLOCK) * BLOCK
         segments = np.concatenate([*maps, np.zeros((5, width), np.float32)], 1)
@@ -72,9 +76,11 @@ class Strips(NamedTuple):
 
     def near(self, scene: Array, x: Array, y: Array) -> tuple[list[Array], Array]:
         """Five arrays [3, width] that hold all segments with a midpoint within reach, and which are of this scene."""
-        x, y = jnp.clip(x, -EXTENT, EXTENT), jnp.clip(y, -EXTENT, EXTENT)
+        x = jnp.clip(x, -EXTENT, EXTENT)
+        y = jnp.clip(y, -EXTENT, EXTENT)
         wanted = _key(jnp.floor(y / self.reach) + jnp.arange(-1, 2), x - self.reach)
-        keys, (first, end) = jnp.asarray(self.keys), window(self.starts, scene, 2)
+        keys = jnp.asarray(self.keys)
+        first, end = window(self.starts, scene, 2)
 
         def halve(step: Array, found: Array) -> Array:
             further = found + (1 << (self.halvings - 1 - step))

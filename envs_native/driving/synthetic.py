@@ -12,7 +12,8 @@ from envs_native.driving.vehicle import DT
 from envs_native.driving.vocabulary import CAUTION, GO, STOP
 from envs_native.settings import InputError
 
-FRAMES, WARM_UP = 201, 120
+FRAMES = 201
+WARM_UP = 120
 LAYOUTS = (roads.junction, roads.bends, roads.junction, roads.merge)
 MAP_RADIUS = 170.0
 LIGHT_NAMES = {GO: "LANE_STATE_GO", CAUTION: "LANE_STATE_CAUTION", STOP: "LANE_STATE_STOP"}
@@ -20,9 +21,11 @@ LIGHT_NAMES = {GO: "LANE_STATE_GO", CAUTION: "LANE_STATE_CAUTION", STOP: "LANE_S
 
 def synthetic_scenario(number: int) -> dict[str, Any]:
     """The scene with this number, which is its seed. The layouts take turns."""
-    rng, layout = np.random.default_rng(number), LAYOUTS[number % len(LAYOUTS)]
+    rng = np.random.default_rng(number)
+    layout = LAYOUTS[number % len(LAYOUTS)]
     road = layout(rng)
-    traffic, history = Traffic(road, rng), []
+    traffic = Traffic(road, rng)
+    history = []
     for _ in range(WARM_UP + FRAMES):
         traffic.step()
         history.append((traffic.positions(), traffic.headings(), traffic.driving, traffic.lights()))

@@ -11,7 +11,8 @@ from envs_native.driving.roads import Road, normals
 from envs_native.driving.vehicle import DT
 from envs_native.driving.vocabulary import CAUTION, GO, STOP
 
-AMBER_SECONDS, ALL_RED_SECONDS = 3.0, 3.0
+AMBER_SECONDS = 3.0
+ALL_RED_SECONDS = 3.0
 SAME_LANE = 2.3  # metres to the side within which another car is in the way
 YIELD_SECONDS = 5.0
 FAR = 1e4
@@ -21,23 +22,29 @@ class Traffic:
     """Each car is `along` metres down its `route`, and `aside` metres to the left of it."""
 
     def __init__(self, road: Road, rng: np.random.Generator) -> None:
-        self._road, self._rng = road, rng
+        self._road = road
+        self._rng = rng
         routes = road.routes
         self._ends = np.array([len(route.points) - 2 for route in routes])
         padded = [np.minimum(np.arange(self._ends.max() + 2), end + 1) for end in self._ends]
         self._points = np.array([route.points[at] for route, at in zip(routes, padded, strict=True)])
         self._normals = np.array([normals(route.points)[at] for route, at in zip(routes, padded, strict=True)])
-        self._stops, self._phases = np.array([r.stop for r in routes]), np.array([r.phase for r in routes])
+        self._stops = np.array([r.stop for r in routes])
+        self._phases = np.array([r.phase for r in routes])
         self._project()
         turning = uniform_filter1d(np.linalg.norm(np.gradient(self._normals, axis=1), axis=2), 5, axis=1)
         safe = np.sqrt(rng.uniform(1.8, 3.0) / np.maximum(turning, 1e-4))
         self._bend_speed = uniform_filter1d(minimum_filter1d(np.minimum(safe, 30), 25, axis=1, origin=-11), 15, axis=1)
-        self._green, self._time = rng.uniform(10, 25), rng.uniform(0, 100)
+        self._green = rng.uniform(10, 25)
+        self._time = rng.uniform(0, 100)
         self._populate()
 
     def _populate(self) -> None:
-        rng, routes, cars = self._rng, self._road.routes, []
-        limit, spread = rng.uniform(6, 16), rng.uniform(35, 110)
+        rng = self._rng
+        routes = self._road.routes
+        cars = []
+        limit = rng.uniform(6, 16)
+        spread = rng.uniform(35, 110)
         for entry in sorted({route.entry for route in routes}):
             own = [number for number, route in enumerate(routes) if route.entry == entry]
             places = (18 + rng.exponential(spread, 20)).cumsum() - 18
@@ -45,15 +52,21 @@ class Traffic:
             cars += [(rng.choice(own, p=shares), place) for place in places[places < routes[own[0]].stop - 25]]
         cars = cars or [(0, 0.0)]
         count = len(cars)
-        self.route, self.along = np.array([car[0] for car in cars]), np.array([car[1] for car in cars])
+        self.route = np.array([car[0] for car in cars])
+        self.along = np.array([car[1] for car in cars])
         lorry = rng.random(count) < 0.08
         self.length = np.where(lorry, rng.uniform(6, 12, count), rng.uniform(4.0, 5.2, count))
         self.width = np.where(lorry, 2.5, rng.uniform(1.7, 2.0, count))
         self._spacing = (self.length[:, None] + self.length) / 2
-        self._cruise, self._mood = limit * rng.uniform(0.75, 1.3, count), rng.normal(0, 0.15, count)
-        self._vigour, self._headway = rng.uniform(0.9, 2.4, count), rng.uniform(1.0, 1.9, count)
-        self.speed, self._bias = 0.7 * self._cruise, rng.normal(0, 0.3, count)
-        self.aside, self._slope, self._acceleration = self._bias.copy(), np.zeros(count), np.zeros(count)
+        self._cruise = limit * rng.uniform(0.75, 1.3, count)
+        self._mood = rng.normal(0, 0.15, count)
+        self._vigour = rng.uniform(0.9, 2.4, count)
+        self._headway = rng.uniform(1.0, 1.9, count)
+        self.speed = 0.7 * self._cruise
+        self._bias = rng.normal(0, 0.3, count)
+        self.aside = self._bias.copy()
+        self._slope = np.zeros(count)
+        self._acceleration = np.zeros(count)
 
     def lights(self) -> np.ndarray:
         """The state of each phase's lights, and last that of a route with none."""
@@ -63,7 +76,8 @@ class Traffic:
 
     def positions(self) -> np.ndarray:
         at = self._marks()
-        start, end = self._points[self.route, at], self._points[self.route, at + 1]
+        start = self._points[self.route, at]
+        end = self._points[self.route, at + 1]
         share = np.minimum(self.along - at, 1)[:, None]
         normal = (1 - share) * self._normals[self.route, at] + share * self._normals[self.route, at + 1]
         return start + share * (end - start) + self.aside[:, None] * normal
@@ -77,11 +91,14 @@ class Traffic:
         return self.along < self._ends[self.route]
 
     def step(self) -> None:
-        rng, count, speed = self._rng, len(self.route), self.speed
+        rng = self._rng
+        count = len(self.route)
+        speed = self.speed
         ahead, beside = self._seen_from(self.route)
         gaps = np.where((ahead > 0) & (np.abs(beside) < SAME_LANE), ahead - self._spacing, FAR)
         leader = gaps.argmin(1)
-        gap, to_stop = gaps[np.arange(count), leader], self._stops[self.route] - self.along - self.length / 2
+        gap = gaps[np.arange(count), leader]
+        to_stop = self._stops[self.route] - self.along - self.length / 2
         waits = (self.lights()[self._phases[self.route]] != GO) | self._must_yield()
         waits &= to_stop > speed**2 / 9  # it can still stop
         pressure = np.maximum(self._pressure(gap, speed[leader]), self._pressure(np.where(waits, to_stop, FAR), 0.0))
@@ -95,7 +112,9 @@ class Traffic:
         self._bias += -self._bias * travel / 80 + rng.normal(0, 0.05, count) * np.sqrt(travel)
         rate = 1 / (4 + 0.9 * self.speed)
         self._slope += travel * (rate**2 * (self._bias - self.aside) - 1.8 * rate * self._slope)
-        self.along, self.aside, self._time = self.along + travel, self.aside + travel * self._slope, self._time + DT
+        self.along = self.along + travel
+        self.aside = self.aside + travel * self._slope
+        self._time = self._time + DT
         keen = rng.random(count) < np.where(gap < 3 * speed, 0.008, 0.002)
         for car in np.flatnonzero(keen & (speed > 4) & (np.abs(self.aside) < 0.8)).tolist():
             self._change_lane(car)
@@ -105,15 +124,18 @@ class Traffic:
 
     def _project(self) -> None:
         """Where each point of each route lies along, and to the left of, every route: [onto, route, point]."""
-        along, aside = [], []
+        along = []
+        aside = []
         for points, normal, end in zip(self._points, self._normals, self._ends, strict=True):
             distance, at = KDTree(points[: end + 1]).query(self._points, distance_upper_bound=6.0)
             at = np.minimum(at, end)
-            offset, left = self._points - points[at], normal[at]
+            offset = self._points - points[at]
+            left = normal[at]
             along.append(at + offset[..., 0] * left[..., 1] - offset[..., 1] * left[..., 0])
             same_way = np.isfinite(distance) & ((left * self._normals).sum(-1) > -0.3)
             aside.append(np.where(same_way, (offset * left).sum(-1), FAR))
-        self._along_on, self._aside_of = np.array(along), np.array(aside)
+        self._along_on = np.array(along)
+        self._aside_of = np.array(aside)
         routes = self._road.routes
         self._conflict = np.full((len(routes), len(routes)), np.nan)  # how far along the route that has priority
         for number, route in enumerate(routes):
@@ -139,7 +161,8 @@ class Traffic:
     def _change_lane(self, car: int) -> None:
         if not (choices := self._road.routes[self.route[car]].beside) or not self.driving[car]:
             return
-        target, at = self._rng.choice(choices), self._marks()[car]
+        target = self._rng.choice(choices)
+        at = self._marks()[car]
         ahead, beside = (seen[car] for seen in self._seen_from(np.full(len(self.route), target)))
         room = self._spacing[car] + 6 + 3 * np.maximum((self.speed[car] - self.speed) * np.sign(ahead), 0)
         if not ((beside < SAME_LANE) & (np.abs(ahead) < room)).any():

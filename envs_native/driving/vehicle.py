@@ -6,11 +6,16 @@ import jax.numpy as jnp
 from jax import Array
 
 DT = 0.1
-WHEELBASE, REAR = 2.469, 1.4166  # the latter from the centre to the rear axle
+WHEELBASE = 2.469  # the latter from the centre to the rear axle
+REAR = 1.4166
 MAX_WHEEL_ANGLE = 0.6981
-THROTTLE, BRAKE = 2.909, 27.27  # m/s² for a whole pedal, until the tyres slip
-GRIP, COASTING, TOP_SPEED = 9.0, -0.36, 22.2
-BALANCED_ACCELERATION, BALANCED_SPEED = 5.0, 4.7  # at this speed, balanced steering reaches half of the lock
+THROTTLE = 2.909  # m/s² for a whole pedal, until the tyres slip
+BRAKE = 27.27
+GRIP = 9.0
+COASTING = -0.36
+TOP_SPEED = 22.2
+BALANCED_ACCELERATION = 5.0  # at this speed, balanced steering reaches half of the lock
+BALANCED_SPEED = 4.7
 
 
 class Cars(NamedTuple):
@@ -54,7 +59,8 @@ def wrapped(angle: Array) -> Array:
 
 def own_frame(dx: Array, dy: Array, heading: Array) -> tuple[Array, Array]:
     """An offset as (ahead, to the left)."""
-    cos, sin = jnp.cos(heading), jnp.sin(heading)
+    cos = jnp.cos(heading)
+    sin = jnp.sin(heading)
     return dx * cos + dy * sin, dy * cos - dx * sin
 
 
@@ -71,5 +77,6 @@ def advance(cars: Cars, controls: Controls) -> Cars:
     yaw_rate = (cars.yaw_rate + steady) / 2
     mean_yaw_rate = (cars.yaw_rate + yaw_rate) / 2
     course = cars.heading + mean_yaw_rate * DT / 2 + jnp.arcsin(jnp.clip(REAR * mean_yaw_rate / divisor, -0.5, 0.5))
-    x, y = cars.x + mean_speed * DT * jnp.cos(course), cars.y + mean_speed * DT * jnp.sin(course)
+    x = cars.x + mean_speed * DT * jnp.cos(course)
+    y = cars.y + mean_speed * DT * jnp.sin(course)
     return Cars(x, y, wrapped(cars.heading + mean_yaw_rate * DT), speed, yaw_rate)

@@ -14,8 +14,12 @@ from envs_native.api import Box, Discrete, EnvSpec, Graph, Observation, TimeStep
 from envs_native.capabilities import Baseline
 from envs_native.settings import Count, Settings
 
-RADIUS, TICK, DRAG, THRUST = 0.15, 0.1, 0.25, 5.0
-STIFFNESS, SOFTNESS = 100.0, 1e-3  # of the spring that parts two agents, and the depth over which it sets in
+RADIUS = 0.15
+TICK = 0.1
+DRAG = 0.25
+THRUST = 5.0
+STIFFNESS = 100.0  # of the spring that parts two agents, and the depth over which it sets in
+SOFTNESS = 1e-3
 PUSHES = ((0.0, 0.0), (-1.0, 0.0), (1.0, 0.0), (0.0, -1.0), (0.0, 1.0))
 
 

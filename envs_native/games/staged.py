@@ -11,7 +11,8 @@ from pydantic import Field, field_validator
 from envs_native.api import Discrete, EnvSpec, Observation, TimeStep, team_step
 from envs_native.settings import Count, Settings
 
-MAX_PAYOFFS, MAX_PLAYERS = 10_000, 8
+MAX_PAYOFFS = 10_000
+MAX_PLAYERS = 8
 
 
 def _shared_view(state: Array, agents: int, available: Array | None = None) -> Observation:
@@ -121,7 +122,8 @@ class MStep:
     def step(self, key: Array, state: MStepState, action: Array) -> tuple[MStepState, TimeStep]:
         joint = 2 * action[0] + action[1]
         state = MStepState(state.time + 1, jnp.where(state.time == 0, joint, state.opening))
-        kept, last = (joint == state.opening) & (action[0] == action[1]), state.time >= self.config.length
+        kept = (joint == state.opening) & (action[0] == action[1])
+        last = state.time >= self.config.length
         reward = jnp.where(last & (state.opening == 0), jnp.where(joint == 3, 4.0, 1.0), kept)
         return state, team_step(self._observe(state), reward, terminated=last | ~kept)
 

@@ -14,9 +14,11 @@ from envs_native.tables.rows import as_text
 
 def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Path) -> None:
     """weights.csv, results.csv, and a table in next_hops/ for each matrix."""
-    topology, listed = env.topology, env.traffic.names
+    topology = env.topology
+    listed = env.traffic.names
     nodes = [as_text(name) for name in topology.names]
-    weights, results = list[list[Any]](), list[list[Any]]()
+    weights = list[list[Any]]()
+    results = list[list[Any]]()
     (folder / "next_hops").mkdir()
     for states in episodes:
         verdict = states.verdict

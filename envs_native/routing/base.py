@@ -87,9 +87,11 @@ class NetworkEnv(ABC):
 
     def __init__(self, config: Any, topology: Topology, traffic: Traffic) -> None:
         self.config: NetworkConfig = config
-        self.topology, self.traffic = topology, traffic
+        self.topology = topology
+        self.traffic = traffic
         self._judge: Judge | None = None
-        pairs, size = len(topology.pairs[0]), len(self.first_setting)
+        pairs = len(topology.pairs[0])
+        size = len(self.first_setting)
         self.spec = EnvSpec(
             num_agents=1,
             features=(pairs + size * (config.state == "RT"),),
@@ -131,7 +133,8 @@ class NetworkEnv(ABC):
     def case_digests(self, testing: bool) -> set[str]:
         if not isinstance(self.traffic, ListedTraffic):
             return set()
-        split, length = self.traffic.split, self.config.episode_matrices
+        split = self.traffic.split
+        length = self.config.episode_matrices
         starts = split.scored if testing else [*split.training, *split.validation]
         return {digest(matrix) for start in starts for matrix in self.traffic.matrices[start : start + length]}
 
@@ -148,17 +151,23 @@ class NetworkEnv(ABC):
     def _begin(self, key: Array, first: Array, idle: Array) -> tuple[NetworkState, TimeStep]:
         """An episode from the matrix numbered `first`."""
         problem = self._pose(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
-        zeros, setting = dict.fromkeys(FIGURES, jnp.zeros(())), jnp.asarray(self.first_setting, float)
+        zeros = dict.fromkeys(FIGURES, jnp.zeros(()))
+        setting = jnp.asarray(self.first_setting, float)
         offered = problem.first_look.offered, problem.hop_offered
         verdict = Verdict(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
         state = NetworkState(problem, setting, jnp.int32(0), jnp.asarray(idle), verdict, zeros)
         return state, team_step(self.observe(state, problem.first_look), terminated=state.over)
 
     def step(self, key: Array, state: NetworkState, action: Array) -> tuple[NetworkState, TimeStep]:
-        problem, action, step = state.problem, action.reshape(-1), state.step + 1
-        setting, traffic = self.apply(state.setting, action), problem.flow.matrix
-        route, counts = self.route(setting), (step % self.rounds == 0) & ~state.over
-        (outcome, loads), hop_cost = self.twin(traffic, route), problem.hop_cost
+        problem = state.problem
+        action = action.reshape(-1)
+        step = state.step + 1
+        setting = self.apply(state.setting, action)
+        traffic = problem.flow.matrix
+        route = self.route(setting)
+        counts = (step % self.rounds == 0) & ~state.over
+        outcome, loads = self.twin(traffic, route)
+        hop_cost = problem.hop_cost
         if self._judge:
             found, by_hops = self._judge(Request(counts, problem.seed, traffic, route, setting, action))
             outcome, hop_cost = _where(counts, (found, self.cost(traffic, by_hops)), (outcome, hop_cost))
@@ -167,7 +176,8 @@ class NetworkEnv(ABC):
         figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
         verdict = Verdict(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
         totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}
-        over, lone = state.over | (step >= self.spec.max_steps), self.config.episode_matrices == 1
+        over = state.over | (step >= self.spec.max_steps)
+        lone = self.config.episode_matrices == 1
         if not lone:
             if (count := self.traffic.count or 1) > 1:
                 over |= counts & (problem.flow.number + 1 >= count)
@@ -214,8 +224,10 @@ class NetworkEnv(ABC):
         draw_episode(self.topology, states.verdict, Path(path), title, f"{self.config.reward} cost")
 
     def judged_by(self, judge: Judge) -> None:
-        self._judge, self.spec = judge, replace(self.spec, simulator=judge.name)
-        self.failure, self.logging = None, False
+        self._judge = judge
+        self.spec = replace(self.spec, simulator=judge.name)
+        self.failure = None
+        self.logging = False
 
     def close(self) -> None:
         if self._judge:

@@ -39,14 +39,17 @@ def charged_delays(topology: Topology, traffic: Any, outcome: Outcome) -> tuple[
 
 def costs(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
     """Minus each of the five rewards. Where starving is only a chance, they are taken in expectation."""
-    xp, wanted = outcome.delay.__array_namespace__(), wanted_pairs(traffic)
+    xp = outcome.delay.__array_namespace__()
+    wanted = wanted_pairs(traffic)
     delay, penalty = charged_delays(topology, traffic, outcome)
-    chance, count = xp.where(wanted, outcome.starved, 0.0), xp.maximum(wanted.sum(), 1)
+    chance = xp.where(wanted, outcome.starved, 0.0)
+    count = xp.maximum(wanted.sum(), 1)
 
     def mean(served: Any, starved: Any) -> Any:
         return xp.where(wanted, served + chance * (starved - served), 0.0).sum() / count
 
-    average, none_starves = mean(delay, penalty), (1 - chance).prod()
+    average = mean(delay, penalty)
+    none_starves = (1 - chance).prod()
     worst = none_starves * penalty / topology.size + (1 - none_starves) * penalty
     geometric = xp.exp(mean(xp.log(xp.maximum(delay, 1e-30)), xp.log(xp.maximum(penalty, 1e-30))))
     return dict(zip(REWARDS, (average, worst, (average + worst) / 2, geometric, outcome.lost), strict=True))
@@ -54,7 +57,8 @@ def costs(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
 
 def side_figures(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
     """What the rewards hide: drops, starved pairs, and the delay of the served pairs, weighted by their traffic."""
-    xp, wanted = outcome.delay.__array_namespace__(), wanted_pairs(traffic)
+    xp = outcome.delay.__array_namespace__()
+    wanted = wanted_pairs(traffic)
     weight = xp.where(wanted, traffic * (1 - outcome.starved), 0.0)
     return {
         "lost": outcome.lost,

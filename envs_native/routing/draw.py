@@ -14,7 +14,9 @@ from envs_native.pictures import save_episode
 from envs_native.routing.base import Verdict
 from envs_native.routing.topology import Topology
 
-MOST_FRAMES, MOST_LABELS, FULL_SCALE = 64, 40, 1.5
+MOST_FRAMES = 64
+MOST_LABELS = 40
+FULL_SCALE = 1.5
 # Blues up to capacity, and a jump to reds past it.
 COLOURS = ListedColormap(
     np.vstack([colormaps["Blues"](np.linspace(0.2, 0.95, 100)), colormaps["YlOrRd"](np.linspace(0.45, 0.95, 50))])
@@ -25,7 +27,8 @@ def draw_episode(topology: Topology, verdict: Verdict, path: Path, title: str, c
     """`verdict` is stacked over time. Each half of a link shows the load that leaves the node at its end."""
     figure = Figure(figsize=(11, 5.8), dpi=80)
     figure.suptitle(title, parse_math=False)
-    place, scale = _layout(topology), ScalarMappable(Normalize(0, FULL_SCALE), COLOURS)
+    place = _layout(topology)
+    scale = ScalarMappable(Normalize(0, FULL_SCALE), COLOURS)
     panels = [figure.add_axes((left, 0.14, 0.48, 0.73)) for left in (0.01, 0.51)]
     halves = [_draw_network(axes, topology, place) for axes in panels]
     bar = figure.colorbar(scale, figure.add_axes((0.3, 0.09, 0.4, 0.025)), orientation="horizontal", extend="max")

@@ -28,7 +28,8 @@ from envs_native.settings import InputError
 from envs_native.tables.rows import naming
 
 SEARCH_CALLS = 128
-STATIC_MATRICES, STATIC_CALLS = 128, 400
+STATIC_MATRICES = 128
+STATIC_CALLS = 400
 STATIC_WORK = 100_000  # matrices × arcs × nodes in one call, so that large networks search on fewer matrices
 LARGE_NETWORK = 20_000  # arcs × nodes, above which the searches take too long to run unasked
 
@@ -65,7 +66,8 @@ class Routing(NetworkEnv):
         return twin.by_table(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:
-        hop_count, middle = paths.hop_count_action(self.topology), np.full(len(self.topology.links), 0.5)
+        hop_count = paths.hop_count_action(self.topology)
+        middle = np.full(len(self.topology.links), 0.5)
         quick = {
             "hop_count": self._playing(lambda key, state: hop_count),
             "inverse_capacity": self._playing(lambda key, state: middle),
@@ -123,7 +125,9 @@ class Routing(NetworkEnv):
 
         Like a learner, it does not see a test part.
         """
-        split, listed, arcs = self.traffic.split, self.traffic.count, len(self.topology.tail)
+        split = self.traffic.split
+        listed = self.traffic.count
+        arcs = len(self.topology.tail)
         if split and not split.scores_training_data:
             listed = split.training.stop
         count = min(listed or STATIC_MATRICES, STATIC_MATRICES, max(4, STATIC_WORK // (arcs * self.topology.size)))
@@ -132,7 +136,8 @@ class Routing(NetworkEnv):
             key, search_key = jax.random.split(jax.random.key(2**31 - 1))
             numbers = np.linspace(0, (listed or count) - 1, count).round().astype(np.int32)
             matrices = jax.vmap(self.traffic.first)(jax.random.split(key, count), jnp.asarray(numbers)).matrix
-            each, start = partial(jax.vmap(self._predicted_cost, (0, None)), matrices), jnp.full(arcs // 2, 0.5)
+            each = partial(jax.vmap(self._predicted_cost, (0, None)), matrices)
+            start = jnp.full(arcs // 2, 0.5)
             return local_search(search_key, self._shortest_paths, lambda table: each(table).mean(), start, STATIC_CALLS)
 
         with jax.core.eval_context():  # it is first asked for while a baseline is traced
@@ -156,7 +161,8 @@ class LinkRouting(Routing):
 
     def observe(self, state: NetworkState, loads: twin.Loads) -> Observation:
         fresh = (state.step % self.rounds == 0) & ~state.over
-        setting, problem = jnp.where(fresh, self.first_setting, state.setting), state.problem
+        setting = jnp.where(fresh, self.first_setting, state.setting)
+        problem = state.problem
         return self._view.observe(setting, loads, problem.first_look, problem.flow.matrix)
 
 

@@ -16,23 +16,28 @@ class LinkView:
     """Two links are neighbours if they share a node. A link's *forward* arc is its busier one at the first look."""
 
     def __init__(self, topology: Topology) -> None:
-        self._topology, links = topology, topology.links
+        self._topology = topology
+        links = topology.links
         meets = links[:, None, :, None] == links[None, :, None, :]  # [link, other, its end, the other's end]
         touching = meets.any((2, 3)) & ~np.eye(len(links), dtype=bool)
-        order, own = np.argsort(~touching, 1, stable=True)[:, : touching.sum(1).max()], np.arange(len(links))[:, None]
+        order = np.argsort(~touching, 1, stable=True)[:, : touching.sum(1).max()]
+        own = np.arange(len(links))[:, None]
         self._mask = touching[own, order]
         self._neighbours = np.where(self._mask, order, own).astype(np.int32)
         self._ends = meets[own, order].any(3)[..., 0], meets[own, order].any(2)[..., 0]  # they meet at its lower node
 
     def observe(self, setting: Array, loads: Loads, first: Loads, traffic: Array) -> Observation:
-        topology, count = self._topology, len(setting)
+        topology = self._topology
+        count = len(setting)
         rising = first.offered[:count] >= first.offered[count:]
         columns = []
         for values in (*_arc_features(loads), 3 / topology.adjacent.sum(1)[topology.tail] - 1):
-            up, down = values[:count], values[count:]
+            up = values[:count]
+            down = values[count:]
             columns += [jnp.where(rising, up, down), jnp.where(rising, down, up)]
         columns += [2 * setting - 1, jnp.asarray(np.log(topology.capacity / np.median(topology.capacity)), float)]
-        own, other = self._ends[0] == rising[:, None], self._ends[1] == rising[self._neighbours]
+        own = self._ends[0] == rising[:, None]
+        other = self._ends[1] == rising[self._neighbours]
         edges = jax.nn.one_hot(2 * own + other, 4) * self._mask[..., None]
         mask = jnp.asarray(self._mask)
         graph = Graph(mask, mask.astype(float), jnp.asarray(self._neighbours), edges)

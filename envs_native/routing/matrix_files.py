@@ -39,7 +39,8 @@ class Series(NamedTuple):
 
 def read_traffic(path: Path, network: Network, ignore: Sequence[str] = (), literal: Sequence[str] = ()) -> Series:
     """The matrices of a file, or of a folder's files in natural order. `literal` holds patterns of file names."""
-    matrices, names = list[Matrix](), list[str]()
+    matrices = list[Matrix]()
+    names = list[str]()
     for file in _files_to_read(path):
         with naming(file):
             found = _for_kept_nodes(file, network, Reading(ignore=ignore, literal=any(map(file.match, literal))))
@@ -66,7 +67,8 @@ def read_rates(mode: str, text: str, topology: Topology) -> Series:
 
 def read_tables(path: Path, topology: Topology) -> np.ndarray:
     """[count, N, N] next-hop tables. An entry is a node's name, or else its number."""
-    labels, tables = Labels(topology.names), []
+    labels = Labels(topology.names)
+    tables = []
     for file in _files_to_read(path):
         with naming(file):
             sheets = _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]
@@ -125,7 +127,8 @@ def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
     if file.suffix.lower() in ARRAYS:
         return [Matrix(rates) for rates in _arrays(file, labels)]
     if is_workbook(file):
-        matrices, sheets = [], _matrix_sheets(file)
+        matrices = []
+        sheets = _matrix_sheets(file)
         for sheet in sheets:
             if len(sheets) > 1 and not reading.literal:
                 titles.refuse_other_title(sheet.name)
@@ -161,7 +164,8 @@ def _sndlib_demands(instance: sndlib.Instance, labels: Labels) -> Matrix:
 
 
 def _next_hops(square: Square, labels: Labels, topology: Topology) -> np.ndarray:
-    table, names = np.full(topology.arc.shape, -1), topology.names
+    table = np.full(topology.arc.shape, -1)
+    names = topology.names
     pairs = list(zip(*topology.pairs, strict=True))
     by_number = any(whole(square.cells[row][column]) == "0" for row, column in pairs) and labels.find("0") is None
     for row, column in pairs:

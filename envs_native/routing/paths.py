@@ -36,7 +36,8 @@ def next_hops(topology: Topology, weights: ArrayLike) -> Array:
 
 
 def _next_hops(topology: Topology, weights: Array) -> Array:
-    size, itself = topology.size, np.eye(topology.size, dtype=bool)[..., None]
+    size = topology.size
+    itself = np.eye(topology.size, dtype=bool)[..., None]
     direct = jnp.where(topology.adjacent[..., None], weights[topology.arc % len(weights)], jnp.inf)
 
     def through(node: Array, distance: Array) -> Array:
@@ -53,9 +54,11 @@ def _next_hops(topology: Topology, weights: Array) -> Array:
 
 def tied_pairs(topology: Topology, weights: np.ndarray) -> int:
     """How many entries of the table have a second next hop that is as good, where a router might split traffic."""
-    both, direct = np.tile(weights, 2), np.zeros(topology.arc.shape)
+    both = np.tile(weights, 2)
+    direct = np.zeros(topology.arc.shape)
     direct[topology.tail, topology.head] = both
-    distance, choices = shortest_path(direct), np.zeros(topology.arc.shape, int)
+    distance = shortest_path(direct)
+    choices = np.zeros(topology.arc.shape, int)
     np.add.at(choices, topology.tail, both[:, None] + distance[topology.head] == distance[topology.tail])
     return int((choices > 1).sum())
 

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-MOST_REDRAWN, PROPOSALS, REMEMBERED = 3, 4, 128
+MOST_REDRAWN = 3
+PROPOSALS = 4
+REMEMBERED = 128
 OVERSHOOT = 0.6  # of a redrawn entry, which is then clipped: good weights often lie at a bound
 TOLERANCE = 0.008  # the rise in cost that is accepted at first, as a share; it falls to none
 

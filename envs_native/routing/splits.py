@@ -20,7 +20,8 @@ class Split(NamedTuple):
 def split_series(count: int, config: NetworkConfig) -> Split:
     """In time order: training, validation, test. No episode straddles two parts. A short series is not split."""
     length = config.episode_matrices
-    tested, validated = int(count * config.test_share), int(count * config.validation_share)
+    tested = int(count * config.test_share)
+    validated = int(count * config.validation_share)
     test_start = (count - tested) // length * length if tested else count
     training_stop = (test_start - validated) // length * length if validated else test_start
     whole = range(0, count, length)

@@ -13,9 +13,11 @@ from envs_native.settings import InputError
 CAPACITY = 9000.0  # bit/s in each direction, unless the topology says otherwise
 MEAN_BITS = 999.5  # of a packet: an exponential with mean 1000, rounded down
 QUEUE = 33  # packets at a port, the one being sent included
-WARM_UP, DURATION = 50.0, 1024.0  # seconds; what happens between the two is measured
+WARM_UP = 50.0  # seconds; what happens between the two is measured
+DURATION = 1024.0
 LEAST_RATE = 0.001  # packets/s; the simulators' files have three decimals, and cannot say zero
-MAX_NODES, MAX_LINKS = 256, 2048
+MAX_NODES = 256
+MAX_LINKS = 2048
 
 NSFNET_LINKS = (
     *[(0, 1), (0, 2), (0, 3), (1, 2), (1, 7), (2, 5), (3, 4), (3, 8), (4, 5), (4, 6), (5, 10)],
@@ -57,7 +59,8 @@ class Topology:
         parts = connected_components(built.adjacent, directed=False)[1]
         if parts.any():
             main = parts == np.bincount(parts).argmax()
-            here, there = names[main.argmax()], names[main.argmin()]
+            here = names[main.argmax()]
+            there = names[main.argmin()]
             raise InputError(
                 f"the network is not connected: no path leads from {here!r} to {there!r}. "
                 f"To keep the {main.sum()} nodes that are, set env.largest_component=true."

@@ -32,7 +32,8 @@ def load_topology(source: str | os.PathLike[str], capacity: float | None = None)
 
 
 def load_network(source: str | os.PathLike[str], reading: Reading) -> Network:
-    name, path = os.fspath(source), Path(source)
+    name = os.fspath(source)
+    path = Path(source)
     if name.lower() == "nsfnet":
         built = nsfnet()
         topology = Topology.of(built.names, built.links, reading.capacity or CAPACITY)
@@ -67,7 +68,8 @@ def _from_file(path: Path, reading: Reading) -> Listing:
     if is_workbook(path):
         return read_links(read_sheet(path, MAX_BYTES, LINK_SHEETS), reading)
     text = read_text(path, MAX_BYTES)
-    suffix, start = path.suffix.lower(), text[:10_000].lstrip()
+    suffix = path.suffix.lower()
+    start = text[:10_000].lstrip()
     if instance := sndlib.parse(text):
         return sndlib.read_instance(instance, reading)
     if section := repetita.first_section(text):

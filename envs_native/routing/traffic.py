@@ -27,10 +27,14 @@ class Flow(NamedTuple):
 
 
 class RandomTraffic:
-    count, names, split = None, None, None
+    count = None
+    names = None
+    split = None
 
     def __init__(self, mode: str, size: int, scale: float) -> None:
-        self._mode, self._size, self.scale = mode, size, scale
+        self._mode = mode
+        self._size = size
+        self.scale = scale
         self.summary = f"{mode} traffic"
 
     def first(self, key: Array, number: Array) -> Flow:
@@ -43,8 +47,11 @@ class RandomTraffic:
         return self.next(key, Flow(jnp.zeros(()), number - 1, memory))
 
     def next(self, key: Array, flow: Flow) -> Flow:
-        (one, other), memory = jax.random.split(key), flow.memory
-        cells, shape, pairs = self._size**2, (self._size, self._size), ~np.eye(self._size, dtype=bool)
+        one, other = jax.random.split(key)
+        memory = flow.memory
+        cells = self._size**2
+        shape = (self._size, self._size)
+        pairs = ~np.eye(self._size, dtype=bool)
         if self._mode == "EXP":
             gravity = jnp.outer(*jax.random.exponential(one, (2, self._size)))
             matrix = jax.random.exponential(other) * gravity / gravity.mean(where=pairs)
@@ -57,7 +64,8 @@ class RandomTraffic:
         else:
             total = memory[0] + 0.01 * (cells / 2 - memory[0]) + 0.05 * cells * jax.random.normal(one)
             logits = memory[1] + 0.01 * (1 - memory[1]) + 0.1 * jax.random.normal(other, shape)
-            matrix, memory = total * _shares(logits), (total, logits)
+            matrix = total * _shares(logits)
+            memory = (total, logits)
         return Flow(jnp.maximum(self.scale * matrix, LEAST_RATE) * pairs, flow.number + 1, memory)
 
     def _uniform(self, key: Array) -> Array:
@@ -72,7 +80,10 @@ def _shares(logits: Array) -> Array:
 
 class ListedTraffic:
     def __init__(self, matrices: np.ndarray, names: Sequence[str], split: Split) -> None:
-        self.matrices, self.names, self.count, self.split = matrices, names, len(matrices), split
+        self.matrices = matrices
+        self.names = names
+        self.count = len(matrices)
+        self.split = split
         count = "1 matrix" if self.count == 1 else f"{self.count} matrices"
         self.summary = f"{count} with rates of up to {matrices.max():.4g} packets/s"
         if split.scored.start:
@@ -111,7 +122,8 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
         return RandomTraffic(mode, topology.size, config.load * (headroom(topology) / headroom(nsfnet())) ** fitted)
     if mode == "DEMANDS":
         demands, unit = _own_demands(scaled)
-        matrices, names = demands[None], ["demands"]
+        matrices = demands[None]
+        names = ["demands"]
     else:
         matrices, names, units = (
             read_rates(mode, rest, topology) if mode in ("STAT", "STATEQ") else _read(config, scaled)

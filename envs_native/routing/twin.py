@@ -18,7 +18,8 @@ from envs_native.routing.costs import Outcome
 from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP, Topology
 from envs_native.settings import InputError
 
-ROUNDS, SPLIT_ROUNDS = 8, 40
+ROUNDS = 8
+SPLIT_ROUNDS = 40
 WAIT_FACTOR = 1.05  # fitted to recorded runs, which plain M/M/1/K reads 3.5% low
 TRICKLE = 0.02  # packets/s below which a flow's first packet, which is sure to be sent, decides whether it starves
 MOST_KEPT = 1 - 1e-5  # under split forwarding, so that traffic in a certain loop stays finite
@@ -69,14 +70,18 @@ def queue(load: Array) -> tuple[Array, Array]:
     ratio = jnp.where(over, 1 / jnp.maximum(load, 1), load)
     total = moment = jnp.zeros_like(load)
     for count in reversed(range(QUEUE)):
-        total, moment = 1 + ratio * total, count + ratio * moment
+        total = 1 + ratio * total
+        moment = count + ratio * moment
     ahead = jnp.where(over, QUEUE - 1 - moment / total, moment / total)
     return jnp.where(over, ratio, 1.0) * total / (1 + ratio * total), 1 + WAIT_FACTOR * ahead
 
 
 def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: Array) -> tuple[Outcome, Loads]:
-    tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
-    rate, service = _rates(traffic, least_rate), topology.service_rate[:, None]
+    tail = topology.tail
+    head = topology.head
+    itself = np.eye(topology.size, dtype=bool)[..., None]
+    rate = _rates(traffic, least_rate)
+    service = topology.service_rate[:, None]
     used = (next_hop[tail] == head[:, None, None]) & ~itself[tail]
 
     def onward(values: Array, otherwise: float) -> Array:
@@ -110,8 +115,11 @@ def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: A
 
 
 def _by_chance(topology: Topology, least_rate: float, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
-    tail, head, itself = topology.tail, topology.head, np.eye(topology.size, dtype=bool)[..., None]
-    rate, service = _rates(traffic, least_rate), topology.service_rate[:, None]
+    tail = topology.tail
+    head = topology.head
+    itself = np.eye(topology.size, dtype=bool)[..., None]
+    rate = _rates(traffic, least_rate)
+    service = topology.service_rate[:, None]
     first = (topology.port[tail, head] == 0)[:, None, None]
     share = jnp.where(itself[tail], 0.0, jnp.where(first, first_port[tail], 1 - first_port[tail]))
 
@@ -127,7 +135,8 @@ def _by_chance(topology: Topology, least_rate: float, traffic: Array, first_port
     kept = jax.lax.fori_loop(
         0, SPLIT_ROUNDS, lambda _, kept: (kept + queue(carried(rate, kept) / service)[0]) / 2, whole
     )
-    load, seen = carried(rate, kept) / service, visits(kept)
+    load = carried(rate, kept) / service
+    seen = visits(kept)
     wait = queue(load)[1] / service
     survival = (seen * itself).sum(1)
     spent = jnp.zeros_like(rate).at[tail].add(share * (kept * wait)[:, None] * survival[head])

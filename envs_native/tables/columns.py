@@ -10,7 +10,8 @@ from envs_native.tables.numbers import Numbers
 from envs_native.tables.rows import Row, Sheet
 from envs_native.tables.units import Measure, UnitSize, unit_in_name, units_in_notes
 
-MAX_COLUMNS, MAX_TITLES = 200, 200
+MAX_COLUMNS = 200
+MAX_TITLES = 200
 BRACKETS = re.compile(r"[(\[](.*)[)\]]")
 UNIT_WORD = re.compile(r"units?$")
 

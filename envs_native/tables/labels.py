@@ -29,7 +29,8 @@ class Labels:
     def find_pair(self, cell: str) -> tuple[int, int] | None:
         """The two nodes of a label such as `Oslo->Bern`."""
         for sign in PAIR_SIGN.finditer(cell[:200]):
-            source, target = self.find(cell[: sign.start()]), self.find(cell[sign.end() :])
+            source = self.find(cell[: sign.start()])
+            target = self.find(cell[sign.end() :])
             if source is not None and target is not None:
                 return source, target
         return None

@@ -39,7 +39,9 @@ class Numbers:
     """
 
     def __init__(self, cells: Iterable[str], delimiter: str = "", literal: bool = False) -> None:
-        self._cells, self._delimiter, self._literal = cells, delimiter, literal
+        self._cells = cells
+        self._delimiter = delimiter
+        self._literal = literal
 
     def read(self, cell: str, largest: float = math.inf) -> float:
         """No value can be above `largest`. An error's message continues "the rate ... "."""

@@ -16,10 +16,12 @@ from envs_native.settings import InputError, read_bytes, read_text
 from envs_native.tables.numbers import is_number, split_unit
 
 DELIMITERS = ",;\t| "
-SAMPLE_LINES, SAMPLE_CHARACTERS = 100, 10_000  # which decide the delimiter
+SAMPLE_LINES = 100  # which decide the delimiter
+SAMPLE_CHARACTERS = 10_000
 WORKBOOKS = (".xlsx", ".xlsm")
 NOTE_SHEETS = ("notes", "readme", "read", "info", "about", "legend", "cover")
-MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS = 200_000_000, 5_000_000  # unpacked, and with the empty cells
+MAX_WORKBOOK_BYTES = 200_000_000  # unpacked, and with the empty cells
+MAX_WORKBOOK_CELLS = 5_000_000
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -80,7 +82,9 @@ def split_text(text: str) -> Sheet:
     if delimiter == " ":
         text = text.replace("\t", " ")
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    unbalanced, records, line = text.count('"') % 2, [], 1
+    unbalanced = text.count('"') % 2
+    records = []
+    line = 1
     try:
         for record in reader:
             if unbalanced and reader.line_num > line:
@@ -151,7 +155,8 @@ def as_text(cell: str) -> str:
 def _records(results: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
     results.reset_dimensions()  # some programs state them wrongly
     formulas.reset_dimensions()
-    count, rows = 0, zip(results.iter_rows(), formulas.iter_rows(values_only=True), strict=True)
+    count = 0
+    rows = zip(results.iter_rows(), formulas.iter_rows(values_only=True), strict=True)
     for line, (cells, sources) in enumerate(rows, 1):
         count += 1 + len(cells)
         if count > MAX_WORKBOOK_CELLS:

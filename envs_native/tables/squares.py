@@ -28,7 +28,9 @@ class SquareReader:
     """`is_value` tells an entry from a word of a title. In a `ragged` table, rows may end at their last entry."""
 
     def __init__(self, sheet: Sheet, labels: Labels, is_value: Callable[[str], bool], ragged: bool = False) -> None:
-        self._labels, self._size, self._is_value = labels, len(labels), is_value
+        self._labels = labels
+        self._size = len(labels)
+        self._is_value = is_value
         self._delimiter = sheet.delimiter
         self._ragged = ragged or not sheet.delimiter  # a workbook keeps no empty cells
         self._rows: list[Row] = []
@@ -62,7 +64,9 @@ class SquareReader:
         """pandas names a pivot's columns in its corner, and its rows on a line of their own. Both go in the corner."""
         rows = self._rows
         for at in reversed(range(len(rows) - self._size - 1)):
-            header, axis, first = rows[at], rows[at + 1], rows[at + 2]
+            header = rows[at]
+            axis = rows[at + 1]
+            first = rows[at + 2]
             if len(axis.cells) > 1 or len(header.cells) != self._size + 1 or not self._is_header(header):
                 continue
             names = axis.cells[0], header.cells[0]
@@ -71,7 +75,8 @@ class SquareReader:
 
     def _name_numbered_variables(self) -> None:
         """R heads unnamed columns with V1, V2, ..., and counts the rows from 1."""
-        rows, names = self._rows, list(self._labels.names)
+        rows = self._rows
+        names = list(self._labels.names)
         variables = [f"V{number + 1}" for number in range(self._size)]
         for at, row in enumerate(rows):
             if row.filled != variables or self._is_header(row):
@@ -100,7 +105,10 @@ class SquareReader:
         return self._labels.order(self._column_labels(row)) is not None
 
     def _by_block(self, numbers_can_head: bool) -> list[Square]:
-        squares, rows, size, at = [], self._rows, self._size, 0
+        squares = []
+        rows = self._rows
+        size = self._size
+        at = 0
         while at < len(rows):
             row, below = self._without_extra_columns(rows[at], rows[at + 1 : at + 1 + size])
             numeric = all(map(is_number, row.cells))
@@ -154,7 +162,8 @@ class SquareReader:
             raise InputError(f"among the labels on line {row.line}, {complaint}.")
 
     def _block(self, header: Row | None, rows: list[Row]) -> Square:
-        size, columns = self._size, None
+        size = self._size
+        columns = None
         if header:
             columns = self._labels.order(self._column_labels(header))
             self.notes.append(header._replace(cells=header.cells[:-size]))
@@ -170,7 +179,8 @@ class SquareReader:
         skipped = int(order is not None)
         order = order or columns or list(range(size))
         columns = columns or order
-        cells, lines = [[""] * size for _ in rows], [0] * size
+        cells = [[""] * size for _ in rows]
+        lines = [0] * size
         for node, row in zip(order, rows, strict=True):
             due = size - (node == columns[-1])  # the diagonal may be left out
             if row.width - skipped < due and not self._ragged:
@@ -218,7 +228,8 @@ class SquareReader:
         return pairs
 
     def _by_line(self, literal: bool) -> list[Square]:
-        size, squares = self._size, list[Square]()
+        size = self._size
+        squares = list[Square]()
         row_by_row: list[tuple[int, int] | None] = list(product(range(size), range(size)))
         pairs = None
         for row in self._rows:

@@ -75,7 +75,8 @@ def _coarsest_first(columns: Sequence[list[str]]) -> list[int]:
 
 def _readings(dates: list[tuple[str, ...]]) -> list[list[date]]:
     """Day first, month first and year first, as far as every date can be read so."""
-    numbers, readings = [[int(part) for part in parts] for parts in dates], []
+    numbers = [[int(part) for part in parts] for parts in dates]
+    readings = []
     firsts, _, lasts = zip(*numbers, strict=True)
     may_lead = min(firsts) > 99 or (max(firsts) - min(firsts) <= 1 and len(set(lasts)) > 1)
     for year, month, day in [(2, 1, 0), (2, 0, 1), (0, 1, 2)][: 2 + may_lead]:

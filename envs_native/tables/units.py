@@ -94,7 +94,9 @@ def _mentions(text: str, measure: Measure) -> Iterator[Mention]:
     text = re.sub(r"\bunits of\b", "in", unicodedata.normalize("NFKC", text[:500]), flags=re.IGNORECASE)
     text = re.sub(r"(?<=[^\W\d]{2})[.-]+(?=[^\W\d])", " ", text)
     words = ["", "", *filter(None, (word.strip(".#-") for word in WORDS.findall(text))), ""]
-    lowered, at, has_unit = [word.lower() for word in words], 2, False
+    lowered = [word.lower() for word in words]
+    at = 2
+    has_unit = False
     while at < len(words) - 1:
         announced = lowered[at - 2 if NUMBER.fullmatch(lowered[at - 1]) else at - 1] in ANNOUNCERS
         expected = announced or (lowered[at + 1] in ("/", "per") and len(words[at]) > 1)
@@ -135,7 +137,8 @@ def _context(mention: Mention) -> list[str]:
         if word in STOPS and said:
             break
         if word not in STOPS and not FILLERS.fullmatch(word) and not NUMBER.fullmatch(word):
-            words, said = [word, *words], True
+            words = [word, *words]
+            said = True
     return words
 
 
@@ -157,7 +160,8 @@ def _is_aside(mention: Mention, measure: Measure) -> bool:
 
 
 def _is_statement(mention: Mention, measure: Measure) -> bool:
-    words, last = _context(mention), mention.before[-1]
+    words = _context(mention)
+    last = mention.before[-1]
     if any(map(measure.others.fullmatch, words)) or last == "to":
         return False
     is_title = measure.default is None and (last in ANNOUNCERS or mention.after[0] in STOPS)
@@ -172,7 +176,8 @@ def _size(mention: Mention, measure: Measure, place: str, announcers: Sequence[s
     has_number = bool(NUMBER.fullmatch(number)) and (earlier[-1] in ANNOUNCERS or not YEAR.fullmatch(number))
     power = POWER_OF_TEN.fullmatch(number) if earlier[-1] in announcers or number.startswith(("x", "×")) else None
     if power and measure.has_multiples:
-        size, has_number = size * 10 ** int(power["exponent"] or len(power["zeros"])), False
+        size = size * 10 ** int(power["exponent"] or len(power["zeros"]))
+        has_number = False
     rest = " ".join([*(earlier if power else mention.before), "|", *mention.after])
     lacks_time = _is_unit(f"{mention.unit}/s", True, measure) or measure.default is not None
     is_divided = mention.after[0] in ("/", "per") or (measure.default is None and PERIOD.search(rest))

@@ -106,7 +106,8 @@ class _Capacities:
     """Reads each edge's capacity from an attribute that is named for it, or else from its label."""
 
     def __init__(self, edges: list[dict[str, Any]], graph: dict[str, Any], reading: Reading) -> None:
-        self._graph, self._reading = {str(name): value for name, value in graph.items()}, reading
+        self._graph = {str(name): value for name, value in graph.items()}
+        self._reading = reading
         self._names = {names: fields.capacity_name(names, reading) for names in {tuple(edge) for edge in edges}}
         texts = [str(edge[name]) for edge in edges if (name := self._names[tuple(edge)])]
         self._numbers = Numbers(texts, ",", reading.literal)

@@ -54,7 +54,8 @@ def _without_header(sheet: Sheet, rows: list[Row], reading: Reading) -> Table:
     rows = _below_titles(rows)
     margin = min(row.cells.index(row.filled[0]) for row in rows)
     rows = [row._replace(cells=row.cells[margin:]) for row in rows]
-    first, later_nodes = rows[0], {cell for row in rows[1:] for cell in row.cells[:2]}
+    first = rows[0]
+    later_nodes = {cell for row in rows[1:] for cell in row.cells[:2]}
     if first.cells == ["0", "1", "2"] and not reading.literal:
         raise InputError(
             f"line {first.line} could be the header that pandas gives to unnamed columns, or a link from 0 to 1. "
@@ -83,7 +84,8 @@ def _below_titles(rows: list[Row]) -> list[Row]:
 
 
 def _from_edges(table: Table, reading: Reading) -> Listing:
-    header, ends = table.header.cells, fields.end_columns(table.header.cells)
+    header = table.header.cells
+    ends = fields.end_columns(table.header.cells)
     assert ends is not None
     others = {name: at for at, name in enumerate(header) if name and at not in ends}
     if len(others) + 2 < len(table.header.filled):
@@ -132,7 +134,8 @@ def _cables(rows: list[Row], links: list[Link], ports: list[list[str]]) -> list[
 
 
 def _capacities(table: Table, at: int, unit: float | None, reading: Reading) -> list[Rate | None]:
-    header, numbers = table.header.cells, table.numbers([at], reading.literal)
+    header = table.header.cells
+    numbers = table.numbers([at], reading.literal)
     units_at = None if reading.literal else unit_column(header, (*fields.CAPACITY_NAMES, table.keys[at]))
     ignored = units_at is None or is_ignored(header[units_at], set(reading.ignore) - {"*"})
     spellings = [""] * len(table.rows) if units_at is None or ignored else table.column(units_at)

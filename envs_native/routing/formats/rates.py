@@ -44,7 +44,8 @@ def bits_per_second(unit: str, expected: bool) -> float | None:
     found = UNIT.fullmatch(unit)
     if not found or not (found["time"] or expected or re.fullmatch(r"(?i)[kmgt]bits?", unit)):
         return None
-    prefix, what = found["prefix"].lower(), found["what"]
+    prefix = found["prefix"].lower()
+    what = found["what"]
     if what == "B" and unit.endswith("S"):  # capitals throughout
         if "/" in unit:
             raise InputError(f"{unit!r} could be bits or bytes. Write bit/s or byte/s.")

@@ -35,12 +35,16 @@ def read_demands(text: str, size: int) -> Matrix:
 
 def _sections(text: str) -> dict[str, list[Entry]]:
     """Each is its name and length, a header, and a line for each entry."""
-    sections, counts = dict[str, list[Entry]](), dict[str, int]()
-    name, header = "", list[str]()
+    sections = dict[str, list[Entry]]()
+    counts = dict[str, int]()
+    name = ""
+    header = list[str]()
     for line, content in enumerate(text.splitlines(), 1):
         if opened := SECTION.fullmatch(content):
-            name, header = opened[1], []
-            sections[name], counts[name] = [], int(opened[2])
+            name = opened[1]
+            header = []
+            sections[name] = []
+            counts[name] = int(opened[2])
         elif not header:
             header = content.split()
         elif values := content.strip().rsplit(maxsplit=len(header) - 1):  # a label may hold spaces

@@ -65,11 +65,13 @@ def from_json(content: dict[str, Any]) -> Instance | None:
 def read_instance(instance: Instance, reading: Reading) -> Listing:
     """Capacities are those installed. Among such links, one with none has `reading.capacity` or its smallest module."""
     is_built = any(link.installed for link in instance.links)
-    links, unbuilt = [], 0
+    links = []
+    unbuilt = 0
     for link in instance.links:
         capacity = link.installed
         if not capacity and is_built and link.modules and not reading.capacity:
-            capacity, unbuilt = min(link.modules), unbuilt + 1
+            capacity = min(link.modules)
+            unbuilt = unbuilt + 1
         links.append(Link(link.source, link.target, Rate(capacity, instance.unit) if capacity else None))
     if unbuilt:
         logger.warning("%d links have no capacity installed, and get their smallest module's.", unbuilt)
@@ -82,11 +84,14 @@ def _parse_native(text: str) -> Instance:
     nodes: dict[Hashable, Node] = {}
     links: list[DesignLink] = []
     demands: list[tuple[Hashable, Hashable, float]] = []
-    section, depth, unit = "", 0, None
+    section = ""
+    depth = 0
+    unit = None
     for line, content in enumerate(text.splitlines(), 1):
         content = content.partition("#")[0].strip()
         words = content.replace("(", " ").replace(")", " ").split()
-        inside, depth = depth, depth + content.count("(") - content.count(")")
+        inside = depth
+        depth = depth + content.count("(") - content.count(")")
         if not words or content.startswith("?"):
             continue
         try:

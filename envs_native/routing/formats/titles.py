@@ -34,7 +34,8 @@ STATEMENT = re.compile(r"[RC],?[ST]|[ST],?[RC](?!x)|[RC][ft](?![^,RC])|fRtC|fCtR
 
 def refuse_other_title(title: str) -> None:
     """Of one among several matrices, which could be their sum or no traffic at all."""
-    named, every = set(words(title)), re.findall(r"[a-z]+|%", title.lower())
+    named = set(words(title))
+    every = re.findall(r"[a-z]+|%", title.lower())
     is_summary = named & SUMMARIES and named <= SUMMARIES | FILLERS
     is_other = len(every) <= LONGEST_TITLE and not named & TRAFFIC and any(map(OTHER_QUANTITY.fullmatch, every))
     if is_summary or is_other:

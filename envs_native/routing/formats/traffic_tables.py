@@ -108,7 +108,8 @@ def _is_demand(row: Row, labels: Labels) -> bool:
 
 
 def _from_long_form(table: Table, labels: Labels, reading: Reading) -> list[Matrix]:
-    header, ends = table.header.cells, fields.end_columns(table.header.cells)
+    header = table.header.cells
+    ends = fields.end_columns(table.header.cells)
     assert ends is not None
     ignore = set(reading.ignore) - {"*"}
     others = [at for at, name in enumerate(header) if name and at not in ends and not is_ignored(name, ignore)]
@@ -134,7 +135,8 @@ def _from_long_form(table: Table, labels: Labels, reading: Reading) -> list[Matr
         demands[moment].append((source, target, rate))
     if not 0 < len(demands) * len(labels) ** 2 <= MAX_ENTRIES:
         raise InputError(f"it lists {len(demands)} matrices, and may list 1 to {MAX_ENTRIES // len(labels) ** 2:,}.")
-    order, names = list(demands), [words(header[at]) for at in series]
+    order = list(demands)
+    names = [words(header[at]) for at in series]
     if all(TIME_WORDS.intersection(name) for name in names):
         known = None if reading.literal else by_calendar(order, names) or round_the_clock(order, names)
         order = known or in_time_order(order, names)
@@ -191,7 +193,8 @@ def _nodes(table: Table, ends: tuple[int, int], labels: Labels) -> list[list[int
 def _rates(table: Table, at: int, units_at: int | None, reading: Reading) -> list[Rate]:
     unit = None if reading.literal else _unit(table, at)
     spellings = [""] * len(table.rows) if units_at is None or reading.literal else table.column(units_at)
-    numbers, rates = table.numbers([at], reading.literal), []
+    numbers = table.numbers([at], reading.literal)
+    rates = []
     for row, cell, spelled in zip(table.rows, table.column(at), spellings, strict=True):
         try:
             is_blank = cell in NOTHING and (row.width > at or not table.delimiter)
@@ -214,7 +217,8 @@ def _filled_down(table: Table, at: int) -> list[str]:
 
 def _adds_up(table: Table, at: int, literal: bool) -> bool:
     """The column names kinds of traffic, or numbers the rows."""
-    named, cells = set(words(table.header.cells[at])), table.column(at)
+    named = set(words(table.header.cells[at]))
+    cells = table.column(at)
     is_serial = len(set(cells)) == len(cells) and all(re.search(r"\d", cell) for cell in cells)
     return bool(named & (LABEL_WORDS if literal or is_serial else KIND_WORDS))
 
@@ -222,7 +226,8 @@ def _adds_up(table: Table, at: int, literal: bool) -> bool:
 def _refuse_if_it_tells_rows_apart(table: Table, at: int, entries: list[Entry]) -> None:
     """Rows for one pair add up, which is wrong if a column that we do not know puts them in different matrices."""
     if found := unread.told_apart(entries, table.column(at)):
-        name, (first, second) = table.header.cells[at], (table.rows[place].line for place in found)
+        name = table.header.cells[at]
+        first, second = (table.rows[place].line for place in found)
         raise InputError(
             f"lines {first} and {second} are for the same pair, and differ in {name!r}. If that column tells "
             f"matrices apart, name it matrix. If the rates add up, set env.ignore_columns={key(name)}."

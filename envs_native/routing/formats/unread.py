@@ -9,7 +9,8 @@ from envs_native.tables.columns import is_ignored, key, words
 
 TIME_WORDS = {"time", "timestamp", "ts", "t", "datetime", "date", "year", "month", "week", "day", "hour", "minute"}
 SERIES_WORDS = {"matrix", "tm", "snapshot", "period", "interval", "epoch", "step", "slot", "scenario", "sample"}
-YES, NO = "yes|y|true|1", "no|n|false|0"
+YES = "yes|y|true|1"
+NO = "no|n|false|0"
 RATE = r"(capacity|cap|bandwidth|bw|speed|rate|demand|traffic|[kmgt]?bps)"
 BACK = r"(reverse|rev|back|backward|return|ba|za|b (to )?a|z (to )?a)"
 # Words in a field's name, with the values that leave the file as it is read.
