@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from bridges.simulator import Description, Frame
+from bridges.simulator import Description, StepArrays
 
 
 class Idle:
     description = Description(agents=3, features=18, actions=5, continuous=False, state=54, max_steps=10**6)
 
-    def reset(self, seed: int, frame: Frame) -> None:
+    def reset(self, seed: int, frame: StepArrays) -> None:
         frame.present[:] = frame.available[:] = 1
 
-    def step(self, action: np.ndarray, frame: Frame) -> bool:
+    def step(self, action: np.ndarray, frame: StepArrays) -> bool:
         return False
 
     def close(self) -> None:

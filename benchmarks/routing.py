@@ -21,10 +21,10 @@ from scipy.stats import spearmanr
 
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, spread, timings, train
-from bridges.judging import Job
-from bridges.omnet.judge import OmnetJudge
+from bridges.omnet.backend import OmnetBackend
 from bridges.omnet.protocol import delay_record
 from bridges.packet import simulate_packets
+from bridges.routing_backend import Job
 from envs_native.routing import Outcome, link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
 from jaxmarl_lab import keys
@@ -76,7 +76,7 @@ def packet(options: Any) -> None:
 
 
 def omnet(options: Any) -> None:
-    judge = OmnetJudge(jaxmarl_lab.make_env("routing", simulator="omnet", omnet=options.omnet))
+    judge = OmnetBackend(jaxmarl_lab.make_env("routing", simulator="omnet", omnet=options.omnet))
     cases = dict(np.load(DATA / "cases.npz"))
     jobs = [Job(rates, route, 0) for rates, route in zip(cases["traffic"], cases["next_hop"], strict=True)]
     taken = timings(partial(judge.simulate, level_one()), 0, 10)

@@ -37,15 +37,17 @@ class HostedEnv:
     The simulators' state is in no checkpoint. An episode that the host does not know, as after a resume, is truncated.
     """
 
-    def __init__(self, target: str, arguments: Mapping[str, Any], host: HostSettings, name: str, **facts: Any) -> None:
-        """`name` says what is being started, for errors, and `facts` are further fields of the spec."""
+    def __init__(
+        self, target: str, arguments: Mapping[str, Any], host: HostSettings, name: str, **spec_fields: Any
+    ) -> None:
+        """`name` says what is being started, for errors, and `spec_fields` are further fields of the spec."""
         self._pool = Pool(target, arguments, host.workers, host.timeout)
         try:
             self._layout = layout = self._pool.describe()
         except SimulatorError as error:
             raise InputError(f"{name} cannot be started: {error}") from None
         action = Box(layout.actions) if layout.continuous else Discrete(layout.actions)
-        self.spec = EnvSpec(layout.agents, (layout.features,), action, layout.max_steps, **facts)
+        self.spec = EnvSpec(layout.agents, (layout.features,), action, layout.max_steps, **spec_fields)
         self.failure: str | None = None
         answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((layout.width,), np.float32)
         self._call = batched_host_call(self._serve, answer)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bridges.foreign import Arguments, ForeignSettings
-from bridges.jaxmarl_facts import OVERCOOKED, facts_of, first_version_facts
+from bridges.external import Arguments, ExternalSettings
 from bridges.jaxmarl_loading import SET_BY_A_MAP, imported, load, refuse_unknown, smax_maps
+from bridges.jaxmarl_metadata import OVERCOOKED, first_version_metadata, metadata_of
 from bridges.simulator import UNSTATED_LIMIT
 from bridges.spaces import Actions
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep, random_action
@@ -22,7 +22,7 @@ RANDOM_EPISODES = 32  # in which a guess at an unknown env's teams is checked
 RANDOM_STEPS = 200
 
 
-class JaxMarlConfig(ForeignSettings):
+class JaxMarlConfig(ExternalSettings):
     id: str = "MPE_simple_spread_v3"
     """A name that jaxmarl.make knows."""
     shaping: bool = True
@@ -59,13 +59,13 @@ class JaxMarl:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             arguments = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
             raise InputError(f"jaxmarl's {config.id} cannot be used{arguments}: {cause}") from None
-        teams = config.resolve_teams(self.spec.num_agents, self._facts.teams, self._random_rewards)
+        teams = config.resolve_teams(self.spec.num_agents, self._metadata.teams, self._random_rewards)
         self.config: Arguments = config
         about = "; ".join(filter(None, (str(teams), self._actions.about)))
         self.spec: EnvSpec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about=about)
-        if self._facts.battle:
+        if self._metadata.battle:
             self.spec = replace(self.spec, state_scale=_smax_state_scale(self._env))
-        if self._facts.battle and self.spec.num_teams == 1:
+        if self._metadata.battle and self.spec.num_teams == 1:
             self.spec = replace(self.spec, score="win_rate", headline=("win_rate", "return"))
 
     def reset(self, key: Array) -> tuple[AdaptedState, TimeStep]:
@@ -93,7 +93,7 @@ class JaxMarl:
 
     def metrics(self, state: AdaptedState) -> dict[str, Array]:
         """A win in SMAX leaves no enemy and some ally alive."""
-        if not self._facts.battle:
+        if not self._metadata.battle:
             return {}
         allies, enemies = self._alive(state.inner)
         return {"win_rate": (allies & ~enemies).astype(float)}
@@ -101,23 +101,23 @@ class JaxMarl:
     def _adapt(self, config: JaxMarlConfig) -> None:
         if config.adapter_version == 1:
             self._env = env = imported("jaxmarl").make(config.id, **config.kwargs)
-            self._facts = facts = first_version_facts(config.id, env)
+            self._metadata = metadata = first_version_metadata(config.id, env)
         else:
             self._env = env = load(config.id, config.kwargs)
-            self._facts = facts = facts_of(config.id, env, config.kwargs)
-        if facts.longest and config.max_steps and config.max_steps > facts.longest:
+            self._metadata = metadata = metadata_of(config.id, env, config.kwargs)
+        if metadata.longest and config.max_steps and config.max_steps > metadata.longest:
             remedy = f"; try env.kwargs={{max_steps:{config.max_steps}}}" if hasattr(env, "max_steps") else "."
-            raise InputError(f"In {config.id}, env.max_steps can only shorten its {facts.longest} steps{remedy}")
-        self._actions = actions = Actions([env.action_space(agent) for agent in facts.agents])
+            raise InputError(f"In {config.id}, env.max_steps can only shorten its {metadata.longest} steps{remedy}")
+        self._actions = actions = Actions([env.action_space(agent) for agent in metadata.agents])
         obs, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
-        self._masks = _mask_function(env, state) if facts.masked and not actions.continuous else None
-        limit = config.max_steps or facts.longest or UNSTATED_LIMIT
+        self._masks = _mask_function(env, state) if metadata.masked and not actions.continuous else None
+        limit = config.max_steps or metadata.longest or UNSTATED_LIMIT
         self.spec = EnvSpec(
-            num_agents=len(facts.agents),
-            features=(max(obs[agent].size for agent in facts.agents),),
+            num_agents=len(metadata.agents),
+            features=(max(obs[agent].size for agent in metadata.agents),),
             action=Box(actions.size) if actions.continuous else Discrete(actions.size),
             max_steps=limit,
-            min_steps=limit if facts.fixed_length else max(1, min(limit // 6, 16)),
+            min_steps=limit if metadata.fixed_length else max(1, min(limit // 6, 16)),
             simulator="jaxmarl",
         )
         jax.eval_shape(lambda: self._random_step(key := jax.random.key(0), *self.reset(key)))
@@ -143,12 +143,14 @@ class JaxMarl:
 
     def _moves(self, action: Array) -> dict[Any, Array]:
         """The env asks for a scripted agent's move too, and ignores it."""
-        moves = {agent: self._actions.for_agent(place, action[place]) for place, agent in enumerate(self._facts.agents)}
-        ignored = moves[self._facts.agents[0]]
+        moves = {
+            agent: self._actions.for_agent(place, action[place]) for place, agent in enumerate(self._metadata.agents)
+        }
+        ignored = moves[self._metadata.agents[0]]
         return {agent: moves.get(agent, ignored) for agent in self._env.agents}
 
     def _stacked(self, by_agent: Mapping[Any, Array]) -> Array:
-        return jnp.stack([jnp.reshape(by_agent[agent], ()) for agent in self._facts.agents])
+        return jnp.stack([jnp.reshape(by_agent[agent], ()) for agent in self._metadata.agents])
 
     def _alive(self, inner: Any) -> tuple[Array, Array]:
         """In SMAX, whether any ally is, and whether any enemy is. Against a scripted enemy, its state is nested."""
@@ -158,16 +160,16 @@ class JaxMarl:
 
     def _ending(self, inner: Any, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
         """Whether the env stopped for lack of time, and which agents have left for another reason."""
-        if self._facts.battle:
+        if self._metadata.battle:
             allies, enemies = self._alive(inner)
             return over & allies & enemies, done
-        limit = self._facts.time_limit
+        limit = self._metadata.time_limit
         out_of_time = over & (time >= limit) if limit else jnp.zeros((), bool)
         return out_of_time, done & ~out_of_time
 
     def _timestep(self, obs: Mapping[str, Array], state: AdaptedState, reward: Array, truncated: Array) -> TimeStep:
         def padded(by_agent: Mapping[str, Array], size: int, kind: type) -> Array:
-            rows = (jnp.ravel(by_agent[agent]).astype(kind) for agent in self._facts.agents)
+            rows = (jnp.ravel(by_agent[agent]).astype(kind) for agent in self._metadata.agents)
             return jnp.stack([jnp.pad(row, (0, size - len(row))) for row in rows])
 
         available = None if self._actions.continuous else jnp.asarray(self._actions.own)

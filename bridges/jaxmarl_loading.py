@@ -8,8 +8,8 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from bridges.jaxmarl_facts import BRAX, SMAX, STORM
-from bridges.kwargs import swallowed
+from bridges.jaxmarl_metadata import BRAX, SMAX, STORM
+from bridges.kwargs import unread_argument
 from bridges.storm import Storm
 from envs_native.settings import InputError, require
 
@@ -56,7 +56,7 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Any:
     make = partial(imported("jaxmarl").make, name)
     env = make(**arguments)
     constructors = [vars(kind)["__init__"] for kind in type(env).__mro__ if "__init__" in vars(kind)]
-    if reason := swallowed(make, arguments, constructors):
+    if reason := unread_argument(make, arguments, constructors):
         raise InputError(f"jaxmarl's {name} cannot be used with env.kwargs={kwargs}: {reason}")
     return Storm(env) if name in STORM else env
 

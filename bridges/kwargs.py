@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-NONSENSE = "no_env_has_this_argument"
+UNKNOWN_ARGUMENT = "no_env_has_this_argument"
 
 
-def swallowed(make: Callable[..., Any], kwargs: Mapping[str, Any], sources: Iterable[Any]) -> str | None:
+def unread_argument(make: Callable[..., Any], kwargs: Mapping[str, Any], sources: Iterable[Any]) -> str | None:
     """A sentence about the first of `kwargs` that `make` accepts, though none of `sources` names it.
 
     `sources` are the modules, classes or functions that the env is made of.
@@ -29,7 +29,7 @@ def swallowed(make: Callable[..., Any], kwargs: Mapping[str, Any], sources: Iter
 def _is_strict(make: Callable[..., Any], kwargs: Mapping[str, Any]) -> bool:
     """An env that refuses nonsense has handed its arguments on to code that knows them."""
     try:
-        env = make(**kwargs, **{NONSENSE: 0})
+        env = make(**kwargs, **{UNKNOWN_ARGUMENT: 0})
     except Exception:  # each env refuses in its own way
         return True
     if hasattr(env, "close"):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from bridges.processes import Refusal
+from bridges.processes import InterfaceError
 
 MASK = "action_mask"
 
@@ -30,7 +30,7 @@ class Observations:
             seen = seen["observation"]
         features = self._flat(agent, space, seen)
         if len(features) != self.sizes[agent]:
-            raise Refusal(f"{agent} observes {len(features)} numbers, and its space has {self.sizes[agent]}")
+            raise InterfaceError(f"{agent} observes {len(features)} numbers, and its space has {self.sizes[agent]}")
         return features
 
     def state(self, state: Any) -> np.ndarray:
@@ -50,7 +50,7 @@ class Observations:
             return spaces.flatten(space, value)
         array = np.asarray(value, space.dtype)
         if array.shape != space.shape and not self._first_version and _axes_differ(array.shape, space.shape):
-            raise Refusal(f"{agent} observes an array of shape {array.shape}, and its space has {space.shape}")
+            raise InterfaceError(f"{agent} observes an array of shape {array.shape}, and its space has {space.shape}")
         is_picture = _is_bytes(array) if self._first_version else _has_picture([space])
         return array.ravel() / 255 if is_picture else array.ravel()
 

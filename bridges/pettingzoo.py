@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from bridges.foreign import ForeignSettings
+from bridges.external import ExternalSettings
 from bridges.hosted import HostedEnv, HostSettings
 from bridges.random_play import random_rewards
 from envs_native.settings import require
@@ -11,7 +11,7 @@ from envs_native.settings import require
 SIMULATOR = "bridges.pettingzoo_simulator:ParallelSimulator"
 
 
-class PettingZooConfig(HostSettings, ForeignSettings):
+class PettingZooConfig(HostSettings, ExternalSettings):
     id: str = "mpe2.simple_spread_v4"
     """A module with a parallel_env or env function, or module:function."""
 
@@ -21,7 +21,7 @@ class PettingZoo(HostedEnv):
 
     def __init__(self, config: PettingZooConfig) -> None:
         require("pettingzoo", "pettingzoo")
-        arguments = config.model_dump(include=set(ForeignSettings.model_fields))
+        arguments = config.model_dump(include=set(ExternalSettings.model_fields))
         name = f"env.id={config.id}"
         super().__init__(SIMULATOR, arguments, config, name, simulator="pettingzoo")
         known = self._layout.teams

@@ -7,8 +7,8 @@ from typing import Any
 
 from pettingzoo.utils import conversions
 
-from bridges.kwargs import swallowed
-from bridges.processes import Refusal
+from bridges.kwargs import unread_argument
+from bridges.processes import InterfaceError
 
 PLUMBING = ("builtins", "typing", "abc", "gymnasium", "pettingzoo")  # of base classes, which read no arguments
 
@@ -16,8 +16,8 @@ PLUMBING = ("builtins", "typing", "abc", "gymnasium", "pettingzoo")  # of base c
 def load(name: str, kwargs: Mapping[str, Any], check_kwargs: bool) -> Any:
     make = _factory(name)
     env = make(**kwargs)
-    if check_kwargs and (reason := swallowed(make, kwargs, _modules_of(name, env))):
-        raise Refusal(reason)
+    if check_kwargs and (reason := unread_argument(make, kwargs, _modules_of(name, env))):
+        raise InterfaceError(reason)
     if not hasattr(env, "agent_iter"):
         return env
     if getattr(env, "metadata", {}).get("is_parallelizable"):
@@ -39,11 +39,11 @@ def _factory(name: str) -> Any:
         if library != "pettingzoo" or str(error.name).startswith(library):
             raise
         family = rest.partition(".")[0]
-        raise Refusal(f'it needs {error.name}. Install it with: pip install "pettingzoo[{family}]"') from None
+        raise InterfaceError(f'it needs {error.name}. Install it with: pip install "pettingzoo[{family}]"') from None
     for candidate in [function] if function else ["parallel_env", "env"]:
         if callable(make := getattr(module, candidate, None)):
             return make
-    raise Refusal(f"{path} has no function {function or 'parallel_env or env'}")
+    raise InterfaceError(f"{path} has no function {function or 'parallel_env or env'}")
 
 
 def _modules_of(name: str, env: Any) -> list[Any]:

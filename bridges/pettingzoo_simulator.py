@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from bridges.observations import MASK, Observations
-from bridges.pettingzoo_facts import needed_arguments, own_limit, own_teams, state_is_broken
 from bridges.pettingzoo_loading import load, takes_turns
-from bridges.processes import Refusal
-from bridges.simulator import UNSTATED_LIMIT, Description, Frame
+from bridges.pettingzoo_metadata import needed_arguments, own_limit, own_teams, state_is_broken
+from bridges.processes import InterfaceError
+from bridges.simulator import UNSTATED_LIMIT, Description, StepArrays
 from bridges.spaces import Actions
 from bridges.teams import Pooling, Teams
 
@@ -32,7 +32,7 @@ class ParallelSimulator:
         self._turn_based = current and takes_turns(env)
         self._places = {agent: place for place, agent in enumerate(env.possible_agents)}
         if not isinstance(env.reset(seed=0), tuple):
-            raise Refusal("its reset should return (observations, infos)")
+            raise InterfaceError("its reset should return (observations, infos)")
         self._actions = Actions([env.action_space(agent) for agent in self._places], round_integers=current)
         spaces = {agent: env.observation_space(agent) for agent in self._places}
         self._observations = Observations(spaces, getattr(env, "state_space", None), adapter_version)
@@ -53,13 +53,13 @@ class ParallelSimulator:
             about="; ".join(filter(None, (self._actions.about, about_limit))),
         )
 
-    def reset(self, seed: int, frame: Frame) -> None:
+    def reset(self, seed: int, frame: StepArrays) -> None:
         observations, infos = self._env.reset(seed=seed)
         self._observe(observations, infos, self._env.agents, frame)
         frame.present[[self._places[agent] for agent in self._env.agents]] = 1
         self._read_state(frame)
 
-    def step(self, action: np.ndarray, frame: Frame) -> bool:
+    def step(self, action: np.ndarray, frame: StepArrays) -> bool:
         env = self._env
         places = self._places
         moves = {agent: self._actions.for_agent(places[agent], action[places[agent]]) for agent in env.agents}
@@ -90,7 +90,9 @@ class ParallelSimulator:
             return int(max_steps or stated or UNSTATED_LIMIT), ""
         own = own_limit(self._env, self._turn_based)
         if known and own and max_steps and max_steps > own and not self._turn_based:
-            raise Refusal(f"env.max_steps can only shorten its {own} steps; try env.kwargs={{max_cycles:{max_steps}}}")
+            raise InterfaceError(
+                f"env.max_steps can only shorten its {own} steps; try env.kwargs={{max_cycles:{max_steps}}}"
+            )
         note = "" if known or own or max_steps else f"episodes are cut at env.max_steps={UNSTATED_LIMIT}"
         return max_steps or own or UNSTATED_LIMIT, note
 
@@ -109,13 +111,15 @@ class ParallelSimulator:
         for name, answer in answers.items():
             strangers = answer.keys() - self._places.keys() - {"__all__"}
             if self._current and strangers and not all(agent in answer for agent in moved):
-                raise Refusal(f"its {name} have the keys {list(answer)!r:.80}, and its agents are {list(moved)!r:.80}")
+                raise InterfaceError(
+                    f"its {name} have the keys {list(answer)!r:.80}, and its agents are {list(moved)!r:.80}"
+                )
 
-    def _reward(self, rewards: Mapping[Any, Any], frame: Frame) -> None:
+    def _reward(self, rewards: Mapping[Any, Any], frame: StepArrays) -> None:
         for agent, place in self._places.items():
             reward = rewards.get(agent, 0.0)
             if reward is None or np.size(reward) != 1:
-                raise Refusal(f"the reward of {agent} should be one number, and is {reward!r:.80}")
+                raise InterfaceError(f"the reward of {agent} should be one number, and is {reward!r:.80}")
             frame.reward[place : place + 1] = reward
         if self._shared_by is not None and len(rewards) < len(self._places):  # so that a team's mean is its reward
             rewarded = np.array([agent in rewards for agent in self._places])
@@ -124,12 +128,12 @@ class ParallelSimulator:
                 frame.reward[members & ~rewarded] = frame.reward[members & rewarded].mean()
 
     def _observe(
-        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], playing: Collection[Any], frame: Frame
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], playing: Collection[Any], frame: StepArrays
     ) -> None:
         for agent, place in self._places.items():
             if (seen := observations.get(agent)) is None:
                 if self._current and agent in playing:
-                    raise Refusal(f"{agent} is still playing, and has no observation")
+                    raise InterfaceError(f"{agent} is still playing, and has no observation")
                 continue
             features = self._observations.features(agent, seen)
             frame.features[place, : len(features)] = features
@@ -140,7 +144,7 @@ class ParallelSimulator:
             frame.waiting[:] = [agent != self._env.aec_env.agent_selection for agent in self._places]
             frame.available[frame.waiting > 0] = np.arange(frame.available.shape[1]) == 0  # a move that is ignored
 
-    def _read_state(self, frame: Frame) -> None:
+    def _read_state(self, frame: StepArrays) -> None:
         if self.description.state:
             frame.state[:] = self._observations.state(self._env.state())
 

@@ -20,7 +20,7 @@ class SimulatorError(RuntimeError):
     """A simulator raised an error, died or stalled."""
 
 
-class Refusal(SimulatorError):
+class InterfaceError(SimulatorError):
     """A simulator broke a rule of its interface. The message says all; the line that raised it is ours."""
 
 
@@ -50,12 +50,12 @@ class Worker:
         try:
             answer = self.connection.recv()
         except (EOFError, OSError):
-            raise self.death() from None
+            raise self.exit_error() from None
         if isinstance(answer, SimulatorError):
             raise answer
         return answer
 
-    def death(self) -> SimulatorError:
+    def exit_error(self) -> SimulatorError:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(GRACE_SECONDS)
         status = self.process.returncode or 0
@@ -64,9 +64,9 @@ class Worker:
             if status < 0
             else f"exited with status {status}"
         )
-        return SimulatorError(f"a worker {how}{self.last_words()}")
+        return SimulatorError(f"a worker {how}{self.output_tail()}")
 
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         text = self._tail().decode(errors="replace").strip()
         return f"; its last output was: {text}" if text else ""
 
@@ -114,7 +114,7 @@ def gather(workers: list[Worker], timeout: float, hint: str = "") -> list[Any]:
             elif ready:
                 continue
             elif worker.process.poll() is not None and not worker.connection.poll():
-                raise worker.death()  # and a child of its keeps the connection open
+                raise worker.exit_error()  # and a child of its keeps the connection open
             elif time.monotonic() > deadline:
-                raise SimulatorError(f"a worker gave no answer in {timeout:g} s{hint}{worker.last_words()}")
+                raise SimulatorError(f"a worker gave no answer in {timeout:g} s{hint}{worker.output_tail()}")
     return [answers[worker] for worker in workers]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bridges.hosted import HostSettings
-from bridges.processes import Refusal, SimulatorError
-from bridges.simulator import Description, Frame
+from bridges.processes import InterfaceError, SimulatorError
+from bridges.simulator import Description, StepArrays
 from bridges.workers import Pool
 from envs_native.settings import InputError
 
@@ -31,7 +31,7 @@ def random_rewards(
                 deadline = deadline or time.monotonic() + MAX_SECONDS
                 if time.monotonic() > deadline:
                     break
-        except Refusal as error:
+        except InterfaceError as error:
             raise InputError(f"{name} cannot be used: {error}.") from None
         except SimulatorError:  # a crash is no fault of the input: a run reports it, with the command that resumes
             pass
@@ -42,7 +42,7 @@ def _play(pool: Pool, layout: Description) -> Iterator[np.ndarray]:
     rng = np.random.default_rng(0)
     tickets = np.zeros(1, np.int64)
 
-    def advance(action: np.ndarray, reset: bool) -> Frame:
+    def advance(action: np.ndarray, reset: bool) -> StepArrays:
         tickets[:], rows = pool.serve(tickets, np.array([reset]), rng.integers(2**31, size=1), action[None])
         return layout.frame(rows[0])
 
@@ -54,6 +54,6 @@ def _play(pool: Pool, layout: Description) -> Iterator[np.ndarray]:
             yield np.where(present, frame.reward, np.nan)
 
 
-def _random_action(rng: np.random.Generator, layout: Description, frame: Frame) -> np.ndarray:
+def _random_action(rng: np.random.Generator, layout: Description, frame: StepArrays) -> np.ndarray:
     draws = rng.random((layout.agents, layout.actions), np.float32)
     return 2 * draws - 1 if layout.continuous else (draws + frame.available).argmax(-1).astype(np.int32)

@@ -12,7 +12,7 @@ from bridges.teams import Teams
 UNSTATED_LIMIT = 1000  # steps, for an env that does not say when it ends
 
 
-class Frame(NamedTuple):
+class StepArrays(NamedTuple):
     """Views of one row of floats, which crosses to JAX as a single array. Flags are 0 or 1."""
 
     features: Any  # [agents, features]
@@ -48,9 +48,9 @@ class Description(NamedTuple):
     def width(self) -> int:
         return sum(int(np.prod(shape)) for shape in self.shapes)
 
-    def frame(self, row: Any) -> Frame:
+    def frame(self, row: Any) -> StepArrays:
         ends = np.cumsum([0, *(np.prod(shape) for shape in self.shapes)]).tolist()
-        return Frame(*(row[ends[at] : ends[at + 1]].reshape(shape) for at, shape in enumerate(self.shapes)))
+        return StepArrays(*(row[ends[at] : ends[at + 1]].reshape(shape) for at, shape in enumerate(self.shapes)))
 
 
 class Simulator(Protocol):
@@ -58,16 +58,16 @@ class Simulator(Protocol):
 
     description: Description
 
-    def reset(self, seed: int, frame: Frame) -> None:
+    def reset(self, seed: int, frame: StepArrays) -> None:
         """Begin an episode that depends on `seed` alone."""
 
-    def step(self, action: np.ndarray, frame: Frame) -> bool:
+    def step(self, action: np.ndarray, frame: StepArrays) -> bool:
         """Return whether the episode is over."""
 
     def close(self) -> None: ...
 
 
-class Order(NamedTuple):
+class StepRequest(NamedTuple):
     """One step of some copies. A ticket names an episode."""
 
     tickets: list[int]
@@ -84,7 +84,7 @@ class _Slot:
         self.frame = simulator.description.frame(self.row)
 
 
-class Group:
+class SimulatorGroup:
     """As many simulators as there are episodes under way; one whose episode has ended serves the next."""
 
     def __init__(self, target: str, arguments: Mapping[str, Any]) -> None:
@@ -92,21 +92,21 @@ class Group:
         kind = getattr(import_module(module), name)
         self._make = lambda: _Slot(kind(**arguments))
         self._idle = [self._make()]
-        self._playing = dict[int, _Slot]()
+        self._running = dict[int, _Slot]()
         self.description: Description = self._idle[0].simulator.description
         self._width = self.description.width
 
-    def serve(self, order: Order) -> np.ndarray:
+    def serve(self, order: StepRequest) -> np.ndarray:
         """A row for each copy. That of an unknown ticket, such as one from before a resume, is zero."""
         rows = np.zeros((len(order.tickets), self._width), np.float32)
         limit = self.description.max_steps
         for place, (ticket, fresh, seed, action) in enumerate(zip(*order, strict=True)):
-            slot = self._playing.get(ticket)
+            slot = self._running.get(ticket)
             if fresh:
-                slot = self._playing.pop(ticket, None) or (self._idle.pop() if self._idle else self._make())
+                slot = self._running.pop(ticket, None) or (self._idle.pop() if self._idle else self._make())
                 slot.row[:] = 0
                 slot.steps = 0
-                self._playing[fresh] = slot
+                self._running[fresh] = slot
                 slot.frame.live[0] = 1
                 slot.simulator.reset(seed, slot.frame)
             elif slot is None:
@@ -117,7 +117,7 @@ class Group:
                 if not over and slot.steps >= limit:
                     slot.frame.truncated[0] = over = True
                 if over:
-                    self._idle.append(self._playing.pop(ticket))
+                    self._idle.append(self._running.pop(ticket))
             rows[place] = slot.row
         if not np.isfinite(rows).all():
             frame = self.description.frame(np.isfinite(rows).all(0))
@@ -126,6 +126,6 @@ class Group:
         return rows
 
     def close(self) -> None:
-        for slot in (*self._idle, *self._playing.values()):
+        for slot in (*self._idle, *self._running.values()):
             with suppress(Exception):  # a broken simulator must not hide the error that it broke with
                 slot.simulator.close()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bridges.processes import Refusal
+from bridges.processes import InterfaceError
 
 MAX_COMBINATIONS = 10_000
 PRODUCTS = ("MultiDiscrete", "MultiBinary")  # each combination of their choices is one discrete action
@@ -21,7 +21,7 @@ class Actions:
         self._kinds = [_kind(space) for space in spaces]
         self.continuous = set(self._kinds) == {"Box"}
         if not (self.continuous or set(self._kinds) <= {"Discrete", *PRODUCTS}):
-            raise Refusal(
+            raise InterfaceError(
                 "its actions should be all Box, or all Discrete, MultiDiscrete or MultiBinary, "
                 f"and are {' and '.join(sorted(set(self._kinds)))}"
             )
@@ -29,7 +29,7 @@ class Actions:
         self.sizes = [math.prod(shape) for shape in self._choices or (space.shape for space in spaces)]
         self.size = max(self.sizes)
         if self.size > MAX_COMBINATIONS and set(self._kinds) & set(PRODUCTS):
-            raise Refusal(f"its actions have {self.size:,} combinations, and the limit is {MAX_COMBINATIONS:,}")
+            raise InterfaceError(f"its actions have {self.size:,} combinations, and the limit is {MAX_COMBINATIONS:,}")
         self.own = np.arange(self.size) < np.array(self.sizes)[:, None]  # [agents, size]
         self._bounds = [_bounds(space) for space in spaces] if self.continuous else []
         self._ranges = [(low / 2 + high / 2, high / 2 - low / 2) for low, high in self._bounds]
@@ -68,7 +68,7 @@ class Actions:
         if len(choices) > 1 and len(flat) == sum(choices):
             return reduce(np.multiply.outer, np.split(flat, np.cumsum(choices)[:-1])).ravel()
         if len(flat) != size:
-            raise Refusal(f"the action_mask of agent {agent} has {len(flat)} entries, and it has {size} actions")
+            raise InterfaceError(f"the action_mask of agent {agent} has {len(flat)} entries, and it has {size} actions")
         return flat
 
 

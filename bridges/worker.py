@@ -9,19 +9,19 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from bridges.processes import Refusal, SimulatorError
-from bridges.simulator import Group
+from bridges.processes import InterfaceError, SimulatorError
+from bridges.simulator import SimulatorGroup
 
 
 def as_failure(error: BaseException) -> SimulatorError:
     """The error with the line that raised it, in a form that the run can unpickle."""
-    if isinstance(error, Refusal):
+    if isinstance(error, InterfaceError):
         return error
     place = traceback.extract_tb(error.__traceback__)[-1]
     return SimulatorError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
 
 
-def main(connection: Connection, lifeline: int, server: Any = Group) -> None:
+def main(connection: Connection, lifeline: int, server: Any = SimulatorGroup) -> None:
     """`server` is built from the first message, and has a `description`, `serve(order)` and `close()`."""
     if not os.fork():
         # A process of its own, since a simulator that stalls in C may hold up every thread of the worker.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bridges.processes import START_SECONDS, Refusal, Worker, gather, stop_all
-from bridges.simulator import Description, Group, Order
+from bridges.processes import START_SECONDS, InterfaceError, Worker, gather, stop_all
+from bridges.simulator import Description, SimulatorGroup, StepRequest
 from bridges.worker import as_failure
 
 HINT = " (env.timeout)"
@@ -22,11 +22,11 @@ class Pool:
     """
 
     def __init__(self, target: str, arguments: Mapping[str, Any], workers: int, timeout: float) -> None:
-        self._recipe = (target, arguments)
+        self._constructor = (target, arguments)
         self._count = workers
         self._timeout = timeout
         self._workers: list[Worker] = []
-        self._group: Group | None = None
+        self._group: SimulatorGroup | None = None
         self._issued = 1 + secrets.randbits(48)  # so that no ticket in a checkpoint names an episode of ours
         weakref.finalize(self, stop_all, self._workers)
 
@@ -49,11 +49,11 @@ class Pool:
                 self._issued += len(tickets)
             if self._group:
                 return after, self._in_process(
-                    self._group.serve, Order(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)
+                    self._group.serve, StepRequest(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)
                 )
             owned = [np.flatnonzero(after % shares == number) for number in range(shares)]
             for worker, own in zip(self._workers, owned, strict=True):
-                worker.send(Order(tickets[own].tolist(), fresh[own].tolist(), seeds[own].tolist(), actions[own]))
+                worker.send(StepRequest(tickets[own].tolist(), fresh[own].tolist(), seeds[own].tolist(), actions[own]))
             return after, np.concatenate(gather(self._workers, self._timeout, HINT))[np.concatenate(owned).argsort()]
         except BaseException:
             self.close()
@@ -68,19 +68,19 @@ class Pool:
 
     def _start(self, count: int) -> Description:
         if not count:
-            self._group = self._in_process(Group, *self._recipe)
+            self._group = self._in_process(SimulatorGroup, *self._constructor)
             assert self._group
             return self._group.description
         for _ in range(count):
             self._workers.append(Worker())
-            self._workers[-1].send(self._recipe)
+            self._workers[-1].send(self._constructor)
         return gather(self._workers, max(START_SECONDS, self._timeout), HINT)[0]
 
     @staticmethod
     def _in_process(function: Any, *arguments: Any) -> Any:
         try:
             return function(*arguments)
-        except Refusal:
+        except InterfaceError:
             raise
         except Exception as error:
             raise as_failure(error) from error

@@ -1,7 +1,7 @@
 """The Env interface. Everything here describes one copy of an environment; `jax.vmap` adds the rest."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,12 @@ from jax import Array
 from envs_native.settings import InputError
 
 State = TypeVar("State")
+PyTree: TypeAlias = Any
+"""Any nest of tuples, lists and dicts with arrays for leaves."""
+EnvState: TypeAlias = Any
+"""The state of an env whose class is not known: a pytree that only that env reads."""
+AnyArray: TypeAlias = Any
+"""A numpy or a JAX array, in code that serves both."""
 
 
 class Graph(NamedTuple):

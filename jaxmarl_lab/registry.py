@@ -31,7 +31,7 @@ _PG = "jaxmarl_lab.algos.on_policy.policy_gradient:PolicyGradient"
 _PPO = "jaxmarl_lab.algos.on_policy.ppo:PPO"
 _SELFPLAY = "jaxmarl_lab.algos.selfplay.learner:SelfPlay"
 _DDPG = "jaxmarl_lab.algos.off_policy.ddpg:DDPG"
-_JUDGES = {"packet": "bridges.packet.judge:join", "omnet": "bridges.omnet.judge:join"}
+_JUDGES = {"packet": "bridges.packet.backend:join", "omnet": "bridges.omnet.backend:join"}
 
 ALGORITHMS = {
     "dgn": Entry(_DGN, "Q-learning with graph attention over each agent's neighbours", "airspace", "dgn"),

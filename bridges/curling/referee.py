@@ -11,7 +11,7 @@ from jax import Array
 
 from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
 from envs_native.curling import Game, new_game, players, raster, sheet, tick
-from envs_native.curling.base import standing
+from envs_native.curling.base import team_metrics
 from envs_native.curling.by_tick import SCRIPTS
 
 CALL_SECONDS = 10.0  # the competition allows one
@@ -46,7 +46,11 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
     An entrant is the path of a submission.py, which is run in a process of its own, or the name of a baseline. One
     that fails or stalls raises SimulatorError.
     """
-    workers = {place: Worker("bridges.curling.seat") for place, path in enumerate(entrants) if isinstance(path, Path)}
+    workers = {
+        place: Worker("bridges.curling.submission_worker")
+        for place, path in enumerate(entrants)
+        if isinstance(path, Path)
+    }
 
     def ask(orders: dict[int, Any], seconds: float) -> dict[int, Any]:
         answers = {}
@@ -75,6 +79,6 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
                 control = np.array(answers.get(thrower, (0.0, 0.0)))
                 game, picture = jax.device_get(_advance(key, ticks, game, control, script))
                 ticks += 1
-            yield standing(game, number % 2)
+            yield team_metrics(game, number % 2)
     finally:
         stop_all(list(workers.values()))

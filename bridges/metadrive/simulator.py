@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bridges.metadrive.engine import engine, new_world
-from bridges.simulator import Description, Frame
+from bridges.simulator import Description, StepArrays
 
 SUBSTEPS = 5  # of 0.02 s
 RESTING_HEIGHT = 0.537
@@ -47,11 +47,11 @@ class Bodies:
         self._world = None
         self._cars = dict[int, Any]()
 
-    def reset(self, seed: int, frame: Frame) -> None:
+    def reset(self, seed: int, frame: StepArrays) -> None:
         self.close()
         self._world = new_world()  # a used one remembers its contacts
 
-    def step(self, action: np.ndarray, frame: Frame) -> bool:
+    def step(self, action: np.ndarray, frame: StepArrays) -> bool:
         self._engine.physics_world = self._world
         driving = np.flatnonzero(action[:, 0]).tolist()
         self._remove(self._cars.keys() - driving)

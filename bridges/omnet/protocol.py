@@ -1,12 +1,11 @@
 """The files through which the original's environment and its simulator speak."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bridges.processes import SimulatorError
+from bridges.routing_logs import record
 from envs_native.routing.topology import Topology
 
 TRAFFIC = "Traffic.txt"
@@ -17,11 +16,6 @@ SETTINGS = "folder.ini"
 BINARY = "networkRL"
 ADJACENCY = "NetworkAll.matrix"
 PORTS = "NetworkAll.ports"
-
-
-def record(values: Iterable[Any]) -> str:
-    """One line of numbers, with three decimals at most."""
-    return ",".join(f"{value:.3f}".rstrip("0").rstrip(".") for value in values) + "\n"
 
 
 def delay_record(delay: np.ndarray, lost: float) -> str:

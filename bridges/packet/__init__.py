@@ -1,5 +1,5 @@
 """Our own packet simulator. It needs numba, from the routing extra."""
 
-from bridges.packet.judge import simulate_packets
+from bridges.packet.backend import simulate_packets
 
 __all__ = ["simulate_packets"]

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bridges.judging import Job
 from bridges.omnet import protocol
-from bridges.packet.judge import run_job
+from bridges.packet.backend import run_job
+from bridges.routing_backend import Job
 from envs_native.routing.topology import LEAST_RATE, Topology
 
 

@@ -70,7 +70,7 @@ def _first_packet(pair: int, rate: float, spread: bool) -> int:
 def run(
     rate: np.ndarray,
     arcs: np.ndarray,
-    chance: np.ndarray | None,
+    probability: np.ndarray | None,
     head: np.ndarray,
     capacity: np.ndarray,
     seed: int,
@@ -78,7 +78,7 @@ def run(
 ) -> tuple[np.ndarray, int]:
     """Mean delays [N, N] and the packets lost per second.
 
-    A node sends on `arcs[node, destination, 0]`; given `chance` [N, N], with that chance, and else on entry 1.
+    A node sends on `arcs[node, destination, 0]`; given `probability` [N, N], with that chance, and else on entry 1.
     """
     size = len(rate)
     twister = _seeded(seed, size)
@@ -121,9 +121,9 @@ def run(
             heapq.heapreplace(creations, (since + int(gap * PICO), serial, pair))
             node = pair // size
             born = now
-            hops = size if chance is None else SPLIT_HOPS
+            hops = size if probability is None else SPLIT_HOPS
             last = now > DURATION * PICO
-            if chance is not None:  # its port is drawn after the sizes of all that are created at this instant
+            if probability is not None:  # its port is drawn after the sizes of all that are created at this instant
                 landed.append((node, pair, born, bits, hops))
                 continue
         goal = pair % size
@@ -132,7 +132,7 @@ def run(
             total[pair] += counts * (now - born) / PICO
             delivered[pair] += counts
             continue
-        arc = arcs[node, goal, 0 if chance is None or _uniform(twister) < chance[node, goal] else 1]
+        arc = arcs[node, goal, 0 if probability is None or _uniform(twister) < probability[node, goal] else 1]
         if not hops or length[arc] == QUEUE:
             dropped += counts
             continue

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.rules import ALERT, ARRIVED, EXITED, AirspaceState
-from envs_native.pictures import save_episode
+from envs_native.rendering import save_episode
 
 CRUISE_COLOUR = "#7fa6c9"
 ALERT_COLOUR = "#e69f00"

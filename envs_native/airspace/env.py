@@ -73,7 +73,7 @@ class Airspace:
         return self._begin(jax.random.key(0) if key is None else key, start, goal, jnp.zeros((), bool))
 
     def step(self, key: Array, state: AirspaceState, action: Array) -> tuple[AirspaceState, TimeStep]:
-        return self._show(key, *rules.advance(self.config, state, action))
+        return self._observe(key, *rules.advance(self.config, state, action))
 
     def metrics(self, state: AirspaceState) -> dict[str, Array]:
         return metrics.episode_metrics(self.config, state)
@@ -91,9 +91,9 @@ class Airspace:
         angle = jax.random.uniform(wind_key, maxval=2 * math.pi) if self.config.wind else jnp.zeros(())
         wind = Vector.towards(angle) * (self.config.wind / 60)
         state, threats = rules.begin(self.config, Vector.of(start), Vector.of(goal), wind, spawn_failed)
-        return self._show(noise_key, state, threats, jnp.zeros(len(start)))
+        return self._observe(noise_key, state, threats, jnp.zeros(len(start)))
 
-    def _show(
+    def _observe(
         self, key: Array, state: AirspaceState, threats: rules.Threats, reward: Array
     ) -> tuple[AirspaceState, TimeStep]:
         config = self.config

@@ -35,11 +35,11 @@ def spawn(key: Array, config: AirspaceConfig) -> tuple[Array, Array, Array]:
         return start, -start, jnp.zeros((), bool)
     side_key, place_key = jax.random.split(key)
     side = jnp.where(jax.random.uniform(side_key, (config.num_aircraft,)) < 0.5, -1.0, 1.0)
-    points, placed = _scatter(place_key, jnp.stack([side, -side]), config.size)
+    points, placed = _place_randomly(place_key, jnp.stack([side, -side]), config.size)
     return points[0], points[1], (placed < config.num_aircraft).any()
 
 
-def _scatter(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
+def _place_randomly(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     """Starts and goals [2, N, 2] on the halves `sides` [2, N], and how many of each were placed clear of the others."""
     count = sides.shape[1]
 

@@ -13,7 +13,7 @@ from envs_native.airspace.config import MAX_AIRCRAFT
 from envs_native.settings import InputError
 from envs_native.tables.columns import BRACKETS, Table, find_table, headed, is_ignored, key, unit_column, words
 from envs_native.tables.numbers import is_number, split_unit
-from envs_native.tables.rows import Row, Sheet, naming, read_sheet
+from envs_native.tables.rows import Row, Sheet, error_context, read_sheet
 from envs_native.tables.units import Measure, unit_in_name
 
 MAX_BYTES = 2_000_000
@@ -62,7 +62,7 @@ def read_scenario(path: Path, size: float, ignore: Sequence[str] = ()) -> Scenar
     A column that would change the flights is refused, unless `ignore` names it. With "*", only the coordinates, their
     header and the names are read: no other column, and no title.
     """
-    with naming(path):
+    with error_context(path):
         table = _table(read_sheet(path, MAX_BYTES, SHEET_NAMES))
         if "*" not in ignore:
             table.refuse_second_header("Give each scenario a file")

@@ -21,7 +21,7 @@ def board(game: Game) -> features.Board:
     return features.Board(game.team, game.released, game.end, game.throws_left, game.score)
 
 
-def standing(game: Game, team: Array | int) -> dict[str, Array]:
+def team_metrics(game: Game, team: Array | int) -> dict[str, Array]:
     counts = {"points": game.score[team], "forfeits": game.forfeits[team], "jumps": game.jumps[team]}
     return match_metrics(game.score[team] - game.score[1 - team]) | counts
 
@@ -57,7 +57,7 @@ class CurlingBase:
         return self.metrics_for(state, jnp.int32(0))
 
     def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
-        return standing(state.game, team)
+        return team_metrics(state.game, team)
 
     def render(self, states: Any, path: Path, title: str = "") -> None:
         from envs_native.curling.draw import draw_game

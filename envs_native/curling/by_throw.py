@@ -14,8 +14,9 @@ from envs_native.curling import features, pilot, players, rewards, rules
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig
 from envs_native.curling.look import Look, look
-from envs_native.curling.rules import Game, choose
+from envs_native.curling.rules import Game
 from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
+from envs_native.trees import select
 
 # `random` and `push` are no throws of the controller's. They ask for their own ticks with these weights.
 AT_RANDOM = -np.inf
@@ -57,9 +58,9 @@ class CurlingByThrow(CurlingBase):
         def move(game: Game) -> Game:
             return rules.move(game, controls[game.tick], jnp.zeros(()), self.config.close_jump)
 
-        game = jax.lax.while_loop(held, move, choose(jnp.isinf(action[2]), before, state.look.game))
+        game = jax.lax.while_loop(held, move, select(jnp.isinf(action[2]), before, state.look.game))
         game = rules.finish_throw(rules.roll(game, noise), self.config.fair_end_reward)
-        game = choose(before.done, before._replace(reward=jnp.zeros(2)), game)
+        game = select(before.done, before._replace(reward=jnp.zeros(2)), game)
         last_throw = jax.random.key_data(key), action
         return self._look(game, state.tremor, last_throw, rewards.reward(self.config, before, game))
 

@@ -15,6 +15,7 @@ from envs_native.curling.config import CurlingConfig
 from envs_native.curling.features import FRAMES, Reckoning
 from envs_native.curling.rules import Game
 from envs_native.curling.view import paint
+from envs_native.trees import select
 
 TABLE = features.TABLE_SIDE**2
 SCRIPTS = ("random", "push", "skip")
@@ -39,7 +40,7 @@ class CurlingByTick(CurlingBase):
         game = rules.new_game()
         frames = paint(game) * EVERY_BYTE if self.config.observation == "competition" else None
         state = TickState(game, features.start_reckoning(), frames, players.tremors(key))
-        return state, self._show(state, jnp.zeros(2))
+        return state, self._observe(state, jnp.zeros(2))
 
     def step(self, key: Array, state: TickState, action: Array) -> tuple[TickState, TimeStep]:
         config = self.config
@@ -58,12 +59,12 @@ class CurlingByTick(CurlingBase):
         game = rules.tick(before, control, noise, close_jump=config.close_jump, fair_end_reward=config.fair_end_reward)
         fresh = game.tick == 0
         reckoning = features.reckon(state.reckoning, jnp.nan_to_num(control))
-        reckoning = rules.choose(fresh, features.start_reckoning(), reckoning)
+        reckoning = select(fresh, features.start_reckoning(), reckoning)
         frames = state.frames
         if frames is not None:
             frames = jnp.where(fresh, 0, frames >> 8) + paint(game) * jnp.where(fresh, EVERY_BYTE, TOP_BYTE)
         state = TickState(game, reckoning, frames, state.tremor)
-        return state, self._show(state, rewards.reward(config, before, game))
+        return state, self._observe(state, rewards.reward(config, before, game))
 
     def baselines(self) -> Mapping[str, Baseline]:
         """The table has no entry for what these do, so there they give reserved numbers."""
@@ -91,7 +92,7 @@ class CurlingByTick(CurlingBase):
         stones = features.stone_features(game.position, game.owner, team, extra)
         return jnp.concatenate([features.board_features(board(game), team), features.motion_features(held), stones])
 
-    def _show(self, state: TickState, reward: Array) -> TimeStep:
+    def _observe(self, state: TickState, reward: Array) -> TimeStep:
         image = None
         if state.frames is not None:
             packed = jnp.where(jnp.arange(2)[:, None] == state.game.team, state.frames, -1)

@@ -10,7 +10,7 @@ from matplotlib.patches import Circle
 
 from envs_native.curling.rules import Game
 from envs_native.curling.sheet import BOTTOM, BUTTON, LEFT, RADIUS, RELEASE_LINE, RIGHT, STONES, TOP
-from envs_native.pictures import save_episode
+from envs_native.rendering import save_episode
 
 NAMES = ("purple", "green")
 COLOURS = ("#7b3fb5", "#1f9d55")

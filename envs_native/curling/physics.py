@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.batch_last import batch_last
 from envs_native.curling.sheet import BOTTOM, DT, LEFT, RADIUS, REST, RIGHT, STONES, TOP
-from envs_native.lanes import in_lanes
 
 SLACK = 0.01  # a shallower overlap is rounding and collides at once; a deeper one passes through
 MAX_CONTACTS_IN_TICK = 8
@@ -90,7 +90,7 @@ def _collide(stones: Stones, contact: _Contact, lag: Array, damping: Array, due:
     return Stones(position, jnp.where(due, velocity, stones.velocity), contacts)
 
 
-@in_lanes
+@batch_last
 def advance(position: Array, velocity: Array, present: Array, damping: Array) -> Stones:
     """One tick without a force."""
 
@@ -115,7 +115,7 @@ class _Roll(NamedTuple):
     ticks: Array  # until all are at rest, if no contact comes first
 
 
-@in_lanes
+@batch_last
 def roll(position: Array, velocity: Array, present: Array, damping: Array) -> tuple[Stones, Array]:
     """What `advance` gives with each of `damping` [ticks] in turn until all are at rest, and the ticks that takes.
 

@@ -28,5 +28,5 @@ def shaped(game: Game) -> Array:
     mean = total / jnp.maximum(begun, 1)
     other = 1 - game.team
     rolling = jnp.where(begun[other] == 0, 125 - game.distance[game.slot], mean[other] - mean[game.team]) / 1000
-    paid = jnp.where(game.released, rolling, -0.02 * (game.tick > 50))
-    return jnp.where((jnp.arange(2) == game.team) & ~game.done, paid, 0.0)
+    earned = jnp.where(game.released, rolling, -0.02 * (game.tick > 50))
+    return jnp.where((jnp.arange(2) == game.team) & ~game.done, earned, 0.0)

@@ -1,19 +1,17 @@
 """The rules of the competition: whose stone it is, when it is released, and who scores."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_native.curling import physics, sheet
 from envs_native.curling.sheet import BUTTON, DECISIONS, RADIUS, RELEASE_LINE, STONES, STONES_PER_TEAM
+from envs_native.trees import select
 
 THROW_REWARD = 1.0
 END_REWARD = 10.0
 GAME_REWARD = 100.0
-
-Tree = TypeVar("Tree")
 
 
 class Game(NamedTuple):
@@ -57,10 +55,6 @@ class Game(NamedTuple):
         return jnp.where(self.owner >= 0, jnp.sqrt((x - BUTTON[0]) ** 2 + (y - BUTTON[1]) ** 2), jnp.inf)
 
 
-def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
-    return jax.tree.map(lambda left, right: jnp.where(condition, left, right), if_true, if_false)
-
-
 def new_game() -> Game:
     """Purple's first stone, on an empty sheet."""
     zero = jnp.int32(0)
@@ -96,8 +90,8 @@ def tick(game: Game, action: Array, noise: Array, *, close_jump: bool = False, f
     moved = move(game, jnp.asarray(action, float), jnp.asarray(noise, float), close_jump)
     vx, vy = moved.velocity.T
     over = jnp.where(moved.released, (vx * vx + vy * vy < sheet.REST).all(), moved.tick >= DECISIONS)
-    after = choose(over, finish_throw(moved, fair_end_reward), moved)
-    return choose(game.done, game._replace(reward=jnp.zeros(2), contacts=jnp.zeros(3, jnp.int32)), after)
+    after = select(over, finish_throw(moved, fair_end_reward), moved)
+    return select(game.done, game._replace(reward=jnp.zeros(2), contacts=jnp.zeros(3, jnp.int32)), after)
 
 
 def roll_damping(noise: Array) -> Array:
@@ -128,7 +122,7 @@ def move(game: Game, action: Array, noise: Array, close_jump: bool) -> Game:
 def roll(game: Game, noise: Array) -> Game:
     """The ticks of a released stone until all are at rest, at once. `noise` has an entry for each that it may take."""
     stones, ticks = physics.roll(game.position, game.velocity, game.owner >= 0, roll_damping(noise))
-    return choose(game.released, game._replace(**stones._asdict(), tick=game.tick + ticks), game)
+    return select(game.released, game._replace(**stones._asdict(), tick=game.tick + ticks), game)
 
 
 def points(game: Game) -> Array:
@@ -153,7 +147,7 @@ def finish_throw(game: Game, fair_end_reward: bool = False) -> Game:
     going_on = _remove(game, jnp.full(STONES, complete))._replace(
         end=game.end + complete, throws_left=jnp.where(complete, STONES_PER_TEAM, game.throws_left)
     )
-    return choose(done, game, _spawn(going_on, jnp.where(complete, 1, 1 - game.team)))
+    return select(done, game, _spawn(going_on, jnp.where(complete, 1, 1 - game.team)))
 
 
 def _remove(game: Game, slots: Array) -> Game:

@@ -14,7 +14,7 @@ import numpy as np
 
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.files import read_pickle, scene_files
-from envs_native.driving.scene import RULES, Malformed, Scene, parse_scene
+from envs_native.driving.scene import RULES, MalformedScenario, Scene, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
 from envs_native.driving.vocabulary import LATEST
 from envs_native.settings import InputError
@@ -26,7 +26,7 @@ MOST_HELD_OUT = 8
 logger = logging.getLogger("jaxmarl_lab")
 
 
-class Split(NamedTuple):
+class SceneSplit(NamedTuple):
     """`scenes`, and for each use the numbers of its own among them."""
 
     scenes: list[Scene]
@@ -45,7 +45,7 @@ class Split(NamedTuple):
         return {_content(self.scenes[at]).hex()[:16] for at in numbers}
 
 
-def split_scenes(config: DrivingConfig) -> Split:
+def split_scenes(config: DrivingConfig) -> SceneSplit:
     scenes: list[Scene] = []
 
     def added(more: Iterable[Scene]) -> list[int]:
@@ -79,7 +79,7 @@ def split_scenes(config: DrivingConfig) -> Split:
     validation = validation or training
     scored = {"test": test or whole, "all": whole, "training": training, "validation": validation}[config.score_on]
     _refuse_if_large(sum(map(_bytes, scenes)), config.scenarios)
-    return Split(scenes, training, extra, validation, scored)
+    return SceneSplit(scenes, training, extra, validation, scored)
 
 
 def _test_part(scenes: list[Scene], whole: list[int], validation: list[int], share: float) -> list[int]:
@@ -137,7 +137,7 @@ def _from_file(path: Path, reader_version: int) -> Scene:
     def parse() -> Scene:
         try:
             return parse_scene(read_pickle(path), path.stem, reader_version)
-        except Malformed as error:
+        except MalformedScenario as error:
             raise InputError(f"{path}: {error}.") from None
 
     try:
@@ -160,7 +160,7 @@ def _synthetic(first: int, count: int) -> list[Scene]:
 
 
 @cache
-def _recipe() -> bytes:
+def _source_digest() -> bytes:
     """The source that makes a Scene, so that the cache never outlives a change to it."""
     names = ("scene", "strips", "synthetic", "roads", "traffic", "vocabulary")
     return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).digest()
@@ -168,7 +168,9 @@ def _recipe() -> bytes:
 
 def _cached(identity: str, make: Callable[[], Scene]) -> Scene:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    path = Path(home, "jaxmarl_lab", "scenes", f"{hashlib.sha256(_recipe() + identity.encode()).hexdigest()[:32]}.npz")
+    path = Path(
+        home, "jaxmarl_lab", "scenes", f"{hashlib.sha256(_source_digest() + identity.encode()).hexdigest()[:32]}.npz"
+    )
     with suppress(Exception), path.open("rb") as entry, np.load(entry) as stored:  # absent or damaged: made again
         return Scene(**stored)
     scene = make()

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from envs_native.driving.scene import Scene
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
-from envs_native.pictures import save_episode
+from envs_native.rendering import save_episode
 
 DRIVEN = "#0072b2"
 LOGGED = "#e69f00"

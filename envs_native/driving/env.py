@@ -14,7 +14,7 @@ from envs_native.api import TimeStep
 from envs_native.capabilities import Baseline, Demonstration
 from envs_native.driving import baselines, metrics
 from envs_native.driving.config import DrivingConfig
-from envs_native.driving.datasets import Split, split_scenes
+from envs_native.driving.datasets import SceneSplit, split_scenes
 from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
@@ -28,7 +28,7 @@ class Driving(Episodes):
 
     Config = DrivingConfig
 
-    def __init__(self, config: DrivingConfig, physics: Physics = twin, split: Split | None = None) -> None:
+    def __init__(self, config: DrivingConfig, physics: Physics = twin, split: SceneSplit | None = None) -> None:
         """A bridge brings its `physics`, and the scenes that have been read already."""
         self.split = split = split or split_scenes(config)
         library = Library(split.scenes)
@@ -36,7 +36,7 @@ class Driving(Episodes):
         super().__init__(config, library, physics, slots, library.frames - 1)
         about = f"scenes scored: {len(split.test):,}" if config.scenarios else ""
         self.spec = replace(self.spec, about=about, tests_on_training_data=split.tests_on_training_data)
-        self._lessons = Practice(config, library, twin, split)
+        self._twin_practice = Practice(config, library, twin, split)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
         return self.reset_scene(jax.random.choice(key, np.array(self.split.training, np.int32)))
@@ -67,7 +67,7 @@ class Driving(Episodes):
 
     def demonstrate(self, key: Array) -> Demonstration:
         """Always in the twin, which can afford fresh drives throughout a run."""
-        return self._lessons.demonstrate(key)
+        return self._twin_practice.demonstrate(key)
 
     def baselines(self) -> Mapping[str, Baseline]:
         def baseline(script: Callable[[Library, DrivingState], Any]) -> Baseline:

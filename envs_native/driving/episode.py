@@ -61,7 +61,7 @@ class Episodes:
         moving = state.acting & ~state.done
         cars = jax.tree.map(lambda new, old: jnp.where(moving, new, old), moved, state.cars)
         after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
-        return self._show(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT, bumped)
+        return self._observe(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT, bumped)
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return metrics.episode_sums(self.library, state)
@@ -94,9 +94,9 @@ class Episodes:
         hand = jnp.asarray(hand, float)
         ticket = jnp.zeros(2, jnp.uint32)
         state = DrivingState(scene, frame, end, hand, cast, cars, track, nobody, nobody, nobody, ticket)
-        return self._show(state, nobody, cars.yaw_rate)
+        return self._observe(state, nobody, cars.yaw_rate)
 
-    def _show(
+    def _observe(
         self, state: DrivingState, moved: Array, yaw_rate: Array, bumped: Array | bool = False
     ) -> tuple[DrivingState, TimeStep]:
         config = self.config

@@ -13,7 +13,7 @@ from envs_native.api import TimeStep
 from envs_native.capabilities import Demonstration
 from envs_native.driving.baselines import tracker
 from envs_native.driving.config import DrivingConfig
-from envs_native.driving.datasets import Split
+from envs_native.driving.datasets import SceneSplit
 from envs_native.driving.episode import Episodes, Physics
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
@@ -26,17 +26,17 @@ NOISE_MEMORY = 0.8  # of the expert's disturbance, from one step to the next
 
 
 class Practice(Episodes):
-    def __init__(self, config: DrivingConfig, library: Library, physics: Physics, split: Split) -> None:
+    def __init__(self, config: DrivingConfig, library: Library, physics: Physics, split: SceneSplit) -> None:
         super().__init__(config, library, physics, config.practice_cars, config.practice_steps)
         self._scene_of = np.repeat(np.arange(len(library.names), dtype=np.int32), library.car_counts)
         steps = library.runs[1] - library.runs[0]
-        chances = np.zeros(len(self._scene_of))
+        probabilities = np.zeros(len(self._scene_of))
         extra = config.synthetic_share if split.extra else 0.0
         for scenes, share in ((split.training, 1 - extra), (split.extra, extra)):
             own = steps * np.isin(self._scene_of, scenes)
-            chances += share * own / max(own.sum(), 1)
-        self._leads = np.flatnonzero(chances).astype(np.int32)
-        self._bounds = chances[self._leads].cumsum()[:-1].astype(np.float32)
+            probabilities += share * own / max(own.sum(), 1)
+        self._leads = np.flatnonzero(probabilities).astype(np.int32)
+        self._bounds = probabilities[self._leads].cumsum()[:-1].astype(np.float32)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
         config = self.config
@@ -49,7 +49,7 @@ class Practice(Episodes):
         first, last = library.run(lead)
         frame = first + (when * (early > FROM_THE_START) * (last - LEAST_STEPS - first + 1)).astype(jnp.int32)
 
-        car = self._company(company_key, scene, frame, lead)
+        car = self._choose_cars(company_key, scene, frame, lead)
         shortened, where = jax.random.uniform(goal_key, (2, slots))
         last = library.run(car)[1]
         last -= ((shortened < config.random_goals) * where * (last - frame - LEAST_STEPS)).astype(jnp.int32)
@@ -75,7 +75,7 @@ class Practice(Episodes):
         later, actions = jax.lax.scan(step, (state, jnp.zeros_like(noise[0])), noise)[1]
         return Demonstration(jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest]), first, later), actions)
 
-    def _company(self, key: Array, scene: Array, frame: Array, lead: Array) -> Array:
+    def _choose_cars(self, key: Array, scene: Array, frame: Array, lead: Array) -> Array:
         """`lead`, and other cars that are on the road then; -1 where there are too few."""
         library = self.library
         slots = self.spec.num_agents

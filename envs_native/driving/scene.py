@@ -23,7 +23,7 @@ LINE_MARGIN = 60.0  # of map that is kept around the cars' logs
 LANE_MARGIN = 300.0
 
 
-class Malformed(ValueError):
+class MalformedScenario(ValueError):
     """What is wrong with a scenario. Whoever read it adds the file's name."""
 
 
@@ -64,7 +64,7 @@ def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LA
     vocabulary = VOCABULARIES[reader_version]
     found = _part(scenario, "tracks", "it")
     if len(found) > MAX_TRACKS:
-        raise Malformed(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
+        raise MalformedScenario(f"it has {len(found):,} tracks, and the limit is {MAX_TRACKS:,}")
     tracks = [_track(str(key), found[key], frames) for key in found if _is_vehicle(found, key, vocabulary)]
     tracks = [track for track in tracks if track.run]
     recorder = str(_part(scenario, "metadata", "it").get("sdc_id"))
@@ -78,7 +78,9 @@ def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LA
     cars.sort(key=lambda car: (car.frames[0], -car.run, car.name))
     paths = np.concatenate([np.zeros((4, 0)), *(_path(car) for car in cars)], 1)
     if np.abs(paths[:2]).max(initial=0) > strips.EXTENT - LANE_MARGIN:
-        raise Malformed(f"a car drives more than {strips.EXTENT - LANE_MARGIN:,.0f} m from the recording car's start")
+        raise MalformedScenario(
+            f"a car drives more than {strips.EXTENT - LANE_MARGIN:,.0f} m from the recording car's start"
+        )
     traffic, crowd = _traffic(tracks, [car.name for car in cars], frames)
     return Scene(
         name=np.array(name),
@@ -96,7 +98,7 @@ def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LA
 
 def _part(whole: Mapping[Any, Any], key: Any, owner: str) -> Mapping[Any, Any]:
     if not isinstance(whole.get(key), Mapping):
-        raise Malformed(f"this is no ScenarioNet scenario: {owner} has no dict under {str(key)[:40]!r}")
+        raise MalformedScenario(f"this is no ScenarioNet scenario: {owner} has no dict under {str(key)[:40]!r}")
     return whole[key]
 
 
@@ -104,27 +106,31 @@ def _numbers(whole: Mapping[str, Any], key: str, owner: str) -> np.ndarray:
     try:
         return np.asarray(whole[key], np.float64)
     except KeyError:
-        raise Malformed(f"{owner} has no {key}") from None
+        raise MalformedScenario(f"{owner} has no {key}") from None
     except (TypeError, ValueError, OverflowError):
-        raise Malformed(f"the {key} of {owner} is not an array of numbers") from None
+        raise MalformedScenario(f"the {key} of {owner} is not an array of numbers") from None
 
 
 def _frame_count(scenario: Mapping[str, Any]) -> int:
     metadata = _part(scenario, "metadata", "it")
     frames = scenario.get("length")
     if not isinstance(frames, int | np.integer) or not 2 <= frames <= MAX_FRAMES:
-        raise Malformed(f"its length should be a number of frames from 2 to {MAX_FRAMES:,}, not {str(frames)[:40]}")
+        raise MalformedScenario(
+            f"its length should be a number of frames from 2 to {MAX_FRAMES:,}, not {str(frames)[:40]}"
+        )
     if "ts" in metadata and (times := _numbers(metadata, "ts", "its metadata").ravel()).size > 1:
         interval = np.median(np.diff(times))
         if not abs(interval - DT) < DT / 10:
-            raise Malformed(f"its frames are {interval:.3g} s apart, and should be {DT} s")
+            raise MalformedScenario(f"its frames are {interval:.3g} s apart, and should be {DT} s")
     return int(frames)
 
 
 def _is_vehicle(tracks: Mapping[Any, Any], key: Any, vocabulary: Vocabulary) -> bool:
     kind = str(_part(tracks, key, "tracks").get("type"))
     if vocabulary.strict and kind not in OBJECTS:
-        raise Malformed(f"track {str(key)[:40]!r} has the type {kind[:40]!r}, which is none of {', '.join(OBJECTS)}")
+        raise MalformedScenario(
+            f"track {str(key)[:40]!r} has the type {kind[:40]!r}, which is none of {', '.join(OBJECTS)}"
+        )
     return kind == "VEHICLE"
 
 
@@ -135,12 +141,12 @@ def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
     for key, width in (("valid", 1), ("position", 2), ("heading", 1), ("length", 1), ("width", 1)):
         values = _numbers(state, key, owner)
         if values.shape[:1] != (frames,) or values.size < frames * width:
-            raise Malformed(f"the {key} of {owner} has shape {values.shape}, and the scene has {frames} frames")
+            raise MalformedScenario(f"the {key} of {owner} has shape {values.shape}, and the scene has {frames} frames")
         columns.append(values.reshape(frames, -1)[:, :width])
     valid = np.flatnonzero(columns[0] > 0)
     rows = np.concatenate(columns[1:], 1)[valid]
     if not (np.abs(rows) < 1e8).all():
-        raise Malformed(f"{owner} holds NaN or a huge number in a valid frame")
+        raise MalformedScenario(f"{owner} holds NaN or a huge number in a valid frame")
     size = np.sort(np.median(rows[:, 3:], 0))[::-1] if len(valid) else np.zeros(2)  # nuScenes may swap them
     if size[1] <= 0:  # never seen, or with no body to be sensed
         return _Track(name, valid, rows[:, :3], size, 0)
@@ -176,7 +182,9 @@ def _traffic(tracks: list[_Track], cars: list[str], frames: int) -> tuple[np.nda
 
 def _light_code(state: Any, owner: str, vocabulary: Vocabulary) -> int:
     if vocabulary.strict and state is not None and str(state) not in vocabulary.lights:
-        raise Malformed(f"{owner} has the state {str(state)[:40]!r}, which is none of {', '.join(vocabulary.lights)}")
+        raise MalformedScenario(
+            f"{owner} has the state {str(state)[:40]!r}, which is none of {', '.join(vocabulary.lights)}"
+        )
     return vocabulary.lights.get(str(state), NONE)
 
 
@@ -191,7 +199,7 @@ def _lights(scenario: Mapping[str, Any], frames: int, vocabulary: Vocabulary) ->
             states = _part(light, "state", owner).get("object_state")
             states = states.tolist() if isinstance(states, np.ndarray) else states
             if not isinstance(states, list | tuple) or len(states) != frames:
-                raise Malformed(f"{owner} should have an object_state for each of the {frames} frames")
+                raise MalformedScenario(f"{owner} should have an object_state for each of the {frames} frames")
             lit[str(lane)] = len(codes)
             codes.append([_light_code(state, owner, vocabulary) for state in states])
     return lit, np.array(codes, np.int8).reshape(-1, frames)
@@ -212,13 +220,13 @@ def _map(
             continue
         points = _numbers(feature, "polyline", owner)
         if points.size and (points.ndim != 2 or points.shape[1] < 2 or not (np.abs(points) < 1e8).all()):
-            raise Malformed(f"the polyline of {owner} should be rows of finite x and y")
+            raise MalformedScenario(f"the polyline of {owner} should be rows of finite x and y")
         if points.size < 4:
             continue
         points = points[:, :2] - origin
         along = arc_lengths(points)
         if (metres := metres + along[-1]) > MAX_LINE_METRES:
-            raise Malformed(f"its map has more than the limit of {MAX_LINE_METRES / 1000:,.0f} km of lines")
+            raise MalformedScenario(f"its map has more than the limit of {MAX_LINE_METRES / 1000:,.0f} km of lines")
         if kind.startswith("LANE_"):
             marks = np.linspace(0, along[-1], int(along[-1] / 2) + 2)
             lanes.append(_segments(points_at(points, along, marks), lit.get(str(key), -1)))

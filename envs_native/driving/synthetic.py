@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from envs_native.driving import roads
-from envs_native.driving.traffic import Traffic
+from envs_native.driving.traffic import TrafficModel
 from envs_native.driving.vehicle import DT
 from envs_native.driving.vocabulary import CAUTION, GO, STOP
 from envs_native.settings import InputError
@@ -24,7 +24,7 @@ def synthetic_scenario(number: int) -> dict[str, Any]:
     rng = np.random.default_rng(number)
     layout = LAYOUTS[number % len(LAYOUTS)]
     road = layout(rng)
-    traffic = Traffic(road, rng)
+    traffic = TrafficModel(road, rng)
     history = []
     for _ in range(WARM_UP + FRAMES):
         traffic.step()

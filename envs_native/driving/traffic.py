@@ -18,7 +18,7 @@ YIELD_SECONDS = 5.0
 FAR = 1e4
 
 
-class Traffic:
+class TrafficModel:
     """Each car is `along` metres down its `route`, and `aside` metres to the left of it."""
 
     def __init__(self, road: Road, rng: np.random.Generator) -> None:
@@ -59,8 +59,8 @@ class Traffic:
         self.width = np.where(lorry, 2.5, rng.uniform(1.7, 2.0, count))
         self._spacing = (self.length[:, None] + self.length) / 2
         self._cruise = limit * rng.uniform(0.75, 1.3, count)
-        self._mood = rng.normal(0, 0.15, count)
-        self._vigour = rng.uniform(0.9, 2.4, count)
+        self._speed_noise = rng.normal(0, 0.15, count)
+        self._max_acceleration = rng.uniform(0.9, 2.4, count)
         self._headway = rng.uniform(1.0, 1.9, count)
         self.speed = 0.7 * self._cruise
         self._bias = rng.normal(0, 0.3, count)
@@ -101,10 +101,12 @@ class Traffic:
         to_stop = self._stops[self.route] - self.along - self.length / 2
         waits = (self.lights()[self._phases[self.route]] != GO) | self._must_yield()
         waits &= to_stop > speed**2 / 9  # it can still stop
-        pressure = np.maximum(self._pressure(gap, speed[leader]), self._pressure(np.where(waits, to_stop, FAR), 0.0))
-        self._mood += -self._mood * DT / 8 + rng.normal(0, 0.03, count)
-        wanted = np.minimum(self._cruise * np.exp(self._mood), self._bend_speed[self.route, self._marks()])
-        acceleration = np.clip(self._vigour * (1 - (speed / wanted) ** 2 - pressure), -7, 3)
+        interaction = np.maximum(
+            self._interaction(gap, speed[leader]), self._interaction(np.where(waits, to_stop, FAR), 0.0)
+        )
+        self._speed_noise += -self._speed_noise * DT / 8 + rng.normal(0, 0.03, count)
+        wanted = np.minimum(self._cruise * np.exp(self._speed_noise), self._bend_speed[self.route, self._marks()])
+        acceleration = np.clip(self._max_acceleration * (1 - (speed / wanted) ** 2 - interaction), -7, 3)
         self._acceleration += (acceleration - self._acceleration) * np.where(acceleration < -2, 0.6, 0.2)
         self.speed = np.maximum(speed + DT * self._acceleration, 0)
         travel = DT * self.speed
@@ -115,8 +117,8 @@ class Traffic:
         self.along = self.along + travel
         self.aside = self.aside + travel * self._slope
         self._time = self._time + DT
-        keen = rng.random(count) < np.where(gap < 3 * speed, 0.008, 0.002)
-        for car in np.flatnonzero(keen & (speed > 4) & (np.abs(self.aside) < 0.8)).tolist():
+        wants_change = rng.random(count) < np.where(gap < 3 * speed, 0.008, 0.002)
+        for car in np.flatnonzero(wants_change & (speed > 4) & (np.abs(self.aside) < 0.8)).tolist():
             self._change_lane(car)
 
     def _marks(self) -> np.ndarray:
@@ -150,8 +152,8 @@ class Traffic:
         aside = np.minimum(np.abs(aside), np.abs(aside + self.aside))  # a car that changes lanes is in both
         return along[routes] - along[routes, np.arange(len(routes))][:, None], aside[routes]
 
-    def _pressure(self, gap: np.ndarray, leader_speed: np.ndarray | float) -> np.ndarray:
-        closing = self.speed * (self.speed - leader_speed) / (2 * np.sqrt(1.6 * self._vigour))
+    def _interaction(self, gap: np.ndarray, leader_speed: np.ndarray | float) -> np.ndarray:
+        closing = self.speed * (self.speed - leader_speed) / (2 * np.sqrt(1.6 * self._max_acceleration))
         return ((2 + np.maximum(self.speed * self._headway + closing, 0)) / np.maximum(gap, 0.1)) ** 2
 
     def _must_yield(self) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from envs_native.pictures import save_episode
+from envs_native.rendering import save_episode
 
 
 def draw_episode(position: np.ndarray, landmarks: np.ndarray, radius: float, path: Path, title: str) -> None:

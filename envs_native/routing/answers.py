@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from envs_native.routing.base import FIGURES, NetworkEnv, NetworkState
+from envs_native.routing.base import FIGURES, NetworkEnv
 from envs_native.routing.paths import link_weights, tied_pairs
+from envs_native.routing.state import NetworkState
 from envs_native.tables.rows import as_text
 
 

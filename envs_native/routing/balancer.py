@@ -13,7 +13,7 @@ from envs_native.routing import twin
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.config import BalancerConfig
 from envs_native.routing.costs import Outcome
-from envs_native.routing.formats.listing import Network
+from envs_native.routing.formats.listing import LoadedNetwork
 from envs_native.routing.paths import hop_count_table
 from envs_native.routing.scaling import Scaled
 from envs_native.routing.topology import ring
@@ -31,7 +31,7 @@ class Balancer(NetworkEnv):
         ports = np.take_along_axis(topology.port, hop_count_table(topology), 1)
         self.hop_route = np.where(topology.hops > 0, ports == 0, -1.0)
         self.first_setting = np.full(len(topology.pairs[0]), 0.5)
-        scaled = Scaled(topology, Network(topology, topology.names))
+        scaled = Scaled(topology, LoadedNetwork(topology, topology.names))
         super().__init__(config, topology, open_traffic(config, scaled, fitted=False))
 
     def apply(self, setting: Array, action: Array) -> Array:
@@ -41,7 +41,7 @@ class Balancer(NetworkEnv):
         return jnp.full(self.hop_route.shape, -1.0, float).at[self.topology.pairs].set(setting)
 
     def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
-        return twin.by_chance(self.topology, traffic, route, self.least_rate)
+        return twin.by_probability(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:
         return {

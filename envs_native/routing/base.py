@@ -15,9 +15,11 @@ from envs_native.api import Box, EnvSpec, Observation, TimeStep, team_step
 from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_figures
+from envs_native.routing.state import NetworkState, Problem, StepResult
 from envs_native.routing.topology import LEAST_RATE, Topology
 from envs_native.routing.traffic import Flow, ListedTraffic, Traffic, digest
 from envs_native.routing.twin import Loads
+from envs_native.trees import select
 
 FIGURES = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
 RANDOM_CASES = 2**14
@@ -35,7 +37,7 @@ class Request(NamedTuple):
     action: Array
 
 
-class Judge(Protocol):
+class RoutingBackend(Protocol):
     """A packet simulator, behind a bridge."""
 
     name: str
@@ -44,34 +46,6 @@ class Judge(Protocol):
         """The outcome of the request's route, and that of hop count's on the same packets."""
 
     def close(self) -> None: ...
-
-
-class Problem(NamedTuple):
-    flow: Flow
-    seed: Array  # for the packet simulator
-    hop_cost: Array  # by the twin
-    hop_offered: Array  # [2E]
-    first_look: Loads  # under the setting that an episode starts with
-
-
-class Verdict(NamedTuple):
-    """On the last answer."""
-
-    counts: Array  # it was its matrix's last round
-    number: Array  # of that matrix
-    route: Array
-    offered: Array  # [2E] each arc's traffic over its capacity
-    hop_offered: Array
-    figures: dict[str, Array]
-
-
-class NetworkState(NamedTuple):
-    problem: Problem
-    setting: Array  # the action in force, before any softmax
-    step: Array
-    over: Array
-    verdict: Verdict
-    totals: dict[str, Array]  # of the figures that count
 
 
 class NetworkEnv(ABC):
@@ -89,7 +63,7 @@ class NetworkEnv(ABC):
         self.config: NetworkConfig = config
         self.topology = topology
         self.traffic = traffic
-        self._judge: Judge | None = None
+        self._backend: RoutingBackend | None = None
         pairs = len(topology.pairs[0])
         size = len(self.first_setting)
         self.spec = EnvSpec(
@@ -150,11 +124,11 @@ class NetworkEnv(ABC):
 
     def _begin(self, key: Array, first: Array, idle: Array) -> tuple[NetworkState, TimeStep]:
         """An episode from the matrix numbered `first`."""
-        problem = self._pose(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
+        problem = self._new_problem(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
         zeros = dict.fromkeys(FIGURES, jnp.zeros(()))
         setting = jnp.asarray(self.first_setting, float)
         offered = problem.first_look.offered, problem.hop_offered
-        verdict = Verdict(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
+        verdict = StepResult(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
         state = NetworkState(problem, setting, jnp.int32(0), jnp.asarray(idle), verdict, zeros)
         return state, team_step(self.observe(state, problem.first_look), terminated=state.over)
 
@@ -168,21 +142,21 @@ class NetworkEnv(ABC):
         counts = (step % self.rounds == 0) & ~state.over
         outcome, loads = self.twin(traffic, route)
         hop_cost = problem.hop_cost
-        if self._judge:
-            found, by_hops = self._judge(Request(counts, problem.seed, traffic, route, setting, action))
-            outcome, hop_cost = _where(counts, (found, self.cost(traffic, by_hops)), (outcome, hop_cost))
+        if self._backend:
+            found, by_hops = self._backend(Request(counts, problem.seed, traffic, route, setting, action))
+            outcome, hop_cost = select(counts, (found, self.cost(traffic, by_hops)), (outcome, hop_cost))
         cost = self.cost(traffic, outcome)
         figures = side_figures(self.topology, traffic, outcome)
         figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
-        verdict = Verdict(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
+        verdict = StepResult(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
         totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}
         over = state.over | (step >= self.spec.max_steps)
         lone = self.config.episode_matrices == 1
         if not lone:
             if (count := self.traffic.count or 1) > 1:
                 over |= counts & (problem.flow.number + 1 >= count)
-            problem = _where(counts, self._pose(key, self.traffic.next(key, problem.flow)), problem)
-            loads = _where(counts, problem.first_look, loads)
+            problem = select(counts, self._new_problem(key, self.traffic.next(key, problem.flow)), problem)
+            loads = select(counts, problem.first_look, loads)
         state = NetworkState(problem, setting, step, over, verdict, totals)
         reward = self.config.relative * hop_cost - cost
         return state, team_step(self.observe(state, loads), reward, over & lone, over & (not lone))
@@ -223,26 +197,22 @@ class NetworkEnv(ABC):
         title = f"{title}: {matrix}, cost by the {self.spec.simulator} simulator"
         draw_episode(self.topology, states.verdict, Path(path), title, f"{self.config.reward} cost")
 
-    def judged_by(self, judge: Judge) -> None:
-        self._judge = judge
-        self.spec = replace(self.spec, simulator=judge.name)
+    def use_backend(self, backend: RoutingBackend) -> None:
+        self._backend = backend
+        self.spec = replace(self.spec, simulator=backend.name)
         self.failure = None
         self.logging = False
 
     def close(self) -> None:
-        if self._judge:
-            self._judge.close()
+        if self._backend:
+            self._backend.close()
 
     def first_look(self, traffic: Array, by_hops: Loads) -> Loads:
         return by_hops
 
-    def _pose(self, key: Array, flow: Flow) -> Problem:
+    def _new_problem(self, key: Array, flow: Flow) -> Problem:
         outcome, loads = self.twin(flow.matrix, self.hop_route)
         seed = jax.random.randint(jax.random.fold_in(key, 2), (), 0, SEEDS)
         if self.config.simulator_seed is not None:
             seed = jnp.full_like(seed, self.config.simulator_seed)
         return Problem(flow, seed, self.cost(flow.matrix, outcome), loads.offered, self.first_look(flow.matrix, loads))
-
-
-def _where(condition: Array, chosen: Any, otherwise: Any) -> Any:
-    return jax.tree.map(lambda one, other: jnp.where(condition, one, other), chosen, otherwise)

@@ -42,14 +42,14 @@ def costs(topology: Topology, traffic: Any, outcome: Outcome) -> dict[str, Any]:
     xp = outcome.delay.__array_namespace__()
     wanted = wanted_pairs(traffic)
     delay, penalty = charged_delays(topology, traffic, outcome)
-    chance = xp.where(wanted, outcome.starved, 0.0)
+    probability = xp.where(wanted, outcome.starved, 0.0)
     count = xp.maximum(wanted.sum(), 1)
 
     def mean(served: Any, starved: Any) -> Any:
-        return xp.where(wanted, served + chance * (starved - served), 0.0).sum() / count
+        return xp.where(wanted, served + probability * (starved - served), 0.0).sum() / count
 
     average = mean(delay, penalty)
-    none_starves = (1 - chance).prod()
+    none_starves = (1 - probability).prod()
     worst = none_starves * penalty / topology.size + (1 - none_starves) * penalty
     geometric = xp.exp(mean(xp.log(xp.maximum(delay, 1e-30)), xp.log(xp.maximum(penalty, 1e-30))))
     return dict(zip(REWARDS, (average, worst, (average + worst) / 2, geometric, outcome.lost), strict=True))

@@ -10,8 +10,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from envs_native.pictures import save_episode
-from envs_native.routing.base import Verdict
+from envs_native.rendering import save_episode
+from envs_native.routing.state import StepResult
 from envs_native.routing.topology import Topology
 
 MOST_FRAMES = 64
@@ -23,7 +23,7 @@ COLOURS = ListedColormap(
 )
 
 
-def draw_episode(topology: Topology, verdict: Verdict, path: Path, title: str, cost_name: str) -> None:
+def draw_episode(topology: Topology, verdict: StepResult, path: Path, title: str, cost_name: str) -> None:
     """`verdict` is stacked over time. Each half of a link shows the load that leaves the node at its end."""
     figure = Figure(figsize=(11, 5.8), dpi=80)
     figure.suptitle(title, parse_math=False)

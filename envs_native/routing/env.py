@@ -15,17 +15,18 @@ from envs_native.api import Box, Observation, TimeStep
 from envs_native.capabilities import Baseline
 from envs_native.routing import links, paths, twin
 from envs_native.routing.answers import write_answers
-from envs_native.routing.base import NetworkEnv, NetworkState
+from envs_native.routing.base import NetworkEnv
 from envs_native.routing.config import RANDOM_TRAFFIC, RoutingConfig
 from envs_native.routing.costs import Outcome
-from envs_native.routing.formats.listing import Reading
+from envs_native.routing.formats.listing import ReadOptions
 from envs_native.routing.matrix_files import read_tables
 from envs_native.routing.scaling import scale_network
 from envs_native.routing.search import local_search
+from envs_native.routing.state import NetworkState
 from envs_native.routing.topology_files import load_network
 from envs_native.routing.traffic import open_traffic
 from envs_native.settings import InputError
-from envs_native.tables.rows import naming
+from envs_native.tables.rows import error_context
 
 SEARCH_CALLS = 128
 STATIC_MATRICES = 128
@@ -47,12 +48,12 @@ class Routing(NetworkEnv):
 
     def __init__(self, config: RoutingConfig) -> None:
         literal = any(map(Path(config.topology).match, config.literal))
-        reading = Reading(config.capacity, config.ignore_columns, literal, config.largest_component)
+        reading = ReadOptions(config.capacity, config.ignore_columns, literal, config.largest_component)
         network = load_network(config.topology, reading)
         own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
         if config.units == "same" and own_rates and not (network.has_capacities or config.capacity):
             raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
-        with naming(config.topology):
+        with error_context(config.topology):
             scaled = scale_network(network, config.units == "same")
         topology = scaled.topology
         self.hop_route = paths.hop_count_table(topology)
@@ -69,9 +70,9 @@ class Routing(NetworkEnv):
         hop_count = paths.hop_count_action(self.topology)
         middle = np.full(len(self.topology.links), 0.5)
         quick = {
-            "hop_count": self._playing(lambda key, state: hop_count),
-            "inverse_capacity": self._playing(lambda key, state: middle),
-            "random": self._playing(lambda key, state: self._random_weights(key)),
+            "hop_count": self._as_baseline(lambda key, state: hop_count),
+            "inverse_capacity": self._as_baseline(lambda key, state: middle),
+            "random": self._as_baseline(lambda key, state: self._random_weights(key)),
         }
         return quick if self._is_large else quick | self._searches()
 
@@ -94,11 +95,11 @@ class Routing(NetworkEnv):
     def _searches(self) -> dict[str, Baseline]:
         middle = np.full(len(self.topology.links), 0.5)
         return {
-            "static": self._playing(lambda key, state: self._static),
-            "search": self._playing(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
+            "static": self._as_baseline(lambda key, state: self._static),
+            "search": self._as_baseline(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
         }
 
-    def _playing(self, choose: Callable[[Array, NetworkState], Any]) -> Baseline:
+    def _as_baseline(self, choose: Callable[[Array, NetworkState], Any]) -> Baseline:
         return lambda key, state, timestep: self._weights_as_action(state, choose(key, state))
 
     def _shortest_paths(self, action: Array) -> Array:
@@ -150,7 +151,7 @@ class LinkRouting(Routing):
     def __init__(self, config: RoutingConfig) -> None:
         self.rounds = config.rounds
         super().__init__(config)
-        self._view = links.LinkView(self.topology)
+        self._view = links.LinkObserver(self.topology)
         shape = {"num_agents": len(self.first_setting), "features": (links.FEATURES,), "action": Box(1, 0.0, 1.0)}
         self.spec = replace(self.spec, **shape, anonymous=True, rounds=self.rounds)  # type: ignore[arg-type]
 

@@ -12,7 +12,7 @@ from envs_native.routing.twin import Loads, queue
 FEATURES = 20
 
 
-class LinkView:
+class LinkObserver:
     """Two links are neighbours if they share a node. A link's *forward* arc is its busier one at the first look."""
 
     def __init__(self, topology: Topology) -> None:

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from envs_native.routing.formats import repetita, sndlib, titles
-from envs_native.routing.formats.listing import Network, Reading
-from envs_native.routing.formats.rates import Matrix, Rate, matrix_of
-from envs_native.routing.formats.traffic_tables import from_square, read_matrices
+from envs_native.routing.formats.listing import LoadedNetwork, ReadOptions
+from envs_native.routing.formats.rates import Rate, TrafficMatrix, matrix_of
+from envs_native.routing.formats.traffic_tables import from_cells, read_matrices
 from envs_native.routing.topology import Topology
 from envs_native.settings import InputError, read_text
 from envs_native.tables.labels import Labels
+from envs_native.tables.matrices import MatrixCells, MatrixReader
 from envs_native.tables.numbers import Numbers, is_number, whole
-from envs_native.tables.rows import Sheet, is_beside_the_point, is_named, is_workbook, naming, read_workbook, split_text
-from envs_native.tables.squares import Square, SquareReader
+from envs_native.tables.rows import Sheet, error_context, is_auxiliary, is_named, is_workbook, read_workbook, split_text
 
 MAX_BYTES = 50_000_000  # of one file, and of all in a folder
 MAX_FILES = 100_000
@@ -37,13 +37,13 @@ class Series(NamedTuple):
     units: frozenset[float] = frozenset()  # that they were written in
 
 
-def read_traffic(path: Path, network: Network, ignore: Sequence[str] = (), literal: Sequence[str] = ()) -> Series:
+def read_traffic(path: Path, network: LoadedNetwork, ignore: Sequence[str] = (), literal: Sequence[str] = ()) -> Series:
     """The matrices of a file, or of a folder's files in natural order. `literal` holds patterns of file names."""
-    matrices = list[Matrix]()
+    matrices = list[TrafficMatrix]()
     names = list[str]()
     for file in _files_to_read(path):
-        with naming(file):
-            found = _for_kept_nodes(file, network, Reading(ignore=ignore, literal=any(map(file.match, literal))))
+        with error_context(file):
+            found = _for_kept_nodes(file, network, ReadOptions(ignore=ignore, literal=any(map(file.match, literal))))
         matrices += found
         names += [f"{file.name} #{at + 1}" for at in range(len(found))] if len(found) > 1 else [file.name]
     units = frozenset[float]().union(*(matrix.units for matrix in matrices))
@@ -59,9 +59,9 @@ def read_rates(mode: str, text: str, topology: Topology) -> Series:
     cells = [text] * size**2 if mode == "STATEQ" else [cell.strip() for cell in text.rstrip(", ").split(",")]
     if len(cells) != size**2:
         raise InputError(f"env.traffic=STAT: has {len(cells)} values. With {size} nodes, {size**2} are due.")
-    square = Square([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
-    with naming(f"env.traffic={mode}"):
-        matrix = from_square(square, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))
+    square = MatrixCells([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
+    with error_context(f"env.traffic={mode}"):
+        matrix = from_cells(square, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))
     return Series(matrix.rates[None], [mode], matrix.units)
 
 
@@ -70,10 +70,10 @@ def read_tables(path: Path, topology: Topology) -> np.ndarray:
     labels = Labels(topology.names)
     tables = []
     for file in _files_to_read(path):
-        with naming(file):
+        with error_context(file):
             sheets = _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]
             for sheet in sheets:
-                reader = SquareReader(sheet, labels, lambda cell: is_number(cell) or labels.find(cell) is not None)
+                reader = MatrixReader(sheet, labels, lambda cell: is_number(cell) or labels.find(cell) is not None)
                 tables += [_next_hops(square, labels, topology) for square in reader.read()]
     return np.stack(tables)
 
@@ -110,7 +110,7 @@ def _files_to_read(path: Path) -> list[Path]:
     return files
 
 
-def _for_kept_nodes(file: Path, network: Network, reading: Reading) -> list[Matrix]:
+def _for_kept_nodes(file: Path, network: LoadedNetwork, reading: ReadOptions) -> list[TrafficMatrix]:
     """Where only the topology's largest component is kept, the file may be for that or for all its nodes."""
     names = network.topology.names
     try:
@@ -123,16 +123,16 @@ def _for_kept_nodes(file: Path, network: Network, reading: Reading) -> list[Matr
     return [matrix._replace(rates=matrix.rates[np.ix_(kept, kept)]) for matrix in found]
 
 
-def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
+def _matrices(file: Path, labels: Labels, reading: ReadOptions) -> list[TrafficMatrix]:
     if file.suffix.lower() in ARRAYS:
-        return [Matrix(rates) for rates in _arrays(file, labels)]
+        return [TrafficMatrix(rates) for rates in _arrays(file, labels)]
     if is_workbook(file):
         matrices = []
         sheets = _matrix_sheets(file)
         for sheet in sheets:
             if len(sheets) > 1 and not reading.literal:
                 titles.refuse_other_title(sheet.name)
-            with naming(f"sheet {sheet.name!r}"):
+            with error_context(f"sheet {sheet.name!r}"):
                 matrices += read_matrices(sheet, labels, reading)
         return matrices
     text = read_text(file, MAX_BYTES)
@@ -147,11 +147,11 @@ def _matrices(file: Path, labels: Labels, reading: Reading) -> list[Matrix]:
 
 def _matrix_sheets(file: Path) -> list[Sheet]:
     sheets = read_workbook(file, MAX_BYTES)
-    others = [sheet for sheet in sheets if is_named(sheet, OTHER_SHEETS) or is_beside_the_point(sheet, ["network"])]
+    others = [sheet for sheet in sheets if is_named(sheet, OTHER_SHEETS) or is_auxiliary(sheet, ["network"])]
     return [sheet for sheet in sheets if is_named(sheet, ["traffic"]) or sheet not in others] or sheets
 
 
-def _sndlib_demands(instance: sndlib.Instance, labels: Labels) -> Matrix:
+def _sndlib_demands(instance: sndlib.SndlibFile, labels: Labels) -> TrafficMatrix:
     demands = []
     for *ends, value in instance.demands:
         source, target = (labels.find(str(end)) for end in ends)
@@ -163,7 +163,7 @@ def _sndlib_demands(instance: sndlib.Instance, labels: Labels) -> Matrix:
     return matrix_of(demands, len(labels))
 
 
-def _next_hops(square: Square, labels: Labels, topology: Topology) -> np.ndarray:
+def _next_hops(square: MatrixCells, labels: Labels, topology: Topology) -> np.ndarray:
     table = np.full(topology.arc.shape, -1)
     names = topology.names
     pairs = list(zip(*topology.pairs, strict=True))

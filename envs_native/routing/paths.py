@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 
-from envs_native.lanes import in_lanes
+from envs_native.batch_last import batch_last
 from envs_native.routing.topology import Topology
 
 HEAVIEST = 64_000  # fits OSPF's 16 bits, and a path of 256 such links still adds up exactly in float32
@@ -32,7 +32,7 @@ def hop_count_action(topology: Topology) -> np.ndarray:
 
 def next_hops(topology: Topology, weights: ArrayLike) -> Array:
     """[N, N] the lowest-numbered neighbour of the row's node on a lightest path to the column's; -1 on the diagonal."""
-    return in_lanes(partial(_next_hops, topology))(jnp.asarray(weights, float))
+    return batch_last(partial(_next_hops, topology))(jnp.asarray(weights, float))
 
 
 def _next_hops(topology: Topology, weights: Array) -> Array:

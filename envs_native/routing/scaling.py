@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from envs_native.routing.formats.listing import Network
+from envs_native.routing.formats.listing import LoadedNetwork
 from envs_native.routing.topology import CAPACITY, MEAN_BITS, Topology
 from envs_native.settings import InputError
 
@@ -16,7 +16,7 @@ class Scaled(NamedTuple):
     """A network as it is simulated."""
 
     topology: Topology
-    network: Network  # as it was read
+    network: LoadedNetwork  # as it was read
     scale: float = 1.0  # from its capacities to the topology's
     same_units: bool = False  # a side that states no unit has the other's
 
@@ -43,7 +43,7 @@ class Scaled(NamedTuple):
         return self.scale * min(self.network.units, default=1.0) / MEAN_BITS
 
 
-def scale_network(network: Network, same_units: bool) -> Scaled:
+def scale_network(network: LoadedNetwork, same_units: bool) -> Scaled:
     """With `same_units` the median link carries 9000 bit/s."""
     topology = network.topology
     if same_units:

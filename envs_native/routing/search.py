@@ -15,12 +15,12 @@ OVERSHOOT = 0.6  # of a redrawn entry, which is then clipped: good weights often
 TOLERANCE = 0.008  # the rise in cost that is accepted at first, as a share; it falls to none
 
 
-class _Tried(NamedTuple):
+class _Candidate(NamedTuple):
     action: Array
     route: Array
     cost: Array
 
-    def replaces(self, other: "_Tried", slack: Array | float = 0.0) -> "_Tried":
+    def replaces(self, other: "_Candidate", slack: Array | float = 0.0) -> "_Candidate":
         better = self.cost <= other.cost * (1 + slack)
         return jax.tree.map(lambda new, old: jnp.where(better, new, old), self, other)
 
@@ -43,7 +43,7 @@ def local_search(
             action = jnp.where(redrawn, jnp.clip(values[at] + OVERSHOOT * (2 * values[at] - 1), 0, 1), action)
         return action
 
-    def attempt(number: Array, carry: tuple[_Tried, _Tried, Array]) -> tuple[_Tried, _Tried, Array]:
+    def attempt(number: Array, carry: tuple[_Candidate, _Candidate, Array]) -> tuple[_Candidate, _Candidate, Array]:
         now, best, seen = carry
         keys = jax.random.split(jax.random.fold_in(key, number), PROPOSALS)
         actions = jnp.where(number > 0, jax.vmap(propose, (0, None))(keys, now.action), now.action)
@@ -51,12 +51,12 @@ def local_search(
         changes, hashes = (part.reshape(PROPOSALS, -1).sum(1) for part in (routes != now.route, routes * salt))
         new = (changes > 0) & (hashes[:, None] != seen).all(1)
         chosen = jnp.where(new, changes, routes.size).argmin()
-        tried = _Tried(actions[chosen], routes[chosen], cost(routes[chosen]))
+        tried = _Candidate(actions[chosen], routes[chosen], cost(routes[chosen]))
         now = tried.replaces(now, TOLERANCE * (1 - number / jnp.maximum(calls, 1)))
         return now, tried.replaces(best), seen.at[number % REMEMBERED].set(hashes[chosen])
 
     start = jnp.asarray(start, float)
-    first = _Tried(start, jnp.zeros_like(jax.eval_shape(route, start)), jnp.asarray(jnp.inf, float))
+    first = _Candidate(start, jnp.zeros_like(jax.eval_shape(route, start)), jnp.asarray(jnp.inf, float))
     salt = np.random.default_rng(0).integers(1, 2**31, first.route.shape, np.int32)
     seen = jnp.zeros(REMEMBERED, (first.route * salt).sum().dtype)
     return jax.lax.fori_loop(0, calls, attempt, (first, first, seen))[1].action

@@ -10,11 +10,11 @@ from typing import Any
 from envs_native.routing.config import CATALOGUE_NAME
 from envs_native.routing.formats import graphs, repetita, sndlib
 from envs_native.routing.formats.link_tables import read_links
-from envs_native.routing.formats.listing import Listing, Network, Reading, build_network
+from envs_native.routing.formats.listing import Listing, LoadedNetwork, ReadOptions, build_network
 from envs_native.routing.matrix_files import LINK_SHEETS
 from envs_native.routing.topology import CAPACITY, Topology, nsfnet
 from envs_native.settings import InputError, read_text, require
-from envs_native.tables.rows import is_workbook, naming, read_sheet, split_text
+from envs_native.tables.rows import error_context, is_workbook, read_sheet, split_text
 
 MAX_BYTES = 10_000_000
 COMMENT_AT_END = re.compile(r"(?<=[^\s,;|])[ \t]+#[ \t].*")
@@ -28,20 +28,20 @@ def load_topology(source: str | os.PathLike[str], capacity: float | None = None)
 
     `capacity` is for links that state none. Without it they carry 9000 bit/s, provided that no link states one.
     """
-    return load_network(source, Reading(capacity)).topology
+    return load_network(source, ReadOptions(capacity)).topology
 
 
-def load_network(source: str | os.PathLike[str], reading: Reading) -> Network:
+def load_network(source: str | os.PathLike[str], reading: ReadOptions) -> LoadedNetwork:
     name = os.fspath(source)
     path = Path(source)
     if name.lower() == "nsfnet":
         built = nsfnet()
         topology = Topology.of(built.names, built.links, reading.capacity or CAPACITY)
-        return Network(topology, topology.names)
+        return LoadedNetwork(topology, topology.names)
     if not CATALOGUE_NAME.fullmatch(name) or path.is_file():
-        with naming(path):
+        with error_context(path):
             return build_network(_from_file(path, reading), reading)
-    with naming(name):
+    with error_context(name):
         key, content = _from_catalogue(name)
         listing = graphs.read_graph(graphs.from_node_link(content), reading)
         if key not in DEMANDS_LOST or reading.literal:
@@ -64,7 +64,7 @@ def _from_catalogue(name: str) -> tuple[str, Any]:
     return found[0], json.loads((root / f"{found[0]}.json").read_text("utf-8"))
 
 
-def _from_file(path: Path, reading: Reading) -> Listing:
+def _from_file(path: Path, reading: ReadOptions) -> Listing:
     if is_workbook(path):
         return read_links(read_sheet(path, MAX_BYTES, LINK_SHEETS), reading)
     text = read_text(path, MAX_BYTES)
@@ -87,7 +87,7 @@ def _from_file(path: Path, reading: Reading) -> Listing:
     return read_links(split_text(COMMENT_AT_END.sub("", text)), reading)
 
 
-def _from_json(text: str, reading: Reading) -> Listing:
+def _from_json(text: str, reading: ReadOptions) -> Listing:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -13,7 +13,7 @@ from jax import Array
 from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
 from envs_native.routing.matrix_files import Series, read_rates, read_traffic
 from envs_native.routing.scaling import Scaled
-from envs_native.routing.splits import Split, split_series
+from envs_native.routing.splits import SeriesSplit, split_series
 from envs_native.routing.topology import LEAST_RATE, Topology, nsfnet
 from envs_native.settings import InputError
 
@@ -79,7 +79,7 @@ def _shares(logits: Array) -> Array:
 
 
 class ListedTraffic:
-    def __init__(self, matrices: np.ndarray, names: Sequence[str], split: Split) -> None:
+    def __init__(self, matrices: np.ndarray, names: Sequence[str], split: SeriesSplit) -> None:
         self.matrices = matrices
         self.names = names
         self.count = len(matrices)

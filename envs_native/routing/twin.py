@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from envs_native.lanes import in_blocks, in_lanes
+from envs_native.batch_last import batch_last, in_blocks
 from envs_native.routing.costs import Outcome
 from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP, Topology
 from envs_native.settings import InputError
@@ -49,15 +49,15 @@ def by_table(
 ) -> tuple[Outcome, Loads]:
     """Every pair sends at least `least_rate`."""
     most = max(1, BLOCK_ENTRIES // (len(topology.tail) * topology.size))
-    solve = in_lanes(in_blocks(partial(_by_table, topology, least_rate), most))
+    solve = batch_last(in_blocks(partial(_by_table, topology, least_rate), most))
     return solve(jnp.asarray(traffic, float), jnp.asarray(next_hop))
 
 
-def by_chance(
+def by_probability(
     topology: Topology, traffic: ArrayLike, first_port: ArrayLike, least_rate: float = 0.0
 ) -> tuple[Outcome, Loads]:
     """On a ring, where `first_port` [N, N] is the chance that the row's node sends through port 0."""
-    solve = in_lanes(partial(_by_chance, topology, least_rate))
+    solve = batch_last(partial(_by_probability, topology, least_rate))
     return solve(jnp.asarray(traffic, float), jnp.asarray(first_port, float))
 
 
@@ -114,7 +114,7 @@ def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: A
     return _outcome(rate, jnp.where(arrives > 0, delay, jnp.inf), survival), Loads(offered, load, kept, wait, paths)
 
 
-def _by_chance(topology: Topology, least_rate: float, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
+def _by_probability(topology: Topology, least_rate: float, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
     tail = topology.tail
     head = topology.head
     itself = np.eye(topology.size, dtype=bool)[..., None]

@@ -51,7 +51,7 @@ class Labels:
             return f"{len(namesakes)} nodes are named {cell!r}, so write {' or '.join(map(repr, namesakes[:4]))}"
         return f"{cell[:40]!r} is not a node (the first are {', '.join(map(repr, self.names[:3]))})"
 
-    def complaint(self, cells: list[str]) -> str:
+    def mismatch(self, cells: list[str]) -> str:
         """Why `cells` are in no `order`."""
         seen = set()
         for cell in cells:

@@ -56,7 +56,7 @@ class Sheet(NamedTuple):
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Begin the message of any InputError in the block with the place that it is about."""
     try:
         yield
@@ -120,7 +120,7 @@ def read_workbook(path: Path, max_bytes: int) -> list[Sheet]:
     tables = [sheet for sheet in sheets if any(len(row.filled) > 1 for row in sheet.rows)]
     if not tables:
         raise InputError("the workbook holds no table.")
-    return [sheet for sheet in tables if not is_beside_the_point(sheet, NOTE_SHEETS)] or tables
+    return [sheet for sheet in tables if not is_auxiliary(sheet, NOTE_SHEETS)] or tables
 
 
 def read_sheet(path: Path, max_bytes: int, names: Sequence[str]) -> Sheet:
@@ -139,7 +139,7 @@ def is_named(sheet: Sheet, names: Sequence[str]) -> bool:
     return any(word in names for word in re.findall(r"[a-z]+", sheet.name.lower()))
 
 
-def is_beside_the_point(sheet: Sheet, names: Sequence[str]) -> bool:
+def is_auxiliary(sheet: Sheet, names: Sequence[str]) -> bool:
     """It is named by just these words; or by others too, as `Info evening`, and holds no table of numbers."""
     if not is_named(sheet, names):
         return False

@@ -153,7 +153,7 @@ def test_what_a_worker_prints_takes_bounded_room_and_its_end_is_kept():
             (worker,) = pool._workers
             sizes.append(os.fstat(worker._output.fileno()).st_size)
         assert 0 < max(sizes) <= MAX_OUTPUT_BYTES
-        assert worker.last_words().endswith("x step 5")
+        assert worker.output_tail().endswith("x step 5")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import pytest
 
 from bridges import jaxmarl as adapter
 from bridges.jaxmarl import JaxMarl, JaxMarlConfig, Smax, SmaxConfig
-from bridges.jaxmarl_facts import BRAX, facts_of, first_version_facts
 from bridges.jaxmarl_loading import imported, load
+from bridges.jaxmarl_metadata import BRAX, first_version_metadata, metadata_of
 from bridges.storm import Storm
 from envs_native import InputError
 from envs_native.api import random_action
@@ -62,9 +62,9 @@ def stored(name, **kwargs):
 def test_every_registered_id_is_known():
     others = set(imported("jaxmarl").registered_envs) - set(KNOWN) - {"LearnedPolicyEnemySMAX"}
     needs_another_package = SimpleNamespace(agents=["a", "b"], episode_length=1000, action_repeat=3)
-    facts = {name: facts_of(name, needs_another_package, {}) for name in others}
-    assert [name for name in others if facts[name].teams.pooling != "mean"] == ["JaxRobotarium_navigation"]
-    assert {facts[name].longest for name in BRAX} == {334}
+    metadata = {name: metadata_of(name, needs_another_package, {}) for name in others}
+    assert [name for name in others if metadata[name].teams.pooling != "mean"] == ["JaxRobotarium_navigation"]
+    assert {metadata[name].longest for name in BRAX} == {334}
 
 
 @pytest.mark.slow
@@ -86,7 +86,7 @@ def test_each_env_has_its_teams_pooling_and_limit(name):
     ],
 )
 def test_teams_follow_the_arguments(name, kwargs, expected):
-    assert facts_of(name, load(name, kwargs), kwargs).teams == expected
+    assert metadata_of(name, load(name, kwargs), kwargs).teams == expected
 
 
 @pytest.mark.slow
@@ -194,8 +194,8 @@ def test_an_argument_that_is_read_from_kwargs_is_passed():
 
 
 def test_a_guess_at_an_unknown_env_is_checked(monkeypatch):
-    unknown = lambda name, env, kwargs: first_version_facts(name, env)._replace(teams=None)  # noqa: E731
-    monkeypatch.setattr(adapter, "facts_of", unknown)
+    unknown = lambda name, env, kwargs: first_version_metadata(name, env)._replace(teams=None)  # noqa: E731
+    monkeypatch.setattr(adapter, "metadata_of", unknown)
     with pytest.raises(InputError, match=r"Give env\.pooling=mean"):
         make_env("jaxmarl", id="switch_riddle")
     assert make_env("jaxmarl", id="switch_riddle", pooling="mean").spec.pooling == "mean"

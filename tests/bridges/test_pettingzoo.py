@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridges.pettingzoo import PettingZoo, PettingZooConfig
-from bridges.pettingzoo_facts import own_teams
+from bridges.pettingzoo_metadata import own_teams
 from bridges.spaces import Actions
 from bridges.teams import Teams, contradiction
 from envs_native import InputError

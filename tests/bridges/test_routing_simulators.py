@@ -12,12 +12,12 @@ import numpy as np
 import psutil
 import pytest
 
-from bridges.judging import Job
 from bridges.omnet import own_model, protocol
-from bridges.omnet.judge import OmnetJudge
+from bridges.omnet.backend import OmnetBackend
 from bridges.packet import simulate_packets
-from bridges.packet.judge import run_job
+from bridges.packet.backend import run_job
 from bridges.processes import SimulatorError
+from bridges.routing_backend import Job
 from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
 from envs_native.routing import load_topology, paths
@@ -176,16 +176,16 @@ def test_a_step_leaves_the_originals_files_byte_for_byte(case, name, settings, t
 def test_a_failure_is_an_error_and_never_the_last_result(script, message, tmp_path):
     good = shlex.quote(str(RECORDED / "protocol" / "linkweight_light" / "Delay.txt"))
     install(tmp_path, f'[ -e ran ] || {{ touch ran; exec cp {good} "$folder"; }}\n{script}')
-    judge = OmnetJudge(make_env("routing", simulator="omnet"))
-    assert judge.simulate(LIGHT)[0].shape == (14, 14)
+    backend = OmnetBackend(make_env("routing", simulator="omnet"))
+    assert backend.simulate(LIGHT)[0].shape == (14, 14)
     with pytest.raises(SimulatorError, match=message):
-        judge.simulate(LIGHT)
+        backend.simulate(LIGHT)
 
 
 def test_a_hang_is_ended_with_its_children(tmp_path):
     install(tmp_path, "echo stuck; sleep 600 & echo $! > child; wait")
     with pytest.raises(SimulatorError, match=r"within 0.5 s \(env.timeout\). It said: stuck"):
-        OmnetJudge(make_env("routing", simulator="omnet", timeout=0.5)).simulate(LIGHT)
+        OmnetBackend(make_env("routing", simulator="omnet", timeout=0.5)).simulate(LIGHT)
     time.sleep(0.2)
     child = int((tmp_path / "child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
@@ -220,20 +220,20 @@ def test_compiling_says_where_omnet_is_to_be_had(tmp_path, monkeypatch):
 @pytest.mark.skipif(not shutil.which("opp_makemake"), reason="OMNeT++ is not installed")
 def test_our_model_on_real_omnet_agrees_with_the_recorded_runs_and_with_packet(tmp_path):
     home = own_model.compile_model(tmp_path / "a model").parent
-    judge = OmnetJudge(make_env("routing", simulator="omnet", omnet=home))
+    backend = OmnetBackend(make_env("routing", simulator="omnet", omnet=home))
     with ThreadPoolExecutor(2) as threads:
         jobs = [Job(CASES["traffic"][at], CASES["next_hop"][at], 0) for at in range(0, 240, 30)]
-        assert [printed(*found) for found in threads.map(judge.simulate, jobs)] == [
+        assert [printed(*found) for found in threads.map(backend.simulate, jobs)] == [
             recorded(CASES, at) for at in range(0, 240, 30)
         ]
     with pytest.raises(SimulatorError, match="The rate to node 1 is not above zero"):
-        judge.simulate(LIGHT._replace(rates=0 * LIGHT.rates))
+        backend.simulate(LIGHT._replace(rates=0 * LIGHT.rates))
     job = Job(RINGS["ring5_traffic"][4], RINGS["ring5_balancing"][4], 0)
-    assert printed(*OmnetJudge(make_env("balancer", simulator="omnet", omnet=home)).simulate(job)) == recorded(
+    assert printed(*OmnetBackend(make_env("balancer", simulator="omnet", omnet=home)).simulate(job)) == recorded(
         RINGS, 4, "ring5_"
     )
     (tmp_path / "net.txt").write_text("0 1 5000\n1 2 20000.5\n2 3 9000\n0 3 12000\n1 3 3000\n")
     env = make_env("routing", topology="net.txt", simulator="omnet", omnet=home)
     for rates, spread in ((np.full((4, 4), 3.0), False), (np.resize([3.0, 0.001, 0.0, 0.015, 0.5], (4, 4)), True)):
         job = Job(rates, paths.hop_count_table(env.topology), 7, spread)
-        assert printed(*OmnetJudge(env).simulate(job)) == printed(*run_job(env.topology, job, False))
+        assert printed(*OmnetBackend(env).simulate(job)) == printed(*run_job(env.topology, job, False))

@@ -14,6 +14,7 @@ import jaxmarl_lab
 from envs_native import InputError, check_env
 from envs_native.curling import features, new_game, pilot, raster, rules, sheet, sight, tick
 from envs_native.curling.look import look
+from envs_native.trees import select
 from jaxmarl_lab.trees import take
 
 KEY = jax.random.key(0)
@@ -59,7 +60,7 @@ def roll_both_ways(game, noise):
     def step(game, noise):
         going = ((game.velocity**2).sum(-1) >= sheet.REST).any()
         moved = rules.move(game, jnp.zeros(2), noise, False)
-        return rules.choose(going, moved, game), going * moved.contacts
+        return select(going, moved, game), going * moved.contacts
 
     stepped, contacts = jax.lax.scan(step, game, noise)
     return rules.roll(game, noise), stepped._replace(contacts=contacts.sum(0))
@@ -83,7 +84,7 @@ def deliver(throw, lookout=pilot.FAR):
     controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_throw(throw, lookout), jnp.arange(sheet.DECISIONS))
 
     def step(game, control):
-        return rules.choose(game.released, game, rules.move(game, control, jnp.zeros(()), False)), None
+        return select(game.released, game, rules.move(game, control, jnp.zeros(()), False)), None
 
     return controls, rules.roll(jax.lax.scan(step, new_game(), controls)[0], jnp.zeros(sheet.LONGEST_ROLL))
 

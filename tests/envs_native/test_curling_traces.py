@@ -72,9 +72,9 @@ def test_one_tick_and_its_shaped_reward_in_float32():
     assert_same_course(games, trace, rows)
     np.testing.assert_allclose(games.position, trace["pos"][rows], atol=1e-3)
     np.testing.assert_allclose(games.velocity, trace["vel"][rows], atol=5e-3)
-    paid = np.asarray(jax.jit(jax.vmap(shaped))(recorded(trace, first)))
-    np.testing.assert_allclose(paid[np.arange(len(first)), trace["team"][first]], trace["shaped"][rows], atol=1e-5)
-    assert not paid[np.arange(len(first)), 1 - trace["team"][first]].any()
+    earned = np.asarray(jax.jit(jax.vmap(shaped))(recorded(trace, first)))
+    np.testing.assert_allclose(earned[np.arange(len(first)), trace["team"][first]], trace["shaped"][rows], atol=1e-5)
+    assert not earned[np.arange(len(first)), 1 - trace["team"][first]].any()
 
 
 def test_one_throw_in_float32():

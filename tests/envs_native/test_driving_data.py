@@ -17,7 +17,7 @@ from envs_native.driving import DrivingConfig, datasets, files, roads, write_syn
 from envs_native.driving.datasets import load_dataset, split_scenes
 from envs_native.driving.scene import log_velocity, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
-from envs_native.driving.traffic import Traffic
+from envs_native.driving.traffic import TrafficModel
 from envs_native.driving.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.storage.folder import RunFolder
@@ -325,14 +325,14 @@ def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):
 
 def test_synthetic_drivers_change_lanes_obey_lights_and_yield():
     rng = np.random.default_rng(1)
-    traffic = Traffic(roads.bends(rng), rng)
+    traffic = TrafficModel(roads.bends(rng), rng)
     before = traffic.route.copy()
     for _ in range(200):
         traffic.step()
     assert (traffic.route != before).any()
 
     road = roads.junction(rng)
-    traffic, crossed, yielded = Traffic(road, rng), [], 0
+    traffic, crossed, yielded = TrafficModel(road, rng), [], 0
     stops, phases, minor = np.array([(r.stop, r.phase, bool(r.yields_to)) for r in road.routes])[traffic.route].T
     for _ in range(700):
         behind = traffic.along < stops

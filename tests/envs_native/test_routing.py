@@ -13,8 +13,8 @@ from hypothesis.extra.numpy import arrays
 from scipy.stats import spearmanr
 
 from envs_native import InputError, check_env
+from envs_native.batch_last import in_blocks
 from envs_native.capabilities import ratio_of_means
-from envs_native.lanes import in_blocks
 from envs_native.routing import Topology, link_weights, load_topology, next_hops, paths, predict_delay, twin
 from envs_native.routing.costs import REWARDS, costs, measured, side_figures
 from envs_native.routing.search import local_search
@@ -94,9 +94,9 @@ def test_the_twin_starves_the_pairs_that_loop():
 
 
 def test_the_balancers_twin_agrees_with_the_recorded_runs_and_survives_a_certain_loop():
-    traffic, chance = RINGS["ring5_traffic"], RINGS["ring5_balancing"].copy()
-    chance[-1] = 1  # nodes 0 and 1 hand everything to each other
-    found, counted = jax.vmap(partial(twin.by_chance, ring(5)))(traffic, chance)[0], RINGS["ring5_delay"] > 0
+    traffic, probability = RINGS["ring5_traffic"], RINGS["ring5_balancing"].copy()
+    probability[-1] = 1  # nodes 0 and 1 hand everything to each other
+    found, counted = jax.vmap(partial(twin.by_probability, ring(5)))(traffic, probability)[0], RINGS["ring5_delay"] > 0
     error = np.abs(mean_delay(found.delay, counted) / mean_delay(RINGS["ring5_delay"], counted) - 1)[:-1]
     assert np.median(error) < 0.03 and error.max() < 0.1
     assert found.delay[-1, 0, 3] == np.inf and np.isfinite(found.delay[-1, 0, 1]) and np.isfinite(found.lost[-1])
@@ -104,10 +104,10 @@ def test_the_balancers_twin_agrees_with_the_recorded_runs_and_survives_a_certain
 
 @given(st.floats(1e-3, 1e3) | st.just(1.0))
 def test_a_queue_follows_its_stationary_distribution(load):
-    chances = np.float64(load) ** np.arange(QUEUE + 1)
+    probabilities = np.float64(load) ** np.arange(QUEUE + 1)
     kept, turns = twin.queue(jnp.float32(load))
-    assert kept == pytest.approx(chances[:-1].sum() / chances.sum(), rel=1e-4)
-    assert turns == pytest.approx(1 + 1.05 * np.average(np.arange(QUEUE), weights=chances[:-1]), rel=1e-4)
+    assert kept == pytest.approx(probabilities[:-1].sum() / probabilities.sum(), rel=1e-4)
+    assert turns == pytest.approx(1 + 1.05 * np.average(np.arange(QUEUE), weights=probabilities[:-1]), rel=1e-4)
 
 
 def test_a_faster_link_is_sooner_crossed():

@@ -11,14 +11,14 @@ from hypothesis.extra.numpy import arrays
 
 from envs_native import InputError
 from envs_native.routing import Topology, load_topology
-from envs_native.routing.formats.listing import Network
+from envs_native.routing.formats.listing import LoadedNetwork
 from envs_native.routing.matrix_files import read_tables, read_traffic
 from jaxmarl_lab import make_env
 from jaxmarl_lab.config import compose
 
 NAMES = ("Oslo", "San José", "Bern", "Riga")
 SQUARE = Topology.of(NAMES, [(0, 1), (1, 2), (2, 3), (0, 3)])
-NETWORK = Network(SQUARE, NAMES)
+NETWORK = LoadedNetwork(SQUARE, NAMES)
 RATES = np.array([[0, 1.5, 2, 3], [4, 0, 5, 6], [7, 8, 0, 9], [10, 11, 0.25, 0]])
 PLAIN = "0,1.5,2,3\n4,0,5,6\n7,8,0,9\n10,11,0.25,0\n"
 LABELLED = ",Oslo,San José,Bern,Riga\nOslo,0,1.5,2,3\nSan José,4,0,5,6\nBern,7,8,0,9\nRiga,10,11,0.25,0\n"

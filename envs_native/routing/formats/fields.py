@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
-from envs_native.routing.formats.listing import Reading
+from envs_native.routing.formats.listing import ReadOptions
 from envs_native.routing.formats.rates import RATES
 from envs_native.settings import InputError
 from envs_native.tables.columns import UNIT_WORD, is_ignored, key
@@ -43,7 +43,7 @@ def end_columns(names: list[str]) -> tuple[int, int] | None:
     return None
 
 
-def capacity_name(names: Iterable[str], reading: Reading) -> str | None:
+def capacity_name(names: Iterable[str], reading: ReadOptions) -> str | None:
     """The one of these columns or attributes that holds the capacity."""
     tests: list[Callable[[str], object]] = [
         lambda name: key(name) in CAPACITY_NAMES,

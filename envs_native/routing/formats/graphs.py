@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from envs_native.routing.formats import fields, unread
-from envs_native.routing.formats.listing import Link, Listing, Node, Reading
+from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import CARRIER, RATES, Rate, is_rate, read_rate, spelled_unit
 from envs_native.settings import InputError
 from envs_native.tables.columns import UNIT_WORD, is_ignored, key, unit_column
@@ -28,7 +28,7 @@ NOT_MEASURES = ("id", "key", "dist")
 logger = logging.getLogger("jaxmarl_lab")
 
 
-class Graph(NamedTuple):
+class AttributeGraph(NamedTuple):
     nodes: dict[Hashable, dict[str, Any]]
     edges: list[tuple[Hashable, Hashable, dict[str, Any]]]
     directed: bool
@@ -36,7 +36,7 @@ class Graph(NamedTuple):
     simple: bool = False  # it has no parallel links, so one that is there both ways is one
 
 
-def parse_graph(text: str, kind: str) -> Graph:
+def parse_graph(text: str, kind: str) -> AttributeGraph:
     """`kind` is GraphML, GML, or else networkx's edge list."""
     try:
         if kind == "GraphML":
@@ -49,10 +49,10 @@ def parse_graph(text: str, kind: str) -> Graph:
         raise InputError(f"it cannot be read as {kind}: {str(error)[:200]}.") from None
     defaults = graph.graph.get("edge_default", {})
     edges = [(source, target, defaults | data) for source, target, data in graph.edges(data=True)]
-    return Graph(dict(graph.nodes(data=True)), edges, graph.is_directed(), graph.graph)
+    return AttributeGraph(dict(graph.nodes(data=True)), edges, graph.is_directed(), graph.graph)
 
 
-def from_node_link(content: dict[str, Any]) -> Graph:
+def from_node_link(content: dict[str, Any]) -> AttributeGraph:
     """As networkx and D3 write it. Nodes with no id go by their name or their place in the list."""
     try:
         edges = [dict(edge) for edge in content["links" if "links" in content else "edges"]]
@@ -67,10 +67,10 @@ def from_node_link(content: dict[str, Any]) -> Graph:
         raise InputError("two of its nodes have the same id.")
     attributes |= {name: value for name, value in content.items() if name == "demands" or UNIT_WORD.search(key(name))}
     links = [(str(source), str(target), edge) for (source, target), edge in zip(ends, edges, strict=True)]
-    return Graph(nodes, [*links], bool(content.get("directed")), attributes, not content.get("multigraph"))
+    return AttributeGraph(nodes, [*links], bool(content.get("directed")), attributes, not content.get("multigraph"))
 
 
-def read_graph(graph: Graph, reading: Reading) -> Listing:
+def read_graph(graph: AttributeGraph, reading: ReadOptions) -> Listing:
     edges = [{str(name): value for name, value in data.items()} for *_, data in graph.edges]
     if not reading.literal:
         edges = [_unnested(edge) for edge in edges]
@@ -80,13 +80,13 @@ def read_graph(graph: Graph, reading: Reading) -> Listing:
         unread.refuse_in_links(name, [str(edge.get(name, "")) for edge in edges], pairs, reading, name in chosen)
     reader = _Capacities(edges, graph.attributes, reading)
     nodes = {
-        node: Node(str(data.get("label", data.get("name", node))), _position(data))
+        node: ListedNode(str(data.get("label", data.get("name", node))), _position(data))
         for node, data in graph.nodes.items()
     }
     links = []
     for (source, target, _), edge in zip(graph.edges, edges, strict=True):
         try:
-            links.append(Link(source, target, reader.of(edge)))
+            links.append(ListedLink(source, target, reader.of(edge)))
         except InputError as error:
             ends = [nodes[end].name if end in nodes else end for end in (source, target)]
             raise InputError(f"for the link from {ends[0]!r} to {ends[1]!r}, {str(error).removesuffix('.')}.") from None
@@ -105,7 +105,7 @@ def _unnested(edge: dict[str, Any]) -> dict[str, Any]:
 class _Capacities:
     """Reads each edge's capacity from an attribute that is named for it, or else from its label."""
 
-    def __init__(self, edges: list[dict[str, Any]], graph: dict[str, Any], reading: Reading) -> None:
+    def __init__(self, edges: list[dict[str, Any]], graph: dict[str, Any], reading: ReadOptions) -> None:
         self._graph = {str(name): value for name, value in graph.items()}
         self._reading = reading
         self._names = {names: fields.capacity_name(names, reading) for names in {tuple(edge) for edge in edges}}
@@ -157,7 +157,7 @@ class _Capacities:
         return None
 
 
-def _warn_of_numbers(edges: list[dict[str, Any]], reading: Reading) -> None:
+def _warn_of_numbers(edges: list[dict[str, Any]], reading: ReadOptions) -> None:
     names = {name for edge in edges for name, value in edge.items() if isinstance(value, int | float)}
     if unknown := sorted(name for name in names if name not in NOT_MEASURES and not is_ignored(name, reading.ignore)):
         logger.warning("All links are alike, since no attribute is named capacity. Not read: %s.", ", ".join(unknown))
@@ -179,7 +179,7 @@ def _position(data: dict[str, Any]) -> tuple[float, float] | None:
         return None
 
 
-def _demands(graph: Graph) -> list[tuple[Hashable, Hashable, float]]:
+def _demands(graph: AttributeGraph) -> list[tuple[Hashable, Hashable, float]]:
     """As topohub has them: by source, then by target."""
     by_text = {str(node): node for node in graph.nodes}
     try:

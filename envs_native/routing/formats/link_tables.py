@@ -7,15 +7,15 @@ from collections.abc import Hashable
 from itertools import dropwhile, product
 
 from envs_native.routing.formats import fields, unread
-from envs_native.routing.formats.listing import Link, Listing, Node, Reading
+from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import NOTHING, RATES, Rate, bits_per_second, is_rate, read_rate, spelled_unit
 from envs_native.routing.topology import MAX_NODES
 from envs_native.settings import InputError
 from envs_native.tables.columns import Table, find_table, headed, is_ignored, unit_column, words
 from envs_native.tables.labels import Labels, counts_up
+from envs_native.tables.matrices import MatrixReader
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Row, Sheet
-from envs_native.tables.squares import SquareReader
 from envs_native.tables.units import unit_for_line, units_in_notes
 
 NO_LINK = (*NOTHING, "0", "0.0", "-1")
@@ -25,7 +25,7 @@ USUAL_HEADER = ["source", "target", "capacity"]
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def read_links(sheet: Sheet, reading: Reading) -> Listing:
+def read_links(sheet: Sheet, reading: ReadOptions) -> Listing:
     rows = [row for row in sheet.rows if not row.is_comment]
     if names := _labels_of_matrix(rows):
         return _from_matrix(sheet, names, reading)
@@ -48,7 +48,7 @@ def _under_header(sheet: Sheet) -> Table | None:
     return None if any(table.header.cells[at] in nodes for at in ends) else table
 
 
-def _without_header(sheet: Sheet, rows: list[Row], reading: Reading) -> Table:
+def _without_header(sheet: Sheet, rows: list[Row], reading: ReadOptions) -> Table:
     if not rows:
         raise InputError("it lists no links: two nodes on each line, and perhaps a capacity.")
     rows = _below_titles(rows)
@@ -83,7 +83,7 @@ def _below_titles(rows: list[Row]) -> list[Row]:
     return list(dropwhile(lambda row: len(row.filled) != len(USUAL_HEADER) and not nodes & set(row.filled), rows))
 
 
-def _from_edges(table: Table, reading: Reading) -> Listing:
+def _from_edges(table: Table, reading: ReadOptions) -> Listing:
     header = table.header.cells
     ends = fields.end_columns(table.header.cells)
     assert ends is not None
@@ -109,8 +109,8 @@ def _from_edges(table: Table, reading: Reading) -> Listing:
         if not source or not target or "#" in (source[0], target[0]):
             shown = " ".join(row.filled)[:60]
             raise InputError(f"line {row.line} ({shown!r}) should name two nodes, and neither may start with #.")
-        links.append(Link(whole(source), whole(target), rate))
-    nodes = {end: Node(str(end)) for link in links for end in link[:2]}
+        links.append(ListedLink(whole(source), whole(target), rate))
+    nodes = {end: ListedNode(str(end)) for link in links for end in link[:2]}
     _refuse_misspellings([node.name for node in nodes.values()])
     named = [at for name, at in others.items() if not is_ignored(name, reading.ignore) and not reading.literal]
     ports = [table.column(at) for at in named if _is_port(header[at])]
@@ -124,16 +124,16 @@ def _is_port(name: str) -> bool:
     return bool(PORT_WORDS & set(words(name))) and set(words(name)) <= {*PORT_WORDS, *ends, "name", "id", "index"}
 
 
-def _cables(rows: list[Row], links: list[Link], ports: list[list[str]]) -> list[Link]:
+def _cables(rows: list[Row], links: list[ListedLink], ports: list[list[str]]) -> list[ListedLink]:
     """Ports tell a parallel link from the same one, seen from its other end."""
-    cables: dict[frozenset[Hashable], Link] = {}
+    cables: dict[frozenset[Hashable], ListedLink] = {}
     for row, link, here, there in zip(rows, links, *ports, strict=True):
         if cables.setdefault(frozenset({(link.source, here), (link.target, there)}), link).capacity != link.capacity:
             raise InputError(f"line {row.line} has the ports of an earlier link, and another capacity. Keep one.")
     return list(cables.values())
 
 
-def _capacities(table: Table, at: int, unit: float | None, reading: Reading) -> list[Rate | None]:
+def _capacities(table: Table, at: int, unit: float | None, reading: ReadOptions) -> list[Rate | None]:
     header = table.header.cells
     numbers = table.numbers([at], reading.literal)
     units_at = None if reading.literal else unit_column(header, (*fields.CAPACITY_NAMES, table.keys[at]))
@@ -194,9 +194,9 @@ def _is_hollow(matrix: list[list[str]]) -> bool:
     return len(matrix) > 3 or all(cells[at] in NO_LINK for at, cells in enumerate(matrix) if at < len(cells))
 
 
-def _from_matrix(sheet: Sheet, names: list[str], reading: Reading) -> Listing:
+def _from_matrix(sheet: Sheet, names: list[str], reading: ReadOptions) -> Listing:
     """Entries are capacities, unless all are 0 or 1."""
-    reader = SquareReader(sheet, Labels(names), is_rate, ragged=True)
+    reader = MatrixReader(sheet, Labels(names), is_rate, ragged=True)
     square, *more = reader.read()
     if more:
         raise InputError(f"it holds {1 + len(more)} matrices, and should hold one.")
@@ -208,10 +208,10 @@ def _from_matrix(sheet: Sheet, names: list[str], reading: Reading) -> Listing:
         cell = square.cells[row][column]
         try:
             if row != column and cell not in NO_LINK and (rate := read_rate(cell, numbers, unit)).value:
-                links.append(Link(names[row], names[column], rate))
+                links.append(ListedLink(names[row], names[column], rate))
         except InputError as error:
             raise InputError(f"line {square.lines[row]}: the entry for {names[column]!r} {error}.") from None
     if all(link.capacity == Rate(1.0) for link in links):
         links = [link._replace(capacity=None) for link in links]
-    nodes: dict[Hashable, Node] = {name: Node(name) for name in names}
+    nodes: dict[Hashable, ListedNode] = {name: ListedNode(name) for name in names}
     return Listing(nodes, links, directed=True, unit=unit)

@@ -17,12 +17,12 @@ from envs_native.settings import InputError
 logger = logging.getLogger("jaxmarl_lab")
 
 
-class Node(NamedTuple):
+class ListedNode(NamedTuple):
     name: str
     position: tuple[float, float] | None = None
 
 
-class Link(NamedTuple):
+class ListedLink(NamedTuple):
     source: Hashable  # a key of `Listing.nodes`
     target: Hashable
     capacity: Rate | None = None
@@ -30,8 +30,8 @@ class Link(NamedTuple):
 
 @dataclass
 class Listing:
-    nodes: dict[Hashable, Node]
-    links: list[Link]
+    nodes: dict[Hashable, ListedNode]
+    links: list[ListedLink]
     directed: bool = False  # a link may be listed once in each direction
     demands: list[tuple[Hashable, Hashable, float]] = field(default_factory=list)  # in the capacities' unit
     unit: float | None = None  # that the file states for capacities, whether or not it gives any
@@ -39,7 +39,7 @@ class Listing:
     unread: str | None = None  # an attribute that seems to speak of capacity, and gives none
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """What the user has said about a file."""
 
     capacity: float | None = None  # for links that state none
@@ -48,7 +48,7 @@ class Reading(NamedTuple):
     largest_component: bool = False
 
 
-class Network(NamedTuple):
+class LoadedNetwork(NamedTuple):
     topology: Topology
     listed: tuple[str, ...]  # the file's nodes, with any that were left out
     units: frozenset[float] = frozenset()  # that its capacities were written in
@@ -56,7 +56,7 @@ class Network(NamedTuple):
     demands_lost: bool = False  # it should have come with some
 
 
-def build_network(listing: Listing, reading: Reading) -> Network:
+def build_network(listing: Listing, reading: ReadOptions) -> LoadedNetwork:
     if len(listing.links) > 8 * MAX_LINKS:
         raise InputError(f"it has {len(listing.links)} links, and may have {MAX_LINKS}.")
     for end in (end for entry in (*listing.links, *listing.demands) for end in entry[:2]):
@@ -82,7 +82,7 @@ def build_network(listing: Listing, reading: Reading) -> Network:
         np.array(positions) if is_drawable else None,
         _demands(listing, place),
     )
-    return Network(topology, tuple(names.values()), units, bool(stated))
+    return LoadedNetwork(topology, tuple(names.values()), units, bool(stated))
 
 
 def _names(listing: Listing, literal: bool) -> dict[Hashable, str]:
@@ -102,7 +102,7 @@ def _names(listing: Listing, literal: bool) -> dict[Hashable, str]:
     return {key: names[key] for key in sorted(names, key=lambda key: int(numbers[key]))}
 
 
-def _largest_component(names: dict[Hashable, str], links: list[Link]) -> list[Hashable]:
+def _largest_component(names: dict[Hashable, str], links: list[ListedLink]) -> list[Hashable]:
     graph = nx.Graph(link[:2] for link in links)
     largest: set[Hashable] = max(nx.connected_components(graph), key=len, default=set())
     if left_out := [name for node, name in names.items() if node not in largest]:
@@ -112,7 +112,7 @@ def _largest_component(names: dict[Hashable, str], links: list[Link]) -> list[Ha
 
 
 def _default_capacity(
-    listing: Listing, links: list[Link], names: dict[Hashable, str], units: frozenset[float], given: float | None
+    listing: Listing, links: list[ListedLink], names: dict[Hashable, str], units: frozenset[float], given: float | None
 ) -> float:
     """`given` is in the file's unit, or in bit/s if that has several."""
     unit = min(units) if len(units) == 1 else 1.0
@@ -124,7 +124,7 @@ def _default_capacity(
     if bare and len(bare) < len(links):
         in_unit = f", in units of {unit:g} bit/s" if unit != 1 else ", in bit/s" * bool(units)
         raise InputError(
-            f"{_describe(bare[0], names)} has no capacity, and others have. Give it one, or set env.capacity{in_unit}."
+            f"{_label(bare[0], names)} has no capacity, and others have. Give it one, or set env.capacity{in_unit}."
         )
     if bare and listing.unread:
         raise InputError(f"no capacity can be read from {listing.unread}. Give links a capacity, or set env.capacity.")
@@ -132,14 +132,14 @@ def _default_capacity(
 
 
 def _capacities(
-    links: list[Link], names: dict[Hashable, str], directed: bool, default: float
+    links: list[ListedLink], names: dict[Hashable, str], directed: bool, default: float
 ) -> dict[tuple[Hashable, Hashable], float]:
     """Parallel links add up. Where they are `directed`, one that is there both ways has to agree with itself."""
     arcs: dict[tuple[Hashable, Hashable], float] = {}
     for link in links:
         amount = link.capacity.value * (link.capacity.unit or 1.0) if link.capacity else default
         if not amount > 0:
-            raise InputError(f"{_describe(link, names)} has capacity {amount:g}, which should be above 0.")
+            raise InputError(f"{_label(link, names)} has capacity {amount:g}, which should be above 0.")
         arcs[link.source, link.target] = arcs.get((link.source, link.target), 0.0) + amount
     capacities: dict[tuple[Hashable, Hashable], float] = {}
     for (source, target), amount in arcs.items():
@@ -149,7 +149,7 @@ def _capacities(
             capacities[target, source] += amount
         elif not np.isclose(back := capacities[target, source], amount, rtol=1e-9, atol=0):
             raise InputError(
-                f"{_describe(Link(source, target), names)} has capacity {amount:g} one way and {back:g} the other. "
+                f"{_label(ListedLink(source, target), names)} has capacity {amount:g} one way and {back:g} the other. "
                 "Links are full duplex, with one capacity. List parallel links in the same direction."
             )
     return capacities
@@ -167,5 +167,5 @@ def _demands(listing: Listing, place: dict[Hashable, int]) -> np.ndarray | None:
     return matrix if matrix.any() else None
 
 
-def _describe(link: Link, names: dict[Hashable, str]) -> str:
+def _label(link: ListedLink, names: dict[Hashable, str]) -> str:
     return f"the link from {names[link.source]!r} to {names[link.target]!r}"

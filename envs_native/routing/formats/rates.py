@@ -32,7 +32,7 @@ class Rate(NamedTuple):
     unit: float | None = None
 
 
-class Matrix(NamedTuple):
+class TrafficMatrix(NamedTuple):
     rates: np.ndarray  # [N, N] in bit/s, or as they are written if there are no units
     units: frozenset[float] = frozenset()
 
@@ -116,10 +116,10 @@ def units_of(rates: Iterable[Rate], what: str) -> frozenset[float]:
     return frozenset(unit for unit in examples if unit)
 
 
-def matrix_of(demands: list[tuple[int, int, Rate]], size: int) -> Matrix:
+def matrix_of(demands: list[tuple[int, int, Rate]], size: int) -> TrafficMatrix:
     """Demands between the same nodes add up, and a node's to itself are left out."""
     rates = np.zeros((size, size))
     between = [demand for demand in demands if demand[0] != demand[1]]
     for source, target, rate in between:
         rates[source, target] += rate.value * (rate.unit or 1.0)
-    return Matrix(rates, units_of((rate for *_, rate in between), "rate"))
+    return TrafficMatrix(rates, units_of((rate for *_, rate in between), "rate"))

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Hashable
 
-from envs_native.routing.formats.listing import Link, Listing, Node
-from envs_native.routing.formats.rates import Matrix, Rate, matrix_of
+from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing
+from envs_native.routing.formats.rates import Rate, TrafficMatrix, matrix_of
 from envs_native.settings import InputError
 
 KBIT = 1000.0
@@ -22,14 +22,14 @@ def first_section(text: str) -> str | None:
 def read_graph(text: str) -> Listing:
     """The weights are what we choose, and we model no propagation delay, so neither is read."""
     sections = _sections(text)
-    nodes: dict[Hashable, Node] = {}
+    nodes: dict[Hashable, ListedNode] = {}
     for at, entry in enumerate(sections.get("NODES", [])):
-        nodes[at] = Node(entry[1]["label"], (_number(entry, "x"), _number(entry, "y")))
-    links = [Link(*_arc(entry, len(nodes))) for entry in sections.get("EDGES", [])]
+        nodes[at] = ListedNode(entry[1]["label"], (_number(entry, "x"), _number(entry, "y")))
+    links = [ListedLink(*_arc(entry, len(nodes))) for entry in sections.get("EDGES", [])]
     return Listing(nodes, links, directed=True, unit=KBIT, ordered=True)
 
 
-def read_demands(text: str, size: int) -> Matrix:
+def read_demands(text: str, size: int) -> TrafficMatrix:
     return matrix_of([_arc(entry, size) for entry in _sections(text)["DEMANDS"]], size)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from envs_native.routing.formats.listing import Link, Listing, Node, Reading
+from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import Rate, spelled_unit
 from envs_native.settings import InputError
 
@@ -23,14 +23,14 @@ class DesignLink(NamedTuple):
     modules: list[float]  # capacities that can be built
 
 
-class Instance(NamedTuple):
-    nodes: dict[Hashable, Node]
+class SndlibFile(NamedTuple):
+    nodes: dict[Hashable, ListedNode]
     links: list[DesignLink]
     demands: list[tuple[Hashable, Hashable, float]]
     unit: float | None
 
 
-def parse(text: str) -> Instance | None:
+def parse(text: str) -> SndlibFile | None:
     """None if the text is in neither of SNDlib's formats."""
     start = text[:10_000].replace("\r\n", "\n")
     if start.lstrip().startswith("<"):
@@ -42,7 +42,7 @@ def parse(text: str) -> Instance | None:
     return instance
 
 
-def from_json(content: dict[str, Any]) -> Instance | None:
+def from_json(content: dict[str, Any]) -> SndlibFile | None:
     try:
         if "pre_installed_capacity" not in content["links"][0]:
             return None
@@ -57,12 +57,12 @@ def from_json(content: dict[str, Any]) -> Instance | None:
             modules = [float(module["module_capacity"]) for module in link.get("modules", [])]
             links.append(DesignLink(link["source"], link["target"], float(link["pre_installed_capacity"]), modules))
         demands = [(row["source"], row["target"], float(row["demand_value"])) for row in content.get("demands", [])]
-        return Instance(nodes, links, demands, _unit((content.get("meta") or {}).get("unit")))
+        return SndlibFile(nodes, links, demands, _unit((content.get("meta") or {}).get("unit")))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"it cannot be read as SNDlib's JSON ({error!r:.100}).") from None
 
 
-def read_instance(instance: Instance, reading: Reading) -> Listing:
+def read_instance(instance: SndlibFile, reading: ReadOptions) -> Listing:
     """Capacities are those installed. Among such links, one with none has `reading.capacity` or its smallest module."""
     is_built = any(link.installed for link in instance.links)
     links = []
@@ -72,7 +72,7 @@ def read_instance(instance: Instance, reading: Reading) -> Listing:
         if not capacity and is_built and link.modules and not reading.capacity:
             capacity = min(link.modules)
             unbuilt = unbuilt + 1
-        links.append(Link(link.source, link.target, Rate(capacity, instance.unit) if capacity else None))
+        links.append(ListedLink(link.source, link.target, Rate(capacity, instance.unit) if capacity else None))
     if unbuilt:
         logger.warning("%d links have no capacity installed, and get their smallest module's.", unbuilt)
     arcs = {link[:2] for link in links}
@@ -80,8 +80,8 @@ def read_instance(instance: Instance, reading: Reading) -> Listing:
     return Listing(instance.nodes, links, directed, instance.demands, instance.unit)
 
 
-def _parse_native(text: str) -> Instance:
-    nodes: dict[Hashable, Node] = {}
+def _parse_native(text: str) -> SndlibFile:
+    nodes: dict[Hashable, ListedNode] = {}
     links: list[DesignLink] = []
     demands: list[tuple[Hashable, Hashable, float]] = []
     section = ""
@@ -110,10 +110,10 @@ def _parse_native(text: str) -> Instance:
             raise InputError(f"line {line} is no entry of SNDlib's section {section}: {content[:80]!r}.") from None
     if depth > 0:
         raise InputError(f"its section {section} is never closed. Is the file whole?")
-    return Instance(nodes, links, demands, _unit(unit))
+    return SndlibFile(nodes, links, demands, _unit(unit))
 
 
-def _parse_xml(text: str) -> Instance:
+def _parse_xml(text: str) -> SndlibFile:
     def field(element: ElementTree.Element, name: str) -> str:
         if not (found := element.findtext(f"{{*}}{name}")):
             raise ValueError(f"{element.get('id')} has no {name}")
@@ -121,7 +121,7 @@ def _parse_xml(text: str) -> Instance:
 
     try:
         root = ElementTree.fromstring(text.lstrip())
-        nodes: dict[Hashable, Node] = {}
+        nodes: dict[Hashable, ListedNode] = {}
         for node in root.iterfind(".//{*}nodes/{*}node"):
             name = node.attrib["id"]
             nodes[name] = _node(name, node.findtext(".//{*}x"), node.findtext(".//{*}y"))
@@ -136,11 +136,11 @@ def _parse_xml(text: str) -> Instance:
         ]
     except (ElementTree.ParseError, KeyError, ValueError) as error:
         raise InputError(f"it cannot be read as SNDlib's XML: {str(error)[:200]}.") from None
-    return Instance(nodes, links, demands, _unit(root.findtext("{*}meta/{*}unit")))
+    return SndlibFile(nodes, links, demands, _unit(root.findtext("{*}meta/{*}unit")))
 
 
-def _node(name: str, x: Any = None, y: Any = None) -> Node:
-    return Node(str(name), None if x is None or y is None else (float(x), float(y)))
+def _node(name: str, x: Any = None, y: Any = None) -> ListedNode:
+    return ListedNode(str(name), None if x is None or y is None else (float(x), float(y)))
 
 
 def _unit(spelled: str | None) -> float | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from envs_native.settings import InputError
 from envs_native.tables.columns import words
+from envs_native.tables.matrices import MatrixCells
 from envs_native.tables.rows import Row
-from envs_native.tables.squares import Square
 
 TRAFFIC = {"traffic", "demand", "demands"}
 SUMMARIES = {"total", "totals", "sum", "summary", "average", "mean", "difference"}
@@ -44,14 +44,14 @@ def refuse_other_title(title: str) -> None:
         )
 
 
-def refuse_other_titles(squares: Sequence[Square], notes: Sequence[Row]) -> None:
+def refuse_other_titles(squares: Sequence[MatrixCells], notes: Sequence[Row]) -> None:
     last = max(squares[-1].lines)
     for note in notes if len(squares) > 1 else ():
         if len(note.filled) == 1 and 0 < note.line < last:
             refuse_other_title(note.filled[0])
 
 
-def by_source(squares: Sequence[Square], notes: Sequence[Row]) -> list[Square]:
+def by_source(squares: Sequence[MatrixCells], notes: Sequence[Row]) -> list[MatrixCells]:
     """With sources for rows. What a title says of the rows holds until the next that does."""
     stated = {note.line: turned for note in notes if (turned := _title_turns(note)) is not None}
     result = []
@@ -96,7 +96,7 @@ def _title_turns(note: Row) -> bool | None:
     return claims.pop() if claims else None
 
 
-def _corner_turns(square: Square, is_titled: bool) -> bool | None:
+def _corner_turns(square: MatrixCells, is_titled: bool) -> bool | None:
     """A corner such as `to \\ from` names the rows, then the columns."""
     corner = re.sub(r"\s|nodes?|_", "", re.sub(r"\(.*\)", "", square.corner.lower()))
     if re.fullmatch(rf"{TARGETS}\\({SOURCES})?", corner):

@@ -7,13 +7,13 @@ from collections import defaultdict
 from itertools import pairwise
 
 from envs_native.routing.formats import fields, titles, unread
-from envs_native.routing.formats.listing import Reading
+from envs_native.routing.formats.listing import ReadOptions
 from envs_native.routing.formats.rates import (
     AMOUNT,
     NOTHING,
     RATES,
-    Matrix,
     Rate,
+    TrafficMatrix,
     bits_per_second,
     is_rate,
     matrix_of,
@@ -24,9 +24,9 @@ from envs_native.routing.formats.unread import SERIES_WORDS, TIME_WORDS
 from envs_native.settings import InputError
 from envs_native.tables.columns import UNIT_WORD, Table, find_table, headed, is_ignored, key, unit_column, words
 from envs_native.tables.labels import Labels
+from envs_native.tables.matrices import MatrixCells, MatrixReader
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Row, Sheet
-from envs_native.tables.squares import Square, SquareReader
 from envs_native.tables.times import Moment, by_calendar, in_time_order, is_dated, round_the_clock
 from envs_native.tables.units import unit_for_line, unit_in_name, units_in_notes
 
@@ -42,7 +42,7 @@ Entry = tuple[Moment, tuple[int, int]]  # of a row in the long form
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def read_matrices(sheet: Sheet, labels: Labels, reading: Reading) -> list[Matrix]:
+def read_matrices(sheet: Sheet, labels: Labels, reading: ReadOptions) -> list[TrafficMatrix]:
     def names_the_ends(names: list[str]) -> bool:
         return fields.end_columns(names) is not None and labels.order(names[-len(labels) :]) is None
 
@@ -51,7 +51,7 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: Reading) -> list[Matrix
     rows = [row for row in sheet.rows if not row.is_comment]
     if rows and all(_is_demand(row, labels) for row in rows):
         return _from_long_form(headed(sheet, Row(0, ["source", "target", "demand"], 3)), labels, reading)
-    reader = SquareReader(sheet, labels, is_rate)
+    reader = MatrixReader(sheet, labels, is_rate)
     squares = reader.read(reading.literal)
     stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
     if not reading.literal:
@@ -60,10 +60,10 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: Reading) -> list[Matrix
     entries = (cell for square in squares for cells in square.cells for cell in cells)
     numbers = Numbers(entries, sheet.delimiter, reading.literal)
     _warn_of_triangle(squares[0])
-    return [from_square(square, labels, numbers, unit_for_line(stated, min(square.lines))) for square in squares]
+    return [from_cells(square, labels, numbers, unit_for_line(stated, min(square.lines))) for square in squares]
 
 
-def from_square(square: Square, labels: Labels, numbers: Numbers, unit: float | None = None) -> Matrix:
+def from_cells(square: MatrixCells, labels: Labels, numbers: Numbers, unit: float | None = None) -> TrafficMatrix:
     """An empty cell is no traffic, and the diagonal is not read."""
     demands = []
     for source, cells in enumerate(square.cells):
@@ -78,7 +78,7 @@ def from_square(square: Square, labels: Labels, numbers: Numbers, unit: float | 
     return matrix_of(demands, len(labels))
 
 
-def _by_stamp(squares: list[Square]) -> list[Square]:
+def _by_stamp(squares: list[MatrixCells]) -> list[MatrixCells]:
     moments: list[Moment] = list(dict.fromkeys((square.stamp,) for square in squares))
     order = by_calendar(moments, [["time"]])
     if order or all(is_dated(square.stamp) for square in squares):
@@ -95,7 +95,7 @@ def _traffic(cell: str, numbers: Numbers, unit: float | None) -> Rate:
     return rate
 
 
-def _warn_of_triangle(square: Square) -> None:
+def _warn_of_triangle(square: MatrixCells) -> None:
     below = [cell for at, cells in enumerate(square.cells) for cell in cells[:at]]
     above = [cell for at, cells in enumerate(square.cells) for cell in cells[at + 1 :]]
     if not any(below) or not any(above):
@@ -107,7 +107,7 @@ def _is_demand(row: Row, labels: Labels) -> bool:
     return len(row.cells) == 3 and all(labels.find(cell) is not None and not is_number(cell) for cell in row.cells[:2])
 
 
-def _from_long_form(table: Table, labels: Labels, reading: Reading) -> list[Matrix]:
+def _from_long_form(table: Table, labels: Labels, reading: ReadOptions) -> list[TrafficMatrix]:
     header = table.header.cells
     ends = fields.end_columns(table.header.cells)
     assert ends is not None
@@ -190,7 +190,7 @@ def _nodes(table: Table, ends: tuple[int, int], labels: Labels) -> list[list[int
     return [[nodes[cell] for cell in column] for column in columns]
 
 
-def _rates(table: Table, at: int, units_at: int | None, reading: Reading) -> list[Rate]:
+def _rates(table: Table, at: int, units_at: int | None, reading: ReadOptions) -> list[Rate]:
     unit = None if reading.literal else _unit(table, at)
     spellings = [""] * len(table.rows) if units_at is None or reading.literal else table.column(units_at)
     numbers = table.numbers([at], reading.literal)

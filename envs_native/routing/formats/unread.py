@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 
-from envs_native.routing.formats.listing import Reading
+from envs_native.routing.formats.listing import ReadOptions
 from envs_native.settings import InputError
 from envs_native.tables.columns import is_ignored, key, words
 
@@ -38,7 +38,7 @@ OUT_OF_SERVICE = re.compile(r"(admin)?down|disabled|failed|inactive|offline|shut
 
 
 def refuse_in_links(
-    name: str, values: Sequence[str], pairs: Sequence[Hashable], reading: Reading, is_capacity: bool
+    name: str, values: Sequence[str], pairs: Sequence[Hashable], reading: ReadOptions, is_capacity: bool
 ) -> None:
     """A field such as `status` may not be passed over, unless all links have its harmless value."""
     if reading.literal or is_ignored(name, reading.ignore):
@@ -50,7 +50,7 @@ def refuse_in_links(
         raise InputError(f"links between the same nodes differ in {name!r}, and may not be there together. {remedy}")
 
 
-def refuse_in_demands(name: str, values: Sequence[str], reading: Reading) -> None:
+def refuse_in_demands(name: str, values: Sequence[str], reading: ReadOptions) -> None:
     if not reading.literal and not is_ignored(name, reading.ignore) and (value := _harmful(name, values, IN_DEMANDS)):
         raise InputError(
             f"a demand's {name!r} is {value!r}, which would change the traffic and cannot be read. Give each direction "

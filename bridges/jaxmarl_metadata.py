@@ -11,7 +11,7 @@ OVERCOOKED = ("overcooked", "overcooked_v2")
 SMAX = ("SMAX", "HeuristicEnemySMAX")
 
 
-class Facts(NamedTuple):
+class EnvMetadata(NamedTuple):
     agents: Sequence[Any]  # those whose actions count
     teams: Teams | None  # None for an env that we do not know
     longest: int | None  # steps of an episode, if there is a bound
@@ -21,8 +21,8 @@ class Facts(NamedTuple):
     battle: bool = False  # it is SMAX, where time is up if both sides are alive at the end
 
 
-def facts_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> Facts:
-    stated = first_version_facts(name, env)._replace(teams=None)
+def metadata_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> EnvMetadata:
+    stated = first_version_metadata(name, env)._replace(teams=None)
     exact = stated._replace(longest=stated.time_limit)
     shared = cooperative(shared_reward=True)
     fixed = exact._replace(fixed_length=True)
@@ -56,13 +56,13 @@ def facts_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> Facts:
     return stated
 
 
-def first_version_facts(name: str, env: Any) -> Facts:
+def first_version_metadata(name: str, env: Any) -> EnvMetadata:
     """Those of `env.adapter_version=1`: what an env's attributes suggest."""
     rounds = getattr(env, "num_inner_steps", 0) * getattr(env, "num_outer_steps", 0)
     stated = int(getattr(env, "max_steps", 0) or rounds) or None
     longest = stated and stated + 1  # MPE and SMAX run one step over
     time_limit = None if name == "switch_riddle" else stated  # there the limit is a rule, after which nothing has value
-    return Facts(env.agents, Teams(), longest, time_limit, fixed_length=name.startswith("MPE"))
+    return EnvMetadata(env.agents, Teams(), longest, time_limit, fixed_length=name.startswith("MPE"))
 
 
 def _longest_hanabi_game(env: Any) -> int:

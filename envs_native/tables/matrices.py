@@ -15,7 +15,7 @@ UNIX_TIME = re.compile(r"1\d{9}(\d{3}|\.\d+)?")
 UNIT_AT_END = re.compile(r"\s*[(\[][^(\[]*[)\]]$")
 
 
-class Square(NamedTuple):
+class MatrixCells(NamedTuple):
     """Rows and columns are in the order of the nodes."""
 
     cells: list[list[str]]
@@ -24,7 +24,7 @@ class Square(NamedTuple):
     stamp: str = ""  # before a matrix on one line
 
 
-class SquareReader:
+class MatrixReader:
     """`is_value` tells an entry from a word of a title. In a `ragged` table, rows may end at their last entry."""
 
     def __init__(self, sheet: Sheet, labels: Labels, is_value: Callable[[str], bool], ragged: bool = False) -> None:
@@ -46,7 +46,7 @@ class SquareReader:
         self._join_axis_names()
         self._name_numbered_variables()
 
-    def read(self, literal: bool = False) -> list[Square]:
+    def read(self, literal: bool = False) -> list[MatrixCells]:
         """Taken `literal`ly, a line that counts the columns of flattened matrices is one of them."""
         body = [row for row in self._rows if self._holds_values(row)]
         has_pairs = any(self._pairs(row) for row in self._rows[:10])
@@ -104,7 +104,7 @@ class SquareReader:
     def _is_header(self, row: Row) -> bool:
         return self._labels.order(self._column_labels(row)) is not None
 
-    def _by_block(self, numbers_can_head: bool) -> list[Square]:
+    def _by_block(self, numbers_can_head: bool) -> list[MatrixCells]:
         squares = []
         rows = self._rows
         size = self._size
@@ -158,10 +158,10 @@ class SquareReader:
             )
         wordy = not any(self._is_value(cell) or FAULTY.fullmatch(cell) for cell in self._column_labels(row))
         if wordy and len(row.filled) in (self._size, self._size + 1) and self._holds_values(below[0]):
-            complaint = self._labels.complaint(self._column_labels(row))
-            raise InputError(f"among the labels on line {row.line}, {complaint}.")
+            mismatch = self._labels.mismatch(self._column_labels(row))
+            raise InputError(f"among the labels on line {row.line}, {mismatch}.")
 
-    def _block(self, header: Row | None, rows: list[Row]) -> Square:
+    def _block(self, header: Row | None, rows: list[Row]) -> MatrixCells:
         size = self._size
         columns = None
         if header:
@@ -188,7 +188,7 @@ class SquareReader:
             lines[node] = row.line
             for column, cell in zip(columns, row.cells[skipped:], strict=False):
                 cells[node][column] = cell
-        return Square(cells, lines)
+        return MatrixCells(cells, lines)
 
     def _row_order(self, rows: list[Row], labelled: bool) -> list[int] | None:
         """The node of each row, if the first column holds labels."""
@@ -200,7 +200,7 @@ class SquareReader:
             if len(row.cells) > self._size:
                 raise InputError(
                     f"line {row.line} has {self._size + 1} cells for {self._size} nodes, so the first column should "
-                    f"hold labels, but {self._labels.complaint(firsts)}."
+                    f"hold labels, but {self._labels.mismatch(firsts)}."
                 )
         return None
 
@@ -227,9 +227,9 @@ class SquareReader:
                 raise InputError(f"on line {row.line}, {row.cells[at][:40]!r} is no pair of nodes, or is there twice.")
         return pairs
 
-    def _by_line(self, literal: bool) -> list[Square]:
+    def _by_line(self, literal: bool) -> list[MatrixCells]:
         size = self._size
-        squares = list[Square]()
+        squares = list[MatrixCells]()
         row_by_row: list[tuple[int, int] | None] = list(product(range(size), range(size)))
         pairs = None
         for row in self._rows:
@@ -247,7 +247,7 @@ class SquareReader:
                 self.notes.append(row)
         return squares
 
-    def _line(self, row: Row, pairs: list[tuple[int, int] | None]) -> Square:
+    def _line(self, row: Row, pairs: list[tuple[int, int] | None]) -> MatrixCells:
         size = self._size
         if len(row.cells) > len(pairs) or (row.width < len(pairs) and not self._ragged):
             raise InputError(
@@ -257,7 +257,7 @@ class SquareReader:
         for pair, cell in zip(pairs, row.cells, strict=False):
             if pair:
                 cells[pair[0]][pair[1]] = cell
-        return Square(cells, [row.line] * size, stamp="" if pairs[0] else row.cells[0])
+        return MatrixCells(cells, [row.line] * size, stamp="" if pairs[0] else row.cells[0])
 
 
 def _without_margin(rows: list[Row], size: int) -> list[Row]:

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from bridges.callback import batched_host_call
-from bridges.omnet.logs import Logs
 from bridges.processes import SimulatorError
+from bridges.routing_logs import RoutingLogs
 from envs_native.routing.base import NetworkEnv, Request
 from envs_native.routing.costs import Outcome, measured
 from envs_native.routing.topology import DURATION, LEAST_RATE
@@ -54,7 +54,7 @@ def too_many_packets(rates: np.ndarray) -> str | None:
     )
 
 
-class HostJudge(ABC):
+class HostBackend(ABC):
     """A simulation is a function of its rates, route and seed, so one that has been run is not run again."""
 
     name: str
@@ -63,7 +63,7 @@ class HostJudge(ABC):
         self._env = env
         self._threads: ThreadPoolExecutor | None = None
         self._known: dict[bytes, tuple[np.ndarray, float]] = {}
-        self._logs = Logs(env, env.config.logs) if env.config.logs else None
+        self._logs = RoutingLogs(env, env.config.logs) if env.config.logs else None
         if fault := too_many_packets(_heavy_matrix(env.traffic, env.topology.size)):
             raise InputError(f"With env.simulator={self.name}, {fault}")
         shapes = (2, *env.topology.arc.shape), (2,)

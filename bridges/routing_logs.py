@@ -1,10 +1,10 @@
 """The original's log files, a row for each matrix that a policy has answered."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from bridges.omnet.protocol import record
 from envs_native.routing.base import NetworkEnv, Request
 from envs_native.routing.costs import Outcome, charged_delays, costs
 from envs_native.settings import InputError
@@ -12,7 +12,12 @@ from envs_native.settings import InputError
 TABLE_COSTS = ("AVG", "MAX", "AXM", "GEO")
 
 
-class Logs:
+def record(values: Iterable[float]) -> str:
+    """One line of numbers, with three decimals at most."""
+    return ",".join(f"{value:.3f}".rstrip("0").rstrip(".") for value in values) + "\n"
+
+
+class RoutingLogs:
     """Nothing is written before the first row. A folder that holds logs with the same columns is added to."""
 
     def __init__(self, env: NetworkEnv, folder: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridges.judging import HostJudge, Job, as_sent, too_many_packets
+from bridges.routing_backend import HostBackend, Job, as_sent, too_many_packets
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.costs import Outcome, measured
 from envs_native.routing.topology import Topology
@@ -56,12 +56,12 @@ def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, floa
         arcs = topology.arc[topology.adjacent].reshape(-1, 1, 2).repeat(topology.size, 1)
     else:
         arcs = np.take_along_axis(topology.arc, job.route, 1)[..., None]
-    chance = job.route if split else None
+    probability = job.route if split else None
     capacity = np.tile(topology.capacity, 2)
-    return events.run(job.rates, arcs, chance, topology.head, capacity, int(job.seed), job.spread)
+    return events.run(job.rates, arcs, probability, topology.head, capacity, int(job.seed), job.spread)
 
 
-class PacketJudge(HostJudge):
+class PacketBackend(HostBackend):
     name = "packet"
 
     def simulate(self, job: Job) -> tuple[np.ndarray, float]:
@@ -70,5 +70,5 @@ class PacketJudge(HostJudge):
 
 def join(env: NetworkEnv) -> NetworkEnv:
     require("numba", "routing", "env.simulator=packet")
-    env.judged_by(PacketJudge(env))
+    env.use_backend(PacketBackend(env))
     return env

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def in_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
     """From a function whose arrays all have a last axis of lanes, make one for a single lane that `vmap` feeds."""
     wide = jax.custom_batching.custom_vmap(function)
 

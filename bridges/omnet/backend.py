@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from bridges.judging import HostJudge, Job
 from bridges.omnet import own_model, protocol
 from bridges.processes import QUOTED_BYTES, SimulatorError
+from bridges.routing_backend import HostBackend, Job
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.topology import CAPACITY, nsfnet
 from envs_native.settings import InputError
 
 
-class OmnetJudge(HostJudge):
+class OmnetBackend(HostBackend):
     name = "omnet"
 
     def __init__(self, env: NetworkEnv) -> None:
@@ -131,5 +131,5 @@ def _quoted(output: Path) -> str:
 
 
 def join(env: NetworkEnv) -> NetworkEnv:
-    env.judged_by(OmnetJudge(env))
+    env.use_backend(OmnetBackend(env))
     return env

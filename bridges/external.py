@@ -18,7 +18,7 @@ class Arguments(Settings):
     """Arguments for the env's constructor, as in {local_ratio:0.3}."""
 
 
-class ForeignSettings(Arguments):
+class ExternalSettings(Arguments):
     reading_keys: ClassVar = dict.fromkeys(("adapter_version", "teams", "pooling", "shaping"), "id")
 
     id: str

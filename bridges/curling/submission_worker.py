@@ -1,4 +1,4 @@
-"""The process in which one submission runs: `python -m bridges.curling.seat CONNECTION LIFELINE`."""
+"""The process in which one submission runs: `python -m bridges.curling.submission_worker CONNECTION LIFELINE`."""
 
 import importlib.util
 import math
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bridges import worker
-from bridges.processes import Refusal
+from bridges.processes import InterfaceError
 
 
 class Range:
@@ -28,7 +28,7 @@ class Range:
         return np.random.uniform(self.low, self.high).astype(np.float32)
 
 
-class Seat:
+class SubmissionServer:
     description = None
 
     def __init__(self, path: Path, ranges: list[tuple[float, float]]) -> None:
@@ -49,7 +49,7 @@ class Seat:
         except (TypeError, ValueError, IndexError):
             force = turn = math.nan
         if math.isnan(force) or math.isnan(turn):
-            raise Refusal(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
+            raise InterfaceError(f"my_controller should return [[force], [turn]], not {answer!r:.80}")
         return force, turn
 
     def close(self) -> None:
@@ -65,7 +65,7 @@ class Seat:
         sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
         if not hasattr(module, "my_controller"):
-            raise Refusal("it defines no my_controller")
+            raise InterfaceError("it defines no my_controller")
         self._controller = module.my_controller
         _seed(seed)  # again, for what it has only now imported
 
@@ -85,4 +85,4 @@ def _seed(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    worker.main(Connection(int(sys.argv[1])), int(sys.argv[2]), Seat)
+    worker.main(Connection(int(sys.argv[1])), int(sys.argv[2]), SubmissionServer)
