@@ -23,7 +23,7 @@ class RelayState(NamedTuple):
 
 
 class Relay:
-    """Two agents walk a corridor. The team earns 1 once there is one at each end, and pays 0.02 a step until then."""
+    """Two agents walk a corridor. The team earns 1 once there is one at each end, and loses 0.02 a step until then."""
 
     Config = RelayConfig  # optional: its fields become the env.KEY settings
 
