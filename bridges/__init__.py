@@ -1,7 +1,7 @@
-"""Other people's simulators, behind the same Env. Worker processes import this package, and must not import JAX."""
+"""External simulators, behind the same Env. Worker processes import this package, and must not import JAX."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bridges.callback import batched_host_call
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 __all__ = ["batched_host_call"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name != "batched_host_call":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module("bridges.callback").batched_host_call

@@ -1,14 +1,14 @@
-"""The keys of an env from another library, which does not say all that our spec does."""
+"""The keys of an env from another library, which supply what its interface does not state."""
 
 import logging
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, JsonValue, field_validator
 
 from bridges.teams import Pooling, Teams, contradiction
-from envs_native.settings import Count, InputError, Settings
+from envs_native.settings import Count, InputError, RawSettings, Settings
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -25,7 +25,7 @@ class ExternalSettings(Arguments):
     max_steps: Count | None = Field(None, ge=1, le=100_000)
     """Episode limit; null for the env's own, or 1000 if it states none."""
     pooling: Pooling | None = None
-    """How agents' rewards make their team's: mean if each is handed the whole of it; null for the env's own."""
+    """How agents' rewards make their team's: mean if each receives the whole of it; null for the env's own."""
     teams: tuple[Count, ...] | None = None
     """Each agent's team, as in [0,0,1]; null for the env's own. The return is that of team 0."""
     adapter_version: Count = Field(2, ge=1, le=2)
@@ -33,13 +33,13 @@ class ExternalSettings(Arguments):
 
     @field_validator("teams")
     @classmethod
-    def _counted_from_zero(cls, teams: Any) -> Any:
+    def _counted_from_zero(cls, teams: tuple[int, ...] | None) -> tuple[int, ...] | None:
         if teams is not None and set(teams) != set(range(len(set(teams)))):
             raise ValueError("should count the teams from 0, with no gap")
         return teams
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         return stored if run_format > 1 else {"adapter_version": 1} | stored
 
     def resolve_teams(self, agents: int, known: Teams | None, random_rewards: Callable[[], np.ndarray]) -> Teams:

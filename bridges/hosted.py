@@ -1,6 +1,5 @@
 """An Env whose copies are simulators on the host."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +8,7 @@ import numpy as np
 from jax import Array
 from pydantic import Field
 
+from bridges.aliases import Kwargs
 from bridges.callback import batched_host_call
 from bridges.processes import SimulatorError
 from bridges.workers import Pool
@@ -27,8 +27,8 @@ class HostSettings(Settings):
 
 
 class HostedState(NamedTuple):
-    ticket: Array  # [2] the two halves of the number by which the host knows this episode
-    row: Array  # its last answer
+    ticket: Array  # [2] the episode's id on the host, as two halves
+    row: Array  # the host's last output for it
 
 
 class HostedEnv:
@@ -37,9 +37,7 @@ class HostedEnv:
     The simulators' state is in no checkpoint. An episode that the host does not know, as after a resume, is truncated.
     """
 
-    def __init__(
-        self, target: str, arguments: Mapping[str, Any], host: HostSettings, name: str, **spec_fields: Any
-    ) -> None:
+    def __init__(self, target: str, arguments: Kwargs, host: HostSettings, name: str, **spec_fields: Any) -> None:
         """`name` says what is being started, for errors, and `spec_fields` are further fields of the spec."""
         self._pool = Pool(target, arguments, host.workers, host.timeout)
         try:
@@ -63,7 +61,8 @@ class HostedEnv:
     def step_or_reset(
         self, key: Array, state: HostedState, action: Array, reset: Array | bool
     ) -> tuple[HostedState, TimeStep]:
-        order = jnp.append(state.ticket, jnp.array([jnp.uint32(reset), jax.random.key_data(key)[-1] >> 1]))
+        seed = jax.random.key_data(key)[-1] >> 1
+        order = jnp.append(state.ticket, jnp.array([jnp.uint32(reset), seed]))
         ticket, row = self._call(order, action)
         live = self._layout.frame(row).live[0] > 0
         row = jnp.where(live, row, state.row)
@@ -73,7 +72,8 @@ class HostedEnv:
         present = frame.present > 0
         reward = jnp.where(live, frame.reward, 0.0)
         acting = present & (frame.waiting == 0) if self._layout.turn_based else present
-        timestep = TimeStep(obs, reward, present, acting, frame.terminated > 0, (frame.truncated[0] > 0) | ~live)
+        truncated = (frame.truncated[0] > 0) | ~live
+        timestep = TimeStep(obs, reward, present, acting, frame.terminated > 0, truncated)
         return HostedState(ticket, row), timestep
 
     def metrics(self, state: HostedState) -> dict[str, Array]:

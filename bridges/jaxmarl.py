@@ -1,22 +1,23 @@
 """The envs of the jaxmarl package, on the device: its dicts become arrays, and time limits are told from endings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bridges.aliases import AgentID, ExternalEnv, ExternalState
 from bridges.external import Arguments, ExternalSettings
 from bridges.jaxmarl_loading import SET_BY_A_MAP, imported, load, refuse_unknown, smax_maps
 from bridges.jaxmarl_metadata import OVERCOOKED, first_version_metadata, metadata_of
 from bridges.simulator import UNSTATED_LIMIT
 from bridges.spaces import Actions
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep, random_action
-from envs_native.settings import InputError
+from envs_native.settings import InputError, RawSettings
 
 RANDOM_EPISODES = 32  # in which a guess at an unknown env's teams is checked
 RANDOM_STEPS = 200
@@ -26,10 +27,10 @@ class JaxMarlConfig(ExternalSettings):
     id: str = "MPE_simple_spread_v3"
     """A name that jaxmarl.make knows."""
     shaping: bool = True
-    """In Overcooked, train with its shaped reward too, annealed. No figure includes it."""
+    """In Overcooked, train with its shaped reward too, annealed. No metric includes it."""
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         stored = super().migrate(stored, run_format)
         return {"shaping": False} | stored if run_format == 1 and stored.get("id") in OVERCOOKED else stored
 
@@ -38,7 +39,7 @@ class JaxMarlConfig(ExternalSettings):
 
 
 class AdaptedState(NamedTuple):
-    inner: Any
+    inner: ExternalState
     time: Array
     terminated: Array
 
@@ -55,7 +56,7 @@ class JaxMarl:
             self._adapt(config)
         except InputError:
             raise
-        except Exception as error:  # other people's code, run on the user's arguments
+        except Exception as error:  # external code, run on the user's arguments
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             arguments = f" with env.kwargs={config.kwargs}" if config.kwargs else ""
             raise InputError(f"jaxmarl's {config.id} cannot be used{arguments}: {cause}") from None
@@ -86,7 +87,7 @@ class JaxMarl:
         truncated = ~terminated.all() & (out_of_time | (time >= self.spec.max_steps))
         state = AdaptedState(inner, time, terminated)
         timestep = self._timestep(obs, state, self._stacked(rewards).astype(float), truncated)
-        if self._shaped:  # each agent is handed the whole team's, as it is the reward
+        if self._shaped:  # each agent receives the whole team's, as with the reward
             shaping = self._stacked(info["shaped_reward"]).sum()
             timestep = timestep._replace(shaping=jnp.full_like(timestep.reward, shaping))
         return state, timestep
@@ -120,7 +121,7 @@ class JaxMarl:
             min_steps=limit if metadata.fixed_length else max(1, min(limit // 6, 16)),
             simulator="jaxmarl",
         )
-        jax.eval_shape(lambda: self._random_step(key := jax.random.key(0), *self.reset(key)))
+        jax.eval_shape(lambda key: self._random_step(key, *self.reset(key)), jax.random.key(0))
 
     def _random_step(self, key: Array, state: AdaptedState, timestep: TimeStep) -> tuple[AdaptedState, TimeStep]:
         action_key, step_key = jax.random.split(key)
@@ -130,8 +131,9 @@ class JaxMarl:
         """[steps, agents], with NaN for an agent that was not playing."""
 
         def step(now: tuple[AdaptedState, TimeStep], key: Array) -> tuple[tuple[AdaptedState, TimeStep], Array]:
-            state, timestep = self._random_step(key, *now)
-            playing = now[1].present & (now[0].time < self.spec.max_steps) & ~now[1].done
+            state, timestep = now
+            playing = timestep.present & (state.time < self.spec.max_steps) & ~timestep.done
+            state, timestep = self._random_step(key, state, timestep)
             return (state, timestep), jnp.where(playing, timestep.reward, jnp.nan)
 
         def episode(key: Array) -> Array:
@@ -141,7 +143,7 @@ class JaxMarl:
         rewards = jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(0), RANDOM_EPISODES))
         return np.asarray(rewards).reshape(-1, self.spec.num_agents)
 
-    def _moves(self, action: Array) -> dict[Any, Array]:
+    def _moves(self, action: Array) -> dict[AgentID, Array]:
         """The env asks for a scripted agent's move too, and ignores it."""
         moves = {
             agent: self._actions.for_agent(place, action[place]) for place, agent in enumerate(self._metadata.agents)
@@ -149,16 +151,17 @@ class JaxMarl:
         ignored = moves[self._metadata.agents[0]]
         return {agent: moves.get(agent, ignored) for agent in self._env.agents}
 
-    def _stacked(self, by_agent: Mapping[Any, Array]) -> Array:
+    def _stacked(self, by_agent: Mapping[AgentID, Array]) -> Array:
         return jnp.stack([jnp.reshape(by_agent[agent], ()) for agent in self._metadata.agents])
 
-    def _alive(self, inner: Any) -> tuple[Array, Array]:
+    def _alive(self, inner: ExternalState) -> tuple[Array, Array]:
         """In SMAX, whether any ally is, and whether any enemy is. Against a scripted enemy, its state is nested."""
-        alive = getattr(inner, "state", inner).unit_alive
+        battle: ExternalState = getattr(inner, "state", inner)
+        alive = battle.unit_alive
         count = self._env.num_allies
         return alive[:count].any(), alive[count:].any()
 
-    def _ending(self, inner: Any, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
+    def _ending(self, inner: ExternalState, time: Array, over: Array, done: Array) -> tuple[Array, Array]:
         """Whether the env stopped for lack of time, and which agents have left for another reason."""
         if self._metadata.battle:
             allies, enemies = self._alive(inner)
@@ -179,7 +182,7 @@ class JaxMarl:
         return TimeStep(seen, reward, ~state.terminated, ~state.terminated, state.terminated, truncated)
 
 
-def _mask_function(env: Any, state: Any) -> Any:
+def _mask_function(env: ExternalEnv, state: ExternalState) -> Callable[[ExternalState], Mapping[str, Array]] | None:
     for name in ("get_avail_actions", "get_legal_moves"):
         with suppress(NotImplementedError, AttributeError):
             if jax.eval_shape(getattr(env, name), state):
@@ -187,7 +190,7 @@ def _mask_function(env: Any, state: Any) -> Any:
     return None
 
 
-def _smax_state_scale(env: Any) -> tuple[float, ...]:
+def _smax_state_scale(env: ExternalEnv) -> tuple[float, ...]:
     """Unlike the observations, the state has positions in map units, and a cooldown that falls on far below zero."""
     units = env.num_allies + env.num_enemies
     unit = (1.0, env.map_width, env.map_height, 10.0, *[1.0] * env.unit_type_bits)
@@ -199,8 +202,8 @@ class SmaxConfig(Arguments):
     """The scenario, such as 3m, 2s3z, 3s5z or 5m_vs_6m."""
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
-        """Arguments that the map overrules were let through."""
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        """Format 1 accepted arguments that the map overrides. They are dropped."""
         kwargs = stored.get("kwargs")
         if run_format > 1 or not isinstance(kwargs, dict) or "scenario" in kwargs:
             return stored

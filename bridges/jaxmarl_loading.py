@@ -6,8 +6,9 @@ import sys
 from collections.abc import Collection, Mapping
 from functools import partial
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
+from bridges.aliases import ExternalEnv, Kwargs
 from bridges.jaxmarl_metadata import BRAX, SMAX, STORM
 from bridges.kwargs import unread_argument
 from bridges.storm import Storm
@@ -17,8 +18,8 @@ SET_BY_A_MAP = ("num_allies", "num_enemies", "smacv2_position_generation", "smac
 WORDS = {"act_type": ("Continuous", "Discrete"), "attack_mode": ("closest", "random")}  # others pass for the first
 
 
-def imported(module: str) -> Any:
-    """Importing jaxmarl prints, and resets sys.stdout and sys.stderr to the process's own. Neither is let through."""
+def imported(module: str) -> ModuleType:
+    """Importing jaxmarl prints, and resets sys.stdout and sys.stderr to the process's own. This undoes both."""
     require("jaxmarl", "smax")
     streams = {name: getattr(sys, name) for name in ("stdout", "stderr", "__stdout__")}
     vars(sys).update(dict.fromkeys(("stdout", "__stdout__"), io.StringIO()))
@@ -28,18 +29,18 @@ def imported(module: str) -> Any:
         vars(sys).update(streams)
 
 
-def refuse_unknown(key: str, name: Any, known: Collection[str]) -> None:
+def refuse_unknown(key: str, name: object, known: Collection[str]) -> None:
     if not isinstance(name, str) or name not in known:
         like = difflib.get_close_matches(str(name), list(known), 1)
         hint = f"Did you mean {like[0]}?" if like else f"Choose from {', '.join(known)}."
         raise InputError(f"There is no {key}={name}. {hint}")
 
 
-def smax_maps() -> Mapping[str, Any]:
+def smax_maps() -> Mapping[str, object]:
     return imported("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
 
 
-def load(name: str, kwargs: Mapping[str, Any]) -> Any:
+def load(name: str, kwargs: Kwargs) -> ExternalEnv:
     """Raises InputError for an argument that would have no effect, and whatever jaxmarl raises for a bad one."""
     if name == "LearnedPolicyEnemySMAX":
         raise InputError(
@@ -51,7 +52,7 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Any:
     if ignored := [key for key in _ignored(name, kwargs) if key in kwargs]:
         raise InputError(f"jaxmarl's {name} ignores env.kwargs.{ignored[0]} with these settings. Leave it out.")
     if name == "jaxnav":  # which prints its discrete actions whenever it is traced
-        imported("jaxmarl.environments.jaxnav.jaxnav_env").print = lambda *values: None
+        vars(imported("jaxmarl.environments.jaxnav.jaxnav_env"))["print"] = lambda *values: None
     arguments = _arguments(name, kwargs)
     make = partial(imported("jaxmarl").make, name)
     env = make(**arguments)
@@ -61,7 +62,7 @@ def load(name: str, kwargs: Mapping[str, Any]) -> Any:
     return Storm(env) if name in STORM else env
 
 
-def _ignored(name: str, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
+def _ignored(name: str, kwargs: Kwargs) -> tuple[str, ...]:
     """Arguments that the env has, and that change nothing."""
     if name in SMAX and kwargs.get("scenario"):
         return SET_BY_A_MAP
@@ -70,13 +71,14 @@ def _ignored(name: str, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
     return ("cnn", "fixed_coin_location") if name == "storm_np" else ()
 
 
-def _arguments(name: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(name: str, kwargs: Kwargs) -> Kwargs:
     """With layouts and scenarios in place of their names."""
     envs = imported("jaxmarl.environments")
     if name in BRAX:
         return {"auto_reset": False, **kwargs}  # which would hide an episode's last observation
     layouts = {"overcooked": envs.overcooked_layouts, "overcooked_v2": envs.overcooked_v2_layouts}
-    key, named = ("scenario", smax_maps()) if name in SMAX else ("layout", layouts.get(name))
+    key = "scenario" if name in SMAX else "layout"
+    named = smax_maps() if name in SMAX else layouts.get(name)
     if named is None or kwargs.get(key) is None:
         return dict(kwargs)
     refuse_unknown(f"env.kwargs.{key}", kwargs[key], named)

@@ -1,8 +1,9 @@
-"""What the envs of the jaxmarl package do not say of themselves, or say wrongly."""
+"""Teams, rewards and limits of the envs of the jaxmarl package, which they state wrongly or not at all."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from bridges.aliases import ExternalEnv, Kwargs
 from bridges.teams import Teams, cooperative, free_for_all, particle_teams
 
 BRAX = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x3")
@@ -12,7 +13,7 @@ SMAX = ("SMAX", "HeuristicEnemySMAX")
 
 
 class EnvMetadata(NamedTuple):
-    agents: Sequence[Any]  # those whose actions count
+    agents: Sequence[str]  # those whose actions count
     teams: Teams | None  # None for an env that we do not know
     longest: int | None  # steps of an episode, if there is a bound
     time_limit: int | None  # an end on or after this step is a truncation
@@ -21,7 +22,7 @@ class EnvMetadata(NamedTuple):
     battle: bool = False  # it is SMAX, where time is up if both sides are alive at the end
 
 
-def metadata_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> EnvMetadata:
+def metadata_of(name: str, env: ExternalEnv, kwargs: Kwargs) -> EnvMetadata:
     stated = first_version_metadata(name, env)._replace(teams=None)
     exact = stated._replace(longest=stated.time_limit)
     shared = cooperative(shared_reward=True)
@@ -56,8 +57,8 @@ def metadata_of(name: str, env: Any, kwargs: Mapping[str, Any]) -> EnvMetadata:
     return stated
 
 
-def first_version_metadata(name: str, env: Any) -> EnvMetadata:
-    """Those of `env.adapter_version=1`: what an env's attributes suggest."""
+def first_version_metadata(name: str, env: ExternalEnv) -> EnvMetadata:
+    """The metadata of `env.adapter_version=1`: what an env's attributes suggest."""
     rounds = getattr(env, "num_inner_steps", 0) * getattr(env, "num_outer_steps", 0)
     stated = int(getattr(env, "max_steps", 0) or rounds) or None
     longest = stated and stated + 1  # MPE and SMAX run one step over
@@ -65,7 +66,7 @@ def first_version_metadata(name: str, env: Any) -> EnvMetadata:
     return EnvMetadata(env.agents, Teams(), longest, time_limit, fixed_length=name.startswith("MPE"))
 
 
-def _longest_hanabi_game(env: Any) -> int:
+def _longest_hanabi_game(env: ExternalEnv) -> int:
     """Each move draws a card or is in the last round, or else is a hint, whose token such a move has won back."""
     draws = int(env.deck_size) - env.num_agents * env.hand_size
     return 2 * draws + env.max_info_tokens + env.num_agents + 1

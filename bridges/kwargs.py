@@ -4,14 +4,17 @@ import ast
 import difflib
 import inspect
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from types import ModuleType
+
+from bridges.aliases import ExternalEnv, Kwargs
 
 UNKNOWN_ARGUMENT = "no_env_has_this_argument"
+Source = ModuleType | Callable[..., object]
 
 
-def unread_argument(make: Callable[..., Any], kwargs: Mapping[str, Any], sources: Iterable[Any]) -> str | None:
+def unread_argument(make: Callable[..., ExternalEnv], kwargs: Kwargs, sources: Iterable[Source]) -> str | None:
     """A sentence about the first of `kwargs` that `make` accepts, though none of `sources` names it.
 
     `sources` are the modules, classes or functions that the env is made of.
@@ -23,11 +26,12 @@ def unread_argument(make: Callable[..., Any], kwargs: Mapping[str, Any], sources
     if not unread or not known or _is_strict(make, kwargs):
         return None
     like = difflib.get_close_matches(unread[0], sorted(known), 1)
-    return f"it has no argument {unread[0]}, and would ignore it{f'. Did you mean {like[0]}?' if like else ''}"
+    hint = f". Did you mean {like[0]}?" if like else ""
+    return f"it has no argument {unread[0]}, and would ignore it{hint}"
 
 
-def _is_strict(make: Callable[..., Any], kwargs: Mapping[str, Any]) -> bool:
-    """An env that refuses nonsense has handed its arguments on to code that knows them."""
+def _is_strict(make: Callable[..., ExternalEnv], kwargs: Kwargs) -> bool:
+    """Whether the env refuses an unknown argument. If so, it passes its arguments on to code that checks them."""
     try:
         env = make(**kwargs, **{UNKNOWN_ARGUMENT: 0})
     except Exception:  # each env refuses in its own way
@@ -38,7 +42,7 @@ def _is_strict(make: Callable[..., Any], kwargs: Mapping[str, Any]) -> bool:
 
 
 @cache
-def _names_in(source: Any) -> frozenset[str]:
+def _names_in(source: Source) -> frozenset[str]:
     """The names by which code can read an argument: parameters, keys and, in a module, attributes."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(source)))

@@ -1,30 +1,30 @@
 """Observations and states in gymnasium's spaces, as flat arrays. Workers import it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from bridges.aliases import AgentID, Space, SpaceValue
 from bridges.processes import InterfaceError
 
 MASK = "action_mask"
 
 
 class Observations:
-    """Pictures, which are bytes up to 255 on two axes or more, are scaled to 0 to 1.
+    """Images, which are bytes up to 255 on two axes or more, are scaled to 0 to 1.
 
-    Under `adapter_version` 1, any bytes on two axes or more are a picture, and an array may have any shape.
+    Under `adapter_version` 1, any bytes on two axes or more are an image, and an array may have any shape.
     """
 
-    def __init__(self, agent_spaces: Mapping[Any, Any], state_space: Any, adapter_version: int) -> None:
+    def __init__(self, agent_spaces: Mapping[AgentID, Space], state_space: Space, adapter_version: int) -> None:
         self._spaces = {agent: _without_mask(space) for agent, space in agent_spaces.items()}
         self._first_version = adapter_version == 1
         self.sizes = {agent: spaces.flatdim(space) for agent, space in self._spaces.items()}
         like_the_state = [state_space] if state_space is not None else list(self._spaces.values())
-        self._state_has_pictures = self._first_version or _has_picture(like_the_state)
+        self._state_has_images = self._first_version or _has_image(like_the_state)
 
-    def features(self, agent: Any, seen: Any) -> np.ndarray:
+    def features(self, agent: AgentID, seen: SpaceValue) -> np.ndarray:
         space = self._spaces[agent]
         if isinstance(seen, Mapping) and not isinstance(space, spaces.Dict):  # the space leaves the mask out
             seen = seen["observation"]
@@ -33,15 +33,15 @@ class Observations:
             raise InterfaceError(f"{agent} observes {len(features)} numbers, and its space has {self.sizes[agent]}")
         return features
 
-    def state(self, state: Any) -> np.ndarray:
+    def state(self, state: SpaceValue) -> np.ndarray:
         if state is None:
             return np.zeros(0)
         if isinstance(state, Mapping):
             return np.concatenate([self.state(state[key]) for key in sorted(state)])
         array = np.asarray(state)
-        return array.ravel() / 255 if self._state_has_pictures and _is_bytes(array) else array.ravel()
+        return array.ravel() / 255 if self._state_has_images and _is_bytes(array) else array.ravel()
 
-    def _flat(self, agent: Any, space: Any, value: Any) -> Any:
+    def _flat(self, agent: AgentID, space: Space, value: SpaceValue) -> SpaceValue:
         if isinstance(space, spaces.Dict):
             return np.concatenate([self._flat(agent, part, value[key]) for key, part in space.items()])
         if isinstance(space, spaces.Tuple) and not self._first_version:
@@ -51,11 +51,11 @@ class Observations:
         array = np.asarray(value, space.dtype)
         if array.shape != space.shape and not self._first_version and _axes_differ(array.shape, space.shape):
             raise InterfaceError(f"{agent} observes an array of shape {array.shape}, and its space has {space.shape}")
-        is_picture = _is_bytes(array) if self._first_version else _has_picture([space])
-        return array.ravel() / 255 if is_picture else array.ravel()
+        is_image = _is_bytes(array) if self._first_version else _has_image([space])
+        return array.ravel() / 255 if is_image else array.ravel()
 
 
-def _without_mask(space: Any) -> Any:
+def _without_mask(space: Space) -> Space:
     if not isinstance(space, spaces.Dict):
         return space
     return spaces.Dict({key: part for key, part in space.items() if key != MASK})
@@ -67,14 +67,14 @@ def _axes_differ(*shapes: tuple[int, ...]) -> bool:
     return one != other and min(len(one), len(other)) > 1
 
 
-def _is_bytes(array: Any) -> bool:
+def _is_bytes(array: np.ndarray | spaces.Box) -> bool:
     return bool(array.dtype == np.uint8 and len(array.shape) > 1)
 
 
-def _has_picture(candidates: Sequence[Any]) -> bool:
+def _has_image(candidates: Sequence[Space]) -> bool:
     for space in candidates:
         if isinstance(space, spaces.Dict | spaces.Tuple):
-            if _has_picture(list(space.values() if isinstance(space, spaces.Dict) else space)):
+            if _has_image(list(space.values() if isinstance(space, spaces.Dict) else space)):
                 return True
         elif isinstance(space, spaces.Box) and _is_bytes(space) and space.high.max() == 255:
             return True

@@ -1,7 +1,6 @@
-"""What the envs of PettingZoo and mpe2 do not say of themselves. Each is known by its class, under any wrappers."""
+"""Teams, rewards and limits of the envs of PettingZoo and mpe2. Each is recognised by its unwrapped class."""
 
-from typing import Any
-
+from bridges.aliases import ExternalEnv, Kwargs
 from bridges.teams import Teams, cooperative, free_for_all, particle_teams
 
 LIBRARIES = ("pettingzoo", "mpe2")
@@ -14,9 +13,9 @@ LONGEST_CHESS_GAME = 11_898  # in plies, where a draw is claimed after fifty mov
 MOVES_PER_POINT = 10  # a game of Go need not end; random ones take about two
 
 
-def own_teams(env: Any) -> Teams | None:
+def own_teams(env: ExternalEnv) -> Teams | None:
     """None for an env that we do not know."""
-    raw = _unwrapped(env)
+    raw = unwrapped(env)
     name = _name(env)
     agents = raw.possible_agents if name else []
     match name:
@@ -33,9 +32,9 @@ def own_teams(env: Any) -> Teams | None:
     return particle_teams(name, agents, getattr(raw, "local_ratio", None))
 
 
-def own_limit(env: Any, turn_based: bool) -> int | None:
+def own_limit(env: ExternalEnv, turn_based: bool) -> int | None:
     """The steps of the longest episode, if the env states them or we know them."""
-    raw = _unwrapped(env)
+    raw = unwrapped(env)
     match _name(env):
         case "tictactoe":
             return 9
@@ -49,26 +48,26 @@ def own_limit(env: Any, turn_based: bool) -> int | None:
     return cycles and int(cycles) * (len(env.possible_agents) if turn_based else 1)
 
 
-def state_is_broken(env: Any) -> bool:
-    """Multiwalker's raises an error once a walker has been removed."""
+def state_is_broken(env: ExternalEnv) -> bool:
+    """Multiwalker's `state()` raises an error once a walker has been removed."""
     if _name(env) != "multiwalker":
         return False
-    walkers = _unwrapped(env).env
+    walkers = unwrapped(env).env
     return bool(walkers.remove_on_fall and not walkers.terminate_on_fall)
 
 
-def needed_arguments(name: str) -> dict[str, Any]:
+def needed_arguments(name: str) -> Kwargs:
     """For the env of this `env.id`. Cooperative Pong's pictures stay black unless it renders."""
     return {"render_mode": "rgb_array"} if name.startswith("pettingzoo.butterfly.cooperative_pong") else {}
 
 
-def _unwrapped(env: Any) -> Any:
+def unwrapped(env: ExternalEnv) -> ExternalEnv:
     return getattr(env, "unwrapped", env)
 
 
-def _name(env: Any) -> str:
-    """That of the env's module, if it is in one of the libraries."""
-    path = type(_unwrapped(env)).__module__.split(".")
+def _name(env: ExternalEnv) -> str:
+    """The name of the env's module, if it is in one of the libraries."""
+    path = type(unwrapped(env)).__module__.split(".")
     return path[-1] if path[0] in LIBRARIES else ""
 
 

@@ -1,13 +1,13 @@
 """One copy of a PettingZoo env, with its agents in a fixed order and padded to one size."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from bridges.aliases import AgentID, Kwargs, SpaceValue
 from bridges.observations import MASK, Observations
 from bridges.pettingzoo_loading import load, takes_turns
-from bridges.pettingzoo_metadata import needed_arguments, own_limit, own_teams, state_is_broken
+from bridges.pettingzoo_metadata import needed_arguments, own_limit, own_teams, state_is_broken, unwrapped
 from bridges.processes import InterfaceError
 from bridges.simulator import UNSTATED_LIMIT, Description, StepArrays
 from bridges.spaces import Actions
@@ -20,7 +20,7 @@ class ParallelSimulator:
     def __init__(
         self,
         id: str,
-        kwargs: Mapping[str, Any],
+        kwargs: Kwargs,
         max_steps: int | None,
         teams: Sequence[int] | None,
         pooling: Pooling | None,
@@ -86,7 +86,7 @@ class ParallelSimulator:
     def _limit(self, max_steps: int | None, known: bool) -> tuple[int, str]:
         """The steps after which an episode is truncated, and a note if nobody chose that number."""
         if not self._current:
-            stated = getattr(getattr(self._env, "unwrapped", self._env), "max_cycles", None)
+            stated = getattr(unwrapped(self._env), "max_cycles", None)
             return int(max_steps or stated or UNSTATED_LIMIT), ""
         own = own_limit(self._env, self._turn_based)
         if known and own and max_steps and max_steps > own and not self._turn_based:
@@ -97,7 +97,7 @@ class ParallelSimulator:
         return max_steps or own or UNSTATED_LIMIT, note
 
     def _state_size(self) -> int:
-        raw = getattr(self._env, "unwrapped", self._env)
+        raw = unwrapped(self._env)
         hidden = hasattr(raw, "state") and not callable(raw.state)  # by an attribute of its own
         if hidden or state_is_broken(self._env):
             return 0
@@ -106,16 +106,16 @@ class ParallelSimulator:
         except (AttributeError, NotImplementedError):
             return 0
 
-    def _check_keys(self, moved: Collection[Any], **answers: Mapping[Any, Any]) -> None:
-        """An answer may leave agents out, or have further entries, but with both it names them wrongly."""
+    def _check_keys(self, moved: Collection[AgentID], **answers: Mapping[AgentID, SpaceValue]) -> None:
+        """A dict may leave agents out, or have extra keys. If it does both, its keys are not the agents' names."""
         for name, answer in answers.items():
-            strangers = answer.keys() - self._places.keys() - {"__all__"}
-            if self._current and strangers and not all(agent in answer for agent in moved):
+            unknown = answer.keys() - self._places.keys() - {"__all__"}
+            if self._current and unknown and not all(agent in answer for agent in moved):
                 raise InterfaceError(
                     f"its {name} have the keys {list(answer)!r:.80}, and its agents are {list(moved)!r:.80}"
                 )
 
-    def _reward(self, rewards: Mapping[Any, Any], frame: StepArrays) -> None:
+    def _reward(self, rewards: Mapping[AgentID, SpaceValue], frame: StepArrays) -> None:
         for agent, place in self._places.items():
             reward = rewards.get(agent, 0.0)
             if reward is None or np.size(reward) != 1:
@@ -128,7 +128,11 @@ class ParallelSimulator:
                 frame.reward[members & ~rewarded] = frame.reward[members & rewarded].mean()
 
     def _observe(
-        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any], playing: Collection[Any], frame: StepArrays
+        self,
+        observations: Mapping[AgentID, SpaceValue],
+        infos: Mapping[AgentID, SpaceValue],
+        playing: Collection[AgentID],
+        frame: StepArrays,
     ) -> None:
         for agent, place in self._places.items():
             if (seen := observations.get(agent)) is None:
@@ -148,7 +152,7 @@ class ParallelSimulator:
         if self.description.state:
             frame.state[:] = self._observations.state(self._env.state())
 
-    def _available(self, place: int, seen: Any, info: Mapping[str, Any] | None) -> Any:
+    def _available(self, place: int, seen: SpaceValue, info: Mapping[str, SpaceValue] | None) -> np.ndarray | int:
         mask = seen.get(MASK) if isinstance(seen, Mapping) else None
         if mask is None:
             mask = (info or {}).get(MASK)

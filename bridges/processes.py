@@ -8,7 +8,8 @@ import tempfile
 import time
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
-from typing import Any
+
+from bridges.aliases import Message
 
 GRACE_SECONDS = 2.0  # for simulators to close
 START_SECONDS = 60.0  # the least wait for a worker's imports
@@ -21,7 +22,7 @@ class SimulatorError(RuntimeError):
 
 
 class InterfaceError(SimulatorError):
-    """A simulator broke a rule of its interface. The message says all; the line that raised it is ours."""
+    """A simulator broke a rule of its interface. The message is complete without a traceback."""
 
 
 class Worker:
@@ -42,11 +43,11 @@ class Worker:
         theirs.close()
         os.close(lifeline)
 
-    def send(self, message: Any) -> None:
+    def send(self, message: Message) -> None:
         with suppress(OSError):  # `receive` says why
             self.connection.send(message)
 
-    def receive(self) -> Any:
+    def receive(self) -> Message:
         try:
             answer = self.connection.recv()
         except (EOFError, OSError):
@@ -59,11 +60,10 @@ class Worker:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(GRACE_SECONDS)
         status = self.process.returncode or 0
-        how = (
-            f"was killed by signal {-status} ({signal.strsignal(-status)})"
-            if status < 0
-            else f"exited with status {status}"
-        )
+        if status < 0:
+            how = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+        else:
+            how = f"exited with status {status}"
         return SimulatorError(f"a worker {how}{self.output_tail()}")
 
     def output_tail(self) -> str:
@@ -101,9 +101,9 @@ def stop_all(workers: list[Worker]) -> None:
         workers.pop().stop(deadline)
 
 
-def gather(workers: list[Worker], timeout: float, hint: str = "") -> list[Any]:
+def gather(workers: list[Worker], timeout: float, hint: str = "") -> list[Message]:
     """Each worker's next message. `hint` tells the user of one that is late how to allow more time."""
-    answers: dict[Worker, Any] = {}
+    answers: dict[Worker, Message] = {}
     deadline = time.monotonic() + timeout
     while waiting := [worker for worker in workers if worker not in answers]:
         ready = wait([worker.connection for worker in waiting], 0.2)

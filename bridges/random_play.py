@@ -1,13 +1,13 @@
 """A little random play of a simulator on the host, before anything compiles, to see how it rewards its agents."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from bridges.aliases import Kwargs
 from bridges.hosted import HostSettings
 from bridges.processes import InterfaceError, SimulatorError
 from bridges.simulator import Description, StepArrays
@@ -18,9 +18,7 @@ STEPS = 1000
 MAX_SECONDS = 10.0
 
 
-def random_rewards(
-    target: str, arguments: Mapping[str, Any], layout: Description, host: HostSettings, name: str
-) -> np.ndarray:
+def random_rewards(target: str, arguments: Kwargs, layout: Description, host: HostSettings, name: str) -> np.ndarray:
     """[steps, agents], with NaN for an agent that was not present. Arguments are as for `HostedEnv`."""
     rewards = []
     deadline = None

@@ -3,10 +3,11 @@
 import hashlib
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bridges.callback import batched_host_call
 from bridges.processes import SimulatorError
@@ -18,7 +19,7 @@ from envs_native.routing.traffic import ListedTraffic, RandomTraffic
 from envs_native.settings import InputError
 
 MAX_PACKETS = 500_000_000  # in one simulation: minutes of ours
-REMEMBERED_BYTES = 50_000_000
+CACHE_BYTES = 50_000_000
 
 
 class Job(NamedTuple):
@@ -32,7 +33,7 @@ class Job(NamedTuple):
         return hashlib.blake2b(b"%b%b%d" % (self.rates.tobytes(), self.route.tobytes(), self.seed)).digest()
 
 
-def as_sent(traffic: Any, spread: bool) -> np.ndarray:
+def as_sent(traffic: ArrayLike, spread: bool) -> np.ndarray:
     """Rates as Traffic.txt holds them: three decimals, none below 0.001, and -1 on the diagonal.
 
     With `spread` timing, a pair that has nothing to send keeps its 0.
@@ -62,7 +63,7 @@ class HostBackend(ABC):
     def __init__(self, env: NetworkEnv) -> None:
         self._env = env
         self._threads: ThreadPoolExecutor | None = None
-        self._known: dict[bytes, tuple[np.ndarray, float]] = {}
+        self._cache: dict[bytes, tuple[np.ndarray, float]] = {}
         self._logs = RoutingLogs(env, env.config.logs) if env.config.logs else None
         if fault := too_many_packets(_heavy_matrix(env.traffic, env.topology.size)):
             raise InputError(f"With env.simulator={self.name}, {fault}")
@@ -86,7 +87,8 @@ class HostBackend(ABC):
     def _serve(self, requests: Request) -> tuple[np.ndarray, np.ndarray]:
         delay = np.ones((len(requests.seed), 2, *self._env.topology.arc.shape))
         lost = np.zeros((len(requests.seed), 2))
-        asked = {copy: Request(*(field[copy] for field in requests)) for copy in np.flatnonzero(requests.wanted)}
+        wanted = np.flatnonzero(requests.wanted)
+        asked = {copy: Request(*(field[copy] for field in requests)) for copy in wanted}
         jobs = {}
         spread = self._env.config.timing == "spread"
         for copy, request in asked.items():
@@ -109,16 +111,16 @@ class HostBackend(ABC):
         return delay, lost
 
     def _run_all(self, jobs: list[Job]) -> list[tuple[np.ndarray, float]]:
-        if len(self._known) * 8 * self._env.topology.arc.size > REMEMBERED_BYTES:
-            self._known.clear()
+        if len(self._cache) * 8 * self._env.topology.arc.size > CACHE_BYTES:
+            self._cache.clear()
         digests = [job.digest for job in jobs]
-        new = {digest: job for digest, job in zip(digests, jobs, strict=True) if digest not in self._known}
+        new = {digest: job for digest, job in zip(digests, jobs, strict=True) if digest not in self._cache}
         for job in new.values():
             if fault := too_many_packets(job.rates):
                 raise SimulatorError(fault)
         self._threads = self._threads or ThreadPoolExecutor(self._env.config.workers)
-        self._known.update(zip(new, self._threads.map(self.simulate, new.values()), strict=True))
-        return [self._known[digest] for digest in digests]
+        self._cache.update(zip(new, self._threads.map(self.simulate, new.values()), strict=True))
+        return [self._cache[digest] for digest in digests]
 
 
 def _heavy_matrix(traffic: ListedTraffic | RandomTraffic, size: int) -> np.ndarray:

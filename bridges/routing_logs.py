@@ -1,4 +1,4 @@
-"""The original's log files, a row for each matrix that a policy has answered."""
+"""The original's log files, a row for each matrix that a policy has routed."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -42,7 +42,8 @@ class RoutingLogs:
         every = costs(env.topology, traffic, outcome)
         penalty = charged_delays(env.topology, traffic, outcome)[1]
         cost = every[env.config.reward]
-        shown = np.where(outcome.starved, penalty, outcome.delay)
+        shown = np.array(outcome.delay)
+        shown[outcome.starved > 0] = penalty
         row = [*traffic[pairs], *request.route[pairs], *shown[pairs], outcome.lost]
         if env.kind == "table":
             row = [outcome.lost, *(every[name] for name in TABLE_COSTS)]
@@ -52,7 +53,8 @@ class RoutingLogs:
         else:
             row += [*request.setting[: None if env.config.state == "RT" else 0], *traffic[pairs], *request.action, cost]
         self._rows += 1
-        self._append("Log.csv", self._header * (not (self._folder / "Log.csv").exists()) + record([self._rows, *row]))
+        header = "" if (self._folder / "Log.csv").exists() else self._header
+        self._append("Log.csv", header + record([self._rows, *row]))
         self._append("rewardLog.csv", record([cost]))
         self._append("omnetLog.csv", "ok\n")
 

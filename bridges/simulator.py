@@ -1,12 +1,12 @@
 """The host's side of a bridged env: simulators that write numpy arrays, and the group of them in one process."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from bridges.aliases import HostArray, Kwargs
 from bridges.teams import Teams
 
 UNSTATED_LIMIT = 1000  # steps, for an env that does not say when it ends
@@ -15,15 +15,15 @@ UNSTATED_LIMIT = 1000  # steps, for an env that does not say when it ends
 class StepArrays(NamedTuple):
     """Views of one row of floats, which crosses to JAX as a single array. Flags are 0 or 1."""
 
-    features: Any  # [agents, features]
-    available: Any  # [agents, actions]; no columns if they are continuous
-    state: Any  # [state]
-    reward: Any  # [agents]
-    present: Any  # [agents]
-    terminated: Any  # [agents]
-    truncated: Any  # [1]
-    live: Any  # [1] a simulator wrote this row
-    waiting: Any  # [agents] it is another's turn; no entries unless the env is turn-based
+    features: HostArray  # [agents, features]
+    available: HostArray  # [agents, actions]; no columns if they are continuous
+    state: HostArray  # [state]
+    reward: HostArray  # [agents]
+    present: HostArray  # [agents]
+    terminated: HostArray  # [agents]
+    truncated: HostArray  # [1]
+    live: HostArray  # [1] a simulator wrote this row
+    waiting: HostArray  # [agents] it is another's turn; no entries unless the env is turn-based
 
 
 class Description(NamedTuple):
@@ -48,7 +48,7 @@ class Description(NamedTuple):
     def width(self) -> int:
         return sum(int(np.prod(shape)) for shape in self.shapes)
 
-    def frame(self, row: Any) -> StepArrays:
+    def frame(self, row: HostArray) -> StepArrays:
         ends = np.cumsum([0, *(np.prod(shape) for shape in self.shapes)]).tolist()
         return StepArrays(*(row[ends[at] : ends[at + 1]].reshape(shape) for at, shape in enumerate(self.shapes)))
 
@@ -68,7 +68,7 @@ class Simulator(Protocol):
 
 
 class StepRequest(NamedTuple):
-    """One step of some copies. A ticket names an episode."""
+    """One step of some copies. A ticket is the id of an episode."""
 
     tickets: list[int]
     fresh: list[int]  # the ticket of an episode to begin in its place, or 0
@@ -87,7 +87,7 @@ class _Slot:
 class SimulatorGroup:
     """As many simulators as there are episodes under way; one whose episode has ended serves the next."""
 
-    def __init__(self, target: str, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, target: str, arguments: Kwargs) -> None:
         module, _, name = target.partition(":")
         kind = getattr(import_module(module), name)
         self._make = lambda: _Slot(kind(**arguments))

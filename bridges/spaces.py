@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
+from bridges.aliases import HostArray, Space, SpaceValue
 from bridges.processes import InterfaceError
 
 MAX_COMBINATIONS = 10_000
@@ -16,7 +16,7 @@ PRODUCTS = ("MultiDiscrete", "MultiBinary")  # each combination of their choices
 class Actions:
     """Discrete actions are counted from 0, and continuous ones run from -1 to 1, whatever each agent's space says."""
 
-    def __init__(self, spaces: Sequence[Any], round_integers: bool = True) -> None:
+    def __init__(self, spaces: Sequence[Space], round_integers: bool = True) -> None:
         self._spaces = spaces
         self._kinds = [_kind(space) for space in spaces]
         self.continuous = set(self._kinds) == {"Box"}
@@ -44,7 +44,7 @@ class Actions:
             ranges |= {f"{start:g} to {end:g}" for start, end in zip(low[unbounded], high[unbounded], strict=True)}
         return f"unbounded actions run from {' and from '.join(sorted(ranges))}" if ranges else ""
 
-    def for_agent(self, agent: int, action: Any) -> Any:
+    def for_agent(self, agent: int, action: HostArray) -> SpaceValue:
         """One row of the padded array, in that agent's own space. Takes numpy arrays, and JAX's but for products."""
         space = self._spaces[agent]
         if self._kinds[agent] == "Discrete":
@@ -59,7 +59,7 @@ class Actions:
         stretched = middle + (reach + 0.5) * action  # so that the two ends get as much of -1 to 1 as any other value
         return stretched.round().clip(*self._bounds[agent]).astype(space.dtype)
 
-    def available(self, agent: int, mask: Any) -> np.ndarray:
+    def available(self, agent: int, mask: SpaceValue) -> np.ndarray:
         """An env's `mask` over that agent's actions. For a product it may have a part for each of the choices."""
         choices = self._choices[agent]
         size = self.sizes[agent]
@@ -72,12 +72,12 @@ class Actions:
         return flat
 
 
-def _kind(space: Any) -> str:
+def _kind(space: Space) -> str:
     names = [kind.__name__ for kind in type(space).__mro__]
     return next((name for name in names if name in ("Discrete", "Box", *PRODUCTS)), names[0])
 
 
-def _choices(space: Any) -> list[int]:
+def _choices(space: Space) -> list[int]:
     """How many values each part of a discrete action has."""
     match _kind(space):
         case "MultiDiscrete":
@@ -87,7 +87,7 @@ def _choices(space: Any) -> list[int]:
     return [int(space.n)]
 
 
-def _bounds(box: Any) -> tuple[np.ndarray, np.ndarray]:
+def _bounds(box: Space) -> tuple[np.ndarray, np.ndarray]:
     """An open end is taken to lie 2 beyond the other, or at ±1 if both are open."""
     low, high = (np.broadcast_to(np.asarray(bound, np.float32), box.shape) for bound in (box.low, box.high))
     low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))

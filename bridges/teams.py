@@ -1,10 +1,12 @@
-"""Who shares a reward with whom in other people's envs, and the check of a guess at that. Workers import it."""
+"""The teams and reward pooling of external envs, and a check of guessed ones. Workers import it."""
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+
+from bridges.aliases import AgentID
 
 Pooling = Literal["sum", "mean"]
 MIN_EVIDENCE = 3  # steps on which two agents are both rewarded, before they count as opposed
@@ -29,7 +31,7 @@ class Teams(NamedTuple):
 
 
 def _partition(members: Sequence[int]) -> list[int]:
-    """The same however the teams are numbered."""
+    """A form of `members` that does not depend on how the teams are numbered."""
     return [list(members).index(team) for team in members]
 
 
@@ -41,7 +43,7 @@ def cooperative(shared_reward: bool) -> Teams:
     return Teams(None, "mean" if shared_reward else "sum")
 
 
-def free_for_all(agents: Sequence[Any]) -> Teams:
+def free_for_all(agents: Sequence[AgentID]) -> Teams:
     return Teams(tuple(range(len(agents))))
 
 

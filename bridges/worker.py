@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -21,7 +22,7 @@ def as_failure(error: BaseException) -> SimulatorError:
     return SimulatorError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
 
 
-def main(connection: Connection, lifeline: int, server: Any = SimulatorGroup) -> None:
+def main(connection: Connection, lifeline: int, server: Callable[..., Any] = SimulatorGroup) -> None:
     """`server` is built from the first message, and has a `description`, `serve(order)` and `close()`."""
     if not os.fork():
         # A process of its own, since a simulator that stalls in C may hold up every thread of the worker.

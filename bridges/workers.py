@@ -2,16 +2,18 @@
 
 import secrets
 import weakref
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
+from bridges.aliases import Kwargs, Message
 from bridges.processes import START_SECONDS, InterfaceError, Worker, gather, stop_all
 from bridges.simulator import Description, SimulatorGroup, StepRequest
 from bridges.worker import as_failure
 
 HINT = " (env.timeout)"
+Result = TypeVar("Result")
 
 
 class Pool:
@@ -21,7 +23,7 @@ class Pool:
     in this process, where nothing can interrupt one that stalls.
     """
 
-    def __init__(self, target: str, arguments: Mapping[str, Any], workers: int, timeout: float) -> None:
+    def __init__(self, target: str, arguments: Kwargs, workers: int, timeout: float) -> None:
         self._constructor = (target, arguments)
         self._count = workers
         self._timeout = timeout
@@ -36,7 +38,9 @@ class Pool:
         finally:
             self.close()
 
-    def serve(self, tickets: np.ndarray, resets: np.ndarray, seeds: np.ndarray, actions: np.ndarray) -> tuple[Any, Any]:
+    def serve(
+        self, tickets: np.ndarray, resets: np.ndarray, seeds: np.ndarray, actions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Step each copy's episode, or begin a new one where `resets` is set: the tickets after that, and the rows."""
         try:
             if not (self._workers or self._group):
@@ -44,17 +48,18 @@ class Pool:
             shares = max(1, self._count)
             fresh = np.zeros(len(tickets), np.int64)
             after = tickets.copy()
-            if len(places := resets.nonzero()[0]):
+            places = resets.nonzero()[0]
+            if len(places):
                 fresh[places] = after[places] = (self._issued + places) * shares + places % shares
                 self._issued += len(tickets)
             if self._group:
-                return after, self._in_process(
-                    self._group.serve, StepRequest(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)
-                )
+                request = StepRequest(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)
+                return after, self._in_process(self._group.serve, request)
             owned = [np.flatnonzero(after % shares == number) for number in range(shares)]
             for worker, own in zip(self._workers, owned, strict=True):
                 worker.send(StepRequest(tickets[own].tolist(), fresh[own].tolist(), seeds[own].tolist(), actions[own]))
-            return after, np.concatenate(gather(self._workers, self._timeout, HINT))[np.concatenate(owned).argsort()]
+            rows = np.concatenate(gather(self._workers, self._timeout, HINT))
+            return after, rows[np.concatenate(owned).argsort()]
         except BaseException:
             self.close()
             raise
@@ -69,7 +74,6 @@ class Pool:
     def _start(self, count: int) -> Description:
         if not count:
             self._group = self._in_process(SimulatorGroup, *self._constructor)
-            assert self._group
             return self._group.description
         for _ in range(count):
             self._workers.append(Worker())
@@ -77,7 +81,7 @@ class Pool:
         return gather(self._workers, max(START_SECONDS, self._timeout), HINT)[0]
 
     @staticmethod
-    def _in_process(function: Any, *arguments: Any) -> Any:
+    def _in_process(function: Callable[..., Result], *arguments: Message) -> Result:
         try:
             return function(*arguments)
         except InterfaceError:

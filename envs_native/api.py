@@ -20,7 +20,7 @@ AnyArray: TypeAlias = Any
 
 
 class Graph(NamedTuple):
-    """Whom each agent can hear: K slots per agent, none of them a link to itself.
+    """The communication graph: K slots per agent, none of them a link to itself.
 
     With `neighbours=None` the graph is dense: K is the number of agents, and slot j is agent j.
     """
@@ -46,7 +46,7 @@ class TimeStep(NamedTuple):
     acting: Array  # [agents] its next action matters: not a cruising aircraft, not the waiting team
     terminated: Array  # [agents] no future value; stays set for the rest of the episode
     truncated: Array  # [] out of time, so keep bootstrapping
-    shaping: Array | None = None  # [agents] a shaped reward that fades out during training, and is in no figure
+    shaping: Array | None = None  # [agents] a shaped reward that is annealed in training, and is in no metric
 
     @property
     def done(self) -> Array:
@@ -59,7 +59,7 @@ def team_step(
 ) -> TimeStep:
     """The TimeStep of an env whose agents all act on every step, and end together. `reward` may be one number."""
     everybody = jnp.ones(len(obs.features), bool)
-    reward = jnp.broadcast_to(reward, everybody.shape).astype(jnp.zeros(()).dtype)
+    reward = jnp.broadcast_to(reward, everybody.shape).astype(float)
     ended = everybody & terminated
     return TimeStep(obs, reward, ~ended, ~ended, ended, jnp.asarray(truncated, bool))
 
@@ -95,20 +95,20 @@ class EnvSpec:
     feature_scale: tuple[float, ...] | None = None
     """Typical size of each entry on the features' last axis, for networks to divide by. None is about one."""
     state_scale: tuple[float, ...] | None = None
-    """Likewise for the global state."""
+    """Typical size of each entry of the global state."""
     teams: tuple[int, ...] | None = None
     """Each agent's team, counted from 0. None is one team."""
     pooling: Literal["sum", "mean"] = "sum"
-    """How agents' rewards pool into their team's: "mean" where each is handed the team's whole reward."""
+    """How agents' rewards pool into their team's: "mean" where each receives the team's whole reward."""
     score: str = "return"
     """The metric that picks the best checkpoint."""
     lower_is_better: tuple[str, ...] = ()
-    """The metrics that should fall; the score among them, if it should."""
+    """The metrics for which lower is better, which may include the score."""
     headline: tuple[str, ...] = ("return",)
-    """The metrics worth a curve and a place in the progress line, most telling first."""
+    """The metrics that are plotted and shown in the progress line, most important first."""
     simulator: str = "native"
     anonymous: bool = False
-    """Agents are not to know their place on the agent axis: it is a secret of the game, or their number may change."""
+    """Networks get no agent index, because the game hides it or the number of agents may change."""
     image: tuple[int, int, int] | None = None
     """Shape of one agent's image, if it is shown one."""
     image_scale: float = 1.0
@@ -116,29 +116,30 @@ class EnvSpec:
     about: str = ""
     """What was read from a user's files, in a few words. It is shown with every result."""
     rounds: int | None = None
-    """Where an episode is a series of puzzles, the steps given to each. Every answer is paid, and the last counts."""
+    """Steps per instance, where an episode is a series of instances. Each is rewarded; the last is evaluated."""
     expert: bool = False
     """The env has an expert to imitate: see `capabilities.HasExpert`."""
     tests_on_training_data: bool = False
-    """Some of the test cases also serve for training or for choosing the best weights. Tables are headed so."""
+    """Some of the test cases also serve for training or for choosing the best weights. Results say so."""
 
     def __post_init__(self) -> None:
-        shaped = isinstance(self.features, tuple) and all(isinstance(size, int | np.integer) for size in self.features)
-        counts = {name: getattr(self, name) for name in ("num_agents", "max_steps", "min_steps")}
-        scales = {name: getattr(self, name) or (1.0,) for name in ("feature_scale", "state_scale")}
-        rules = {
-            **{
-                f"{name} should be a whole number above 0": isinstance(n, int | np.integer) and n > 0
-                for name, n in counts.items()
-            },
-            **{f"{name} should hold numbers above 0": np.all(np.greater(scale, 0)) for name, scale in scales.items()},
-            "features should be a shape, such as (4,)": shaped,
-            "feature_scale should have an entry for each on the features' last axis": not shaped
-            or np.size(scales["feature_scale"]) in (1, *self.features[-1:]),
-            "action should be an envs_native.Discrete or Box": isinstance(self.action, Discrete | Box),
-            'pooling should be "sum" or "mean"': self.pooling in ("sum", "mean"),
-        }
-        if broken := [rule for rule, kept in rules.items() if not kept]:
+        broken = []
+        for name in ("num_agents", "max_steps", "min_steps"):
+            count = getattr(self, name)
+            if not isinstance(count, int | np.integer) or count <= 0:
+                broken.append(f"{name} should be a whole number above 0")
+        for name in ("feature_scale", "state_scale"):
+            if not np.all(np.greater(getattr(self, name) or 1.0, 0)):
+                broken.append(f"{name} should hold numbers above 0")
+        if not isinstance(self.features, tuple) or not all(isinstance(n, int | np.integer) for n in self.features):
+            broken.append("features should be a shape, such as (4,)")
+        elif np.size(self.feature_scale or 1.0) not in (1, *self.features[-1:]):
+            broken.append("feature_scale should have an entry for each on the features' last axis")
+        if not isinstance(self.action, Discrete | Box):
+            broken.append("action should be an envs_native.Discrete or Box")
+        if self.pooling not in ("sum", "mean"):
+            broken.append('pooling should be "sum" or "mean"')
+        if broken:
             raise InputError(f"In the EnvSpec, {'; '.join(broken)}.")
 
     @property
@@ -147,7 +148,8 @@ class EnvSpec:
 
     def team_reward(self, reward: Array, team: int = 0) -> Array:
         """Pool `reward` [..., agents] over one team."""
-        members = [agent for agent in range(self.num_agents) if (self.teams[agent] if self.teams else 0) == team]
+        teams = self.teams or (0,) * self.num_agents
+        members = [agent for agent in range(self.num_agents) if teams[agent] == team]
         own = reward if len(members) == self.num_agents else reward[..., members]
         return own.sum(-1) if self.pooling == "sum" else own.mean(-1)
 
@@ -170,7 +172,8 @@ def random_action(key: Array, spec: EnvSpec, obs: Observation) -> Array:
     if isinstance(spec.action, Box):
         shape = (spec.num_agents, spec.action.size)
         return jax.random.uniform(key, shape, minval=spec.action.low, maxval=spec.action.high)
-    return pick_action(jax.random.uniform(key, (spec.num_agents,)), spec.action.n, obs.action_mask)
+    quantile = jax.random.uniform(key, (spec.num_agents,))
+    return pick_action(quantile, spec.action.n, obs.action_mask)
 
 
 def pick_action(quantile: Array, count: int, available: Array | None) -> Array:

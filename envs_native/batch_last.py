@@ -6,19 +6,20 @@ run full.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native.api import PyTree
 
-def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
-    """From a function whose arrays all have a last axis of lanes, make one for a single lane that `vmap` feeds."""
+
+def batch_last(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """From a function whose arrays all end in a batch axis, make one for a single example, to be vmapped."""
     wide = jax.custom_batching.custom_vmap(function)
 
     @wide.def_vmap
-    def merge(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
+    def merge(size: int, batched: PyTree, *arguments: PyTree) -> tuple[PyTree, PyTree]:
         def fold(leaf: Array, mapped: bool) -> Array:
             leaf = leaf if mapped else jnp.broadcast_to(leaf, (size, *leaf.shape))
             return jnp.moveaxis(leaf, 0, -1).reshape(*leaf.shape[1:-1], -1)
@@ -26,32 +27,39 @@ def batch_last(function: Callable[..., Any]) -> Callable[..., Any]:
         def unfold(leaf: Array) -> Array:
             return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], -1, size), -1, 0)
 
-        results = jax.tree.map(unfold, wide(*jax.tree.map(fold, list(arguments), batched)))
+        folded = jax.tree.map(fold, list(arguments), batched)
+        results = jax.tree.map(unfold, wide(*folded))
         return results, jax.tree.map(lambda _: True, results)
 
     @wraps(function)
-    def single(*arguments: Any) -> Any:
-        results = wide(*jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], arguments))
+    def single(*arguments: PyTree) -> PyTree:
+        batch_of_one = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], arguments)
+        results = wide(*batch_of_one)
         return jax.tree.map(lambda leaf: leaf[..., 0], results)
 
     return single
 
 
-def in_blocks(function: Callable[..., Any], most: int) -> Callable[..., Any]:
-    """`function` of lanes, run on at most `most` of them at a time, so that its work stays within a CPU's cache."""
+def in_blocks(function: Callable[..., PyTree], most: int) -> Callable[..., PyTree]:
+    """Run a batch-last `function` on at most `most` examples at a time, so that it stays within a CPU's cache."""
 
-    def blocked(*arguments: Any) -> Any:
-        lanes = jax.tree.leaves(arguments)[0].shape[-1]
-        if lanes <= most or jax.default_backend() != "cpu":
+    def blocked(*arguments: PyTree) -> PyTree:
+        size = jax.tree.leaves(arguments)[0].shape[-1]
+        if size <= most or jax.default_backend() != "cpu":
             return function(*arguments)
-        count = -(-lanes // most)
-        width = -(-lanes // count)
+        count = -(-size // most)
+        width = -(-size // count)
 
         def cut(leaf: Array) -> Array:
-            leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, count * width - lanes)], "edge")
+            leaf = jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, count * width - size)], "edge")
             return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], count, width), -2, 0)
 
-        results = jax.lax.map(lambda block: function(*block), jax.tree.map(cut, arguments))
-        return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)[..., :lanes], results)
+        def join(leaf: Array) -> Array:
+            padded = jnp.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], -1)
+            return padded[..., :size]
+
+        blocks = jax.tree.map(cut, arguments)
+        results = jax.lax.map(lambda block: function(*block), blocks)
+        return jax.tree.map(join, results)
 
     return blocked

@@ -3,20 +3,19 @@
 import inspect
 import traceback
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from envs_native.api import Discrete, Env, EnvSpec, Observation, TimeStep, random_action
+from envs_native.api import AnyArray, Discrete, Env, EnvSpec, EnvState, Observation, PyTree, TimeStep, random_action
 from envs_native.capabilities import PoolsMetrics
 from envs_native.settings import InputError
 
 COLUMNS = ("seed", "step", "episode")
 
 
-def check_env(env: Env[Any], play: bool = True) -> None:
+def check_env(env: Env[EnvState], play: bool = True) -> None:
     """Raise an InputError that says where `env` departs from the interface.
 
     Shapes and types are checked by tracing, which runs nothing. With `play`, a few random episodes follow.
@@ -28,10 +27,11 @@ def check_env(env: Env[Any], play: bool = True) -> None:
     if not isinstance(env.spec, EnvSpec):
         raise InputError(f"{name}.spec should be an envs_native.EnvSpec, not {type(env.spec).__name__}.")
 
-    def probe() -> tuple[Any, Any, Any]:
+    def probe() -> PyTree:
         key = jax.random.key(0)
         state, timestep = _call(env, "reset", key)
-        after = _call(env, "step", key, state, random_action(key, env.spec, timestep.obs))
+        action = random_action(key, env.spec, timestep.obs)
+        after = _call(env, "step", key, state, action)
         if not isinstance(metrics := env.metrics(state), Mapping):
             raise InputError(f"{name}.metrics should return a dict of scalars, which may be empty.")
         return (state, timestep), after, metrics
@@ -45,7 +45,7 @@ def check_env(env: Env[Any], play: bool = True) -> None:
             f"{name} cannot be traced by JAX{place} ({type(error).__name__}). Use jax.numpy for numpy, "
             "jnp.where for `if`, and shapes that do not depend on values."
         ) from None
-    faults = _timestep_faults(env.spec, first[1]) + _drift(first, second)
+    faults = _timestep_faults(env.spec, first[1]) + _carry_faults(first, second)
     if isinstance(env, PoolsMetrics):
         pooled = env.pool_metrics({key: np.ones((1, 1, *value.shape)) for key, value in metrics.items()})
         metrics = {key: values[0, 0] for key, values in pooled.items()}
@@ -63,35 +63,38 @@ def check_env(env: Env[Any], play: bool = True) -> None:
         raise InputError(f"{name} does not follow the Env interface: {'; '.join(faults)}.")
 
 
-def _call(env: Env[Any], method: str, *arguments: Any) -> tuple[Any, TimeStep]:
+def _call(env: Env[EnvState], method: str, *arguments: PyTree) -> tuple[EnvState, TimeStep]:
     name = f"{type(env).__name__}.{method}"
     try:
         inspect.signature(getattr(env, method)).bind(*arguments)
     except TypeError:
-        raise InputError(f"{name} should take ({', '.join(('key', 'state', 'action')[: len(arguments)])}).") from None
+        wanted = ("key", "state", "action")[: len(arguments)]
+        raise InputError(f"{name} should take ({', '.join(wanted)}).") from None
     match getattr(env, method)(*arguments):
         case (state, TimeStep(obs=Observation(features=jax.Array() | np.ndarray())) as timestep):
             return state, timestep
     raise InputError(f"{name} should return (state, TimeStep), whose obs is an Observation with one array of features.")
 
 
-def _faults_in_play(env: Env[Any]) -> list[str]:
-    """What is wrong on the first step on which anything is."""
+def _faults_in_play(env: Env[EnvState]) -> list[str]:
+    """Play random episodes, and return the faults of the first step that has any."""
 
     @jax.jit
     @jax.vmap
-    def advance(key: jax.Array, state: Any, timestep: TimeStep) -> Any:
+    def advance(key: jax.Array, state: EnvState, timestep: TimeStep) -> tuple[jax.Array, EnvState, TimeStep]:
         key, action_key, step_key = jax.random.split(key, 3)
-        return key, *env.step(step_key, state, random_action(action_key, env.spec, timestep.obs))
+        action = random_action(action_key, env.spec, timestep.obs)
+        state, timestep = env.step(step_key, state, action)
+        return key, state, timestep
 
     keys = jax.random.split(jax.random.key(0), 4)
     state, timestep = jax.jit(jax.vmap(env.reset))(keys)
-    going = np.ones(len(keys), bool)
+    running = np.ones(len(keys), bool)
     ended = np.zeros(timestep.terminated.shape, bool)
     returns = np.zeros(len(keys))
     for step in range(env.spec.max_steps + 1):
         returns += env.spec.team_reward(timestep.reward)
-        now = jax.tree.map(lambda leaf: np.asarray(leaf)[going], timestep)  # noqa: B023
+        now = jax.tree.map(lambda leaf: np.asarray(leaf)[running], timestep)  # noqa: B023
         choosing = now.acting & ~now.done[:, None]
         wrong = {
             "obs.features is not finite": ~np.isfinite(now.obs.features[now.present]),
@@ -100,24 +103,25 @@ def _faults_in_play(env: Env[Any]) -> list[str]:
             "an agent is acting and not present": choosing & ~now.present,
             "an acting agent has no available action": now.obs.action_mask is not None
             and choosing & ~now.obs.action_mask.any(-1),
-            "terminated does not stay set": ended[going] & ~now.terminated,
+            "terminated does not stay set": ended[running] & ~now.terminated,
         }
         if faults := [f"{fault} on step {step}" for fault, where in wrong.items() if np.any(where)]:
             return faults
-        if (ending := going & np.asarray(timestep.done)).any():
+        if (ending := running & np.asarray(timestep.done)).any():
             counted = {"return": returns, "length": np.full(len(keys), step), "truncated": timestep.truncated}
-            if faults := _contradictions(jax.vmap(env.metrics, axis_size=len(keys))(state), counted, ending):
+            metrics = jax.vmap(env.metrics, axis_size=len(keys))(state)
+            if faults := _metric_faults(metrics, counted, ending):
                 return faults
-        going = going & ~np.asarray(timestep.done)
+        running = running & ~np.asarray(timestep.done)
         ended = np.asarray(timestep.terminated)
-        if not going.any():
+        if not running.any():
             return []
         keys, state, timestep = advance(keys, state, timestep)
     return [f"an episode has not ended after spec.max_steps={env.spec.max_steps}; set truncated when time is up"]
 
 
-def _contradictions(metrics: Mapping[str, Any], counted: Mapping[str, Any], ending: np.ndarray) -> list[str]:
-    """The runner counts some figures for every env. A metric may have one's name only if it means the same."""
+def _metric_faults(metrics: Mapping[str, AnyArray], counted: Mapping[str, AnyArray], ending: np.ndarray) -> list[str]:
+    """The runner computes the `counted` metrics itself. An env's metric of the same name must agree with it."""
     return [
         f"metric {name!r} differs from the episode's {name}, which is counted for every env; rename it"
         for name in counted
@@ -128,7 +132,7 @@ def _contradictions(metrics: Mapping[str, Any], counted: Mapping[str, Any], endi
 def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
     agents = spec.num_agents
     obs = timestep.obs
-    expected: list[tuple[str, Any, tuple[int, ...], Any]] = [
+    expected: list[tuple[str, jax.Array | None, tuple[int, ...], type]] = [
         ("obs.features", obs.features, (agents, *spec.features), jnp.number),
         ("reward", timestep.reward, (agents,), jnp.floating),
         ("shaping", timestep.shaping, (agents,), jnp.floating),
@@ -158,7 +162,7 @@ def _timestep_faults(spec: EnvSpec, timestep: TimeStep) -> list[str]:
     ]
 
 
-def _drift(first: Any, second: Any) -> list[str]:
+def _carry_faults(first: PyTree, second: PyTree) -> list[str]:
     """A scan carries (state, timestep), so `step` must return what `reset` does."""
     if len({jax.tree.structure(first), jax.tree.structure(second)}) > 1:
         return ["reset and step return differently built values"]
@@ -170,5 +174,5 @@ def _drift(first: Any, second: Any) -> list[str]:
     ]
 
 
-def _describe(value: Any) -> str:
+def _describe(value: jax.Array) -> str:
     return f"{value.dtype}{list(value.shape)}"

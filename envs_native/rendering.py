@@ -1,4 +1,4 @@
-"""Writing an episode's picture: its end as a PNG, or its course as a GIF."""
+"""Rendering an episode: its last step as a PNG, or its steps as a GIF."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +22,7 @@ def save_episode(
     most: int = MAX_FRAMES,
     milliseconds: int = FRAME_MILLISECONDS,
 ) -> None:
-    """`show(step, moving)` sets `figure` to a step from 0 to `last`; `moving` says that it is a frame of a film."""
+    """`show(step, moving)` sets `figure` to a step from 0 to `last`; `moving` says that it is a frame of a GIF."""
     if path.suffix.lower() not in (".png", ".gif"):
         raise InputError(f"{path} should end in .png or .gif.")
     canvas = FigureCanvasAgg(figure)
@@ -34,6 +34,7 @@ def save_episode(
     for step in np.unique(np.linspace(0, last, most).round().astype(int)):
         show(step, True)
         canvas.draw()
-        frames.append(Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").quantize(128))
+        pixels = np.asarray(canvas.buffer_rgba())
+        frames.append(Image.fromarray(pixels).convert("RGB").quantize(128))
     durations = [milliseconds] * (len(frames) - 1) + [2000]
     frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)

@@ -1,7 +1,8 @@
-"""What reads users' input: the base of every config, text files, and the one error that bad input raises."""
+"""User input: the base class of configs, reading text files, and the error that bad input raises."""
 
 import os
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
@@ -9,6 +10,8 @@ from typing import Annotated, Any, ClassVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
+RawSettings = dict[str, Any]
+"""Keys and their values before validation."""
 
 
 class InputError(ValueError):
@@ -21,36 +24,36 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     layout_keys: ClassVar[tuple[str, ...]] = ()
-    """Those that say what the entries of an observation stand for, to agents that are not anonymous."""
+    """Keys that change the meaning of an observation's entries, for agents that are not anonymous."""
     convention_keys: ClassVar[tuple[str, ...]] = ()
-    """Those that say what an action does, to any agent."""
+    """Keys that change the meaning of an action."""
     data_keys: ClassVar[tuple[str, ...]] = ()
-    """Those that name data of which a part is kept from training. Such settings have a key `score_on`, which becomes
+    """Keys that name data with a held-out part. Such settings have a key `score_on`, which becomes
     "all" wherever no policy was trained on that data."""
     reading_keys: ClassVar[dict[str, str]] = {}
-    """Those that say how a file or a foreign env is read, each with the key that names it. A run's values hold for its
-    own, and not for another."""
+    """Keys that say how a file or an external env is read, each mapped to the key that names that source. A run's
+    values are not carried over to another source."""
     imitation_keys: ClassVar[tuple[str, ...]] = ()
-    """Those that shape only the demonstrations and the practice episodes."""
+    """Keys that affect only the demonstrations and the practice episodes."""
 
     @field_validator("*", mode="before")
     @classmethod
-    def _no_flag_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+    def _no_flag_for_a_number(cls, value: object, info: ValidationInfo) -> object:
         kind = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
             raise ValueError("should not be true or false")
         return value
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
-        """The keys of a run of an earlier format, as those that give its behaviour today. Values may be text."""
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        """Convert the keys of a run of an earlier format, so that it behaves as it did. Values may be text."""
         return stored
 
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
         return {}
 
-    def for_copies(self, copies: dict[Path, str]) -> dict[str, Any]:
+    def for_copies(self, copies: dict[Path, str]) -> RawSettings:
         """The keys that must change to mean the same for a run's `copies` of the inputs, which are relative paths."""
         return {}
 
@@ -59,12 +62,10 @@ class Settings(BaseModel):
         return {key: [value] for key, value in self if isinstance(value, Path) and value.is_file()}
 
 
-def _whole_number(value: Any) -> Any:
+def _whole_number(value: object) -> object:
     if isinstance(value, str) and "e" in value.lower():
-        try:
+        with suppress(ValueError):
             return float(value)
-        except ValueError:
-            return value
     return value
 
 
@@ -83,7 +84,7 @@ def user_path(text: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def located(text: str, source: Any) -> Path:
+def located(text: str, source: object) -> Path:
     """The path `text`, which is part of the setting `source`. In a YAML file it is relative to that file's folder."""
     return (getattr(source, "folder", Path()) / user_path(text)).absolute()
 
@@ -94,7 +95,7 @@ def require(package: str, extra: str, user: str = "This env") -> None:
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
-    """A user's file."""
+    """Read a user's file, with an InputError for any failure."""
     try:
         if not path.is_file():
             raise InputError(f"{path}: {'this is not a file' if path.exists() else 'there is no such file'}.")

@@ -2,13 +2,13 @@
 
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bridges.aliases import Message
 from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
 from envs_native.curling import Game, new_game, players, raster, sheet, tick
 from envs_native.curling.base import team_metrics
@@ -19,7 +19,7 @@ RANGES = [(sheet.MIN_FORCE, sheet.MAX_FORCE), (-sheet.MAX_TURN, sheet.MAX_TURN)]
 COLOURS = ("purple", "green")
 
 
-def observation(game: Game, picture: np.ndarray, team: int) -> dict[str, Any]:
+def observation(game: Game, picture: np.ndarray, team: int) -> dict[str, Message]:
     return {
         "obs": [picture.astype(float)] if game.team == team else np.full((1, *picture.shape), -1.0),
         "team color": COLOURS[team],
@@ -36,7 +36,9 @@ def _advance(key: Array, number: Array, game: Game, control: Array, script: Arra
     """Tick `number` of a game, by `control` or, if `script` is not negative, by that baseline."""
     noise_key, script_key = jax.random.split(jax.random.fold_in(key, number))
     scripted = jnp.stack([players.control(name, script_key, game, players.tremors(key)) for name in SCRIPTS])
-    game = tick(game, jnp.where(script < 0, control, scripted[script]), jax.random.uniform(noise_key, minval=-1.0))
+    control = jnp.where(script < 0, control, scripted[script])
+    noise = jax.random.uniform(noise_key, minval=-1.0)
+    game = tick(game, control, noise)
     return game, raster(game)
 
 
@@ -52,7 +54,7 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
         if isinstance(path, Path)
     }
 
-    def ask(orders: dict[int, Any], seconds: float) -> dict[int, Any]:
+    def ask(orders: dict[int, Message], seconds: float) -> dict[int, Message]:
         answers = {}
         for place, worker in workers.items():
             worker.send(orders[place])
@@ -67,13 +69,13 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
     try:
         ask({place: (entrants[place], RANGES) for place in workers}, START_SECONDS)
         for number, key in enumerate(keys):
-            ask({place: int(jax.random.bits(jax.random.fold_in(key, place))) for place in workers}, START_SECONDS)
+            seeds = {place: int(jax.random.bits(jax.random.fold_in(key, place))) for place in workers}
+            ask(seeds, START_SECONDS)
             game, picture = first
             ticks = 0
             while not game.done:
-                answers = ask(
-                    {place: observation(game, picture, (number + place) % 2) for place in workers}, CALL_SECONDS
-                )
+                observations = {place: observation(game, picture, (number + place) % 2) for place in workers}
+                answers = ask(observations, CALL_SECONDS)
                 thrower = (number + int(game.team)) % 2
                 script = -1 if thrower in workers else SCRIPTS.index(str(entrants[thrower]))
                 control = np.array(answers.get(thrower, (0.0, 0.0)))

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class SubmissionServer:
         sys.path.insert(0, str(path.parent))
         os.chdir(path.parent)
 
-    def serve(self, order: int | Mapping[str, Any]) -> tuple[float, float] | None:
+    def serve(self, order: int | Mapping[str, object]) -> tuple[float, float] | None:
         """An observation gets a force and a turn. A seed begins a new game."""
         if isinstance(order, int):
             self._load(order)
@@ -69,8 +68,8 @@ class SubmissionServer:
         self._controller = module.my_controller
         _seed(seed)  # again, for what it has only now imported
 
-    def _owns(self, name: str, module: Any) -> bool:
-        """Not by the file alone: the folder may also hold the environment in which numpy is installed."""
+    def _owns(self, name: str, module: object) -> bool:
+        """Whether the module is the submission's. Its folder may also hold a virtualenv, so the name must fit too."""
         top = self._path.parent / name.partition(".")[0]
         about = getattr(module, "__dict__", {})
         places = [about["__file__"]] if about.get("__file__") else about.get("__path__", [])

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 GROUND_FRICTION = 0.9
+EngineObject = Any  # of MetaDrive or Bullet, which have no type hints
 
 
 @cache
-def engine() -> Any:
+def engine() -> EngineObject:
     """The engine of this process; MetaDrive allows only one. It must be used from the main thread."""
     # MetaDrive needs OpenCV only to draw, and OpenCV cannot be imported on a server without libGL.
     sys.modules.setdefault("cv2", types.ModuleType("cv2"))
@@ -31,7 +32,7 @@ def engine() -> Any:
     return env.engine
 
 
-def new_world() -> Any:
+def new_world() -> EngineObject:
     """Level ground. Episodes that shared a world would collide, and a paused one would roll on."""
     from metadrive.constants import CollisionGroup, MetaDriveType
     from metadrive.engine.core.physics_world import PhysicsWorld

@@ -1,7 +1,6 @@
 """The driving env with MetaDrive moving its cars. Rays, lights and replayed traffic stay in JAX, as in the twin."""
 
 import sys
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +15,7 @@ from envs_native.api import TimeStep
 from envs_native.driving import Driving, DrivingState
 from envs_native.driving.vehicle import DT, Cars, Controls, wrapped
 from envs_native.settings import InputError, require
+from envs_native.trees import select
 
 
 def join(twin: Driving) -> "MetaDrive":
@@ -39,7 +39,7 @@ class MetaDrive(Driving):
         self, key: Array, state: DrivingState, action: Array, reset: Array
     ) -> tuple[DrivingState, TimeStep]:
         stepped = self.step(key, state._replace(end=jnp.where(reset, state.frame, state.end)), action)
-        return jax.tree.map(partial(jnp.where, reset), self.reset(key), stepped)
+        return select(reset, self.reset(key), stepped)
 
     def close(self) -> None:
         """Stop the workers. The next step starts them again."""
@@ -63,12 +63,13 @@ class MetaDrive(Driving):
         seeds = np.zeros(len(tickets), int)
         try:
             rows = self._pool.serve(tickets, nobody, seeds, commands)[1]
-            if (unknown := ~rows.any(-1) & commands[..., 0].any(-1)).any():
+            unknown = np.logical_and(~rows.any(-1), commands[..., 0].any(-1))
+            if unknown.any():
                 fresh = self._pool.serve(np.zeros_like(tickets), unknown, seeds, commands)[0]
                 tickets[unknown] = fresh[unknown]
                 rows[unknown] = self._pool.serve(fresh, nobody, seeds, commands)[1][unknown]
         except SimulatorError as error:
             self.failure = str(error)  # JAX wraps the error in one of its own
             raise
-        poses = rows[:, : self._slots * POSE].reshape(-1, self._slots, POSE)  # a Frame begins with its features
+        poses = rows[:, : self._slots * POSE].reshape(-1, self._slots, POSE)  # a row begins with its features
         return tickets.view(np.uint32).reshape(-1, 2), poses

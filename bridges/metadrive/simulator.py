@@ -1,11 +1,12 @@
 """The worker's side: one episode's cars, as bodies in MetaDrive."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bridges.metadrive.engine import engine, new_world
+from bridges.aliases import HostArray
+from bridges.metadrive.engine import EngineObject, engine, new_world
 from bridges.simulator import Description, StepArrays
 
 SUBSTEPS = 5  # of 0.02 s
@@ -26,16 +27,16 @@ VEHICLE = {
 class Command(NamedTuple):
     """What is sent for each slot. A car that drives and has no body yet is given one, at this pose."""
 
-    drives: Any
-    steering: Any
-    pedal: Any
-    x: Any
-    y: Any
-    heading: Any
-    speed: Any
-    length: Any
-    width: Any
-    over: Any  # the episode ends with this step
+    drives: HostArray
+    steering: HostArray
+    pedal: HostArray
+    x: HostArray
+    y: HostArray
+    heading: HostArray
+    speed: HostArray
+    length: HostArray
+    width: HostArray
+    over: HostArray  # the episode ends with this step
 
 
 class Bodies:
@@ -45,7 +46,7 @@ class Bodies:
         self.description = Description(slots, POSE, len(Command._fields), continuous=True, state=0, max_steps=2**31)
         self._engine = engine()
         self._world = None
-        self._cars = dict[int, Any]()
+        self._cars = dict[int, EngineObject]()
 
     def reset(self, seed: int, frame: StepArrays) -> None:
         self.close()
@@ -76,7 +77,7 @@ class Bodies:
 
     def _touching(self) -> set[int]:
         """Bodies that collide are pushed apart, so their boxes may never be seen to overlap."""
-        world: Any = self._engine.physics_world.dynamic_world
+        world = self._engine.physics_world.dynamic_world
         if world.get_num_manifolds() <= len(self._cars):  # each has one with the ground
             return set()
         slots = {car.body.this: slot for slot, car in self._cars.items()}
@@ -87,7 +88,7 @@ class Bodies:
                 found |= {slots[body] for body in both}
         return found
 
-    def _spawn(self, command: Command) -> Any:
+    def _spawn(self, command: Command) -> EngineObject:
         from metadrive.component.vehicle.vehicle_type import VaryingDynamicsVehicle
 
         car = self._engine.spawn_object(

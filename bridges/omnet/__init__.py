@@ -1,1 +1,1 @@
-"""OMNeT++ as the judge of the routing envs: the original's file protocol and logs, and a model of our own."""
+"""OMNeT++ as a backend of the routing envs: the original's file protocol, and a model of our own."""

@@ -1,4 +1,4 @@
-"""OMNeT++ as an env's judge: a process and a fresh folder for every simulation."""
+"""OMNeT++ as a routing backend: a process and a fresh folder for every simulation."""
 
 import os
 import signal
@@ -52,8 +52,10 @@ class OmnetBackend(HostBackend):
             folder = Path(name).absolute()
             home = self._home
             if self._is_ours:
-                own_model.lay_out(home := folder, self._model, topology, self._home / own_model.BINARY, job.spread)
-            for file, text in protocol.request_files(topology, job.rates, job.route, self._split, f"{folder}/").items():
+                home = folder
+                own_model.lay_out(home, self._model, topology, self._home / own_model.BINARY, job.spread)
+            files = protocol.request_files(topology, job.rates, job.route, self._split, f"{folder}/")
+            for file, text in files.items():
                 (folder / file).write_text(text, "utf-8", newline="")
             output = folder / "output.txt"
             try:
@@ -91,15 +93,15 @@ class OmnetBackend(HostBackend):
                 _kill(process)
                 self._running.discard(process)
             process.wait()
+        if status < 0:
+            raise SimulatorError(f"it was killed by signal {-status}")
         if status:
-            raise SimulatorError(
-                f"it was killed by signal {-status}" if status < 0 else f"it ended with status {status}"
-            )
+            raise SimulatorError(f"it ended with status {status}")
         if b"<!> Error" in output.read_bytes():
             raise SimulatorError("it reported an error")
 
     def _check_network(self, model: Path) -> None:
-        """Another's binary has its network built in, and would take our tables for its own."""
+        """The user's own binary has its network built in, and would take our tables for its own."""
         topology = self._env.topology
         file = model / protocol.ADJACENCY
         try:
@@ -122,11 +124,9 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 def _quoted(output: Path) -> str:
     """Its error line if it has one, else the end of what it printed."""
     text = output.read_text("utf-8", "replace").strip() if output.exists() else ""
-    said = (
-        text[text.find("<!> Error") :].partition("\n\n")[0][:QUOTED_BYTES]
-        if "<!> Error" in text
-        else text[-QUOTED_BYTES:]
-    )
+    said = text[-QUOTED_BYTES:]
+    if "<!> Error" in text:
+        said = text[text.find("<!> Error") :].partition("\n\n")[0][:QUOTED_BYTES]
     return f". It said: {said}" if said else ", and printed nothing."
 
 

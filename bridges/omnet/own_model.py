@@ -67,7 +67,7 @@ def lay_out(home: Path, model: str, topology: Topology, binary: Path, spread: bo
 
 
 def spreads_starts(binary: Path) -> bool:
-    """Whether it reads that parameter. One compiled from an earlier model.cc would pass over it in silence."""
+    """Whether it reads that parameter. One compiled from an earlier model.cc would silently ignore it."""
     return b"spreadStarts" in binary.read_bytes()
 
 

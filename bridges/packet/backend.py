@@ -1,4 +1,4 @@
-"""The packet simulator as a function, and as an env's judge."""
+"""The packet simulator as a function, and as a routing backend."""
 
 from typing import Literal
 
@@ -41,14 +41,15 @@ def simulate_packets(
     if timing not in ("spread", "original"):
         raise InputError(f"timing={timing!r} should be 'spread' or 'original'.")
     spread = timing == "spread"
-    if fault := too_many_packets(rates := as_sent(rates, spread)):
+    rates = as_sent(rates, spread)
+    if fault := too_many_packets(rates):
         raise InputError(f"With this traffic, {fault}")
     job = Job(rates, np.where(topology.hops > 0, table, -1).astype(int), seed, spread)
     return measured(*run_job(topology, job, False))
 
 
 def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, float]:
-    """With `split`, the route holds the chances of port 0 on a ring."""
+    """With `split`, the route holds the probabilities of port 0 on a ring."""
     require("numba", "routing", "The packet simulator")
     from bridges.packet import events
 

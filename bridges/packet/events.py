@@ -7,7 +7,7 @@ creation, and at equal times departures first, then creations, then arrivals in 
 import heapq
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import numba
 import numpy as np
@@ -24,7 +24,11 @@ SHIFT = 397
 GOLDEN = 0.6180339887498949  # its multiples fall evenly between whole numbers
 
 
-def _compiled(function: Callable[..., Any]) -> Any:
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     try:
         return numba.njit(nogil=True, cache=True)(function)
     except RuntimeError:  # there is nowhere to keep compiled code
@@ -78,14 +82,13 @@ def run(
 ) -> tuple[np.ndarray, int]:
     """Mean delays [N, N] and the packets lost per second.
 
-    A node sends on `arcs[node, destination, 0]`; given `probability` [N, N], with that chance, and else on entry 1.
+    A node sends on `arcs[node, destination, 0]`; given `probability` [N, N], with it, and else on entry 1.
     """
     size = len(rate)
     twister = _seeded(seed, size)
     pairs = [pair for pair in range(size * size) if pair // size != pair % size and rate.flat[pair] > 0]
-    creations = [
-        (_first_packet(pair, rate.flat[pair], spread), pair, pair) for pair in pairs
-    ]  # time, serial number, pair
+    # time, serial number, pair
+    creations = [(_first_packet(pair, rate.flat[pair], spread), pair, pair) for pair in pairs]
     heapq.heapify(creations)
     departures = [(NEVER, 0, 0)]  # time, serial number, arc
     landed = [(0, 0, 0, 0, 0) for _ in range(0)]  # node and packet, for those that left an arc at this instant
@@ -107,9 +110,8 @@ def run(
             front[arc] = (front[arc] + 1) % QUEUE
             length[arc] = length[arc] - 1
             if length[arc]:
-                heapq.heappush(
-                    departures, (now + int(queues[arc, front[arc], BITS] / capacity[arc] * PICO), serial, arc)
-                )
+                sending = int(queues[arc, front[arc], BITS] / capacity[arc] * PICO)
+                heapq.heappush(departures, (now + sending, serial, arc))
             continue
         if landed and creations[0][0] > now:
             node, pair, born, bits, hops = landed.pop(0)

@@ -27,6 +27,7 @@ def look_ahead(key: Array, state: AirspaceState, timestep: TimeStep) -> Array:
         drift = geo.relative(state.track * geo.SPEED, ahead * geo.SPEED)
         miss = jnp.sqrt(geo.closest_approach(offset, drift, geo.STEP_MINUTES, HORIZON_MINUTES))
         intrusion = jnp.where(geo.pairs_of(state.flying), jnp.maximum(2 * geo.SEPARATION - miss, 0.0), 0.0)
-        return 1 - ahead.dot(to_goal) + geo.total(intrusion**2)
+        off_course = 1 - ahead.dot(to_goal)
+        return off_course + geo.total(intrusion**2)
 
     return jax.vmap(cost)(jnp.asarray(geo.TURNS)).argmin(0)

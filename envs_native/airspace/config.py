@@ -1,12 +1,12 @@
 """The airspace's keys."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from envs_native.airspace.geometry import ROUNDING, SEPARATION
-from envs_native.settings import Count, Names, Settings
+from envs_native.settings import Count, Names, RawSettings, Settings
 
 MAX_AIRCRAFT = 2000
 
@@ -25,13 +25,13 @@ class AirspaceConfig(Settings):
     scenario: Path | None = None
     """A table of your own traffic (start_x, start_y, goal_x, goal_y), flown in place of the layout."""
     ignore_columns: Names = ()
-    """Columns of that table to pass over, although they would change the flights; * for all."""
+    """Columns of that table to ignore, although they would change the flights; * for all."""
     rules: Literal["original", "corrected", "safe"] = "safe"
-    """The published simulator; with its three defects mended; or mended, with a safe return to course."""
+    """The published simulator; with its three defects fixed; or fixed, with a safe return to course."""
     margin: float = Field(0.5, ge=0, le=5)
     """With the safe rules, NM beyond the 5 of separation at which alerts and penalties begin."""
     separation: Literal["continuous", "sampled"] = "continuous"
-    """conflict_free and the choice of weights judge every moment; or as the paper does, every 24 s and by return."""
+    """Check separation at every moment; or as the paper does, every 24 s, choosing the best weights by return."""
     observation: Literal["local", "raw"] = "local"
     """Own-frame features with the most relevant neighbours, or the published row with the dense graph."""
     neighbours: Count = Field(2, ge=1, le=32)
@@ -42,7 +42,7 @@ class AirspaceConfig(Settings):
     """Standard deviation, in NM, of the error on observed positions."""
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         has_scenario = stored.get("scenario", "null") != "null"
         return stored | {"margin": 0.0, "separation": "sampled", "ignore_columns": ["*"] * has_scenario}
 

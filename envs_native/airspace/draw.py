@@ -55,8 +55,9 @@ class _Picture:
 
     def show(self, step: int, moving: bool) -> None:
         flew = self._flying[:step]
-        self._tracks.set_segments(list(np.stack([self._position[:step], self._position[1 : step + 1]], 2)[flew]))
-        self._tracks.set_color(list(_colours(self._status[:step][flew])))
+        segments = np.stack([self._position[:step], self._position[1 : step + 1]], 2)
+        self._tracks.set_segments(list(segments[flew]))
+        self._tracks.set_color(list(np.where(self._status[:step][flew] == ALERT, ALERT_COLOUR, CRUISE_COLOUR)))
         shown = self._flying[step] & moving
         self._discs.set_offsets(self._position[step][shown])
         self._discs.set_facecolor(list(np.where(self._status[step][shown] == ALERT, ALERT_COLOUR, INK)))
@@ -77,12 +78,9 @@ def _draw_background(axes: Axes, start: np.ndarray, goal: np.ndarray, size: floa
     axes.plot(size * np.array([-1, 1, 1, -1, -1]), size * np.array([-1, -1, 1, 1, -1]), color="#999999", lw=0.8)
     axes.plot(*start.T, "o", color=INK, mfc="white", ms=4, zorder=2.5, label="start")
     axes.plot(*goal.T, "s", color=INK, ms=3, zorder=2.5, label="goal")
-    for name, place in zip(names, start, strict=True) if names and len(names) <= MAX_LABELS else ():
-        axes.annotate(name[:20], place, (4, 4), textcoords="offset points", fontsize=7, parse_math=False)
-
-
-def _colours(status: np.ndarray) -> np.ndarray:
-    return np.where(status == ALERT, ALERT_COLOUR, CRUISE_COLOUR)
+    if names and len(names) <= MAX_LABELS:
+        for name, place in zip(names, start, strict=True):
+            axes.annotate(name[:20], place, (4, 4), textcoords="offset points", fontsize=7, parse_math=False)
 
 
 def _loss_spots(states: AirspaceState, radius: float) -> list[np.ndarray]:

@@ -59,7 +59,8 @@ class Airspace:
         spawn_key, key = jax.random.split(key)
         if self._scenario:
             return self.reset_from(self._scenario.start, self._scenario.goal, key)
-        return self._begin(key, *layouts.spawn(spawn_key, self.config))
+        start, goal, spawn_failed = layouts.spawn(spawn_key, self.config)
+        return self._begin(key, start, goal, spawn_failed)
 
     def reset_from(self, start: ArrayLike, goal: ArrayLike, key: Array | None = None) -> tuple[AirspaceState, TimeStep]:
         """Begin with given starts and goals [N, 2]. `key` matters only with wind or position noise."""
@@ -73,7 +74,8 @@ class Airspace:
         return self._begin(jax.random.key(0) if key is None else key, start, goal, jnp.zeros((), bool))
 
     def step(self, key: Array, state: AirspaceState, action: Array) -> tuple[AirspaceState, TimeStep]:
-        return self._observe(key, *rules.advance(self.config, state, action))
+        state, threats, reward = rules.advance(self.config, state, action)
+        return self._observe(key, state, threats, reward)
 
     def metrics(self, state: AirspaceState) -> dict[str, Array]:
         return metrics.episode_metrics(self.config, state)

@@ -1,6 +1,6 @@
 """The airspace's constants, and the geometry of pairs of aircraft.
 
-A *pair table* [N, W] holds at [j, i] a fact about aircraft j as seen from aircraft i. Its width W is N rounded up to
+A *pair table* [N, W] holds at [j, i] a quantity of aircraft j as seen from aircraft i. Its width W is N rounded up to
 whole vector registers, and sums run down its columns: a CPU then has no scalar remainder to work through.
 """
 
@@ -22,13 +22,13 @@ NMAC_DISTANCE = 0.082
 TURNS = tuple(math.radians(degrees) for degrees in (10, 5, 0, -5, -10))
 NEAR_MINUTES = math.log(2)
 FAR_MINUTES = 103.972  # where the published simulator's float32 exp(-t) reaches zero
-LANES = 8
+SIMD_WIDTH = 8
 _EXP2 = polynomial(lambda t: (2**t - 1) / t, 5)
 
 
 def widen(values: Array) -> Array:
     """Bring `values` [N] to the width of a pair table; what the extra columns hold is never read."""
-    extra = jnp.resize(values[:LANES], (-len(values) % LANES,))
+    extra = jnp.resize(values[:SIMD_WIDTH], (-len(values) % SIMD_WIDTH,))
     # XLA stores a concatenation that several tables read. It would redo a `pad`, and all before it, for every pair.
     return jax.lax.optimization_barrier(jnp.concatenate([values, extra]))
 
@@ -40,7 +40,7 @@ def relative(other: Vector, own: Vector) -> Vector:
 
 def pairs_of(selected: Array) -> Array:
     """The pair table of: both are selected, and they are not the same aircraft."""
-    wide = widen(selected.astype(float))  # floats fill the same lanes as the geometry; booleans would not
+    wide = widen(selected.astype(float))  # floats fill the same SIMD lanes as the geometry; booleans would not
     return wide[: len(selected), None] * wide > jnp.eye(len(selected), len(wide))
 
 
@@ -57,7 +57,7 @@ def total_above_half(weight: Array) -> Array:
 
 
 def counts(*tables: Array) -> list[Array]:
-    """The totals of boolean pair tables, each of which holds all that come after it.
+    """The totals of boolean pair tables, each of which is a superset of the next.
 
     As many totals as fit side by side in an integer are added up in one pass.
     """
@@ -70,7 +70,8 @@ def counts(*tables: Array) -> list[Array]:
         ones += 1 << bits * at
         packed = jnp.where(table, ones, packed)
     packed = total(packed)
-    return [(packed >> bits * at) & (2**bits - 1) for at in range(len(together))] + (counts(*rest) if rest else [])
+    totals = [(packed >> bits * at) & (2**bits - 1) for at in range(len(together))]
+    return totals + counts(*rest) if rest else totals
 
 
 def minutes_to_loss(offset: Vector, drift: Vector, counted: Array, radius: float) -> Array:
@@ -93,13 +94,15 @@ def conflict_weight(minutes: Array) -> Array:
     # `jnp.exp` takes three times as long, and far longer on Intel's processors if the result is too small for a float.
     power = _bounded(minutes, 0.0, 60.0) * -math.log2(math.e)
     whole = jnp.floor(power)
-    scale = ((whole.astype(jnp.float32) + (2**23 + 127)).view(jnp.int32) << 23).view(jnp.float32)  # 2 ** whole
+    exponent_bits = (whole.astype(jnp.float32) + (2**23 + 127)).view(jnp.int32) << 23
+    scale = exponent_bits.view(jnp.float32)  # 2 ** whole
     return jnp.where(minutes < FAR_MINUTES, scale * (1 + (power - whole) * _EXP2(power - whole)), 0.0)
 
 
 def closest_approach(offset: Vector, drift: Vector, earliest: float, latest: float) -> Array:
     """Squared least distance of each pair between two times, in minutes from now."""
-    miss = offset + drift * jnp.clip(-offset.dot(drift) / (drift.dot(drift) + 1e-12), earliest, latest)
+    minutes = -offset.dot(drift) / (drift.dot(drift) + 1e-12)
+    miss = offset + drift * jnp.clip(minutes, earliest, latest)
     return miss.dot(miss)
 
 

@@ -1,7 +1,6 @@
 """Starts and goals that are drawn afresh for each episode."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +16,7 @@ CIRCLE_JITTER = 2.0
 # Discs dropped at random jam once they cover 0.547 of the plane. At this cover about one try in 15 still fits.
 MAX_COVER = 0.35
 MAX_ROUNDS = 100
+Progress = tuple[Array, Array]  # the points so far, and how many of them are placed
 
 
 def capacity(config: AirspaceConfig) -> int:
@@ -43,25 +43,26 @@ def _place_randomly(key: Array, sides: Array, size: float) -> tuple[Array, Array
     """Starts and goals [2, N, 2] on the halves `sides` [2, N], and how many of each were placed clear of the others."""
     count = sides.shape[1]
 
-    def attempt(progress: tuple[Array, Array], side: Array, draw: Array) -> tuple[Array, Array]:
+    def attempt(progress: Progress, side: Array, draw: Array) -> Progress:
         """Try one place for the next point. A failed try stays there until a later one replaces it."""
         points, placed = progress
         index = jnp.arange(count)
         x = size * side[jnp.minimum(placed, count - 1)] * draw[0]
         y = size * (2 * draw[1] - 1)
         crowded = ((points[:, 0] - x) ** 2 + (points[:, 1] - y) ** 2 < SPACING**2) & (index < placed)
-        return jnp.where((index >= placed)[:, None], jnp.stack([x, y]), points), placed + ~crowded.any()
+        points = jnp.where((index >= placed)[:, None], jnp.stack([x, y]), points)
+        return points, placed + ~crowded.any()
 
-    def one_round(carry: tuple[Any, Array]) -> tuple[Any, Array]:
+    def one_round(carry: tuple[Progress, Array]) -> tuple[Progress, Array]:
         progress, rounds = carry
         draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
         progress, _ = jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(now, sides, draw), None), progress, draws)
         return progress, rounds + 1
 
-    def unfinished(carry: tuple[Any, Array]) -> Array:
+    def unfinished(carry: tuple[Progress, Array]) -> Array:
         (_, placed), rounds = carry
         return (placed < count).any() & (rounds < MAX_ROUNDS)
 
-    return jax.lax.while_loop(
-        unfinished, one_round, ((jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)), jnp.int32(0))
-    )[0]
+    nothing_placed = jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)
+    progress, _ = jax.lax.while_loop(unfinished, one_round, (nothing_placed, jnp.int32(0)))
+    return progress

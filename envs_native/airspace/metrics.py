@@ -1,4 +1,4 @@
-"""The figures of an episode. docs/airspace.md defines each."""
+"""The metrics of an episode. docs/airspace.md defines each."""
 
 import jax.numpy as jnp
 from jax import Array

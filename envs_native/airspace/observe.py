@@ -1,4 +1,4 @@
-"""What a policy is shown: the published raw row, or features in each aircraft's own frame."""
+"""Observations: the published raw row, or features in each aircraft's own frame."""
 
 import math
 
@@ -40,13 +40,15 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
     homeward = (state.destination - state.seen).unit()
     remaining = (state.destination - state.seen).length()
     goal = homeward.seen_along(ahead)
-    runway = jax.tree.map(lambda at, way: (size - jnp.sign(way) * at) / jnp.maximum(abs(way), 1e-6), state.seen, ahead)
+    to_border = jax.tree.map(
+        lambda at, way: (size - jnp.sign(way) * at) / jnp.maximum(abs(way), 1e-6), state.seen, ahead
+    )
     own = [
         goal.x,
         goal.y,
         jnp.clip(4 * goal.y, -1, 1),
         jnp.minimum(remaining / 50, 2),
-        jnp.clip(1 - jnp.minimum(runway.x, runway.y) / 30, 0, 1),
+        jnp.clip(1 - jnp.minimum(to_border.x, to_border.y) / 30, 0, 1),
         alert,
     ]
 
@@ -62,7 +64,7 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
         jnp.clip(3 - distance / geo.SEPARATION, 0, 3),
         way.x,
         way.y,
-        jnp.sign(remaining[index] - remaining),  # differs between the two, so they can take different parts
+        jnp.sign(remaining[index] - remaining),  # differs between the two, which breaks the symmetry
         # As they fly now; if this aircraft turns back to its goal; and if both do, as they will when the alert ends.
         *_encounter(offset, Vector(way.x - 1, way.y)),
         *_encounter(offset, way - goal),
@@ -74,7 +76,8 @@ def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) 
         neighbours=index.T,
         edges=jnp.stack([jnp.where(mask, edge, 0.0) for edge in edges]).T,
     )
-    return Observation(jnp.stack([jnp.where(state.flying, feature, 0.0) for feature in own]).T, graph=graph)
+    features = jnp.stack([jnp.where(state.flying, feature, 0.0) for feature in own]).T
+    return Observation(features, graph=graph)
 
 
 def _encounter(offset: Vector, drift: Vector) -> tuple[Array, ...]:
@@ -91,7 +94,8 @@ def _most_relevant(state: AirspaceState, minutes: Array, count: int) -> tuple[Ar
     offset = geo.relative(state.seen, state.seen)
     velocity = state.track * geo.SPEED
     distance = offset.length()
-    miss = jnp.sqrt(geo.closest_approach(offset, geo.relative(velocity, velocity), 0.0, 4.0))
+    drift = geo.relative(velocity, velocity)
+    miss = jnp.sqrt(geo.closest_approach(offset, drift, 0.0, 4.0))
     threat = minutes < THREAT_MINUTES
     rank = jnp.where(threat, jnp.maximum(minutes, 0.0) + distance / 100, 2 * THREAT_MINUTES + miss + distance / 4)
     listed = geo.pairs_of(state.flying) & (threat | (distance < RANGE))

@@ -1,4 +1,4 @@
-"""How aircraft move, when they are in alert, and what they are paid. Nothing here is random."""
+"""How aircraft move, when they are in alert, and their rewards. Nothing here is random."""
 
 from functools import partial
 from typing import NamedTuple
@@ -134,15 +134,19 @@ def advance(config: AirspaceConfig, state: AirspaceState, action: Array) -> tupl
         alert |= (state.status == ALERT) & (find(homeward).load > ALERT_THRESHOLD)
     alert &= flying
 
-    far, near, inside, *_ = partners = _count_partners(config, moved, threats)
-    penalty = LOSS_PENALTY * inside + NEAR_PENALTY * (near - inside) + FAR_PENALTY * (far - near)
+    partners = _count_partners(config, moved, threats)
+    only_near = partners.near - partners.inside
+    only_far = partners.far - partners.near
+    penalty = LOSS_PENALTY * partners.inside + NEAR_PENALTY * only_near + FAR_PENALTY * only_far
     off_course = 1 - moved.track.dot(homeward[: len(flying)])
     exits = state.flying & (moved.status == EXITED)
     reward = jnp.where(alert, -penalty - COURSE_PENALTY * off_course, jnp.where(exits, -EXIT_PENALTY, 0.0))
 
-    moved = moved._replace(status=jnp.where(flying, jnp.where(alert, ALERT, CRUISE), moved.status), step=state.step + 1)
-    place = where(moved.status == ARRIVED, moved.destination, moved.place)
-    return moved._replace(place=place, tally=_tally(state, moved, threats, partners, reward)), threats, reward
+    status = jnp.where(flying, jnp.where(alert, ALERT, CRUISE), moved.status)
+    moved = moved._replace(status=status, step=state.step + 1)
+    place = where(status == ARRIVED, moved.destination, moved.place)
+    tally = _tally(state, moved, threats, partners, reward)
+    return moved._replace(place=place, tally=tally), threats, reward
 
 
 def find_threats(config: AirspaceConfig, place: Vector, track: Vector, visible: Array, own_track: Vector) -> Threats:
@@ -175,13 +179,10 @@ def _fly(config: AirspaceConfig, state: AirspaceState) -> AirspaceState:
     arrives = flying & (remaining <= geo.ARRIVAL_RADIUS)
     if config.rules == "original":  # where overshooting a goal at the border is an exit
         arrives &= ~outside
-    return state._replace(
-        place=place,
-        status=jnp.where(arrives, ARRIVED, jnp.where(outside, EXITED, state.status)),
-        tally=state.tally._replace(
-            flown=state.tally.flown + move.length(), last_hop=jnp.where(arrives, remaining, state.tally.last_hop)
-        ),
-    )
+    status = jnp.where(arrives, ARRIVED, jnp.where(outside, EXITED, state.status))
+    flown = state.tally.flown + move.length()
+    last_hop = jnp.where(arrives, remaining, state.tally.last_hop)
+    return state._replace(place=place, status=status, tally=state.tally._replace(flown=flown, last_hop=last_hop))
 
 
 def _count_partners(config: AirspaceConfig, state: AirspaceState, threats: Threats) -> _Partners:

@@ -100,7 +100,7 @@ POSITIONS = Measure(
 
 
 def _coordinate(name: str) -> tuple[str | None, str]:
-    """`Start X (NM)` and `start_x_nm` are start_x. With it comes what the name has after that, less any brackets."""
+    """The coordinate that a column is named for, and any unit after it: `start_x_nm` gives start_x and nm."""
     for column in COLUMNS:
         rest = key(name).removeprefix(key(column))
         if key(name).startswith(key(column)) and (not rest or _nautical_miles(rest.removeprefix("in"), True)):
@@ -157,12 +157,10 @@ def _check_other_columns(table: Table, coordinates: list[int], ignore: Sequence[
         varies = len(cells) > 1
         numeric = all(map(is_number, cells))
         parts = words(name)
-        is_level_or_time = any(map(LEVELS_AND_TIMES.fullmatch, parts)) or all(
-            map(LEVEL_OR_TIME.fullmatch, cells - {""})
-        )
-        if any(map(MOVEMENTS.fullmatch, parts)) or (
-            varies and (is_level_or_time or (key(name) == "start" and numeric))
-        ):
+        by_name = any(map(LEVELS_AND_TIMES.fullmatch, parts)) or (key(name) == "start" and numeric)
+        by_value = all(map(LEVEL_OR_TIME.fullmatch, cells - {""}))
+        is_movement = any(map(MOVEMENTS.fullmatch, parts))
+        if is_movement or (varies and (by_name or by_value)):
             unflown.append(name)
         elif varies and numeric:
             unknown.append(name)
@@ -200,9 +198,9 @@ def _coordinates(table: Table, columns: list[int], size: float, ignore: Sequence
     names = table.header.cells
     numbers = table.numbers(columns, literal="*" in ignore)
     units_at = unit_column(names, ("coord", "pos", "dist", "length", "xy"))
-    row_units = (
-        [""] * len(table.rows) if units_at is None or is_ignored(names[units_at], ignore) else table.column(units_at)
-    )
+    row_units = [""] * len(table.rows)
+    if units_at is not None and not is_ignored(names[units_at], ignore):
+        row_units = table.column(units_at)
     stated = [_column_unit(table, at) for at in columns]
     shared = set(stated) - {None}
     if None in stated and shared - {1.0}:

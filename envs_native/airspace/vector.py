@@ -4,18 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.api import AnyArray
+
 
 def polynomial(function: Callable[[np.ndarray], np.ndarray], degree: int) -> Callable[[Array], Array]:
     """A polynomial that follows `function` from 0 to 1. Unlike a call to the maths library, it is vectorised."""
     terms = np.polynomial.Chebyshev.interpolate(function, degree, (0, 1)).convert(kind=np.polynomial.Polynomial).coef
-    highest_first: list[Any] = terms.tolist()[::-1]
+    highest_first: list[AnyArray] = terms.tolist()[::-1]
     return lambda t: reduce(lambda series, term: series * t + term, highest_first)
 
 
@@ -44,7 +45,7 @@ class Vector:
     def map(self, function: Callable[[Array], Array]) -> "Vector":
         return Vector(function(self.x), function(self.y))
 
-    def __getitem__(self, index: Any) -> "Vector":
+    def __getitem__(self, index: Array | slice | tuple[slice, None]) -> "Vector":
         return Vector(self.x[index], self.y[index])
 
     def __add__(self, other: "Vector") -> "Vector":

@@ -1,13 +1,12 @@
 """What the two ways to control a stone share: the timestep, the metrics, pictures and submissions."""
 
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native.api import Box, Discrete, EnvSpec, EnvState, Observation, TimeStep
 from envs_native.capabilities import Submission, match_metrics
 from envs_native.curling import features
 from envs_native.curling.config import CurlingConfig
@@ -46,20 +45,20 @@ class CurlingBase:
             headline=("match_score", "margin"),
         )
 
-    def reset(self, key: Array) -> tuple[Any, TimeStep]:
+    def reset(self, key: Array) -> tuple[EnvState, TimeStep]:
         raise NotImplementedError
 
-    def ticks(self, states: Any) -> Game:
+    def ticks(self, states: EnvState) -> Game:
         """The game after every tick of an episode, from its states after every step."""
         raise NotImplementedError
 
-    def metrics(self, state: Any) -> dict[str, Array]:
+    def metrics(self, state: EnvState) -> dict[str, Array]:
         return self.metrics_for(state, jnp.int32(0))
 
-    def metrics_for(self, state: Any, team: Array) -> dict[str, Array]:
+    def metrics_for(self, state: EnvState, team: Array) -> dict[str, Array]:
         return team_metrics(state.game, team)
 
-    def render(self, states: Any, path: Path, title: str = "") -> None:
+    def render(self, states: EnvState, path: Path, title: str = "") -> None:
         from envs_native.curling.draw import draw_game
 
         draw_game(jax.device_get(self.ticks(states)), path, title)
@@ -71,22 +70,23 @@ class CurlingBase:
                 "Train with env.observation=competition"
             )
         modules = tuple(f"{__package__}.{name}" for name in ("sheet", "pilot", "features", "sight", "entrant"))
-        return Submission(
-            "submission.py", "my_controller", modules, {"control": self.config.control, "actions": self.config.actions}
-        )
+        settings = {"control": self.config.control, "actions": self.config.actions}
+        return Submission("submission.py", "my_controller", modules, settings)
 
-    def whole_state(self, game: Game, team: Array) -> Array:
-        """All of the game, with the stones sorted as `team` would."""
+    def global_state(self, game: Game, team: Array) -> Array:
+        """The global state, with the stones sorted from the view of `team`."""
         raise NotImplementedError
 
     def timestep(self, game: Game, reward: Array, private: Array, image: Array | None = None) -> TimeStep:
         """`private` is what the competition lets the thrower know, and `image` what it shows each team."""
         throws = jnp.arange(2) == game.team
-        state = self.whole_state(game, game.team)
+        state = self.global_state(game, game.team)
         if self.config.observation == "state":
-            obs = Observation(jnp.where(throws[:, None], state, self.whole_state(game, 1 - game.team)), state=state)
+            opponent_state = self.global_state(game, 1 - game.team)
+            obs = Observation(jnp.where(throws[:, None], state, opponent_state), state=state)
         else:
             seen = jnp.stack([features.shown(board(game), jnp.int32(team), private) for team in TEAMS])
             obs = Observation(seen, state=state, image=image)
         playing = jnp.full(2, ~game.done)
-        return TimeStep(obs, reward, playing, playing & throws & ~game.released, ~playing, jnp.bool_(False))
+        acting = playing & throws & ~game.released
+        return TimeStep(obs, reward, playing, acting, ~playing, jnp.bool_(False))

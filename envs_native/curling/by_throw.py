@@ -18,7 +18,7 @@ from envs_native.curling.rules import Game
 from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
 from envs_native.trees import select
 
-# `random` and `push` are no throws of the controller's. They ask for their own ticks with these weights.
+# `random` and `push` bypass the controller. They signal that by these values of an action's weight.
 AT_RANDOM = -np.inf
 PUSHED = np.inf
 
@@ -26,7 +26,7 @@ PUSHED = np.inf
 class ThrowState(NamedTuple):
     game: Game  # with a fresh stone on the spawn
     look: Look
-    tremor: Array  # the skip's
+    tremor: Array  # the noise on each throw of the `skip` baseline
     last_throw: tuple[Array, Array]  # its key's data and its action, from which a picture can replay it
 
 
@@ -43,9 +43,8 @@ class CurlingByThrow(CurlingBase):
         super().__init__(config, Box(3), max_steps=2 * STONES, min_steps=2 * STONES)
 
     def reset(self, key: Array) -> tuple[ThrowState, TimeStep]:
-        return self._look(
-            rules.new_game(), players.tremors(key), (jax.random.key_data(key), jnp.zeros(3)), jnp.zeros(2)
-        )
+        no_throw = jax.random.key_data(key), jnp.zeros(3)
+        return self._look(rules.new_game(), players.tremors(key), no_throw, jnp.zeros(2))
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
         before = state.game
@@ -58,15 +57,19 @@ class CurlingByThrow(CurlingBase):
         def move(game: Game) -> Game:
             return rules.move(game, controls[game.tick], jnp.zeros(()), self.config.close_jump)
 
-        game = jax.lax.while_loop(held, move, select(jnp.isinf(action[2]), before, state.look.game))
-        game = rules.finish_throw(rules.roll(game, noise), self.config.fair_end_reward)
+        is_scripted = jnp.isinf(action[2])
+        game = select(is_scripted, before, state.look.game)
+        game = jax.lax.while_loop(held, move, game)
+        game = rules.roll(game, noise)
+        game = rules.finish_throw(game, self.config.fair_end_reward)
         game = select(before.done, before._replace(reward=jnp.zeros(2)), game)
         last_throw = jax.random.key_data(key), action
         return self._look(game, state.tremor, last_throw, rewards.reward(self.config, before, game))
 
     def baselines(self) -> Mapping[str, Baseline]:
         def skip(key: Array, state: ThrowState, timestep: TimeStep) -> Array:
-            return jnp.tile(features.from_throw(players.skip_throw(state.game, state.tremor), mark(state.look)), (2, 1))
+            throw = players.skip_throw(state.game, state.tremor)
+            return jnp.tile(features.from_throw(throw, mark(state.look)), (2, 1))
 
         return {
             "random": lambda key, state, timestep: jnp.full((2, 3), AT_RANDOM, float),
@@ -75,14 +78,13 @@ class CurlingByThrow(CurlingBase):
         }
 
     def ticks(self, states: ThrowState) -> Game:
-        throws = (
-            *jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.look)),
-            *(part[1:] for part in states.last_throw),
-        )
-        games, begun = jax.device_get(jax.jit(jax.vmap(self._replay))(*throws))
+        before = jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.look))
+        throws = jax.tree.map(lambda leaf: leaf[1:], states.last_throw)
+        replay = jax.jit(jax.vmap(self._replay))
+        games, begun = jax.device_get(replay(*before, *throws))
         return jax.tree.map(lambda leaf, last: np.concatenate([leaf[begun], last[-1:]]), games, states.game)
 
-    def whole_state(self, game: Game, team: Array) -> Array:
+    def global_state(self, game: Game, team: Array) -> Array:
         stones = features.stone_features(game.position, jnp.where(game.current, -1, game.owner), team)
         return jnp.concatenate([features.board_features(board(game), team), stones])
 
@@ -108,6 +110,7 @@ class CurlingByThrow(CurlingBase):
         def one_tick(loop: tuple[Game, Array, Array], _: None) -> tuple[tuple[Game, Array, Array], tuple[Game, Array]]:
             game, rolled, going = loop
             after = rules.tick(game, controls[game.tick], noise[rolled], close_jump=self.config.close_jump)
-            return (after, rolled + game.released, going & (after.tick > 0) & ~after.done), (game, going)
+            still_going = going & (after.tick > 0) & ~after.done
+            return (after, rolled + game.released, still_going), (game, going)
 
         return jax.lax.scan(one_tick, (game, jnp.int32(0), jnp.bool_(True)), length=DECISIONS + LONGEST_ROLL)[1]

@@ -28,7 +28,7 @@ class TickState(NamedTuple):
     game: Game
     reckoning: Reckoning
     frames: Array | None  # int32 [900]: the thrower's last four rasters, a byte of each, the oldest lowest
-    tremor: Array  # the skip's
+    tremor: Array  # the noise on each throw of the `skip` baseline
 
 
 class CurlingByTick(CurlingBase):
@@ -47,12 +47,10 @@ class CurlingByTick(CurlingBase):
         before = state.game
         action = jnp.asarray(action)[state.game.team]
         if config.actions == "table":
-            scripted = jnp.stack(
-                [players.control(name, jax.random.fold_in(key, 1), before, state.tremor) for name in SCRIPTS]
-            )
-            control = jnp.where(
-                action > RESERVED, features.from_table(jnp.clip(action, 0, TABLE - 1)), scripted[RESERVED - action]
-            )
+            script_key = jax.random.fold_in(key, 1)
+            scripted = jnp.stack([players.control(name, script_key, before, state.tremor) for name in SCRIPTS])
+            from_table = features.from_table(jnp.clip(action, 0, TABLE - 1))
+            control = jnp.where(action > RESERVED, from_table, scripted[RESERVED - action])
         else:
             control = features.from_box(action)
         noise = jax.random.uniform(key, minval=-1.0)
@@ -67,7 +65,7 @@ class CurlingByTick(CurlingBase):
         return state, self._observe(state, rewards.reward(config, before, game))
 
     def baselines(self) -> Mapping[str, Baseline]:
-        """The table has no entry for what these do, so there they give reserved numbers."""
+        """The action table cannot express their controls, so with it they return reserved actions."""
 
         def baseline(name: str) -> Baseline:
             def act(key: Array, state: TickState, timestep: TimeStep) -> Array:
@@ -75,9 +73,8 @@ class CurlingByTick(CurlingBase):
                     return jnp.full(2, RESERVED - SCRIPTS.index(name), jnp.int32)
                 low = features.from_box(-jnp.ones(2))
                 high = features.from_box(jnp.ones(2))
-                return jnp.tile(
-                    2 * (players.control(name, key, state.game, state.tremor) - low) / (high - low) - 1, (2, 1)
-                )
+                control = players.control(name, key, state.game, state.tremor)
+                return jnp.tile(2 * (control - low) / (high - low) - 1, (2, 1))
 
             return act
 
@@ -86,7 +83,7 @@ class CurlingByTick(CurlingBase):
     def ticks(self, states: TickState) -> Game:
         return states.game
 
-    def whole_state(self, game: Game, team: Array) -> Array:
+    def global_state(self, game: Game, team: Array) -> Array:
         held = Reckoning(game.place, game.velocity[game.slot], game.heading, game.tick)
         extra = jnp.concatenate([game.velocity / features.SPEED, game.current[:, None]], -1)
         stones = features.stone_features(game.position, game.owner, team, extra)

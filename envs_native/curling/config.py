@@ -17,11 +17,11 @@ class CurlingConfig(Settings):
     reward: Literal["score", "shaped", "competition"] = "score"
     """Points and the result; the original trainer's shaping, with control=tick; or the competition's own."""
     point_reward: float = Field(0.25, ge=0, le=100)
-    """With reward=score, what a point is worth beside 1 for a win and -1 for a loss."""
+    """With reward=score, the reward for a point, beside 1 for a win and -1 for a loss."""
     close_jump: bool = False
     """Release a stone that steps over the release band in one tick; the competition leaves it under control."""
     fair_end_reward: bool = False
-    """With reward=competition, pay the first end to the team that scored; the competition always pays green."""
+    """With reward=competition, reward the team that scored in the first end; the competition always rewards green."""
 
     @model_validator(mode="after")
     def _needs_ticks(self) -> Self:

@@ -1,7 +1,6 @@
-"""Pictures of a game: a sheet of its sixteen throws, or a film."""
+"""Pictures of a game: a PNG of its sixteen throws, or a GIF."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +14,7 @@ from envs_native.rendering import save_episode
 NAMES = ("purple", "green")
 COLOURS = ("#7b3fb5", "#1f9d55")
 FOOT = 740.0  # of the picture; a stone beyond it is shown as an arrow there
-FILM_FRAMES = 480
+GIF_FRAMES = 480
 
 
 def draw_game(games: Game, path: Path, title: str) -> None:
@@ -44,7 +43,7 @@ def draw_game(games: Game, path: Path, title: str) -> None:
         score = f"purple {games.score[step, 0]}, green {games.score[step, 1]}"
         sheet.axes.set_title(f"end {games.end[step] + 1}, stone {throw % STONES + 1}: {score}", fontsize=10)
 
-    save_episode(figure, show, len(games.tick) - 1, path, FILM_FRAMES)
+    save_episode(figure, show, len(games.tick) - 1, path, GIF_FRAMES)
 
 
 class _Sheet:
@@ -59,7 +58,9 @@ class _Sheet:
         axes.plot(*BUTTON, "+", color="#555555")
         self._tracks = [axes.plot([], [], lw=1)[0] for _ in range(STONES)]
         self._gone = [axes.plot([], [], "v", ms=6)[0] for _ in range(STONES)]
-        self._stones: list[Any] = [axes.add_patch(Circle((0, 0), RADIUS, zorder=3, lw=1.5)) for _ in range(STONES)]
+        self._stones = [Circle((0, 0), RADIUS, zorder=3, lw=1.5) for _ in range(STONES)]
+        for stone in self._stones:
+            axes.add_patch(stone)
 
     def show(self, games: Game, start: int, now: int) -> None:
         """The stones at tick `now`, with their tracks since `start`. The thrown one has a black rim."""

@@ -6,18 +6,21 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from envs_native.api import AnyArray
 from envs_native.curling import features, pilot, sheet, sight
 
 
 class Entrant:
-    """Keeps what the env keeps for a policy: its rasters, its reckoning, or the course of the throw controller."""
+    """Tracks what the env tracks for a policy: past rasters, dead reckoning, and the throw controller's plan."""
 
-    def __init__(self, new_network: Callable[[], Any], settings: Mapping[str, Any]) -> None:
+    def __init__(self, new_network: Callable[[], Callable[..., AnyArray]], settings: Mapping[str, str]) -> None:
         self._new_network = new_network
         self._settings = settings
         self._throw: tuple[int, int] = (2, 0)  # after any real one, so the first call begins a game
 
-    def __call__(self, observation: Mapping[str, Any], action_space: Any = None, is_act_continuous: bool = True) -> Any:
+    def __call__(
+        self, observation: Mapping[str, Any], action_space: object = None, is_act_continuous: bool = True
+    ) -> list[list[float]]:
         team = int(observation["controlled_player_index"])
         raster = np.reshape(observation["obs"], (sheet.CELLS,) * 2)
         board = features.Board(
@@ -36,13 +39,12 @@ class Entrant:
             self._plan = pilot.plan_look(self._lookout)
         self._rasters = [*self._rasters[1:], raster]
         decide = self._by_throw if self._settings["control"] == "throw" else self._by_tick
-        force, turn = np.clip(
-            decide(board, team), [sheet.MIN_FORCE, -sheet.MAX_TURN], [sheet.MAX_FORCE, sheet.MAX_TURN]
-        )
+        control = decide(board, team)
+        force, turn = np.clip(control, [sheet.MIN_FORCE, -sheet.MAX_TURN], [sheet.MAX_FORCE, sheet.MAX_TURN])
         self._tick += 1
         return [[float(force)], [float(turn)]]
 
-    def _by_tick(self, board: features.Board, team: int) -> Any:
+    def _by_tick(self, board: features.Board, team: int) -> AnyArray:
         seen = features.shown(board, jnp.asarray(team), features.motion_features(self._reckoning))
         image = np.stack(self._rasters[-features.FRAMES :], -1)
         acting = board.team == team and not board.released
@@ -51,11 +53,12 @@ class Entrant:
         self._reckoning = features.reckon(self._reckoning, control)
         return control
 
-    def _by_throw(self, board: features.Board, team: int) -> Any:
+    def _by_throw(self, board: features.Board, team: int) -> AnyArray:
         throwing = bool(board.team == team)
         if self._tick == (pilot.LOOK_TICKS if throwing else 0):
-            position, owner = (jnp.asarray(part) for part in sight.locate(self._rasters, float(self._lookout)))
-            seen = features.shown(board, jnp.asarray(team), features.stone_features(position, owner, jnp.asarray(team)))
+            position, owner = map(jnp.asarray, sight.locate(self._rasters, float(self._lookout)))
+            stones = features.stone_features(position, owner, jnp.asarray(team))
+            seen = features.shown(board, jnp.asarray(team), stones)
             action = self._network(seen, None, team, throwing)
             mark = features.mark(position, owner, jnp.asarray(team))
             self._plan = pilot.plan_throw(features.to_throw(action, mark), self._lookout)

@@ -1,4 +1,4 @@
-"""What a policy is shown, and what its actions mean.
+"""Observations, and the meaning of actions.
 
 Submissions carry this file, so it uses only what numpy shares with jax.numpy.
 """
@@ -13,12 +13,12 @@ from envs_native.curling.sheet import BUTTON, DT, LEFT, MAX_FORCE, MAX_TURN, MIN
 
 FRAMES = 4  # rasters in a stack
 TABLE_SIDE = 6
-LENGTH = 60.0  # the units of features
-SPEED = 100.0
+LENGTH = 60.0  # the unit of positions in features
+SPEED = 100.0  # the unit of velocities in features
 FINE = 10.0  # a throw's line passes its mark at FINE × sinh(SPREAD × action), so up to 183 aside
 SPREAD = 3.6
-STEEPEST = 0.6  # the slope of an action of 1, and the logarithm of its weight over that of a draw
-WEIGHTS = 1.31
+STEEPEST = 0.6  # the slope of an action of 1
+WEIGHTS = 1.31  # the logarithm of the weight of an action of 1, over that of a draw
 DRAW = BUTTON[1] - pilot.BRINK
 
 
@@ -33,7 +33,7 @@ class Board(NamedTuple):
 
 
 class Reckoning(NamedTuple):
-    """Where a held stone is, as far as its thrower can tell from its own actions: walls count, other stones do not."""
+    """Dead reckoning of a held stone from its thrower's actions. It models the walls, and not other stones."""
 
     position: Array
     velocity: Array
@@ -53,10 +53,11 @@ def from_table(action: Array) -> Array:
 
 
 def mark(position: Array, owner: Array, team: Array) -> Array:
-    """What `team` takes its line from: the other's stone nearest to the button, or else the button, which is (0, 0)."""
+    """The aiming point of `team`: the opponent's stone nearest to the button, or else the button, which is (0, 0)."""
     offset = position - jnp.array(BUTTON)
     theirs = owner == 1 - team
-    return theirs.any() * offset[jnp.where(theirs, offset[:, 0] ** 2 + offset[:, 1] ** 2, jnp.inf).argmin()]
+    squared = jnp.where(theirs, offset[:, 0] ** 2 + offset[:, 1] ** 2, jnp.inf)
+    return theirs.any() * offset[squared.argmin()]
 
 
 def to_throw(action: Array, mark: Array) -> pilot.Throw:
@@ -116,7 +117,8 @@ def stone_features(position: Array, owner: Array, team: Array, extra: Array | No
     nearer = nearer & (owner >= 0)[:, None]
     same = owner[:, None] == owner
     row = jnp.where(owner < 0, -1, (owner != team) * sheet.STONES_PER_TEAM + (nearer & same).sum(0))
-    values = jnp.array([jnp.ones_like(distance), offset[:, 0], offset[:, 1], distance, ~(nearer & ~same).any(0)]).T
+    scores = ~(nearer & ~same).any(0)
+    values = jnp.array([jnp.ones_like(distance), offset[:, 0], offset[:, 1], distance, scores]).T
     values = values if extra is None else jnp.concatenate([values, extra], -1)
     matches = row == slot[:, None]
     return jnp.where(matches.any(1)[:, None], values[matches.argmax(1)], 0.0).reshape(-1)

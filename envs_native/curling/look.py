@@ -1,4 +1,4 @@
-"""The controller's look at the house, and where the stones seem to lie after it."""
+"""The controller's look at the house before a throw, and the positions of the stones that it estimates."""
 
 from typing import NamedTuple
 
@@ -16,14 +16,14 @@ from envs_native.curling.view import raster
 class Look(NamedTuple):
     game: Game  # after it
     lookout: Array
-    position: Array  # [8, 2] where the stones seem to lie
+    position: Array  # [8, 2] the estimated positions of the stones
     owner: Array  # [8] -1 for one that was not seen
 
 
 def look(game: Game) -> Look:
     """Slide a fresh stone to the lookout, and turn it.
 
-    A stone seems to lie at the mean of the raster points that it covers. That is what `sight.locate` finds in the
+    A stone's estimated position is the mean of the raster points that it covers. `sight.locate` finds the same in the
     rasters themselves; here only the 4 × 4 points round each stone are tested.
     """
 
@@ -34,8 +34,12 @@ def look(game: Game) -> Look:
     lookout = pilot.choose_lookout(raster(game))
     controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_look(lookout), jnp.arange(pilot.LOOK_TICKS))
     game, poses = jax.lax.scan(slide, game, controls)
-    offset, heading = (part[-len(pilot.LOOK_HEADINGS) :] for part in poses)
-    cos, sin = (part(jnp.radians(heading))[:, None] for part in (jnp.cos, jnp.sin))
+    offsets, headings = poses
+    views = len(pilot.LOOK_HEADINGS)
+    offset = offsets[-views:]
+    angle = jnp.radians(headings[-views:])
+    cos = jnp.cos(angle)[:, None]
+    sin = jnp.sin(angle)[:, None]
     row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL  # [views, 8]
     column = (WIDEST - (offset[..., 0] * sin - offset[..., 1] * cos)) / CELL
     down, across = np.divmod(np.arange(16), 4)
@@ -43,7 +47,8 @@ def look(game: Game) -> Look:
     columns = jnp.floor(column)[..., None] + across - 1
     covered = (rows - row[..., None]) ** 2 + (columns - column[..., None]) ** 2 <= (sheet.RADIUS / CELL) ** 2
     covered &= (rows >= 0) & (rows < CELLS) & (columns >= 0) & (columns < CELLS)
-    ahead, aside = (jnp.where(covered, part, 0.0).sum(-1) for part in (FARTHEST - CELL * rows, WIDEST - CELL * columns))
+    ahead = jnp.where(covered, FARTHEST - CELL * rows, 0.0).sum(-1)
+    aside = jnp.where(covered, WIDEST - CELL * columns, 0.0).sum(-1)
     count = covered.sum((0, 2))
     total = jnp.stack([(ahead * cos + aside * sin).sum(0), (ahead * sin - aside * cos).sum(0)], -1)
     position = jnp.array([sheet.SPAWN[0], lookout]) + total / jnp.maximum(count, 1)[:, None]

@@ -58,7 +58,8 @@ def _wall_time(offset: Array, speed: Array, along: Array, drift: Array, start: f
 
 def _next_contact(stones: Stones, present: Array) -> _Contact:
     """The first contact if no velocity changed."""
-    x, y, vx, vy = parts = [part[:, axis] for part in stones[:2] for axis in (0, 1)]
+    parts = [vector[:, axis] for vector in (stones.position, stones.velocity) for axis in (0, 1)]
+    x, y, vx, vy = parts
     times = []
     for gap in _GAPS:
         dx, dy, wx, wy = (part - jnp.roll(part, -gap, 0) for part in parts)
@@ -95,7 +96,8 @@ def advance(position: Array, velocity: Array, present: Array, damping: Array) ->
     """One tick without a force."""
 
     def due(loop: tuple[Stones, Array, _Contact]) -> Array:
-        return (loop[2].time < loop[1]) & (sum(loop[0].contacts) < MAX_CONTACTS_IN_TICK)
+        stones, left, contact = loop
+        return (contact.time < left) & (sum(stones.contacts) < MAX_CONTACTS_IN_TICK)
 
     def collide(loop: tuple[Stones, Array, _Contact]) -> tuple[Stones, Array, _Contact]:
         stones, left, contact = loop
@@ -123,7 +125,8 @@ def roll(position: Array, velocity: Array, present: Array, damping: Array) -> tu
     """
 
     def slow_down(before: tuple[Array, Array], damping: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        return (before[0] * damping, before[1] + DT * before[0]), before
+        factor, clock = before
+        return (factor * damping, clock + DT * factor), before
 
     zero = jnp.zeros(damping.shape[1:])
     factor, clock = jax.lax.scan(slow_down, (zero + 1, zero), jnp.concatenate([damping, damping[-1:]]))[1]
@@ -143,10 +146,13 @@ def roll(position: Array, velocity: Array, present: Array, damping: Array) -> tu
         now = state.now + jnp.where(due(state), state.contact.time, 0.0)
         begun = jnp.where(due(state), (clock <= now).sum(0, jnp.int32), state.ticks)
         lag = jnp.minimum(state.contact.time, now - at(clock, begun - 1))
-        return look_ahead(_collide(state.stones, state.contact, lag, at(damping, begun - 1), due(state)), now, begun)
+        stones = _collide(state.stones, state.contact, lag, at(damping, begun - 1), due(state))
+        return look_ahead(stones, now, begun)
 
     stones = Stones(position, velocity, jnp.zeros((3, *zero.shape), jnp.int32))
-    last = jax.lax.while_loop(lambda state: due(state).any(), collide, look_ahead(stones, zero, zero.astype(jnp.int32)))
+    first = look_ahead(stones, zero, zero.astype(jnp.int32))
+    last = jax.lax.while_loop(lambda state: due(state).any(), collide, first)
     position, velocity, contacts = last.stones
-    ticks = last.ticks
-    return Stones(position + velocity * (at(clock, ticks) - last.now), velocity * at(factor, ticks), contacts), ticks
+    position = position + velocity * (at(clock, last.ticks) - last.now)
+    velocity = velocity * at(factor, last.ticks)
+    return Stones(position, velocity, contacts), last.ticks

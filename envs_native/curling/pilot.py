@@ -25,9 +25,9 @@ from envs_native.curling.sheet import (
     SPAWN_HEADING,
 )
 
-NEAR = 304.0  # the y of the look: short of any stone on the release band, or just short of the band
-FAR = 334.0
-LANE = slice(10, 20), slice(12, 18)  # where the first raster shows a stone that is in the way to FAR
+NEAR = 304.0  # a y to look from, short of any stone on the release band
+FAR = 334.0  # the other, just short of the band
+APPROACH = slice(10, 20), slice(12, 18)  # where the first raster shows a stone that is in the way to FAR
 LOOK_HEADINGS = (71.0, 79.0, 90.0, 98.0, 105.0)  # uneven, so that each raster's points fall between the others'
 BRINK = RELEASE_LINE - RADIUS - 0.3  # the y of a stone one tick before its release
 
@@ -81,8 +81,8 @@ class Throw(NamedTuple):
 
 
 def choose_lookout(first_raster: Array) -> Array:
-    lane = first_raster[LANE]
-    return jnp.where(((lane == PAINT[0]) | (lane == PAINT[1])).any(), NEAR, FAR)
+    approach = first_raster[APPROACH]
+    return jnp.where(((approach == PAINT[0]) | (approach == PAINT[1])).any(), NEAR, FAR)
 
 
 def plan_look(lookout: Array) -> Array:

@@ -10,11 +10,11 @@ from envs_native.curling.rules import Game
 from envs_native.curling.sheet import BUTTON, RADIUS, STONES
 
 PUSH = (30.0, 0.0)
-IN_PLAY = 200.0  # from the button; the depth is the most that the controller gives
-TAKEOUT_DEPTH = 450.0
+IN_PLAY = 200.0  # distance from the button
+TAKEOUT_DEPTH = 450.0  # the most that the controller gives
 SLOPES = np.array([0.0, 0.15, -0.15, 0.3, -0.3])  # in order of preference
 DRAW_SPOTS = np.array([[0.0, 0.0], [45.0, -10.0], [-45.0, -10.0], [0.0, -45.0]])  # from the button, likewise
-TREMOR = (2.0, 5.0)  # in line and depth; without it, a match would be one game played many times
+TREMOR = (2.0, 5.0)  # noise in line and depth; without it, every game of a match would be the same
 
 
 def tremors(key: Array) -> Array:
@@ -34,7 +34,8 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
     victim = distance.argmin()
     target = jnp.where(hit, position[victim], np.repeat(DRAW_SPOTS, len(SLOPES), 0))
     slope = np.tile(SLOPES, len(DRAW_SPOTS))
-    x, y = (position[:, axis] - target[:, axis, None] for axis in (0, 1))  # [lines, stones]
+    x = position[:, 0] - target[:, 0, None]  # [lines, stones]
+    y = position[:, 1] - target[:, 1, None]
     aside = jnp.abs(x - slope[:, None] * y) / np.hypot(1, slope[:, None])
     gap = jnp.where(y < 0, aside, jnp.sqrt(x * x + y * y))
     gap = jnp.where(lying & ~(hit & (jnp.arange(STONES) == victim)), gap, jnp.inf).min(-1)
@@ -48,4 +49,6 @@ def control(name: str, key: Array, game: Game, tremor: Array) -> Array:
     """A player's force and turn on this tick. `random` is the competition's: any force and any turn."""
     if name == "skip":
         return pilot.steer(pilot.plan_throw(skip_throw(game, tremor), pilot.NEAR), game.tick)
-    return features.from_box(jax.random.uniform(key, (2,), minval=-1.0)) if name == "random" else jnp.array(PUSH)
+    if name == "random":
+        return features.from_box(jax.random.uniform(key, (2,), minval=-1.0))
+    return jnp.array(PUSH)

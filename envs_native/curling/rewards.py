@@ -1,4 +1,4 @@
-"""What a step pays each team."""
+"""Each team's reward for a step."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -16,8 +16,10 @@ def reward(config: CurlingConfig, before: Game, after: Game) -> Array:
         return after.reward
     if config.reward == "shaped":
         return shaped(before)
-    lead, earlier = (game.score - game.score[::-1] for game in (after, before))
-    return config.point_reward * (lead - earlier) + (after.done & ~before.done) * jnp.sign(lead)
+    lead = after.score - after.score[::-1]
+    earlier_lead = before.score - before.score[::-1]
+    ends_now = after.done & ~before.done
+    return config.point_reward * (lead - earlier_lead) + ends_now * jnp.sign(lead)
 
 
 def shaped(game: Game) -> Array:

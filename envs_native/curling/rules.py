@@ -35,7 +35,7 @@ class Game(NamedTuple):
 
     @property
     def slot(self) -> Array:
-        """Of the stone that is being thrown."""
+        """The slot of the stone that is being thrown."""
         return (self.owner >= 0).sum() - 1
 
     @property
@@ -143,15 +143,18 @@ def finish_throw(game: Game, fair_end_reward: bool = False) -> Game:
     done = complete & (game.end == 1)
     for_end = END_REWARD * (scored > 0 if fair_end_reward else teams == 1)
     reward = jnp.where(complete, for_end, THROW_REWARD * (teams == closest))
-    game = game._replace(score=score, done=done, reward=jnp.where(done, GAME_REWARD * (score > score[::-1]), reward))
-    going_on = _remove(game, jnp.full(STONES, complete))._replace(
-        end=game.end + complete, throws_left=jnp.where(complete, STONES_PER_TEAM, game.throws_left)
-    )
-    return select(done, game, _spawn(going_on, jnp.where(complete, 1, 1 - game.team)))
+    reward = jnp.where(done, GAME_REWARD * (score > score[::-1]), reward)
+    game = game._replace(score=score, done=done, reward=reward)
+    cleared = _remove(game, jnp.full(STONES, complete))
+    throws_left = jnp.where(complete, STONES_PER_TEAM, game.throws_left)
+    going_on = cleared._replace(end=game.end + complete, throws_left=throws_left)
+    next_team = jnp.where(complete, 1, 1 - game.team)
+    return select(done, game, _spawn(going_on, next_team))
 
 
 def _remove(game: Game, slots: Array) -> Game:
-    position, velocity = (jnp.where(slots[:, None], 0.0, part) for part in (game.position, game.velocity))
+    position = jnp.where(slots[:, None], 0.0, game.position)
+    velocity = jnp.where(slots[:, None], 0.0, game.velocity)
     return game._replace(position=position, velocity=velocity, owner=jnp.where(slots, -1, game.owner))
 
 

@@ -6,10 +6,10 @@ RADIUS = 15.0
 SPAWN = (300.0, 150.0)
 SPAWN_HEADING = 90.0
 BUTTON = (300.0, 500.0)
-LEFT = 150.0  # the side walls end at BOTTOM, which is open
+LEFT = 150.0
 RIGHT = 450.0
 TOP = 100.0
-BOTTOM = 700.0
+BOTTOM = 700.0  # the side walls end here, and it is open
 RELEASE_LINE = 350.0
 
 DT = 0.1
@@ -23,8 +23,8 @@ MAX_TURN = 30.0
 DECISIONS = 101  # after which a stone that has not been released is forfeited
 LONGEST_ROLL = 160  # ticks, at any speed that a stone can be given
 
-CELLS = 30  # the raster's side, and the distance between its points
-CELL = 10.0
-FARTHEST = 310.0  # how far ahead its first row lies, and how far aside its first column
-WIDEST = 145.0
+CELLS = 30  # the raster's side
+CELL = 10.0  # the distance between its points
+FARTHEST = 310.0  # how far ahead its first row lies
+WIDEST = 145.0  # how far aside its first column lies
 PAINT = (5, 1)  # of a purple and a green stone

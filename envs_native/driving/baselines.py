@@ -19,7 +19,9 @@ def tracker(library: Library, state: DrivingState) -> Controls:
 
     def one(car: Array, now: Cars) -> Controls:
         last = library.run(car)[1]
-        due, soon, end = (library.logged(car, frame) for frame in (state.frame, state.frame + PREVIEW_STEPS, last))
+        due = library.logged(car, state.frame)
+        soon = library.logged(car, state.frame + PREVIEW_STEPS)
+        end = library.logged(car, last)
         behind = own_frame(due.x - now.x, due.y - now.y, now.heading)[0]
         acceleration = (soon.speed - now.speed) / (PREVIEW_STEPS * DT) + POSITION_GAIN * behind
 
@@ -27,7 +29,8 @@ def tracker(library: Library, state: DrivingState) -> Controls:
         later = jnp.arange(library.frames)
         x, y = library.path_from(car, state.frame + 1)
         x, y = own_frame(x - now.x, y - now.y, now.heading)
-        frame = state.frame + 1 + jnp.where((x > 0) & (x**2 + y**2 >= look**2), later, library.frames).min()
+        far_enough = (x > 0) & (x**2 + y**2 >= look**2)
+        frame = state.frame + 1 + jnp.where(far_enough, later, library.frames).min()
         target = library.logged(car, frame)
         beyond = jnp.where(frame > last, look, 0.0)
         x = target.x + beyond * jnp.cos(end.heading)
@@ -44,7 +47,7 @@ def stand_still(library: Library, state: DrivingState) -> Cars:
 
 
 def constant_velocity(library: Library, state: DrivingState) -> Cars:
-    """On at the logged velocity of the first frame."""
+    """Keep the logged velocity of the first frame."""
     cast = state.cast
     start = library.logged(cast.car, cast.first)
     later = library.logged(cast.car, cast.first + 2)
@@ -52,7 +55,7 @@ def constant_velocity(library: Library, state: DrivingState) -> Cars:
 
 
 def straight_line(library: Library, state: DrivingState) -> Cars:
-    """To the goal at an even speed."""
+    """Go straight to the goal at an even speed."""
     cast = state.cast
     start = library.logged(cast.car, cast.first)
     goal = library.logged(cast.car, cast.last)

@@ -1,13 +1,13 @@
 """The keys of driving."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from envs_native.driving.files import SUMMARY, scene_files
 from envs_native.driving.vocabulary import LATEST
-from envs_native.settings import Count, Settings
+from envs_native.settings import Count, RawSettings, Settings
 
 
 class DrivingConfig(Settings):
@@ -19,13 +19,13 @@ class DrivingConfig(Settings):
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
     test_share: float = Field(0.2, ge=0, le=0.9)
-    """Share of its scenes, the last and rounded down, that is kept from training and from choosing the best weights."""
+    """Share of its scenes, the last and rounded down, that is held out from training and validation."""
     validation_scenarios: Path | None = None
     """Another dataset, on which the best checkpoint is chosen; null to set aside validation_share of the first."""
     validation_share: float = Field(0.2, ge=0, le=0.9)
-    """Share of the scenes, rounded down, that is kept from training; if that is none, the training scenes serve."""
+    """Share of the scenes, rounded down, held out for validation; if that is none, training scenes are used."""
     score_on: Literal["test", "all", "training", "validation"] = "test"
-    """Which scenes give the final figures; all is those of env.scenarios, which also serve if none is a test scene."""
+    """The scenes of the final evaluation; all is those of env.scenarios, also used if there is no test scene."""
     reader_version: Count = Field(LATEST, ge=1, le=LATEST)
     """How scenes are read. Runs of format 1 keep version 1, which misses nuPlan's lights and unclassified lines."""
     synthetic_scenes: Count = Field(8, ge=0, le=2000)
@@ -46,25 +46,25 @@ class DrivingConfig(Settings):
     action: Literal["original", "balanced"] = "original"
     """MetaDrive's steering and pedal; or steering that narrows with speed, and an acceleration of up to 5 m/s²."""
     collision_penalty: float = Field(1.0, ge=0, le=1000)
-    """Taken from a car's reward on each step on which it overlaps a vehicle."""
+    """Subtracted from a car's reward on each step on which it overlaps a vehicle."""
     offroad_penalty: float = Field(1.0, ge=0, le=1000)
-    """Likewise while it is off the road."""
+    """Subtracted on each step on which it is off the road."""
 
     practice_cars: Count = Field(4, ge=1, le=1024)
     """Cars that are controlled together in the short episodes that magail and bc learn from."""
     practice_steps: Count = Field(48, ge=2, le=1000)
     """Length of those episodes, which begin at a random frame."""
     mirror: bool = True
-    """Show half of them mirrored."""
+    """Mirror half of those episodes."""
     random_goals: float = Field(0.5, ge=0, le=1)
     """Share of their cars whose goal is an earlier point of the log."""
     start_noise: float = Field(1.0, ge=0, le=10)
     """How far their cars start from the log; at 1, up to about 1 m, 0.5 m/s and 3°."""
     expert_noise: float = Field(0.05, ge=0, le=1)
-    """Deviation of the disturbance on the expert's drives, in balanced actions. It is not in the recorded action."""
+    """Standard deviation of the noise on the expert's driving, in balanced actions; not in the recorded action."""
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         if run_format > 1:
             return stored
         return {"score_on": "all", "test_share": 0.0, "reader_version": 1} | stored

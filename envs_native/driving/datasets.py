@@ -1,4 +1,4 @@
-"""Which scenes serve for what, and the cache that saves parsing or generating them again."""
+"""The split into training, validation and test scenes, and the cache of parsed and generated scenes."""
 
 import hashlib
 import logging
@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,20 +20,20 @@ from envs_native.driving.vocabulary import LATEST
 from envs_native.settings import InputError
 
 MAX_BYTES = 1_000_000_000  # the arrays are constants of compiled programs, which XLA limits to 2 GB
-FIRST_VALIDATION = 1_000_000  # of synthetic scenes
+FIRST_VALIDATION = 1_000_000  # the number of a synthetic scene, as is FIRST_TEST
 FIRST_TEST = 2_000_000
 MOST_HELD_OUT = 8
 logger = logging.getLogger("jaxmarl_lab")
 
 
 class SceneSplit(NamedTuple):
-    """`scenes`, and for each use the numbers of its own among them."""
+    """All scenes, and the indices of those in each part."""
 
     scenes: list[Scene]
     training: list[int]
     extra: list[int]  # synthetic scenes beside a dataset
     validation: list[int]
-    test: list[int]  # those that give the final figures
+    test: list[int]  # those of the final evaluation
 
     @property
     def tests_on_training_data(self) -> bool:
@@ -109,10 +109,12 @@ def load_dataset(dataset: Path, reader_version: int = LATEST) -> list[Scene]:
     size = 0
     for path in scene_files(dataset):
         scenes.append(_from_file(path, reader_version))
-        _refuse_if_large(size := size + _bytes(scenes[-1]), dataset)
+        size += _bytes(scenes[-1])
+        _refuse_if_large(size, dataset)
     usable = [scene for scene in scenes if scene.runs.size]
     if not usable:
-        counts = ", ".join(f"{count} {rule}" for rule, count in zip(RULES, sum(s.dropped for s in scenes), strict=True))  # type: ignore[arg-type]
+        dropped = np.sum([scene.dropped for scene in scenes], 0)
+        counts = ", ".join(f"{count} {rule}" for rule, count in zip(RULES, dropped, strict=True))
         raise InputError(f"{dataset} has no car that can be controlled. Vehicles dropped by each rule: {counts}.")
     if empty := [str(scene.name) for scene in scenes if not scene.runs.size]:
         logger.warning("%s: scenes with no eligible car are left out: %d, such as %s.", dataset, len(empty), empty[0])
@@ -120,7 +122,7 @@ def load_dataset(dataset: Path, reader_version: int = LATEST) -> list[Scene]:
 
 
 def _content(scene: Scene) -> bytes:
-    """The same for one scene under any name."""
+    """A digest of the scene's traffic, which ignores its name."""
     return hashlib.sha256(scene.traffic.tobytes()).digest()
 
 
@@ -156,21 +158,20 @@ def _synthetic(first: int, count: int) -> list[Scene]:
         scenarios = map(synthetic_scenario, range(number, 2**40, 4 * FIRST_TEST))
         return next(scene for draw in scenarios if (scene := parse_scene(draw, draw["id"])).runs.size)
 
-    return [_cached(f"synthetic {at}", lambda: generate(at)) for at in range(first, first + count)]  # noqa: B023
+    return [_cached(f"synthetic {at}", partial(generate, at)) for at in range(first, first + count)]
 
 
 @cache
 def _source_digest() -> bytes:
-    """The source that makes a Scene, so that the cache never outlives a change to it."""
+    """A digest of the code that makes a Scene, so that any change to it invalidates the cache."""
     names = ("scene", "strips", "synthetic", "roads", "traffic", "vocabulary")
     return hashlib.sha256(b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in names)).digest()
 
 
 def _cached(identity: str, make: Callable[[], Scene]) -> Scene:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    path = Path(
-        home, "jaxmarl_lab", "scenes", f"{hashlib.sha256(_source_digest() + identity.encode()).hexdigest()[:32]}.npz"
-    )
+    name = hashlib.sha256(_source_digest() + identity.encode()).hexdigest()[:32]
+    path = Path(home, "jaxmarl_lab", "scenes", f"{name}.npz")
     with suppress(Exception), path.open("rb") as entry, np.load(entry) as stored:  # absent or damaged: made again
         return Scene(**stored)
     scene = make()

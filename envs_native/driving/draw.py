@@ -36,9 +36,8 @@ class _Picture:
         self._scene = scene
         count = int((np.asarray(states.cast.car[0]) >= 0).sum())
         self._poses = np.stack(states.cars[:3], -1)[:, :count]
-        self._colliding, self._collided = (
-            np.asarray(flags)[:, :count] for flags in (states.colliding, states.collided)
-        )
+        self._colliding = np.asarray(states.colliding)[:, :count]
+        self._collided = np.asarray(states.collided)[:, :count]
         self._first, self._last = scene.runs[:, :count]
         self._logs = np.split(scene.paths[:2].T, np.cumsum(scene.runs[1] - scene.runs[0] + 1))[:count]
         self._frames = np.split(scene.traffic.T, np.cumsum(scene.crowd))
@@ -79,7 +78,7 @@ class _Picture:
         self.figure.legend(handles=handles, loc="lower center", ncols=4, frameon=False)
 
     def show(self, step: int, moving: bool) -> None:
-        """A still shows each car where it left the scene, beside its goal."""
+        """A PNG shows each car where it left the scene, beside its goal."""
         cars = np.flatnonzero(self._first <= step)
         until = np.minimum(self._last, step)
         trails = [self._poses[self._first[car] : until[car] + 1, car, :2] for car in cars]
@@ -88,7 +87,8 @@ class _Picture:
         vehicles = self._frames[step]
         count = len(self._first)
         replayed = vehicles[(vehicles[:, 5] < 0) | (vehicles[:, 5] >= count), :5]
-        logged = [row[row[:, 5] == car][0, :5] for car in shown for row in [self._frames[until[car]]]]
+        frames = {car: self._frames[until[car]] for car in shown}
+        logged = [rows[rows[:, 5] == car][0, :5] for car, rows in frames.items()]
         driven = [np.r_[self._poses[until[car], car], self._scene.sizes[:, car]] for car in shown]
         colours = [COLLISION if moving and self._colliding[step, car] else DRIVEN for car in shown]
         self._boxes.set_verts([_corners(*box) for box in (*replayed, *driven, *logged)])

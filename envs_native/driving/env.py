@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +18,7 @@ from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
 from envs_native.driving.state import Cast, DrivingState
+from envs_native.driving.vehicle import Cars, Controls
 
 BASELINES = (baselines.stand_still, baselines.constant_velocity, baselines.straight_line, baselines.tracker)
 
@@ -32,7 +32,8 @@ class Driving(Episodes):
         """A bridge brings its `physics`, and the scenes that have been read already."""
         self.split = split = split or split_scenes(config)
         library = Library(split.scenes)
-        slots = min(config.max_cars, int(library.car_counts[[*split.training, *split.validation, *split.test]].max()))
+        most_cars = library.car_counts[[*split.training, *split.validation, *split.test]].max()
+        slots = min(config.max_cars, int(most_cars))
         super().__init__(config, library, physics, slots, library.frames - 1)
         about = f"scenes scored: {len(split.test):,}" if config.scenarios else ""
         self.spec = replace(self.spec, about=about, tests_on_training_data=split.tests_on_training_data)
@@ -59,18 +60,19 @@ class Driving(Episodes):
         return self.split.digests(testing)
 
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[DrivingState, TimeStep]:
-        test, validation = (jnp.array(list(own))[number % len(own)] for own in (self.split.test, self.split.validation))
+        test = jnp.array(self.split.test)[number % len(self.split.test)]
+        validation = jnp.array(self.split.validation)[number % len(self.split.validation)]
         return self.reset_scene(jnp.where(testing, test, validation), number < 0)
 
     def practice(self) -> Practice:
         return Practice(self.config, self.library, self._physics, self.split)
 
     def demonstrate(self, key: Array) -> Demonstration:
-        """Always in the twin, which can afford fresh drives throughout a run."""
+        """Always in the twin, which is fast enough to make new demonstrations throughout a run."""
         return self._twin_practice.demonstrate(key)
 
     def baselines(self) -> Mapping[str, Baseline]:
-        def baseline(script: Callable[[Library, DrivingState], Any]) -> Baseline:
+        def baseline(script: Callable[[Library, DrivingState], Cars | Controls]) -> Baseline:
             return lambda key, state, timestep: script(self.library, state)
 
         return {script.__name__: baseline(script) for script in BASELINES}

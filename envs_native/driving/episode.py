@@ -1,9 +1,7 @@
-"""The rules of an episode, whoever is in it and whatever moves the cars."""
+"""The rules of an episode, for any choice of controlled cars and any physics."""
 
 from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,9 +12,10 @@ from envs_native.driving.config import DrivingConfig
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import DT, Cars, Controls
+from envs_native.trees import select
 
 Physics = Callable[[DrivingState, Controls], tuple[Cars, Array, Array | bool]]
-"""The cars one step later, the episode's ticket, and which of them bumped into each other on the way."""
+"""The cars one step later, the simulator's id for the episode, and which cars touched another during the step."""
 
 OFFROAD_EVERY = 5  # steps between the checks that count for the off-road rate
 
@@ -26,7 +25,7 @@ def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array, bool]:
 
 
 class Episodes:
-    """An Env but for `reset`, in which a subclass picks a scene and a cast."""
+    """An Env without `reset`. A subclass adds it, and there picks a scene and the controlled cars."""
 
     def __init__(self, config: DrivingConfig, library: Library, physics: Physics, slots: int, steps: int) -> None:
         self.config = config
@@ -55,13 +54,13 @@ class Episodes:
             moved = action
             ticket = state.ticket
         else:
-            moved, ticket, bumped = self._physics(
-                state, action if isinstance(action, Controls) else self.controls(state, action)
-            )
+            controls = action if isinstance(action, Controls) else self.controls(state, action)
+            moved, ticket, bumped = self._physics(state, controls)
         moving = state.acting & ~state.done
-        cars = jax.tree.map(lambda new, old: jnp.where(moving, new, old), moved, state.cars)
+        cars = select(moving, moved, state.cars)
         after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
-        return self._observe(after, moving, vehicle.wrapped(cars.heading - state.cars.heading) / DT, bumped)
+        yaw_rate = vehicle.wrapped(cars.heading - state.cars.heading) / DT
+        return self._observe(after, moving, yaw_rate, bumped)
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return metrics.episode_sums(self.library, state)
@@ -71,7 +70,8 @@ class Episodes:
 
     def controls(self, state: DrivingState, action: Array) -> Controls:
         """What an `action` [slots, 2] does in the world. It is clipped, and NaN counts as 0."""
-        action = jnp.clip(jnp.nan_to_num(jnp.asarray(action, float)), -1, 1).at[:, 0].multiply(state.hand)
+        action = jnp.nan_to_num(jnp.asarray(action, float))
+        action = jnp.clip(action, -1, 1).at[:, 0].multiply(state.hand)
         if self.config.action == "balanced":
             return Controls.from_balanced(action, state.cars.speed)
         return Controls(action[:, 0], action[:, 1])
@@ -86,7 +86,7 @@ class Episodes:
         return Cars(*self.library.logged(cast.car, cast.first), jnp.zeros(len(cast.car)))
 
     def _begin(
-        self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Any = 1
+        self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Array | int = 1
     ) -> tuple[DrivingState, TimeStep]:
         nobody = jnp.zeros(len(cast.car), bool)
         track = jnp.zeros((2, len(cast.car), self.library.frames))

@@ -19,7 +19,7 @@ MAPPING = "dataset_mapping.pkl"
 NAMES = "sd_*.pkl or NUMBER.pkl"  # the files that MetaDrive takes for scenes
 
 
-def _blank_array(*_: Any) -> np.ndarray:
+def _blank_array(*_: object) -> np.ndarray:
     """What numpy's own pickles begin an array with. Its shape and bytes follow, so none is allocated on trust."""
     return np.empty(0)
 
@@ -42,9 +42,9 @@ class _Refused(Exception):
 
 
 class _Unpickler(pickle._Unpickler):
-    """The one written in Python. That in C sizes its memo by the file's word, so one bad bit can cost gigabytes."""
+    """The Python unpickler. The C one sizes its memo by an index in the file, so one bad bit can cost gigabytes."""
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         spelled = f"{module}.{name}".replace("numpy.core.", "numpy._core.")
         if spelled not in _ALLOWED:
             raise _Refused(f"{module}.{name}")
@@ -73,7 +73,7 @@ def _scene_names(folder: Path) -> list[str]:
     return [path.name for path in folder.glob("*.pkl") if path.name.startswith("sd_") or path.stem.isdecimal()]
 
 
-def _order(name: Any) -> tuple[float, str]:
+def _order(name: object) -> tuple[float, str]:
     """Numbered files by their number, and then the others by name."""
     stem = str(name).removesuffix(".pkl")
     return int(stem) if stem.isdecimal() else np.inf, str(name)

@@ -1,7 +1,7 @@
 """Many scenes as a few flat tables, which compiled code reads in windows of a fixed size."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,7 @@ class Boxes(NamedTuple):
     width: Array
 
 
-def _starts(counts: Any) -> np.ndarray:
+def _starts(counts: Iterable[int]) -> np.ndarray:
     return np.cumsum([0, *counts], dtype=np.int32)
 
 
@@ -78,7 +78,8 @@ class Library:
 
     def traffic(self, scene: Array, frame: Array) -> tuple[Boxes, Array, Array]:
         """The logged vehicles of a frame: their boxes, which car each is or -1, and which entries are vehicles."""
-        first, end = window(self._frame_starts, scene * self.frames + jnp.minimum(frame, self.frames - 1), 2)
+        row = scene * self.frames + jnp.minimum(frame, self.frames - 1)
+        first, end = window(self._frame_starts, row, 2)
         table = window(self._traffic, first, self._crowd)
         car = jnp.where(table[5] < 0, -1, table[5].astype(jnp.int32) + jnp.asarray(self.car_starts)[scene])
         return Boxes(*table[:5]), car, jnp.arange(self._crowd) < end - first

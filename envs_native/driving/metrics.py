@@ -1,8 +1,7 @@
-"""How like the log a scene was driven. An episode gives sums, and `pool` makes means over all scenes' cars of them."""
+"""How closely the cars follow their logs. An episode gives sums, which `pool` turns into means over all cars."""
 
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,7 +14,7 @@ from envs_native.driving.vehicle import DT
 
 PER_CAR = ("ade", "fde", "collision_rate", "offroad_rate", "mean_speed", "log_speed")
 LOWER_IS_BETTER = (*PER_CAR[:4], "speed_distance", "acceleration_distance")
-BINS = 2048  # speeds from 0, and accelerations about 0
+BINS = 2048  # of the histograms: speeds from 0, and accelerations centred on 0
 BIN_WIDTH = 0.025
 STANDING_SHARE = 0.2  # of the logged speed
 
@@ -35,9 +34,8 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
     def speeds(track: Array) -> Array:
         low = jnp.maximum(frames - 2, first)
         high = jnp.minimum(frames + 2, last)
-        before, after = (
-            jax.vmap(lambda axis, at=at: jnp.take_along_axis(axis, at, 1, mode="clip"))(track) for at in (low, high)
-        )
+        before = jnp.take_along_axis(track, low[None], 2, mode="clip")
+        after = jnp.take_along_axis(track, high[None], 2, mode="clip")
         return jnp.hypot(*(after - before)) / (jnp.maximum(high - low, 1) * DT)
 
     def counts(values: Array, zero: int) -> Array:
@@ -46,7 +44,8 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
 
     speed = speeds(state.track)
     log_speed = speeds(log)
-    change, log_change = (jnp.diff(values, prepend=0.0) / DT for values in (speed, log_speed))
+    change = jnp.diff(speed, prepend=0.0) / DT
+    log_change = jnp.diff(log_speed, prepend=0.0) / DT
     dropped = dict(zip((f"dropped_{rule}" for rule in RULES), jnp.asarray(library.dropped)[state.scene], strict=True))
     return dropped | {
         "dropped_no_slot": jnp.asarray(library.car_counts)[state.scene] - (cast.car >= 0).sum(),

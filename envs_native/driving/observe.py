@@ -35,8 +35,11 @@ def sense(library: Library, state: DrivingState) -> Sensed:
     same = (cast.car[:, None] == which) & (which >= 0)
     driven = same.any(0)
     slot = same.argmax(0)
-    x, y, heading = (jnp.where(driven, now[slot], log) for now, log in zip(own[:3], logged[:3], strict=True))
-    others = logged._replace(x=x, y=y, heading=heading)
+    others = logged._replace(
+        x=jnp.where(driven, own.x[slot], logged.x),
+        y=jnp.where(driven, own.y[slot], logged.y),
+        heading=jnp.where(driven, own.heading[slot], logged.heading),
+    )
     real = real & (~driven | state.present[slot])
 
     def one(box: Boxes, itself: Array) -> tuple[Array, ...]:

@@ -1,6 +1,6 @@
-"""Short, varied episodes to learn from, and the expert's drives in them.
+"""Short, varied episodes to learn from, and the expert's demonstrations in them.
 
-A whole scene leaves most slots empty most of the time, and a few scenes are soon learned by heart. So a practice
+A whole scene leaves most slots empty most of the time, and a few scenes are soon memorised. So a practice
 episode takes a few cars from a random frame, and mirrors them, moves their starts and shortens their journeys.
 """
 
@@ -18,11 +18,12 @@ from envs_native.driving.episode import Episodes, Physics
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import Cars, Controls, wrapped
+from envs_native.trees import prepend
 
-LEAST_STEPS = 10  # that a car has left when it is cast
+LEAST_STEPS = 10  # that a car's log must have left, for the car to be chosen
 FROM_THE_START = 0.2  # share of episodes that begin where a car's log does
 START_DEVIATIONS = np.array([[1.0], [0.5], [0.05], [0.5]], np.float32)  # ahead, left, heading, speed
-NOISE_MEMORY = 0.8  # of the expert's disturbance, from one step to the next
+NOISE_MEMORY = 0.8  # the correlation of the expert's noise, from one step to the next
 
 
 class Practice(Episodes):
@@ -55,7 +56,8 @@ class Practice(Episodes):
         last -= ((shortened < config.random_goals) * where * (last - frame - LEAST_STEPS)).astype(jnp.int32)
         cast = Cast(car, jnp.full(slots, frame), jnp.where(car < 0, -1, last))
         hand = jnp.where(config.mirror & (side < 0.5), -1, 1)
-        return self._begin(scene, frame, cast, self._displaced(start_key, self._on_log(cast)), hand)
+        cars = self._displaced(start_key, self._on_log(cast))
+        return self._begin(scene, frame, cast, cars, hand)
 
     def demonstrate(self, key: Array) -> Demonstration:
         """An episode driven by the tracker. It is disturbed as it goes, so that it also shows how to recover."""
@@ -72,8 +74,8 @@ class Practice(Episodes):
             return (after, drift), Demonstration(timestep, self.action(state, controls))
 
         state, first = self.reset(reset_key)
-        later, actions = jax.lax.scan(step, (state, jnp.zeros_like(noise[0])), noise)[1]
-        return Demonstration(jax.tree.map(lambda one, rest: jnp.concatenate([one[None], rest]), first, later), actions)
+        _, steps = jax.lax.scan(step, (state, jnp.zeros_like(noise[0])), noise)
+        return Demonstration(prepend(first, steps.timestep), steps.action)
 
     def _choose_cars(self, key: Array, scene: Array, frame: Array, lead: Array) -> Array:
         """`lead`, and other cars that are on the road then; -1 where there are too few."""

@@ -63,7 +63,8 @@ def _connector(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     start = before[-1]
     end = after[0]
     pull = 0.4 * np.linalg.norm(end - start)
-    leaving, arriving = ((step / np.linalg.norm(step)) for step in (start - before[-2], after[1] - end))
+    leaving = (start - before[-2]) / np.linalg.norm(start - before[-2])
+    arriving = (after[1] - end) / np.linalg.norm(after[1] - end)
     t = np.linspace(0, 1, 25)[:, None]
     inner = 3 * t * (1 - t) * ((1 - t) * (start + pull * leaving) + t * (end - pull * arriving))
     return (1 - t) ** 3 * start + inner + t**3 * end
@@ -85,7 +86,7 @@ def bends(rng: np.random.Generator, slip_road: bool = False) -> Road:
         for lane in range(count):
             points = _even(_shifted(spine, -median - (lane + 0.5) * width))
             stop = len(points) // 2 - 5
-            lit = len(points) // 2 - 5 - int(LIT_METRES)
+            lit = stop - int(LIT_METRES)
             beside = tuple(first + other for other in (lane - 1, lane + 1) if 0 <= other < count)
             road.routes.append(Route(points, first + lane, beside=beside, stop=stop, phase=phase))
             road.lanes += [(points[: lit + 1], -1), (points[lit : stop + 1], phase), (points[stop:], -1)]

@@ -1,6 +1,6 @@
 """One ScenarioNet scenario as arrays: who drives, who is replayed, and the map. All of it is numpy."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,15 @@ MIN_TRAVEL = 5.0
 LANE_TOLERANCE = 3.0
 RULES = ("short", "parked", "off_lane")
 SIDE_RANGE = 8.0
-LINE_REACH = SIDE_RANGE + 2  # with half of the longest segment
+LINE_REACH = SIDE_RANGE + 2  # each reach includes half of the longest segment
 LANE_REACH = LANE_TOLERANCE + 1
-LINE_MARGIN = 60.0  # of map that is kept around the cars' logs
+LINE_MARGIN = 60.0  # each margin is the metres of map that is kept around the cars' logs
 LANE_MARGIN = 300.0
+Pickled = Mapping[Any, Any]  # a dict from a scenario file, not yet checked
 
 
 class MalformedScenario(ValueError):
-    """What is wrong with a scenario. Whoever read it adds the file's name."""
+    """A scenario cannot be parsed. The caller adds the file's name."""
 
 
 class Scene(NamedTuple):
@@ -58,7 +59,7 @@ def log_velocity(positions: np.ndarray) -> np.ndarray:
     return (positions[high] - positions[low]) / (np.maximum(high - low, 1) * DT)[:, None]
 
 
-def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LATEST) -> Scene:
+def parse_scene(scenario: Pickled, name: str, reader_version: int = LATEST) -> Scene:
     """Raises Malformed. `scenario` is left as it is."""
     frames = _frame_count(scenario)
     vocabulary = VOCABULARIES[reader_version]
@@ -68,13 +69,14 @@ def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LA
     tracks = [_track(str(key), found[key], frames) for key in found if _is_vehicle(found, key, vocabulary)]
     tracks = [track for track in tracks if track.run]
     recorder = str(_part(scenario, "metadata", "it").get("sdc_id"))
-    origin = next((track.poses[0, :2] for track in sorted(tracks, key=lambda t: t.name != recorder)), np.zeros(2))
+    recorder_first = sorted(tracks, key=lambda track: track.name != recorder)
+    origin = recorder_first[0].poses[0, :2] if tracks else np.zeros(2)
     tracks = [track._replace(poses=track.poses - [*origin, 0]) for track in tracks]
     lit, lights = _lights(scenario, frames, vocabulary)
     lines, lanes = _map(_part(scenario, "map_features", "it"), origin, lit, vocabulary)
 
-    verdicts = [_failed_rule(track, lanes) for track in tracks]
-    cars = [track for track, rule in zip(tracks, verdicts, strict=True) if rule is None]
+    failures = [_failed_rule(track, lanes) for track in tracks]
+    cars = [track for track, rule in zip(tracks, failures, strict=True) if rule is None]
     cars.sort(key=lambda car: (car.frames[0], -car.run, car.name))
     paths = np.concatenate([np.zeros((4, 0)), *(_path(car) for car in cars)], 1)
     if np.abs(paths[:2]).max(initial=0) > strips.EXTENT - LANE_MARGIN:
@@ -92,17 +94,17 @@ def parse_scene(scenario: Mapping[str, Any], name: str, reader_version: int = LA
         lines=strips.ordered(_around(lines, paths, LINE_MARGIN), LINE_REACH),
         lanes=strips.ordered(_around(lanes, paths, LANE_MARGIN), LANE_REACH),
         lights=lights,
-        dropped=np.array([verdicts.count(rule) for rule in RULES], np.int32),
+        dropped=np.array([failures.count(rule) for rule in RULES], np.int32),
     )
 
 
-def _part(whole: Mapping[Any, Any], key: Any, owner: str) -> Mapping[Any, Any]:
+def _part(whole: Pickled, key: Hashable, owner: str) -> Pickled:
     if not isinstance(whole.get(key), Mapping):
         raise MalformedScenario(f"this is no ScenarioNet scenario: {owner} has no dict under {str(key)[:40]!r}")
     return whole[key]
 
 
-def _numbers(whole: Mapping[str, Any], key: str, owner: str) -> np.ndarray:
+def _numbers(whole: Pickled, key: str, owner: str) -> np.ndarray:
     try:
         return np.asarray(whole[key], np.float64)
     except KeyError:
@@ -111,7 +113,7 @@ def _numbers(whole: Mapping[str, Any], key: str, owner: str) -> np.ndarray:
         raise MalformedScenario(f"the {key} of {owner} is not an array of numbers") from None
 
 
-def _frame_count(scenario: Mapping[str, Any]) -> int:
+def _frame_count(scenario: Pickled) -> int:
     metadata = _part(scenario, "metadata", "it")
     frames = scenario.get("length")
     if not isinstance(frames, int | np.integer) or not 2 <= frames <= MAX_FRAMES:
@@ -125,7 +127,7 @@ def _frame_count(scenario: Mapping[str, Any]) -> int:
     return int(frames)
 
 
-def _is_vehicle(tracks: Mapping[Any, Any], key: Any, vocabulary: Vocabulary) -> bool:
+def _is_vehicle(tracks: Pickled, key: Hashable, vocabulary: Vocabulary) -> bool:
     kind = str(_part(tracks, key, "tracks").get("type"))
     if vocabulary.strict and kind not in OBJECTS:
         raise MalformedScenario(
@@ -134,7 +136,7 @@ def _is_vehicle(tracks: Mapping[Any, Any], key: Any, vocabulary: Vocabulary) -> 
     return kind == "VEHICLE"
 
 
-def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
+def _track(name: str, track: Pickled, frames: int) -> _Track:
     owner = f"track {name[:40]!r}"
     state = _part(track, "state", owner)
     columns = []
@@ -151,7 +153,8 @@ def _track(name: str, track: Mapping[str, Any], frames: int) -> _Track:
     if size[1] <= 0:  # never seen, or with no body to be sensed
         return _Track(name, valid, rows[:, :3], size, 0)
     rows[:, 2] = (rows[:, 2] + np.pi) % (2 * np.pi) - np.pi
-    return _Track(name, valid, rows[:, :3], size, int((valid - valid[0] == np.arange(len(valid))).sum()))
+    unbroken = valid - valid[0] == np.arange(len(valid))
+    return _Track(name, valid, rows[:, :3], size, int(unbroken.sum()))
 
 
 def _failed_rule(track: _Track, lanes: np.ndarray) -> str | None:
@@ -180,7 +183,7 @@ def _traffic(tracks: list[_Track], cars: list[str], frames: int) -> tuple[np.nda
     return table.astype(np.float32), np.bincount(when, minlength=frames).astype(np.int32)
 
 
-def _light_code(state: Any, owner: str, vocabulary: Vocabulary) -> int:
+def _light_code(state: object, owner: str, vocabulary: Vocabulary) -> int:
     if vocabulary.strict and state is not None and str(state) not in vocabulary.lights:
         raise MalformedScenario(
             f"{owner} has the state {str(state)[:40]!r}, which is none of {', '.join(vocabulary.lights)}"
@@ -188,13 +191,14 @@ def _light_code(state: Any, owner: str, vocabulary: Vocabulary) -> int:
     return vocabulary.lights.get(str(state), NONE)
 
 
-def _lights(scenario: Mapping[str, Any], frames: int, vocabulary: Vocabulary) -> tuple[dict[str, int], np.ndarray]:
+def _lights(scenario: Pickled, frames: int, vocabulary: Vocabulary) -> tuple[dict[str, int], np.ndarray]:
     """The number of each lit lane's light, and the lights' states."""
     found = _part(scenario, "dynamic_map_states", "it") if "dynamic_map_states" in scenario else {}
     lit = dict[str, int]()
     codes = list[list[int]]()
     for lane in found:
-        if str((light := _part(found, lane, "dynamic_map_states")).get("type")) == "TRAFFIC_LIGHT":
+        light = _part(found, lane, "dynamic_map_states")
+        if str(light.get("type")) == "TRAFFIC_LIGHT":
             owner = f"the light of lane {str(lane)[:40]!r}"
             states = _part(light, "state", owner).get("object_state")
             states = states.tolist() if isinstance(states, np.ndarray) else states
@@ -206,7 +210,7 @@ def _lights(scenario: Mapping[str, Any], frames: int, vocabulary: Vocabulary) ->
 
 
 def _map(
-    features: Mapping[Any, Any], origin: np.ndarray, lit: Mapping[str, int], vocabulary: Vocabulary
+    features: Pickled, origin: np.ndarray, lit: Mapping[str, int], vocabulary: Vocabulary
 ) -> tuple[np.ndarray, np.ndarray]:
     """The segments that side rays hit, and those of the lanes' centre lines."""
     lines = [np.zeros((5, 0))]
@@ -225,7 +229,8 @@ def _map(
             continue
         points = points[:, :2] - origin
         along = arc_lengths(points)
-        if (metres := metres + along[-1]) > MAX_LINE_METRES:
+        metres += along[-1]
+        if metres > MAX_LINE_METRES:
             raise MalformedScenario(f"its map has more than the limit of {MAX_LINE_METRES / 1000:,.0f} km of lines")
         if kind.startswith("LANE_"):
             marks = np.linspace(0, along[-1], int(along[-1] / 2) + 2)

@@ -26,7 +26,10 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
         nearest = jax.lax.top_k(nearness, NEAREST)[1]
         others = Boxes(*(part[nearest] for part in others))
         visible = visible[nearest]
-    cos_own, sin_own, cos_box, sin_box = (f(box.heading) for box in (own, others) for f in (jnp.cos, jnp.sin))
+    cos_own = jnp.cos(own.heading)
+    sin_own = jnp.sin(own.heading)
+    cos_box = jnp.cos(others.heading)
+    sin_box = jnp.sin(others.heading)
     dx = own.x - others.x
     dy = own.y - others.y
     # The car's place and direction in each box's frame.
@@ -90,7 +93,7 @@ def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tup
             )
         return nearest
 
-    # A vector's worth of segments at a time, so that little is left to reduce.
+    # One SIMD vector of segments at a time, so that little is left to reduce.
     clear = jnp.full((SIDE_RAYS, BLOCK), SIDE_RANGE)
     long, short = jax.lax.fori_loop(0, real.shape[-1] // BLOCK, cut, (clear, clear))
     return long.min(-1) / SIDE_RANGE, jnp.minimum(short.min(-1) / MARKING_RANGE, 1)

@@ -9,7 +9,7 @@ from envs_native.driving.vehicle import Cars
 
 
 class Cast(NamedTuple):
-    """Who is controlled, and when. Every leaf is [slots]; an empty slot has car -1 and `last` -1."""
+    """The controlled cars, and their frames. Every leaf is [slots]; an empty slot has car -1 and `last` -1."""
 
     car: Array  # its number in the library
     first: Array  # the frame on which it appears
@@ -27,7 +27,7 @@ class DrivingState(NamedTuple):
     colliding: Array  # [slots] now
     collided: Array  # [slots] ever
     strayed: Array  # [slots] ever off the road
-    ticket: Array  # [2] by which a simulator outside JAX knows the episode
+    ticket: Array  # [2] the episode's id in a simulator outside JAX
 
     @property
     def present(self) -> Array:

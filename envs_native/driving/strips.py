@@ -6,18 +6,20 @@ three slices of the table, and none is stored twice.
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.api import AnyArray
+
 EXTENT = 8192  # metres to each side of the origin
 BLOCK = 16  # slices are a multiple of this wide
 
 
-def _key(strip: Any, x: Any) -> Any:
+def _key(strip: AnyArray, x: AnyArray) -> AnyArray:
     return strip.astype(np.int32) * (4 * EXTENT) + (x + 2 * EXTENT).astype(np.int32)
 
 
@@ -32,7 +34,7 @@ def ordered(segments: np.ndarray, reach: float) -> np.ndarray:
     return segments[:, _keys(segments, reach).argsort(kind="stable")]
 
 
-def squared_distance(segments: Any, x: Any, y: Any) -> Any:
+def squared_distance(segments: AnyArray, x: AnyArray, y: AnyArray) -> AnyArray:
     """From a point to each of `segments`, in numpy or in JAX."""
     x = x - segments[0]
     y = y - segments[1]
@@ -42,7 +44,7 @@ def squared_distance(segments: Any, x: Any, y: Any) -> Any:
     return (x - share * dx) ** 2 + (y - share * dy) ** 2
 
 
-def window(table: Any, start: Array, width: int) -> Array:
+def window(table: AnyArray, start: Array, width: int) -> Array:
     """`width` columns of `table` [rows, columns], from `start` on."""
     return jax.lax.dynamic_slice_in_dim(table, start, width, axis=-1)
 
@@ -51,8 +53,8 @@ class Strips(NamedTuple):
     """The maps of many scenes, end to end."""
 
     segments: tuple[np.ndarray, ...]  # five of [all]
-    keys: Any  # [all]
-    starts: Any  # [scenes + 1]
+    keys: np.ndarray  # [all]
+    starts: np.ndarray  # [scenes + 1]
     reach: float
     width: int  # no slice needs more segments
     halvings: int  # of a search within one scene
@@ -65,14 +67,8 @@ class Strips(NamedTuple):
         width = -(-max(span.max(initial=1) for span in spans) // BLOCK) * BLOCK
         segments = np.concatenate([*maps, np.zeros((5, width), np.float32)], 1)
         starts = np.cumsum([0, *counts], dtype=np.int32)
-        return cls(
-            tuple(segments),
-            np.concatenate([*keys, [0]], dtype=np.int32),
-            starts,
-            reach,
-            int(width),
-            max(counts).bit_length(),
-        )
+        all_keys = np.concatenate([*keys, [0]], dtype=np.int32)
+        return cls(tuple(segments), all_keys, starts, reach, int(width), max(counts).bit_length())
 
     def near(self, scene: Array, x: Array, y: Array) -> tuple[list[Array], Array]:
         """Five arrays [3, width] that hold all segments with a midpoint within reach, and which are of this scene."""

@@ -29,7 +29,7 @@ def synthetic_scenario(number: int) -> dict[str, Any]:
     for _ in range(WARM_UP + FRAMES):
         traffic.step()
         history.append((traffic.positions(), traffic.headings(), traffic.driving, traffic.lights()))
-    position, heading, driving, lights = (np.array(part) for part in zip(*history[WARM_UP:], strict=True))
+    position, heading, driving, lights = map(np.array, zip(*history[WARM_UP:], strict=True))
     # As in a real log, a car is recorded only while it is within sight, and one car may be hidden sooner than another.
     sight = rng.uniform(80, 155) * rng.uniform(0.5, 1.0, position.shape[1])
     valid = driving & (np.linalg.norm(position, axis=-1) < sight)
@@ -82,7 +82,9 @@ def write_synthetic(folder: str | Path, count: int, first: int = 3_000_000) -> l
     return paths
 
 
-def _track(name: str, position: np.ndarray, heading: np.ndarray, valid: np.ndarray, size: Any) -> dict[str, Any]:
+def _track(
+    name: str, position: np.ndarray, heading: np.ndarray, valid: np.ndarray, size: tuple[float, float]
+) -> dict[str, Any]:
     state = {
         "position": np.c_[position, np.zeros(FRAMES)] * valid[:, None],
         "velocity": np.gradient(position, DT, axis=0) * valid[:, None],

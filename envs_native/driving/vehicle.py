@@ -6,16 +6,16 @@ import jax.numpy as jnp
 from jax import Array
 
 DT = 0.1
-WHEELBASE = 2.469  # the latter from the centre to the rear axle
-REAR = 1.4166
+WHEELBASE = 2.469
+REAR = 1.4166  # from the centre to the rear axle
 MAX_WHEEL_ANGLE = 0.6981
-THROTTLE = 2.909  # m/s² for a whole pedal, until the tyres slip
+THROTTLE = 2.909  # m/s² at full pedal, as is BRAKE, until the tyres slip
 BRAKE = 27.27
 GRIP = 9.0
 COASTING = -0.36
 TOP_SPEED = 22.2
-BALANCED_ACCELERATION = 5.0  # at this speed, balanced steering reaches half of the lock
-BALANCED_SPEED = 4.7
+BALANCED_ACCELERATION = 5.0
+BALANCED_SPEED = 4.7  # at this speed, balanced steering reaches half of the lock
 
 
 class Cars(NamedTuple):

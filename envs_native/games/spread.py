@@ -18,8 +18,8 @@ RADIUS = 0.15
 TICK = 0.1
 DRAG = 0.25
 THRUST = 5.0
-STIFFNESS = 100.0  # of the spring that parts two agents, and the depth over which it sets in
-SOFTNESS = 1e-3
+STIFFNESS = 100.0  # of the spring that parts two agents
+SOFTNESS = 1e-3  # the depth over which the spring sets in
 PUSHES = ((0.0, 0.0), (-1.0, 0.0), (1.0, 0.0), (0.0, -1.0), (0.0, 1.0))
 
 
@@ -29,7 +29,7 @@ class SpreadConfig(Settings):
     max_steps: Count = Field(25, ge=1, le=10_000)
     """Steps in an episode."""
     actions: Literal["discrete", "continuous"] = "discrete"
-    """Rest, left, right, down or up; or a push from -1 to 1 along each axis."""
+    """Stay, left, right, down or up; or a force from -1 to 1 along each axis."""
     neighbours: Count = Field(2, ge=1, le=32)
     """Nearest agents that each is linked to in the graph."""
 
@@ -74,7 +74,8 @@ class Spread:
         push = jnp.array(PUSHES)[action] if self.config.actions == "discrete" else jnp.clip(action, -1, 1)
         offset, distance = _offsets(state.position, state.position)
         overlap = SOFTNESS * jax.nn.softplus(jnp.maximum((2 * RADIUS - distance) / SOFTNESS, -30.0))
-        force = THRUST * push - STIFFNESS * (offset * (overlap / jnp.maximum(distance, 1e-6))[..., None]).sum(1)
+        contact = offset * (overlap / jnp.maximum(distance, 1e-6))[..., None]
+        force = THRUST * push - STIFFNESS * contact.sum(1)
         position = state.position + TICK * state.velocity
         touching = (_offsets(position, position)[1] < 2 * RADIUS).sum(-1) - 1
         velocity = (1 - DRAG) * state.velocity + TICK * force
@@ -100,12 +101,16 @@ class Spread:
     def _observe(self, state: SpreadState) -> Observation:
         count = self.spec.num_agents
         rows = np.arange(count)[:, None]
-        offset, distance = (table[rows, self._others] for table in _offsets(state.position, state.position))
+        offset, distance = _offsets(state.position, state.position)
+        offset = offset[rows, self._others]
+        distance = distance[rows, self._others]
         parts = state.velocity, state.position, _offsets(state.position, state.landmarks)[0], offset
         neighbours = jnp.asarray(self._others, jnp.int32)
         if self.config.neighbours < count - 1:
             nearest = jax.lax.top_k(-distance, self.config.neighbours)[1]
-            neighbours, offset, distance = (table[rows, nearest] for table in (neighbours, offset, distance))
+            neighbours = neighbours[rows, nearest]
+            offset = offset[rows, nearest]
+            distance = distance[rows, nearest]
         edges = jnp.concatenate([offset, state.velocity[neighbours] - state.velocity[:, None]], -1)
         return Observation(
             jnp.concatenate([part.reshape(count, -1) for part in parts], -1),

@@ -1,4 +1,4 @@
-"""Games made of payoff tables, in which every agent sees the state and is handed the team's reward."""
+"""Games made of payoff tables, in which every agent sees the state and receives the team's reward."""
 
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class MatrixConfig(Settings):
 
     @field_validator("payoff", mode="before")
     @classmethod
-    def _a_full_table(cls, value: Any) -> Any:
+    def _a_full_table(cls, value: object) -> object:
         try:
             table = np.array(value, float)
         except (TypeError, ValueError, OverflowError):
@@ -37,7 +37,7 @@ class MatrixConfig(Settings):
         return _nested_tuples(table)
 
 
-def _nested_tuples(table: np.ndarray) -> Any:
+def _nested_tuples(table: np.ndarray) -> object:
     return tuple(map(_nested_tuples, table)) if table.ndim else float(table)
 
 
@@ -60,14 +60,15 @@ class Matrix:
         return (), team_step(self._observe())
 
     def step(self, key: Array, state: tuple[()], action: Array) -> tuple[tuple[()], TimeStep]:
-        return (), team_step(self._observe(), jnp.asarray(self._payoff)[tuple(action)], terminated=True)
+        reward = jnp.asarray(self._payoff)[tuple(action)]
+        return (), team_step(self._observe(), reward, terminated=True)
 
     def metrics(self, state: tuple[()]) -> dict[str, Array]:
         return {}
 
 
 class TwoStep:
-    """The first agent picks a table that always pays 7, or [[0, 1], [1, 8]] (Rashid et al., 2018)."""
+    """The first agent picks a table whose reward is always 7, or [[0, 1], [1, 8]] (Rashid et al., 2018)."""
 
     Config = Settings
     spec = EnvSpec(2, (3,), Discrete(2), max_steps=2, min_steps=2, pooling="mean")
@@ -99,7 +100,7 @@ class MStepState(NamedTuple):
 
 
 class MStep:
-    """Agreeing pays 1 for as long as both repeat their first move. Only the last step after (0, 0) can pay 4.
+    """The reward is 1 while both agree and repeat their first move. Only the last step after (0, 0) can give 4.
 
     The game of Mahajan et al. (2019), in which a team must explore together to find that step.
     """

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,15 +17,15 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
     topology = env.topology
     listed = env.traffic.names
     nodes = [as_text(name) for name in topology.names]
-    weights = list[list[Any]]()
-    results = list[list[Any]]()
+    weights = list[list[object]]()
+    results = list[list[object]]()
     (folder / "next_hops").mkdir()
     for states in episodes:
-        verdict = states.verdict
-        for step in np.flatnonzero(verdict.counts):
+        result = states.verdict
+        for step in np.flatnonzero(result.counts):
             number = len(results) + 1
-            name = as_text(listed[min(int(verdict.number[step]), len(listed) - 1)]) if listed else "random"
-            figures = (f"{verdict.figures[figure][step]:.6g}" for figure in FIGURES)
+            name = as_text(listed[min(int(result.number[step]), len(listed) - 1)]) if listed else "random"
+            figures = (f"{result.figures[figure][step]:.6g}" for figure in FIGURES)
             results.append([number, name, env.spec.simulator, *figures])
             if env.kind == "weights":
                 found = np.asarray(link_weights(topology, states.setting[step]), int)
@@ -34,7 +33,7 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
                 weights += [
                     [number, name, nodes[u], nodes[v], w] for (u, v), w in zip(topology.links, found, strict=True)
                 ]
-            hops = ([nodes[hop] if hop >= 0 else "" for hop in row] for row in verdict.route[step])
+            hops = ([nodes[hop] if hop >= 0 else "" for hop in row] for row in result.route[step])
             rows = ([node, *row] for node, row in zip(nodes, hops, strict=True))
             _write(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
     if weights:
@@ -42,6 +41,6 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
     _write(folder / "results.csv", ["matrix", "name", "simulator", *FIGURES, *["tied_pairs"] * bool(weights)], results)
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *rows])

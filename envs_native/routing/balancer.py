@@ -1,13 +1,13 @@
 """The balancer behind the Env interface."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.api import AnyArray
 from envs_native.capabilities import Baseline
 from envs_native.routing import twin
 from envs_native.routing.base import NetworkEnv
@@ -21,7 +21,7 @@ from envs_native.routing.traffic import open_traffic
 
 
 class Balancer(NetworkEnv):
-    """On a ring, the setting is each node's chance of sending a packet for each destination through port 0."""
+    """On a ring, the setting is each node's probability of sending a packet for each destination through port 0."""
 
     Config = BalancerConfig
     kind = "balancer"
@@ -40,7 +40,7 @@ class Balancer(NetworkEnv):
     def route(self, setting: Array) -> Array:
         return jnp.full(self.hop_route.shape, -1.0, float).at[self.topology.pairs].set(setting)
 
-    def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
+    def twin(self, traffic: Array, route: AnyArray) -> tuple[Outcome, twin.Loads]:
         return twin.by_probability(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:

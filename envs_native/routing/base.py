@@ -1,17 +1,17 @@
-"""What `routing` and `balancer` share: matrices come one after another, and a simulator judges the answer to each."""
+"""What `routing` and `balancer` share: matrices come one after another, and a simulator scores the routing of each."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Box, EnvSpec, Observation, TimeStep, team_step
+from envs_native.api import AnyArray, Box, EnvSpec, Observation, TimeStep, team_step
 from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_figures
@@ -27,12 +27,12 @@ SEEDS = 30_000  # OMNeT++ multiplies a seed set by the number of its generators
 
 
 class Request(NamedTuple):
-    """A matrix and its answer, for a packet simulator."""
+    """A traffic matrix and its routing, for a packet simulator."""
 
     wanted: Array  # [] if not, nothing is simulated
     seed: Array
     traffic: Array  # [N, N]
-    route: Array  # [N, N] next hops, or in the balancer the chances of port 0
+    route: Array  # [N, N] next hops, or in the balancer the probabilities of port 0
     setting: Array  # for the logs, as is the action
     action: Array
 
@@ -49,18 +49,18 @@ class RoutingBackend(Protocol):
 
 
 class NetworkEnv(ABC):
-    """A subclass says what a setting is: how it forwards packets, and what it starts as."""
+    """A *setting* is the action in force. A subclass gives its first value, and the routing that it leads to."""
 
     kind: ClassVar[Literal["weights", "table", "balancer"]]
     hop_route: np.ndarray
     first_setting: np.ndarray
     rounds = 1
-    # Only an env that has a judge has these two, which mark it as one that runs on the host and keeps logs.
+    # Only an env that has a backend has these two, which mark it as one that runs on the host and keeps logs.
     failure: str | None
     logging: bool
 
-    def __init__(self, config: Any, topology: Topology, traffic: Traffic) -> None:
-        self.config: NetworkConfig = config
+    def __init__(self, config: NetworkConfig, topology: Topology, traffic: Traffic) -> None:
+        self.config = config
         self.topology = topology
         self.traffic = traffic
         self._backend: RoutingBackend | None = None
@@ -85,7 +85,7 @@ class NetworkEnv(ABC):
     def route(self, setting: Array) -> Array: ...
 
     @abstractmethod
-    def twin(self, traffic: Array, route: Any) -> tuple[Outcome, Loads]: ...
+    def twin(self, traffic: Array, route: AnyArray) -> tuple[Outcome, Loads]: ...
 
     def cost(self, traffic: Array, outcome: Outcome) -> Array:
         return costs(self.topology, traffic, outcome)[self.config.reward]
@@ -124,7 +124,8 @@ class NetworkEnv(ABC):
 
     def _begin(self, key: Array, first: Array, idle: Array) -> tuple[NetworkState, TimeStep]:
         """An episode from the matrix numbered `first`."""
-        problem = self._new_problem(key, self.traffic.first(key, jnp.asarray(first, jnp.int32)))
+        flow = self.traffic.first(key, jnp.asarray(first, jnp.int32))
+        problem = self._new_problem(key, flow)
         zeros = dict.fromkeys(FIGURES, jnp.zeros(()))
         setting = jnp.asarray(self.first_setting, float)
         offered = problem.first_look.offered, problem.hop_offered
@@ -143,30 +144,34 @@ class NetworkEnv(ABC):
         outcome, loads = self.twin(traffic, route)
         hop_cost = problem.hop_cost
         if self._backend:
-            found, by_hops = self._backend(Request(counts, problem.seed, traffic, route, setting, action))
-            outcome, hop_cost = select(counts, (found, self.cost(traffic, by_hops)), (outcome, hop_cost))
+            request = Request(counts, problem.seed, traffic, route, setting, action)
+            simulated, by_hops = self._backend(request)
+            outcome = select(counts, simulated, outcome)
+            hop_cost = jnp.where(counts, self.cost(traffic, by_hops), hop_cost)
         cost = self.cost(traffic, outcome)
         figures = side_figures(self.topology, traffic, outcome)
         figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
         verdict = StepResult(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
         totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}
         over = state.over | (step >= self.spec.max_steps)
-        lone = self.config.episode_matrices == 1
-        if not lone:
+        single_matrix = self.config.episode_matrices == 1
+        if not single_matrix:
             if (count := self.traffic.count or 1) > 1:
                 over |= counts & (problem.flow.number + 1 >= count)
-            problem = select(counts, self._new_problem(key, self.traffic.next(key, problem.flow)), problem)
+            next_flow = self.traffic.next(key, problem.flow)
+            problem = select(counts, self._new_problem(key, next_flow), problem)
             loads = select(counts, problem.first_look, loads)
         state = NetworkState(problem, setting, step, over, verdict, totals)
         reward = self.config.relative * hop_cost - cost
-        return state, team_step(self.observe(state, loads), reward, over & lone, over & (not lone))
+        obs = self.observe(state, loads)
+        return state, team_step(obs, reward, terminated=over & single_matrix, truncated=over & (not single_matrix))
 
     def apply(self, setting: Array, action: Array) -> Array:
         if self.config.actions == "NEW":
             return action.astype(setting.dtype)
         return jnp.clip(setting + self.config.max_delta * jnp.clip(action, -1, 1), 0, 1)
 
-    def towards(self, state: NetworkState, setting: Any) -> Array:
+    def towards(self, state: NetworkState, setting: AnyArray) -> Array:
         """The action that leads to `setting`, or under DELTA as near as one step can."""
         if self.config.actions == "DELTA":
             setting = jnp.clip((setting - state.setting) / self.config.max_delta, -1, 1)
@@ -174,7 +179,8 @@ class NetworkEnv(ABC):
 
     def observe(self, state: NetworkState, loads: Loads) -> Observation:
         traffic = state.problem.flow.matrix[self.topology.pairs]
-        return Observation((jnp.append(state.setting, traffic) if self.config.state == "RT" else traffic)[None])
+        features = jnp.append(state.setting, traffic) if self.config.state == "RT" else traffic
+        return Observation(features[None])
 
     def metrics(self, state: NetworkState) -> dict[str, Array]:
         return {name: total / (state.step // self.rounds) for name, total in state.totals.items()}

@@ -3,12 +3,12 @@
 import glob
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from envs_native.routing.matrix_files import list_files
-from envs_native.settings import Count, Names, Settings, located
+from envs_native.settings import Count, Names, RawSettings, Settings, located
 
 RANDOM_TRAFFIC = ("EXP", "UNI", "NORM", "CONTROLLED", "OU")
 DRIFTING_MATRICES = 32
@@ -25,15 +25,15 @@ class NetworkConfig(Settings):
     load: float = Field(1.0, gt=0, le=1e12)
     """Factor on all traffic."""
     ignore_columns: Names = ()
-    """Columns or attributes of your files to pass over, although they could change the answer; * for all."""
+    """Columns or attributes of your files to ignore, although they could change the answer; * for all."""
     literal: Names = ()
     """Names of files, such as *.csv, whose numbers are taken as they stand: no units are converted, 1.580 is a fraction, and a line 0,1,2,... is data."""  # noqa: E501
     test_share: float = Field(0.2, ge=0, le=0.9)
-    """The share of a file's matrices, the latest, that neither training nor the choice of weights sees."""
+    """The share of a file's matrices, the latest, that is held out from training and validation."""
     validation_share: float = Field(0.1, ge=0, le=0.9)
     """The share, just before those, on which the best weights are chosen; with 0 they are chosen on training's."""
     score_on: Literal["test", "all"] = "test"
-    """The matrices of the final figures: the test part, or all that are listed."""
+    """The matrices of the final evaluation: the test part, or all that are listed."""
     matrices: Count | None = Field(None, ge=1, le=100_000)
     """Traffic matrices per episode; null for 1, or 32 with DELTA, CONTROLLED or OU."""
     state: Annotated[Literal["T", "RT"], Upper] = "T"
@@ -45,7 +45,7 @@ class NetworkConfig(Settings):
     reward: Annotated[Literal["AVG", "MAX", "AXM", "GEO", "LOST"], Upper] = "AVG"
     """The cost: the pairs' mean delay, the longest, the mean of those two, their geometric mean, or the loss."""
     relative: bool = False
-    """Pay what the action saves on hop count's cost, and not minus its cost. The best policy is the same."""
+    """The reward is hop count's cost less the action's, and not minus the cost. The best policy is the same."""
     simulator: Literal["twin", "packet", "omnet"] = "twin"
     """A queueing model on the device, our packet simulator (the routing extra), or OMNeT++."""
     simulator_seed: Count | None = Field(None, ge=0, le=30_000)
@@ -63,7 +63,7 @@ class NetworkConfig(Settings):
 
     @field_validator("traffic", mode="before")
     @classmethod
-    def _mode_or_path(cls, value: Any) -> Any:
+    def _mode_or_path(cls, value: object) -> object:
         if not isinstance(value, str | Path):
             return value
         text = str(value)
@@ -72,7 +72,8 @@ class NetworkConfig(Settings):
             return mode.upper() + colon + rest
         if colon and mode.upper() == "FILE" and (usual := located(f"traffic/{rest}", value)).is_file():
             return str(usual)
-        if not (path := rest if colon and mode.upper() in ("FILE", "DIR") else text):
+        path = rest if colon and mode.upper() in ("FILE", "DIR") else text
+        if not path:
             raise ValueError("should name a mode, a file or a folder")
         return str(located(path, value))
 
@@ -89,12 +90,13 @@ class NetworkConfig(Settings):
         return self
 
     @classmethod
-    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         if run_format > 1:
             return stored
         # The patterns fit only what the run itself read, so other files that it is given later are read in full.
         literal = [f"inputs/env.{key}/*" for key in ("traffic", "topology") if "inputs/env." in str(stored.get(key))]
-        if CATALOGUE_NAME.fullmatch(name := str(stored.get("topology", "nsfnet"))) and name != "nsfnet":
+        name = str(stored.get("topology", "nsfnet"))
+        if CATALOGUE_NAME.fullmatch(name) and name != "nsfnet":
             literal.append(name)
         return {"test_share": "0", "validation_share": "0", "timing": "original", "literal": literal} | stored
 
@@ -114,8 +116,8 @@ class NetworkConfig(Settings):
             needs |= dict.fromkeys(("ignore_columns", "literal"), "a file of yours")
         return needs
 
-    def for_copies(self, copies: dict[Path, str]) -> dict[str, Any]:
-        """A copy has another path, so `literal` then names just the copies of the files that it fitted."""
+    def for_copies(self, copies: dict[Path, str]) -> RawSettings:
+        """Copies have other paths, so `literal` is rewritten to name the copies of the files that it matched."""
         literal = [glob.escape(copy) for file, copy in copies.items() if any(map(file.match, self.literal))]
         for folder in {Path(copy).parent.as_posix() for copy in copies.values()}:
             inside = [glob.escape(copy) for copy in copies.values() if copy.startswith(f"{folder}/")]
@@ -150,13 +152,13 @@ class RoutingConfig(NetworkConfig):
     control: Literal["network", "links", "table"] = "network"
     """One agent sets all weights; each link has an agent, which sees its loads; or the action is a next-hop table."""
     rounds: Count = Field(8, ge=1, le=1000)
-    """With an agent for each link, the looks at the loads per matrix. The weights set after the last one count."""
+    """With an agent for each link, the steps per matrix. The weights of the last step are evaluated."""
     table: Path | None = None
     """A file or folder with a next-hop table, or one for each matrix, to evaluate with policy=table."""
 
     @field_validator("topology", mode="before")
     @classmethod
-    def _name_or_path(cls, value: Any) -> Any:
+    def _name_or_path(cls, value: object) -> object:
         if not isinstance(value, str | Path):
             return value
         path = located(str(value), value)

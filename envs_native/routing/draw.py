@@ -6,9 +6,11 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from envs_native.rendering import save_episode
 from envs_native.routing.state import StepResult
@@ -23,8 +25,8 @@ COLOURS = ListedColormap(
 )
 
 
-def draw_episode(topology: Topology, verdict: StepResult, path: Path, title: str, cost_name: str) -> None:
-    """`verdict` is stacked over time. Each half of a link shows the load that leaves the node at its end."""
+def draw_episode(topology: Topology, result: StepResult, path: Path, title: str, cost_name: str) -> None:
+    """`result` is stacked over time. Each half of a link shows the load that leaves the node at its end."""
     figure = Figure(figsize=(11, 5.8), dpi=80)
     figure.suptitle(title, parse_math=False)
     place = _layout(topology)
@@ -35,18 +37,18 @@ def draw_episode(topology: Topology, verdict: StepResult, path: Path, title: str
     bar.set_label("traffic offered over capacity; each half of a link is the direction away from its node")
 
     def show(frame: int, moving: bool) -> None:
-        step = frame + 1  # nothing has been answered at the reset
+        step = frame + 1  # the reset has no routing to show
         sides = (
-            (f"policy, step {step}" if moving else "policy", verdict.offered, "cost"),
-            ("hop count", verdict.hop_offered, "hop_count_cost"),
+            (f"policy, step {step}" if moving else "policy", result.offered, "cost"),
+            ("hop count", result.hop_offered, "hop_count_cost"),
         )
         for axes, lines, (name, offered, cost) in zip(panels, halves, sides, strict=True):
             for line, colour in zip(lines, scale.to_rgba(np.asarray(offered[step])), strict=True):
                 line.set_color(colour)
-            figures = f"{cost_name} {verdict.figures[cost][step]:.3g}, peak load {offered[step].max():.2f}"
+            figures = f"{cost_name} {result.figures[cost][step]:.3g}, peak load {offered[step].max():.2f}"
             axes.set_title(f"{name}: {figures}", fontsize=11)
 
-    save_episode(figure, show, len(verdict.offered) - 2, path, MOST_FRAMES, milliseconds=600)
+    save_episode(figure, show, len(result.offered) - 2, path, MOST_FRAMES, milliseconds=600)
 
 
 def _layout(topology: Topology) -> np.ndarray:
@@ -56,7 +58,7 @@ def _layout(topology: Topology) -> np.ndarray:
     return np.array([found[node] for node in range(topology.size)])
 
 
-def _draw_network(axes: Any, topology: Topology, place: np.ndarray) -> list[Any]:
+def _draw_network(axes: Axes, topology: Topology, place: np.ndarray) -> list[Line2D]:
     few = topology.size <= MOST_LABELS
     widths = (4.5 if few else 2.5) * np.tile(np.maximum(topology.capacity / topology.capacity.max(), 0.1), 2) ** 0.5
     lines = [
@@ -65,10 +67,16 @@ def _draw_network(axes: Any, topology: Topology, place: np.ndarray) -> list[Any]
     ]
     inside = few and max(map(len, topology.names)) <= 2
     axes.plot(*place.T, "o", ms=15 if inside else 6, mfc="white", mec="#333333")
-    for name, point in zip(topology.names, place, strict=True) if few else ():
-        style = {"ha": "center", "va": "center" if inside else "bottom", "fontsize": 8, "parse_math": False}
+    if few:
+        style: dict[str, Any] = {
+            "ha": "center",
+            "va": "center" if inside else "bottom",
+            "fontsize": 8,
+            "parse_math": False,
+        }
         box = None if inside else {"facecolor": "white", "alpha": 0.7, "edgecolor": "none", "pad": 0.5}
-        axes.annotate(name[:20], point, (0, 0 if inside else 5), textcoords="offset points", bbox=box, **style)
+        for name, point in zip(topology.names, place, strict=True):
+            axes.annotate(name[:20], point, (0, 0 if inside else 5), textcoords="offset points", bbox=box, **style)
     axes.margins(0.07)
     axes.set_axis_off()
     return lines

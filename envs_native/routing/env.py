@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import Box, Observation, TimeStep
+from envs_native.api import AnyArray, Box, Observation, TimeStep
 from envs_native.capabilities import Baseline
 from envs_native.routing import links, paths, twin
 from envs_native.routing.answers import write_answers
@@ -36,7 +35,7 @@ LARGE_NETWORK = 20_000  # arcs × nodes, above which the searches take too long 
 
 
 class Routing(NetworkEnv):
-    """The class that `env.control` names. This one has a single agent, which sets every link's weight."""
+    """One agent sets every link's weight. Calling this gives the subclass for `env.control`, if that has one."""
 
     Config = RoutingConfig
     config: RoutingConfig
@@ -63,7 +62,7 @@ class Routing(NetworkEnv):
     def route(self, setting: Array) -> Array:
         return self._shortest_paths(setting)
 
-    def twin(self, traffic: Array, route: Any) -> tuple[Outcome, twin.Loads]:
+    def twin(self, traffic: Array, route: AnyArray) -> tuple[Outcome, twin.Loads]:
         return twin.by_table(self.topology, traffic, route, self.least_rate)
 
     def baselines(self) -> Mapping[str, Baseline]:
@@ -77,7 +76,7 @@ class Routing(NetworkEnv):
         return quick if self._is_large else quick | self._searches()
 
     def baselines_on_request(self) -> Mapping[str, Baseline]:
-        """Those that `policy=NAME` can ask for, and that are too slow here to stand beside every result."""
+        """Baselines that are too slow on this network to run with every evaluation. `policy=NAME` runs them."""
         return self._searches() if self._is_large else {}
 
     def refiner(self, calls: int) -> Callable[[Array, NetworkState, Array], Array]:
@@ -99,13 +98,13 @@ class Routing(NetworkEnv):
             "search": self._as_baseline(lambda key, state: self._search(key, state, middle, SEARCH_CALLS)),
         }
 
-    def _as_baseline(self, choose: Callable[[Array, NetworkState], Any]) -> Baseline:
+    def _as_baseline(self, choose: Callable[[Array, NetworkState], AnyArray]) -> Baseline:
         return lambda key, state, timestep: self._weights_as_action(state, choose(key, state))
 
     def _shortest_paths(self, action: Array) -> Array:
         return paths.next_hops(self.topology, paths.link_weights(self.topology, action))
 
-    def _weights_as_action(self, state: NetworkState, action: Any) -> Array:
+    def _weights_as_action(self, state: NetworkState, action: AnyArray) -> Array:
         return self.towards(state, action)
 
     def _random_weights(self, key: Array) -> Array:
@@ -114,15 +113,15 @@ class Routing(NetworkEnv):
     def _predicted_cost(self, traffic: Array, table: Array) -> Array:
         return self.cost(traffic, self.twin(traffic, table)[0])
 
-    def _search(self, key: Array, state: NetworkState, start: Any, calls: int) -> Array:
-        """Only in a matrix's last round, the one that counts."""
+    def _search(self, key: Array, state: NetworkState, start: AnyArray, calls: int) -> Array:
+        """Search from `start`, but only in a matrix's last round, which is the one evaluated."""
         due = (state.step + 1) % self.rounds == 0 if self.rounds > 1 else True
         cost = partial(self._predicted_cost, state.problem.flow.matrix)
         return local_search(key, self._shortest_paths, cost, start, calls * due)
 
     @cached_property
     def _static(self) -> np.ndarray:
-        """One action for all matrices, searched on some of its own, or on a spread of those that are listed.
+        """One action for all matrices, searched on random ones, or on an even sample of those that are listed.
 
         Like a learner, it does not see a test part.
         """
@@ -136,10 +135,14 @@ class Routing(NetworkEnv):
         def find() -> Array:
             key, search_key = jax.random.split(jax.random.key(2**31 - 1))
             numbers = np.linspace(0, (listed or count) - 1, count).round().astype(np.int32)
-            matrices = jax.vmap(self.traffic.first)(jax.random.split(key, count), jnp.asarray(numbers)).matrix
-            each = partial(jax.vmap(self._predicted_cost, (0, None)), matrices)
+            keys = jax.random.split(key, count)
+            matrices = jax.vmap(self.traffic.first)(keys, jnp.asarray(numbers)).matrix
+
+            def mean_cost(table: Array) -> Array:
+                return jax.vmap(self._predicted_cost, (0, None))(matrices, table).mean()
+
             start = jnp.full(arcs // 2, 0.5)
-            return local_search(search_key, self._shortest_paths, lambda table: each(table).mean(), start, STATIC_CALLS)
+            return local_search(search_key, self._shortest_paths, mean_cost, start, STATIC_CALLS)
 
         with jax.core.eval_context():  # it is first asked for while a baseline is traced
             return np.asarray(jax.jit(find)())
@@ -152,8 +155,14 @@ class LinkRouting(Routing):
         self.rounds = config.rounds
         super().__init__(config)
         self._view = links.LinkObserver(self.topology)
-        shape = {"num_agents": len(self.first_setting), "features": (links.FEATURES,), "action": Box(1, 0.0, 1.0)}
-        self.spec = replace(self.spec, **shape, anonymous=True, rounds=self.rounds)  # type: ignore[arg-type]
+        self.spec = replace(
+            self.spec,
+            num_agents=len(self.first_setting),
+            features=(links.FEATURES,),
+            action=Box(1, 0.0, 1.0),
+            anonymous=True,
+            rounds=self.rounds,
+        )
 
     def first_look(self, traffic: Array, by_hops: twin.Loads) -> twin.Loads:
         if np.ptp(self.topology.capacity) == 0:
@@ -191,11 +200,12 @@ class TableRouting(Routing):
 
     def baselines(self) -> Mapping[str, Baseline]:
         def table(key: Array, state: NetworkState, timestep: TimeStep) -> Array:
-            return self.towards(state, jnp.asarray(self._tables).at[state.problem.flow.number].get(mode="clip"))
+            own_table = jnp.asarray(self._tables).at[state.problem.flow.number].get(mode="clip")
+            return self.towards(state, own_table)
 
         return {**super().baselines(), **({} if self._tables is None else {"table": table})}
 
-    def _weights_as_action(self, state: NetworkState, action: Any) -> Array:
+    def _weights_as_action(self, state: NetworkState, action: AnyArray) -> Array:
         return self.towards(state, self._shortest_paths(action))
 
     def _random_weights(self, key: Array) -> Array:

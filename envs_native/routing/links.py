@@ -24,7 +24,8 @@ class LinkObserver:
         own = np.arange(len(links))[:, None]
         self._mask = touching[own, order]
         self._neighbours = np.where(self._mask, order, own).astype(np.int32)
-        self._ends = meets[own, order].any(3)[..., 0], meets[own, order].any(2)[..., 0]  # they meet at its lower node
+        meets = meets[own, order]
+        self._ends = meets.any(3)[..., 0], meets.any(2)[..., 0]  # they meet at the lower node of the link; of the other
 
     def observe(self, setting: Array, loads: Loads, first: Loads, traffic: Array) -> Observation:
         topology = self._topology

@@ -59,9 +59,9 @@ def read_rates(mode: str, text: str, topology: Topology) -> Series:
     cells = [text] * size**2 if mode == "STATEQ" else [cell.strip() for cell in text.rstrip(", ").split(",")]
     if len(cells) != size**2:
         raise InputError(f"env.traffic=STAT: has {len(cells)} values. With {size} nodes, {size**2} are due.")
-    square = MatrixCells([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
+    block = MatrixCells([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
     with error_context(f"env.traffic={mode}"):
-        matrix = from_cells(square, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))
+        matrix = from_cells(block, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))
     return Series(matrix.rates[None], [mode], matrix.units)
 
 
@@ -74,7 +74,7 @@ def read_tables(path: Path, topology: Topology) -> np.ndarray:
             sheets = _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]
             for sheet in sheets:
                 reader = MatrixReader(sheet, labels, lambda cell: is_number(cell) or labels.find(cell) is not None)
-                tables += [_next_hops(square, labels, topology) for square in reader.read()]
+                tables += [_next_hops(block, labels, topology) for block in reader.read()]
     return np.stack(tables)
 
 
@@ -163,17 +163,17 @@ def _sndlib_demands(instance: sndlib.SndlibFile, labels: Labels) -> TrafficMatri
     return matrix_of(demands, len(labels))
 
 
-def _next_hops(square: MatrixCells, labels: Labels, topology: Topology) -> np.ndarray:
+def _next_hops(block: MatrixCells, labels: Labels, topology: Topology) -> np.ndarray:
     table = np.full(topology.arc.shape, -1)
     names = topology.names
     pairs = list(zip(*topology.pairs, strict=True))
-    by_number = any(whole(square.cells[row][column]) == "0" for row, column in pairs) and labels.find("0") is None
+    by_number = any(whole(block.cells[row][column]) == "0" for row, column in pairs) and labels.find("0") is None
     for row, column in pairs:
-        cell = whole(square.cells[row][column])
+        cell = whole(block.cells[row][column])
         node = int(cell) if by_number and re.fullmatch(r"\d{1,3}", cell) else labels.find(cell)
         if node is None or node >= topology.size or topology.arc[row, node] < 0:
             raise InputError(
-                f"line {square.lines[row]}: the next hop from {names[row]!r} to {names[column]!r} is {cell[:40]!r}, "
+                f"line {block.lines[row]}: the next hop from {names[row]!r} to {names[column]!r} is {cell[:40]!r}, "
                 f"which is no neighbour of {names[row]!r}."
             )
         table[row, column] = node

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.trees import select
+
 MOST_REDRAWN = 3
 PROPOSALS = 4
 REMEMBERED = 128
@@ -22,7 +24,7 @@ class _Candidate(NamedTuple):
 
     def replaces(self, other: "_Candidate", slack: Array | float = 0.0) -> "_Candidate":
         better = self.cost <= other.cost * (1 + slack)
-        return jax.tree.map(lambda new, old: jnp.where(better, new, old), self, other)
+        return select(better, self, other)
 
 
 def local_search(
@@ -37,10 +39,10 @@ def local_search(
     def propose(key: Array, action: Array) -> Array:
         places, values, how_many = jax.random.uniform(key, (3, MOST_REDRAWN))
         for at in range(MOST_REDRAWN):
-            redrawn = (jnp.arange(len(action)) == jnp.floor(places[at] * len(action))) & (
-                at <= MOST_REDRAWN * how_many[0]
-            )
-            action = jnp.where(redrawn, jnp.clip(values[at] + OVERSHOOT * (2 * values[at] - 1), 0, 1), action)
+            is_place = jnp.arange(len(action)) == jnp.floor(places[at] * len(action))
+            is_used = at <= MOST_REDRAWN * how_many[0]
+            value = jnp.clip(values[at] + OVERSHOOT * (2 * values[at] - 1), 0, 1)
+            action = jnp.where(is_place & is_used, value, action)
         return action
 
     def attempt(number: Array, carry: tuple[_Candidate, _Candidate, Array]) -> tuple[_Candidate, _Candidate, Array]:
@@ -48,7 +50,8 @@ def local_search(
         keys = jax.random.split(jax.random.fold_in(key, number), PROPOSALS)
         actions = jnp.where(number > 0, jax.vmap(propose, (0, None))(keys, now.action), now.action)
         routes = jax.vmap(route)(actions)
-        changes, hashes = (part.reshape(PROPOSALS, -1).sum(1) for part in (routes != now.route, routes * salt))
+        changes = (routes != now.route).reshape(PROPOSALS, -1).sum(1)
+        hashes = (routes * salt).reshape(PROPOSALS, -1).sum(1)
         new = (changes > 0) & (hashes[:, None] != seen).all(1)
         chosen = jnp.where(new, changes, routes.size).argmin()
         tried = _Candidate(actions[chosen], routes[chosen], cost(routes[chosen]))
@@ -59,4 +62,5 @@ def local_search(
     first = _Candidate(start, jnp.zeros_like(jax.eval_shape(route, start)), jnp.asarray(jnp.inf, float))
     salt = np.random.default_rng(0).integers(1, 2**31, first.route.shape, np.int32)
     seen = jnp.zeros(REMEMBERED, (first.route * salt).sum().dtype)
-    return jax.lax.fori_loop(0, calls, attempt, (first, first, seen))[1].action
+    _, best, _ = jax.lax.fori_loop(0, calls, attempt, (first, first, seen))
+    return best.action

@@ -1,4 +1,4 @@
-"""Which of a series of listed matrices serve for training, for choosing the best weights, and for the final figures."""
+"""The split of a series of matrices into training, validation and test parts."""
 
 from typing import NamedTuple
 

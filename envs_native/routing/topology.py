@@ -13,7 +13,7 @@ from envs_native.settings import InputError
 CAPACITY = 9000.0  # bit/s in each direction, unless the topology says otherwise
 MEAN_BITS = 999.5  # of a packet: an exponential with mean 1000, rounded down
 QUEUE = 33  # packets at a port, the one being sent included
-WARM_UP = 50.0  # seconds; what happens between the two is measured
+WARM_UP = 50.0  # seconds; measuring starts here, and ends at DURATION
 DURATION = 1024.0
 LEAST_RATE = 0.001  # packets/s; the simulators' files have three decimals, and cannot say zero
 MAX_NODES = 256

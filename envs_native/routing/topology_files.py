@@ -5,7 +5,6 @@ import os
 import re
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from envs_native.routing.config import CATALOGUE_NAME
 from envs_native.routing.formats import graphs, repetita, sndlib
@@ -50,17 +49,15 @@ def load_network(source: str | os.PathLike[str], reading: ReadOptions) -> Loaded
         return build_network(listing, reading)._replace(demands_lost=True)
 
 
-def _from_catalogue(name: str) -> tuple[str, Any]:
+def _from_catalogue(name: str) -> tuple[str, graphs.Attributes]:
     require("topohub", "routing", "there is no such file, and a topology by name")
     root = Path(str(files("topohub") / "data"))
     keys = [path.relative_to(root).with_suffix("").as_posix() for path in sorted(root.rglob("*.json"))]
     found = [key for key in keys if name.lower() in (key.lower(), key.lower().partition("/")[2])]
-    if len(found) != 1:
-        raise InputError(
-            f"write {' or '.join(found)}."
-            if found
-            else "there is no such file, and no such name in topohub, whose names are like sndlib/geant."
-        )
+    if not found:
+        raise InputError("there is no such file, and no such name in topohub, whose names are like sndlib/geant.")
+    if len(found) > 1:
+        raise InputError(f"write {' or '.join(found)}.")
     return found[0], json.loads((root / f"{found[0]}.json").read_text("utf-8"))
 
 

@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native.api import PyTree
 from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
 from envs_native.routing.matrix_files import Series, read_rates, read_traffic
 from envs_native.routing.scaling import Scaled
@@ -23,7 +24,7 @@ MAX_RATE = 1e15
 class Flow(NamedTuple):
     matrix: Array  # [N, N] packets/s, with a zero diagonal
     number: Array  # [] its place in the list, or in the episodes' sequence
-    memory: Any = None
+    memory: PyTree = None  # what CONTROLLED and OU carry from one matrix to the next
 
 
 class RandomTraffic:
@@ -38,7 +39,7 @@ class RandomTraffic:
         self.summary = f"{mode} traffic"
 
     def first(self, key: Array, number: Array) -> Flow:
-        memory: Any = None
+        memory: PyTree = None
         if self._mode == "OU":
             memory = jnp.asarray(self._size**2 / 2, float), jnp.ones((self._size, self._size))
         elif self._mode == "CONTROLLED":
@@ -62,8 +63,9 @@ class RandomTraffic:
         elif self._mode == "CONTROLLED":
             matrix = memory = jnp.where(jax.random.bernoulli(one, 1 / cells, shape), self._uniform(other), memory)
         else:
-            total = memory[0] + 0.01 * (cells / 2 - memory[0]) + 0.05 * cells * jax.random.normal(one)
-            logits = memory[1] + 0.01 * (1 - memory[1]) + 0.1 * jax.random.normal(other, shape)
+            total, logits = memory
+            total = total + 0.01 * (cells / 2 - total) + 0.05 * cells * jax.random.normal(one)
+            logits = logits + 0.01 * (1 - logits) + 0.1 * jax.random.normal(other, shape)
             matrix = total * _shares(logits)
             memory = (total, logits)
         return Flow(jnp.maximum(self.scale * matrix, LEAST_RATE) * pairs, flow.number + 1, memory)
@@ -103,7 +105,7 @@ Traffic = RandomTraffic | ListedTraffic
 
 
 def digest(matrix: np.ndarray) -> str:
-    """The same under any unit or `env.load`."""
+    """A digest of the matrix that no unit and no `env.load` changes."""
     return hashlib.sha256(np.round(matrix / matrix.max(), 6).tobytes()).hexdigest()[:16]
 
 
@@ -119,15 +121,15 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
     if mode == "AUTO":
         mode = "EXP" if topology.demands is None and not scaled.network.demands_lost else "DEMANDS"
     if mode in RANDOM_TRAFFIC:
-        return RandomTraffic(mode, topology.size, config.load * (headroom(topology) / headroom(nsfnet())) ** fitted)
+        fit = headroom(topology) / headroom(nsfnet()) if fitted else 1.0
+        return RandomTraffic(mode, topology.size, config.load * fit)
     if mode == "DEMANDS":
         demands, unit = _own_demands(scaled)
         matrices = demands[None]
         names = ["demands"]
     else:
-        matrices, names, units = (
-            read_rates(mode, rest, topology) if mode in ("STAT", "STATEQ") else _read(config, scaled)
-        )
+        series = read_rates(mode, rest, topology) if mode in ("STAT", "STATEQ") else _read(config, scaled)
+        matrices, names, units = series
         unit = scaled.packets_per_unit(units)
     matrices = matrices * (unit * config.load) * ~np.eye(topology.size, dtype=bool)
     for name, matrix in zip(names, matrices, strict=True):
@@ -138,7 +140,7 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
 
 
 def _own_demands(scaled: Scaled) -> tuple[np.ndarray, float]:
-    """With the factor to packets/s. If the file has no capacities, it lets shortest paths fill half of all."""
+    """The topology's demands and their factor to packets/s. Without capacities, they load the network by half."""
     topology = scaled.topology
     if scaled.network.demands_lost:
         raise InputError(

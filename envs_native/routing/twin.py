@@ -1,6 +1,6 @@
 """The twin: each arc as a finite queue, and the fixed point of their loads and losses.
 
-Inside, arrays end in an axis of lanes. Flows are kept by destination, [node or arc, destination], so that one sweep
+Inside, arrays end in a batch axis. Flows are kept by destination, [node or arc, destination], so that one sweep
 over the arcs moves all traffic one hop, and no path is ever listed.
 """
 
@@ -56,7 +56,7 @@ def by_table(
 def by_probability(
     topology: Topology, traffic: ArrayLike, first_port: ArrayLike, least_rate: float = 0.0
 ) -> tuple[Outcome, Loads]:
-    """On a ring, where `first_port` [N, N] is the chance that the row's node sends through port 0."""
+    """On a ring, where `first_port` [N, N] is the probability that the row's node sends through port 0."""
     solve = batch_last(partial(_by_probability, topology, least_rate))
     return solve(jnp.asarray(traffic, float), jnp.asarray(first_port, float))
 
@@ -84,12 +84,13 @@ def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: A
     service = topology.service_rate[:, None]
     used = (next_hop[tail] == head[:, None, None]) & ~itself[tail]
 
-    def onward(values: Array, otherwise: float) -> Array:
+    def onward(values: Array) -> Array:
         """For each node and destination, the entry of `values` [arc, destination] that lies on its way."""
-        return jnp.full(rate.shape, otherwise).at[tail].add(jnp.where(used, values - otherwise, 0.0))
+        return jnp.zeros(rate.shape).at[tail].add(jnp.where(used, values, 0.0))
 
     def further(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        return loop[0] + 1, jnp.maximum(itself, onward(loop[1][head], 0.0))
+        depth, arrives = loop
+        return depth + 1, jnp.maximum(itself, onward(arrives[head]))
 
     # A packet crosses at most N arcs, which bounds the sweeps also where the table has loops.
     start = jnp.int32(0), jnp.broadcast_to(itself, rate.shape).astype(float)
@@ -107,7 +108,10 @@ def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: A
     wait = turns / service
 
     def extend(_: Array, path: tuple[Array, Array]) -> tuple[Array, Array]:
-        return onward(wait[:, None] + path[0][head], 0.0), onward(kept[:, None] * path[1][head], 0.0) + itself
+        delay, survival = path
+        delay = onward(wait[:, None] + delay[head])
+        survival = onward(kept[:, None] * survival[head]) + itself
+        return delay, survival
 
     delay, survival = jax.lax.fori_loop(0, depth, extend, (jnp.zeros_like(rate), start[1]))
     paths = carried((traffic > 0) * 1.0, whole)
@@ -131,10 +135,12 @@ def _by_probability(topology: Topology, least_rate: float, traffic: Array, first
     def carried(source: Array, kept: Array) -> Array:
         return (share * (source[:, None] * visits(kept)).sum(0)[tail]).sum(1)
 
+    def relax(_: Array, kept: Array) -> Array:
+        load = carried(rate, kept) / service
+        return (kept + queue(load)[0]) / 2
+
     whole = jnp.ones((len(tail), rate.shape[-1]))
-    kept = jax.lax.fori_loop(
-        0, SPLIT_ROUNDS, lambda _, kept: (kept + queue(carried(rate, kept) / service)[0]) / 2, whole
-    )
+    kept = jax.lax.fori_loop(0, SPLIT_ROUNDS, relax, whole)
     load = carried(rate, kept) / service
     seen = visits(kept)
     wait = queue(load)[1] / service

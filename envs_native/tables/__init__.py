@@ -1,5 +1,5 @@
 """One reader for users' tables: scenarios, topologies and traffic.
 
-Libraries turn a file into `rows`. On those, `columns` reads a table under a header and `squares` one of labels by
-labels; `numbers` and `units` say what their cells mean.
+Libraries turn a file into `rows`. On those, `columns` reads a table under a header and `matrices` one of nodes by
+nodes; `numbers` and `units` say what their cells mean.
 """

@@ -52,13 +52,13 @@ class MatrixReader:
         has_pairs = any(self._pairs(row) for row in self._rows[:10])
         is_wide = any(len(row.cells) - row.cells.index(row.filled[0]) > 2 * self._size for row in body)
         if has_pairs or is_wide or (len(body) == len(self._rows) == 1 and not self._is_header(body[0])):
-            squares = self._by_line(literal)
+            blocks = self._by_line(literal)
         else:
-            squares = self._by_block(numbers_can_head=len(body) % (self._size + 1) == 0)
-        if not squares:
+            blocks = self._by_block(numbers_can_head=len(body) % (self._size + 1) == 0)
+        if not blocks:
             split = f", with {self._delimiter!r} taken for its separator" if self._delimiter else ""
             raise InputError(f"it holds no table of {self._size} × {self._size} values{split}.")
-        return squares
+        return blocks
 
     def _join_axis_names(self) -> None:
         """pandas names a pivot's columns in its corner, and its rows on a line of their own. Both go in the corner."""
@@ -105,7 +105,7 @@ class MatrixReader:
         return self._labels.order(self._column_labels(row)) is not None
 
     def _by_block(self, numbers_can_head: bool) -> list[MatrixCells]:
-        squares = []
+        blocks = []
         rows = self._rows
         size = self._size
         at = 0
@@ -115,17 +115,17 @@ class MatrixReader:
             labelled = any(len(other.filled) > size for other in below)
             if self._is_header(row) and (not numeric or labelled or numbers_can_head):
                 corner = rows[at].filled[0]
-                squares.append(self._block(row, below)._replace(corner="" if self._is_node(corner) else corner))
+                blocks.append(self._block(row, below)._replace(corner="" if self._is_node(corner) else corner))
                 at += 1 + size
                 continue
             self._refuse_foreign_header(row, below)
             if self._holds_values(row):
-                squares.append(self._block(None, rows[at : at + size]))
+                blocks.append(self._block(None, rows[at : at + size]))
                 at += size
             else:
                 self.notes.append(row)
                 at += 1
-        return squares
+        return blocks
 
     def _without_extra_columns(self, header: Row, rows: list[Row]) -> tuple[Row, list[Row]]:
         """Where both sides of a table are named, its labels may be in any column, and it may have totals or remarks."""
@@ -229,7 +229,7 @@ class MatrixReader:
 
     def _by_line(self, literal: bool) -> list[MatrixCells]:
         size = self._size
-        squares = list[MatrixCells]()
+        blocks = list[MatrixCells]()
         row_by_row: list[tuple[int, int] | None] = list(product(range(size), range(size)))
         pairs = None
         for row in self._rows:
@@ -237,15 +237,15 @@ class MatrixReader:
             if named := self._pairs(row):
                 pairs = named
                 self.notes.append(self._note_of_pairs(row))
-            elif numbered and not literal and not squares and row is not self._rows[-1]:
+            elif numbered and not literal and not blocks and row is not self._rows[-1]:
                 pairs = [None] * (len(row.cells) - size**2) + row_by_row
             elif self._holds_values(row) or len(row.filled) >= size * (size - 1) or (pairs and len(row.filled) > 1):
                 is_time = not self._is_value(row.cells[0]) or bool(UNIX_TIME.fullmatch(row.cells[0]))
                 stamped = len(row.cells) > size**2 and is_time
-                squares.append(self._line(row, pairs or [None] * stamped + row_by_row))
+                blocks.append(self._line(row, pairs or [None] * stamped + row_by_row))
             else:
                 self.notes.append(row)
-        return squares
+        return blocks
 
     def _line(self, row: Row, pairs: list[tuple[int, int] | None]) -> MatrixCells:
         size = self._size

@@ -16,12 +16,13 @@ from envs_native.settings import InputError, read_bytes, read_text
 from envs_native.tables.numbers import is_number, split_unit
 
 DELIMITERS = ",;\t| "
-SAMPLE_LINES = 100  # which decide the delimiter
+SAMPLE_LINES = 100  # of the sample that decides the delimiter
 SAMPLE_CHARACTERS = 10_000
 WORKBOOKS = (".xlsx", ".xlsm")
 NOTE_SHEETS = ("notes", "readme", "read", "info", "about", "legend", "cover")
-MAX_WORKBOOK_BYTES = 200_000_000  # unpacked, and with the empty cells
-MAX_WORKBOOK_CELLS = 5_000_000
+MAX_WORKBOOK_BYTES = 200_000_000  # unpacked
+MAX_WORKBOOK_CELLS = 5_000_000  # with the empty ones
+Worksheet = Any  # of openpyxl, which is imported only to read a workbook
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -140,7 +141,7 @@ def is_named(sheet: Sheet, names: Sequence[str]) -> bool:
 
 
 def is_auxiliary(sheet: Sheet, names: Sequence[str]) -> bool:
-    """It is named by just these words; or by others too, as `Info evening`, and holds no table of numbers."""
+    """Whether its name is only these words, or has them, as `Info evening` does, and it holds no table of numbers."""
     if not is_named(sheet, names):
         return False
     numeric = sum(any(is_number(split_unit(cell)[0]) for cell in row.cells[1:]) for row in sheet.rows)
@@ -152,7 +153,7 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if cell.startswith(FORMULA_SIGNS) else cell
 
 
-def _records(results: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
+def _records(results: Worksheet, formulas: Worksheet) -> Iterator[tuple[int, list[str]]]:
     results.reset_dimensions()  # some programs state them wrongly
     formulas.reset_dimensions()
     count = 0
@@ -167,7 +168,7 @@ def _records(results: Any, formulas: Any) -> Iterator[tuple[int, list[str]]]:
         yield line, [_cell_text(cell.value) for cell in cells]
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", repr(value)):
         return f"{value}0"  # a workbook's 1.581 is a fraction beyond doubt
     return "" if value is None else str(value)

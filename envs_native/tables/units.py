@@ -62,7 +62,7 @@ def unit_in_name(name: str, measure: Measure) -> float | None:
 
 
 def units_in_notes(notes: Sequence[Row], measure: Measure) -> dict[int, float]:
-    """By line."""
+    """The size of the unit that each title or comment states, by its line."""
     stated: dict[int, float] = {}
     for note in notes:
         place = f"line {note.line}" if note.line else "its name"
@@ -107,14 +107,16 @@ def _mentions(text: str, measure: Measure) -> Iterator[Mention]:
                 has_unit = True
                 break
         at += length
-    for at in range(2, len(words) - 1) if not has_unit else ():
+    if has_unit or not measure.terse:
+        return
+    for at in range(2, len(words) - 1):
         is_placed = measure.subjects.fullmatch(lowered[at - 1]) and lowered[at + 1] in STOPS
-        if is_placed and measure.terse and measure.terse.fullmatch(lowered[at]):
+        if is_placed and measure.terse.fullmatch(lowered[at]):
             yield Mention(lowered[:at], words[at], lowered[at + 1 :], True)
 
 
 def _is_unit(text: str, expected: bool, measure: Measure) -> bool:
-    """Also one that cannot be used, which matters only if it turns out to be the table's."""
+    """True also for a unit that cannot be used, which is an error only if it turns out to be the table's."""
     try:
         return measure.size_of(text, expected) is not None
     except InputError:
@@ -122,7 +124,7 @@ def _is_unit(text: str, expected: bool, measure: Measure) -> bool:
 
 
 def _is_quantity(mention: Mention) -> bool:
-    """As in "the 10 Gbit/s ring" and "links of 10 Gbit/s"."""
+    """Whether the unit belongs to one quantity, as in "the 10 Gbit/s ring" and "links of 10 Gbit/s"."""
     leader, number = mention.before[-2:]
     if not NUMBER.fullmatch(number) or leader in ANNOUNCERS[2:] or number[0] in "x×*'":
         return False
@@ -147,7 +149,7 @@ def _names_subject(words: list[str], measure: Measure) -> bool:
 
 
 def _is_aside(mention: Mention, measure: Measure) -> bool:
-    """It is plainly about something else than the table's numbers."""
+    """Whether the unit is plainly about something other than the table's numbers."""
     words = _context(mention)
     leader, last = mention.before[-2:]
     if _is_quantity(mention) or last in ("from", "not", "than"):
@@ -169,7 +171,7 @@ def _is_statement(mention: Mention, measure: Measure) -> bool:
 
 
 def _size(mention: Mention, measure: Measure, place: str, announcers: Sequence[str]) -> float:
-    """With any power of ten that one of the `announcers` leads to. A unit that is understood in part is refused."""
+    """The unit's size, times any power of ten after one of `announcers`. One understood only in part is refused."""
     size = measure.size_of(mention.unit, mention.expected)
     assert size is not None
     *earlier, number = mention.before

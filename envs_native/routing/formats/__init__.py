@@ -1,1 +1,1 @@
-"""The files that hold networks and traffic. Each format is read to a `listing.Listing` or to `rates.Matrix`es."""
+"""The files that hold networks and traffic. Each is read to a `listing.Listing` or to `rates.TrafficMatrix`es."""

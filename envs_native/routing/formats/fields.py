@@ -12,15 +12,8 @@ from envs_native.tables.units import unit_in_name
 END_NAMES = (
     *[("source", "target"), ("source", "destination"), ("origin", "destination"), ("from", "to"), ("src", "dst")],
     *[("src", "dest"), ("source", "dest"), ("node1", "node2"), ("nodea", "nodeb"), ("u", "v"), ("tail", "head")],
-    *[
-        ("ingress", "egress"),
-        ("aend", "bend"),
-        ("aend", "zend"),
-        ("startnode", "endnode"),
-        ("a", "z"),
-        ("a", "b"),
-        ("1", "2"),
-    ],
+    *[("ingress", "egress"), ("aend", "bend"), ("aend", "zend"), ("startnode", "endnode")],
+    *[("a", "z"), ("a", "b"), ("1", "2")],
 )
 END_NOUNS = re.compile(r"(node|router|site|device|pop|city|name|id)s?")
 CAPACITY_NAMES = ("capacity", "bandwidth", "linkspeedraw", "datarate", "bitrate", "bw")
@@ -29,7 +22,7 @@ NOT_CAPACITY = re.compile(r"used|util|load|traffic|demand|cost|price|free|avail"
 
 
 def end_columns(names: list[str]) -> tuple[int, int] | None:
-    """Those of the two nodes. `Source node` is as good as `source`."""
+    """The columns of the two end nodes. `Source node` counts as `source`."""
     keys = [key(name) for name in names]
     stems = [END_NOUNS.sub("", name) if END_NOUNS.search(name) else name * (len(name) > 1) for name in keys]
     for spelled in (keys, stems):

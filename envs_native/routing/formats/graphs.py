@@ -24,15 +24,16 @@ RATE_IN_LABEL = re.compile(
 RANGE = re.compile(r"[<>≤≥+]|\d ?[-/] ?\d|\b(less|more|under|over|up|to|or|and|multiple|n ?x)\b", re.IGNORECASE)
 NESTS = ("properties", "props", "attributes", "attrs", "data", "metadata")
 NOT_MEASURES = ("id", "key", "dist")
+Attributes = dict[str, Any]  # as a file has them, not yet checked
 
 logger = logging.getLogger("jaxmarl_lab")
 
 
 class AttributeGraph(NamedTuple):
-    nodes: dict[Hashable, dict[str, Any]]
-    edges: list[tuple[Hashable, Hashable, dict[str, Any]]]
+    nodes: dict[Hashable, Attributes]
+    edges: list[tuple[Hashable, Hashable, Attributes]]
     directed: bool
-    attributes: dict[str, Any]
+    attributes: Attributes
     simple: bool = False  # it has no parallel links, so one that is there both ways is one
 
 
@@ -52,14 +53,14 @@ def parse_graph(text: str, kind: str) -> AttributeGraph:
     return AttributeGraph(dict(graph.nodes(data=True)), edges, graph.is_directed(), graph.graph)
 
 
-def from_node_link(content: dict[str, Any]) -> AttributeGraph:
+def from_node_link(content: Attributes) -> AttributeGraph:
     """As networkx and D3 write it. Nodes with no id go by their name or their place in the list."""
     try:
         edges = [dict(edge) for edge in content["links" if "links" in content else "edges"]]
         ends = [(edge.pop("source"), edge.pop("target")) for edge in edges]
         by_name = any(isinstance(source, str) for source, _ in ends)
         ids = [node.get("id", node.get("name") if by_name else at) for at, node in enumerate(content["nodes"])]
-        nodes: dict[Hashable, dict[str, Any]] = dict(zip(map(str, ids), content["nodes"], strict=True))
+        nodes: dict[Hashable, Attributes] = dict(zip(map(str, ids), content["nodes"], strict=True))
         attributes = dict(content.get("graph") or {})
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError("node-link JSON has a list of nodes, and a list of links with source and target.") from None
@@ -96,7 +97,7 @@ def read_graph(graph: AttributeGraph, reading: ReadOptions) -> Listing:
     return Listing(nodes, links, directed, _demands(graph), unread=reader.unread)
 
 
-def _unnested(edge: dict[str, Any]) -> dict[str, Any]:
+def _unnested(edge: Attributes) -> Attributes:
     """With the attributes that it keeps under a name such as `properties`."""
     groups = [value for name, value in edge.items() if key(name) in NESTS and isinstance(value, dict)]
     return {str(name): value for group in groups for name, value in group.items()} | edge
@@ -105,7 +106,7 @@ def _unnested(edge: dict[str, Any]) -> dict[str, Any]:
 class _Capacities:
     """Reads each edge's capacity from an attribute that is named for it, or else from its label."""
 
-    def __init__(self, edges: list[dict[str, Any]], graph: dict[str, Any], reading: ReadOptions) -> None:
+    def __init__(self, edges: list[Attributes], graph: Attributes, reading: ReadOptions) -> None:
         self._graph = {str(name): value for name, value in graph.items()}
         self._reading = reading
         self._names = {names: fields.capacity_name(names, reading) for names in {tuple(edge) for edge in edges}}
@@ -114,7 +115,7 @@ class _Capacities:
         self._in_bits = any(name == "LinkSpeedRaw" for name in self._names.values())
         self.unread: str | None = None
 
-    def of(self, edge: dict[str, Any]) -> Rate | None:
+    def of(self, edge: Attributes) -> Rate | None:
         name = self._names[tuple(edge)]
         if name is None or edge[name] in (None, ""):
             return None if self._reading.literal else self._from_label(edge)
@@ -130,7 +131,7 @@ class _Capacities:
             raise InputError(f"{name} {error}") from None
         return Rate(rate.value * rate.unit, 1.0) if self._in_bits and rate.unit else rate
 
-    def _unit(self, name: str, edge: dict[str, Any]) -> float | None:
+    def _unit(self, name: str, edge: Attributes) -> float | None:
         if name == "LinkSpeedRaw":
             return 1.0
         if own := unit_in_name(name, RATES):
@@ -141,7 +142,7 @@ class _Capacities:
                 return spelled_unit(str(list(attributes.values())[at]))
         return None
 
-    def _from_label(self, edge: dict[str, Any]) -> Rate | None:
+    def _from_label(self, edge: Attributes) -> Rate | None:
         """One rate, such as in `Peering, 1 Gbps` or `OC192/STM64`; not a range."""
         for name, value in edge.items():
             if key(name) not in LABELS or is_ignored(name, self._reading.ignore):
@@ -157,7 +158,7 @@ class _Capacities:
         return None
 
 
-def _warn_of_numbers(edges: list[dict[str, Any]], reading: ReadOptions) -> None:
+def _warn_of_numbers(edges: list[Attributes], reading: ReadOptions) -> None:
     names = {name for edge in edges for name, value in edge.items() if isinstance(value, int | float)}
     if unknown := sorted(name for name in names if name not in NOT_MEASURES and not is_ignored(name, reading.ignore)):
         logger.warning("All links are alike, since no attribute is named capacity. Not read: %s.", ", ".join(unknown))
@@ -170,7 +171,7 @@ def _strict_gml(text: str) -> str:
     return text.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _position(data: dict[str, Any]) -> tuple[float, float] | None:
+def _position(data: Attributes) -> tuple[float, float] | None:
     given: Any = {key(str(name)): value for name, value in data.items()}
     try:
         x, y = given.get("pos") or (given.get("longitude", given.get("x")), given.get("latitude", given.get("y")))

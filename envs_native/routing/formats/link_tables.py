@@ -197,20 +197,20 @@ def _is_hollow(matrix: list[list[str]]) -> bool:
 def _from_matrix(sheet: Sheet, names: list[str], reading: ReadOptions) -> Listing:
     """Entries are capacities, unless all are 0 or 1."""
     reader = MatrixReader(sheet, Labels(names), is_rate, ragged=True)
-    square, *more = reader.read()
+    block, *more = reader.read()
     if more:
         raise InputError(f"it holds {1 + len(more)} matrices, and should hold one.")
     stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
-    unit = unit_for_line(stated, min(square.lines))
-    numbers = Numbers((cell for cells in square.cells for cell in cells), sheet.delimiter, reading.literal)
+    unit = unit_for_line(stated, min(block.lines))
+    numbers = Numbers((cell for cells in block.cells for cell in cells), sheet.delimiter, reading.literal)
     links = []
     for row, column in product(range(len(names)), repeat=2):
-        cell = square.cells[row][column]
+        cell = block.cells[row][column]
         try:
             if row != column and cell not in NO_LINK and (rate := read_rate(cell, numbers, unit)).value:
                 links.append(ListedLink(names[row], names[column], rate))
         except InputError as error:
-            raise InputError(f"line {square.lines[row]}: the entry for {names[column]!r} {error}.") from None
+            raise InputError(f"line {block.lines[row]}: the entry for {names[column]!r} {error}.") from None
     if all(link.capacity == Rate(1.0) for link in links):
         links = [link._replace(capacity=None) for link in links]
     nodes: dict[Hashable, ListedNode] = {name: ListedNode(name) for name in names}

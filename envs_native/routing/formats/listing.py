@@ -40,7 +40,7 @@ class Listing:
 
 
 class ReadOptions(NamedTuple):
-    """What the user has said about a file."""
+    """The user's keys that say how a file is read."""
 
     capacity: float | None = None  # for links that state none
     ignore: Sequence[str] = ()
@@ -86,7 +86,7 @@ def build_network(listing: Listing, reading: ReadOptions) -> LoadedNetwork:
 
 
 def _names(listing: Listing, literal: bool) -> dict[Hashable, str]:
-    """In the nodes' order. Namesakes are told apart by their ids, as `Dale #3` and `Dale #4`."""
+    """In the nodes' order. Nodes of the same name are told apart by their ids, as `Dale #3` and `Dale #4`."""
     counts = Counter(node.name for node in listing.nodes.values())
     ids = {key: str(key) for key in listing.nodes}
     names = {

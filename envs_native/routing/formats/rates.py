@@ -98,7 +98,7 @@ def read_rate(cell: str, numbers: Numbers, unit: float | None = None) -> Rate:
 
 
 def spelled_unit(spelled: str) -> float:
-    """Of a cell that can be nothing but a unit. An error's message continues "the rate ... "."""
+    """The size of a unit that fills a cell. An error's message continues "the rate ... "."""
     try:
         size = bits_per_second(spelled, True)
     except InputError as error:
@@ -109,7 +109,7 @@ def spelled_unit(spelled: str) -> float:
 
 
 def units_of(rates: Iterable[Rate], what: str) -> frozenset[float]:
-    """Those that `rates` are in. Either all state one or none does; a zero needs none."""
+    """The units that `rates` are in. Either all state one or none does; a zero needs none."""
     examples = {rate.unit: rate for rate in rates if rate.value}
     if None in examples and len(examples) > 1:
         raise InputError(f"the {what} {examples[None].value:g} has no unit, and others have. Give it one.")

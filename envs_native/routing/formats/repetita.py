@@ -58,7 +58,9 @@ def _sections(text: str) -> dict[str, list[Entry]]:
 
 
 def _arc(entry: Entry, size: int) -> tuple[int, int, Rate]:
-    source, target, rate = (_number(entry, column) for column in ("src", "dest", "bw"))
+    source = _number(entry, "src")
+    target = _number(entry, "dest")
+    rate = _number(entry, "bw")
     for end in (source, target):
         if not end.is_integer() or not 0 <= end < size:
             raise InputError(f"line {entry[0]} names node {end:g}, and the topology has nodes 0 to {size - 1}.")

@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
+from envs_native.routing.formats.graphs import Attributes
 from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import Rate, spelled_unit
 from envs_native.settings import InputError
@@ -42,7 +43,7 @@ def parse(text: str) -> SndlibFile | None:
     return instance
 
 
-def from_json(content: dict[str, Any]) -> SndlibFile | None:
+def from_json(content: Attributes) -> SndlibFile | None:
     try:
         if "pre_installed_capacity" not in content["links"][0]:
             return None
@@ -139,7 +140,7 @@ def _parse_xml(text: str) -> SndlibFile:
     return SndlibFile(nodes, links, demands, _unit(root.findtext("{*}meta/{*}unit")))
 
 
-def _node(name: str, x: Any = None, y: Any = None) -> ListedNode:
+def _node(name: str, x: str | float | None = None, y: str | float | None = None) -> ListedNode:
     return ListedNode(str(name), None if x is None or y is None else (float(x), float(y)))
 
 

@@ -33,7 +33,7 @@ STATEMENT = re.compile(r"[RC],?[ST]|[ST],?[RC](?!x)|[RC][ft](?![^,RC])|fRtC|fCtR
 
 
 def refuse_other_title(title: str) -> None:
-    """Of one among several matrices, which could be their sum or no traffic at all."""
+    """Refuse one of several matrices if its title suggests that it is their sum, or no traffic at all."""
     named = set(words(title))
     every = re.findall(r"[a-z]+|%", title.lower())
     is_summary = named & SUMMARIES and named <= SUMMARIES | FILLERS
@@ -44,36 +44,36 @@ def refuse_other_title(title: str) -> None:
         )
 
 
-def refuse_other_titles(squares: Sequence[MatrixCells], notes: Sequence[Row]) -> None:
-    last = max(squares[-1].lines)
-    for note in notes if len(squares) > 1 else ():
+def refuse_other_titles(blocks: Sequence[MatrixCells], notes: Sequence[Row]) -> None:
+    last = max(blocks[-1].lines)
+    for note in notes if len(blocks) > 1 else ():
         if len(note.filled) == 1 and 0 < note.line < last:
             refuse_other_title(note.filled[0])
 
 
-def by_source(squares: Sequence[MatrixCells], notes: Sequence[Row]) -> list[MatrixCells]:
-    """With sources for rows. What a title says of the rows holds until the next that does."""
-    stated = {note.line: turned for note in notes if (turned := _title_turns(note)) is not None}
+def by_source(blocks: Sequence[MatrixCells], notes: Sequence[Row]) -> list[MatrixCells]:
+    """Transpose the matrices whose rows are destinations. A title's statement holds until the next one."""
+    stated = {note.line: turned for note in notes if (turned := _title_transposes(note)) is not None}
     result = []
-    for square in squares:
-        above = [line for line in stated if line <= min(square.lines)]
+    for block in blocks:
+        above = [line for line in stated if line <= min(block.lines)]
         claims = {stated[max(above)]} if above else set(stated.values())
-        by_corner = _corner_turns(square, is_titled=bool(claims))
+        by_corner = _corner_transposes(block, is_titled=bool(claims))
         if by_corner is not None:
-            claims = {by_corner, *(claims if above or len(squares) == 1 else ())}
-        elif not above and len(squares) > 1:
+            claims = {by_corner, *(claims if above or len(blocks) == 1 else ())}
+        elif not above and len(blocks) > 1:
             claims.add(False)
         if len(claims) > 1:
             raise InputError(
-                f"its titles and corners leave in doubt whether the rows from line {min(square.lines)} are sources or "
+                f"its titles and corners leave in doubt whether the rows from line {min(block.lines)} are sources or "
                 "destinations. Say it one way, above each matrix."
             )
-        turned_cells = [list(column) for column in zip(*square.cells, strict=True)] if True in claims else None
-        result.append(square._replace(cells=turned_cells or square.cells))
+        turned_cells = [list(column) for column in zip(*block.cells, strict=True)] if True in claims else None
+        result.append(block._replace(cells=turned_cells or block.cells))
     return result
 
 
-def _title_turns(note: Row) -> bool | None:
+def _title_transposes(note: Row) -> bool | None:
     """Whether it says that the rows are destinations, or None if it says nothing of them."""
     text = " ".join(note.filled)[:500].lower()
     text = re.sub(r"\b(source|origin|src)\W+(to\W+)?(destination|target|dst)\W+(pair|matri)\w*", "pair", text)
@@ -96,14 +96,14 @@ def _title_turns(note: Row) -> bool | None:
     return claims.pop() if claims else None
 
 
-def _corner_turns(square: MatrixCells, is_titled: bool) -> bool | None:
+def _corner_transposes(block: MatrixCells, is_titled: bool) -> bool | None:
     """A corner such as `to \\ from` names the rows, then the columns."""
-    corner = re.sub(r"\s|nodes?|_", "", re.sub(r"\(.*\)", "", square.corner.lower()))
+    corner = re.sub(r"\s|nodes?|_", "", re.sub(r"\(.*\)", "", block.corner.lower()))
     if re.fullmatch(rf"{TARGETS}\\({SOURCES})?", corner):
         return True
     if re.fullmatch(rf"{TARGETS}(\W+{SOURCES})?", corner) and not is_titled:
         raise InputError(
-            f"the corner {square.corner!r} above line {min(square.lines)} could name the rows or the columns. Write "
+            f"the corner {block.corner!r} above line {min(block.lines)} could name the rows or the columns. Write "
             "from\\to there if the rows are sources, and to\\from if they are destinations."
         )
     return False if re.fullmatch(rf"{SOURCES}\\({TARGETS})?", corner) else None

@@ -52,40 +52,40 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: ReadOptions) -> list[Tr
     if rows and all(_is_demand(row, labels) for row in rows):
         return _from_long_form(headed(sheet, Row(0, ["source", "target", "demand"], 3)), labels, reading)
     reader = MatrixReader(sheet, labels, is_rate)
-    squares = reader.read(reading.literal)
+    blocks = reader.read(reading.literal)
     stated = {} if reading.literal else units_in_notes(reader.notes, RATES)
     if not reading.literal:
-        titles.refuse_other_titles(squares, reader.notes)
-        squares = _by_stamp(titles.by_source(squares, reader.notes))
-    entries = (cell for square in squares for cells in square.cells for cell in cells)
+        titles.refuse_other_titles(blocks, reader.notes)
+        blocks = _by_stamp(titles.by_source(blocks, reader.notes))
+    entries = (cell for block in blocks for cells in block.cells for cell in cells)
     numbers = Numbers(entries, sheet.delimiter, reading.literal)
-    _warn_of_triangle(squares[0])
-    return [from_cells(square, labels, numbers, unit_for_line(stated, min(square.lines))) for square in squares]
+    _warn_of_triangle(blocks[0])
+    return [from_cells(block, labels, numbers, unit_for_line(stated, min(block.lines))) for block in blocks]
 
 
-def from_cells(square: MatrixCells, labels: Labels, numbers: Numbers, unit: float | None = None) -> TrafficMatrix:
+def from_cells(block: MatrixCells, labels: Labels, numbers: Numbers, unit: float | None = None) -> TrafficMatrix:
     """An empty cell is no traffic, and the diagonal is not read."""
     demands = []
-    for source, cells in enumerate(square.cells):
+    for source, cells in enumerate(block.cells):
         for target, cell in enumerate(cells):
             try:
                 if source != target and cell not in NOTHING:
                     demands.append((source, target, _traffic(cell, numbers, unit)))
             except InputError as error:
-                line = f"line {square.lines[source]}: " if square.lines[source] else ""
+                line = f"line {block.lines[source]}: " if block.lines[source] else ""
                 pair = f"from {labels.names[source]!r} to {labels.names[target]!r}"
                 raise InputError(f"{line}the rate {pair} {error}.") from None
     return matrix_of(demands, len(labels))
 
 
-def _by_stamp(squares: list[MatrixCells]) -> list[MatrixCells]:
-    moments: list[Moment] = list(dict.fromkeys((square.stamp,) for square in squares))
+def _by_stamp(blocks: list[MatrixCells]) -> list[MatrixCells]:
+    moments: list[Moment] = list(dict.fromkeys((block.stamp,) for block in blocks))
     order = by_calendar(moments, [["time"]])
-    if order or all(is_dated(square.stamp) for square in squares):
+    if order or all(is_dated(block.stamp) for block in blocks):
         places = {moment: at for at, moment in enumerate(order or in_time_order(moments, [["time"]]))}
-        return sorted(squares, key=lambda square: places[square.stamp,])
-    is_reversed = len(moments) == len(squares) and round_the_clock(moments, [["time"]]) not in (None, moments)
-    return squares[::-1] if is_reversed else squares
+        return sorted(blocks, key=lambda block: places[block.stamp,])
+    is_reversed = len(moments) == len(blocks) and round_the_clock(moments, [["time"]]) not in (None, moments)
+    return blocks[::-1] if is_reversed else blocks
 
 
 def _traffic(cell: str, numbers: Numbers, unit: float | None) -> Rate:
@@ -95,9 +95,9 @@ def _traffic(cell: str, numbers: Numbers, unit: float | None) -> Rate:
     return rate
 
 
-def _warn_of_triangle(square: MatrixCells) -> None:
-    below = [cell for at, cells in enumerate(square.cells) for cell in cells[:at]]
-    above = [cell for at, cells in enumerate(square.cells) for cell in cells[at + 1 :]]
+def _warn_of_triangle(block: MatrixCells) -> None:
+    below = [cell for at, cells in enumerate(block.cells) for cell in cells[:at]]
+    above = [cell for at, cells in enumerate(block.cells) for cell in cells[at + 1 :]]
     if not any(below) or not any(above):
         logger.warning("Half of the traffic matrix is empty, so its traffic flows one way only.")
 
@@ -235,7 +235,7 @@ def _refuse_if_it_tells_rows_apart(table: Table, at: int, entries: list[Entry]) 
 
 
 def _refuse_joined_lists(table: Table, entries: list[Entry]) -> None:
-    """Nor do rows add up across a header or a comment."""
+    """Refuse rows for the same pair that a header or a comment separates, since they may not add up."""
     remedy = "Give each matrix a file, or its name in a column matrix"
     if len({moment for moment, _ in entries}) == 1:
         table.refuse_second_header(remedy)

@@ -40,7 +40,7 @@ OUT_OF_SERVICE = re.compile(r"(admin)?down|disabled|failed|inactive|offline|shut
 def refuse_in_links(
     name: str, values: Sequence[str], pairs: Sequence[Hashable], reading: ReadOptions, is_capacity: bool
 ) -> None:
-    """A field such as `status` may not be passed over, unless all links have its harmless value."""
+    """A field such as `status` may not be ignored, unless all links have its harmless value."""
     if reading.literal or is_ignored(name, reading.ignore):
         return
     remedy = f"List just the links in service, each with its whole capacity, or set env.ignore_columns={key(name)}."
