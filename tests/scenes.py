@@ -32,7 +32,8 @@ def scenario(vehicles, lines=(), dialect="waymo", origin=(0.0, 0.0), light=None)
 
     tracks = {}
     for number, (name, car) in enumerate(vehicles.items()):
-        valid, size = car["valid"], car["size"] if waymo or number else car["size"][::-1]
+        valid = car["valid"]
+        size = car["size"] if waymo or number else car["size"][::-1]
         sizes = [(value * valid).astype(kind).reshape((-1,) if waymo else (-1, 1)) for value in (*size, 1.5)]
         position = np.c_[car["x"] + origin[0], car["y"] + origin[1], np.ones(FRAMES)]
         state = dict(zip(("length", "width", "height"), sizes, strict=True)) | {

@@ -20,7 +20,9 @@ class Pair:
     possible_agents = ("small", "large")
 
     def __init__(self, fault=None, trigger=None, pids=None):
-        self.fault, self.trigger, self.pids = fault, trigger, pids
+        self.fault = fault
+        self.trigger = trigger
+        self.pids = pids
         if pids:
             assert "jax" not in sys.modules
             Path(pids, str(os.getpid())).touch()
@@ -34,7 +36,9 @@ class Pair:
         return spaces.Discrete(3) if agent == "small" else spaces.Discrete(4, start=10)
 
     def reset(self, seed=None):
-        self.random, self.time, self.agents = np.random.default_rng(seed), 0, list(self.possible_agents)
+        self.random = np.random.default_rng(seed)
+        self.time = 0
+        self.agents = list(self.possible_agents)
         return self._observe(), {}
 
     def step(self, actions):
@@ -45,7 +49,8 @@ class Pair:
         self.time += 1
         rewards = {agent: float(action % 10 == self.cue) for agent, action in actions.items()}
         seen = self._observe()
-        ended, cut = {agent: agent == "small" for agent in actions}, dict.fromkeys(actions, self.time == 3)
+        ended = {agent: agent == "small" for agent in actions}
+        cut = dict.fromkeys(actions, self.time == 3)
         self.agents = ["large"] * (self.time < 3)
         return seen, rewards, ended, cut, {}
 
@@ -106,8 +111,11 @@ class Plain:
     possible_agents = ("a", "b")
 
     def __init__(self, actions="discrete", observations="ones", rewards="constant", mistake=None, **options):
-        self.actions, (self.space, self.seen) = ACTIONS[actions], OBSERVATIONS[observations]
-        self.rewards, self.mistake, self.length = REWARDS[rewards], mistake, options.get("length", 5)
+        self.actions = ACTIONS[actions]
+        self.space, self.seen = OBSERVATIONS[observations]
+        self.rewards = REWARDS[rewards]
+        self.mistake = mistake
+        self.length = options.get("length", 5)
 
     def observation_space(self, agent):
         return self.space
@@ -119,7 +127,8 @@ class Plain:
         return self.seen if isinstance(self.seen, np.ndarray) else None
 
     def reset(self, seed=None):
-        self.time, self.agents = 0, list(self.possible_agents)
+        self.time = 0
+        self.agents = list(self.possible_agents)
         if self.mistake == "state_attribute":
             self.state = {}
         return dict.fromkeys(self.agents, self.seen), {}
@@ -130,7 +139,8 @@ class Plain:
         values = self.rewards(
             *(float(np.ravel(action) @ 10 ** np.arange(np.size(action))) for action in actions.values())
         )
-        seen, rewards = dict.fromkeys(self.agents, self.seen), dict(zip(self.agents, values, strict=True))
+        seen = dict.fromkeys(self.agents, self.seen)
+        rewards = dict(zip(self.agents, values, strict=True))
         match self.mistake:
             case "keys":
                 rewards = dict(enumerate(values))

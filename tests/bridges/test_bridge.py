@@ -15,8 +15,9 @@ from mpe2 import simple_spread_v4
 import jaxmarl_lab
 from bridges import batched_host_call
 from bridges.pettingzoo import SIMULATOR
-from bridges.processes import MAX_OUTPUT_BYTES
+from bridges.processes import MAX_OUTPUT_BYTES, SimulatorError
 from bridges.workers import Pool
+from envs_native.trees import prepend
 from jaxmarl_lab import InputError, evaluate, make_env, train
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.trees import take
@@ -61,7 +62,8 @@ def survivors():
 @pytest.mark.parametrize("backend", ["cpu", "gpu"])
 def test_a_host_call_is_made_once_a_step_even_if_unused_and_may_keep_its_arguments(backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    seen, scalar = [], jax.ShapeDtypeStruct((), np.float32)
+    seen = []
+    scalar = jax.ShapeDtypeStruct((), np.float32)
     call = batched_host_call(lambda number: seen.append(number) or {"twice": 2 * number}, {"twice": scalar})
     numbers = jnp.arange(24).reshape(4, 2, 3)
     each = jax.vmap(jax.vmap(call))
@@ -72,11 +74,17 @@ def test_a_host_call_is_made_once_a_step_even_if_unused_and_may_keep_its_argumen
         jax.jit(jax.vmap(batched_host_call(lambda number: 1.0, scalar)))(numbers[0, 0]).block_until_ready()
 
 
+def pool_of(name, timeout, **kwargs):
+    """With one worker."""
+    defaults = dict.fromkeys(("max_steps", "teams", "pooling"))
+    return Pool(SIMULATOR, {"id": name, "kwargs": kwargs, "adapter_version": 2, **defaults}, 1, timeout)
+
+
 def three_steps(env, action):
     def one(key):
         state, first = env.reset(key)
         rest = jax.lax.scan(lambda state, _: env.step(key, state, action), state, length=3)[1]
-        return jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), first, rest)
+        return prepend(first, rest)
 
     try:
         return jax.device_get(jax.jit(jax.vmap(jax.vmap(one)))(jax.random.split(KEY, (2, 5))))
@@ -86,7 +94,7 @@ def three_steps(env, action):
 
 def test_agents_are_padded_masked_and_ended_one_by_one_with_any_number_of_workers():
     inside, outside = (
-        three_steps(make_env("pettingzoo", id="tests.zoo:Pair", workers=n), jnp.ones(2, int)) for n in (0, 3)
+        three_steps(make_env("pettingzoo", id="tests.zoo:Pair", workers=n), jnp.ones(2, int)) for n in (0, 2)
     )
     assert_same_bits(inside, outside)
     np.testing.assert_array_equal(outside.reward[..., 1:, 1], outside.obs.features[..., :-1, 1, 2] > 0)
@@ -105,7 +113,7 @@ def test_a_shared_reward_stays_whole_after_an_agent_has_left():
 
 
 def test_a_real_env_gives_what_it_gives_directly():
-    env = make_env("pettingzoo", workers=1, kwargs="{continuous_actions:true,max_cycles:3}")
+    env = make_env("pettingzoo", workers=0, kwargs="{continuous_actions:true,max_cycles:3}")
     steps = take(three_steps(env, jnp.tile(jnp.array([-1, 1, -1, 0, -7.0]), (3, 1))), (0, 0))
     direct = simple_spread_v4.parallel_env(continuous_actions=True, max_cycles=3)
     direct.reset(seed=int(jax.random.key_data(jax.random.split(KEY, (2, 5))[0, 0])[-1] >> 1))
@@ -118,10 +126,11 @@ def test_a_real_env_gives_what_it_gives_directly():
 
 def test_an_episode_that_the_host_has_lost_is_truncated():
     env = make_env("pettingzoo", id="tests.zoo:Pair", workers=0)
-    state, before = env.reset(KEY)
+    reset = jax.jit(env.reset)
+    state, before = jax.device_get(reset(KEY))
     env.close()
-    env.reset(KEY)
-    after = env.step(KEY, state, jnp.zeros(2, int))[1]
+    jax.block_until_ready(reset(KEY))
+    after = jax.jit(env.step)(KEY, state, jnp.zeros(2, int))[1]
     assert (after.truncated, after.terminated.any(), after.reward.any()) == (True, False, False)
     assert_same_bits(before.obs, after.obs)
 
@@ -129,25 +138,36 @@ def test_an_episode_that_the_host_has_lost_is_truncated():
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("raise", "KeyError: 'no such runway' ("),
         ("garble", "features holds NaN"),
         ("die", "killed by signal 9"),
         ("stall", "no answer in 1 s"),
     ],
 )
-def test_a_failing_worker_gives_its_cause_and_leaves_no_process(fault, cause, survivors, capfd, caplog):
-    arguments = ["env=pettingzoo", "env.id=tests.zoo:Pair", "env.timeout=1", f"env.kwargs={{fault:{fault},pids:pids}}"]
+def test_a_failing_worker_gives_its_cause_and_leaves_no_process(fault, cause, survivors):
+    pool = pool_of("tests.zoo:Pair", timeout=1.0, fault=fault, pids="pids")
+    tickets = np.zeros(1, np.int64)
+    actions = np.zeros((1, 2), int)
+    tickets, _ = pool.serve(tickets, np.array([True]), tickets, actions)
+    with pytest.raises(SimulatorError) as failure:
+        pool.serve(tickets, np.array([False]), tickets, actions)
+    assert cause in str(failure.value)
+    assert ("about to fail" in str(failure.value)) == (fault in ("die", "stall"))
+    assert survivors() == []
+
+
+def test_a_command_reports_a_failing_worker_without_a_traceback(survivors, capfd, caplog):
+    arguments = ["env=pettingzoo", "env.id=tests.zoo:Pair", "env.workers=1", "env.kwargs={fault:raise,pids:pids}"]
     assert evaluate.main([*arguments, "policy=random", "episodes=4"]) == 1
     err = capfd.readouterr().err
-    assert cause in err
-    assert ("Traceback" in err + caplog.text, "about to fail" in err) == (False, fault in ("die", "stall"))
+    assert "KeyError: 'no such runway' (" in err
+    assert "Traceback" not in err + caplog.text
     assert survivors() == []
 
 
 def test_what_a_worker_prints_takes_bounded_room_and_its_end_is_kept():
-    recipe = {"id": "tests.zoo:Plain", "kwargs": {"mistake": "print"}, "adapter_version": 2}
-    with closing(Pool(SIMULATOR, recipe | dict.fromkeys(("max_steps", "teams", "pooling")), 1, 60.0)) as pool:
-        tickets, sizes = np.zeros(1, np.int64), []
+    with closing(pool_of("tests.zoo:Plain", timeout=60.0, mistake="print")) as pool:
+        tickets = np.zeros(1, np.int64)
+        sizes = []
         for step in range(60):
             tickets = pool.serve(tickets, np.array([step % 6 == 0]), tickets, np.zeros((1, 2), int))[0]
             (worker,) = pool._workers

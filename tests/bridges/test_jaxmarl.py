@@ -70,9 +70,15 @@ def test_every_registered_id_is_known():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KNOWN)
 def test_each_env_has_its_teams_pooling_and_limit(name):
+    metadata = metadata_of(name, load(name, {}), {})
+    assert (len(metadata.agents), *metadata.teams, metadata.longest) == KNOWN[name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["MPE_simple_world_comm_v3", "SMAX", "storm", "storm_np"])  # built by no other test
+def test_the_spec_has_the_envs_metadata(name):
     env = make_env("jaxmarl", id=name)
     assert (env.spec.num_agents, env.spec.teams, env.spec.pooling, env.spec.max_steps) == KNOWN[name]
-    assert (env.spec.teams, env.spec.pooling) == KNOWN[name][1:3]
     assert env.config.teams is env.config.pooling is None  # so they follow other env.kwargs in a later evaluation
 
 
@@ -92,8 +98,8 @@ def test_teams_follow_the_arguments(name, kwargs, expected):
 @pytest.mark.slow
 def test_hanabis_return_is_its_score():
     env = make_env("jaxmarl", id="hanabi")
-    assert env.reset(KEY)[1].obs.action_mask.sum(-1).min() == 1  # the one who waits
     states, steps, last = at_random(env)
+    assert steps.obs.action_mask[:, 0].sum(-1).min() == 1  # the one who waits
     playing = np.arange(env.spec.max_steps) <= last[:, None]
     assert states.inner.score[playing].max() > 0
     np.testing.assert_array_equal(env.spec.team_reward(steps.reward).cumsum(1)[playing], states.inner.score[playing])
@@ -131,7 +137,8 @@ def test_discrete_jaxnav_can_move_and_prints_nothing(capsys):
     assert steps.obs.action_mask.all()
     assert (states.inner.vel[:, 0, :, 0] > 0).all()
     assert not capsys.readouterr().out
-    assert stored("jaxnav", act_type="Discrete").reset(KEY)[1].obs.action_mask.sum(-1).tolist() == [2, 2]
+    old = stored("jaxnav", act_type="Discrete")
+    assert jax.jit(lambda: old.reset(KEY)[1].obs.action_mask)().sum(-1).tolist() == [2, 2]
 
 
 @pytest.mark.slow
@@ -139,7 +146,7 @@ def test_discrete_jaxnav_can_move_and_prints_nothing(capsys):
 def test_overcooked_hands_each_agent_the_teams_shaped_reward_apart_from_the_reward(name):
     env = make_env("jaxmarl", id=name, kwargs={"max_steps": 60})
     _, steps, last = at_random(env, 32)
-    assert env.reset(KEY)[1].shaping.tolist() == [0, 0]
+    assert jax.jit(lambda: env.reset(KEY)[1].shaping)().tolist() == [0, 0]
     assert 3 in env.spec.team_reward(steps.shaping)  # for an onion in a pot
     assert set(env.spec.team_reward(steps.shaping).ravel()) <= {0, 3, 5, 6, 8}
     assert set(steps.reward.ravel()) <= {0, 20}
@@ -156,7 +163,8 @@ def test_overcooked_takes_layouts_by_name_and_its_shaping_can_be_switched_off():
 @pytest.mark.slow
 def test_storm_hands_each_agent_its_own_action_and_ends_on_time():
     env = make_env("jaxmarl", id="storm_2p", kwargs={"num_inner_steps": 4})
-    left, stay = 0, 4
+    left = 0
+    stay = 4
     states, steps, last = episodes(env, lambda key, now: jnp.array([left, stay]), 2)
     turns = [np.diff(pose[:, :3, 2]) % 4 for pose in (states.inner.red_pos, states.inner.blue_pos)]
     assert (turns[0].all(), turns[1].any()) == (True, False)

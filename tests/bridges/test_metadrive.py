@@ -47,7 +47,8 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, tmp_path):
 def test_one_engine_serves_every_episode_alike(env):
     assert isinstance(env, bridge.MetaDrive) and isinstance(env, RunsOnHost) and env.spec.simulator == "metadrive"
     player = EpisodeRunner(env, scripted(env.baselines()["tracker"]), 4, seeds=2)
-    first, engines = player.play(None, keys.TEST, 0, 4), workers()
+    first = player.play(None, keys.TEST, 0, 4)
+    engines = workers()
     again = player.play(None, keys.TEST, 0, 4)
     assert 0 < first["ade"].mean() < 0.3 and not first["collision_rate"].any()
     np.testing.assert_array_equal(first["fde"], np.tile(again["fde"][0, :2], (2, 2)))
@@ -56,7 +57,8 @@ def test_one_engine_serves_every_episode_alike(env):
 
 @pytest.mark.slow
 def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
-    step, action = jax.jit(env.step), np.tile(np.float32([0, 1e-3]), (3, 1))
+    step = jax.jit(env.step)
+    action = np.tile(np.float32([0, 1e-3]), (3, 1))
     paused = other = step(KEY, jax.jit(env.reset_scene)(1)[0], action)[0]
     other = other._replace(ticket=0 * other.ticket)
     for _ in range(5):
@@ -74,7 +76,8 @@ def test_a_gentle_bump_counts_though_the_boxes_never_overlap(env):
     cars = jax.tree.map(np.zeros_like, state.cars)._replace(
         x=np.float32([0, 4.3, 0]), y=np.float32([40, 40, 42.3]), speed=np.float32([3.5, 3, 3])
     )
-    state, step = state._replace(cast=cast, cars=cars), jax.jit(env.step)
+    state = state._replace(cast=cast, cars=cars)
+    step = jax.jit(env.step)
     for _ in range(15):
         state = step(KEY, state, np.tile(np.float32([0, 1e-3]), (3, 1)))[0]
     assert state.collided.tolist() == [True, True, False]

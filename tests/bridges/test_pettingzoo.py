@@ -5,7 +5,6 @@ import sys
 from types import SimpleNamespace
 
 import jax
-import jax.numpy as jnp
 import mpe2
 import numpy as np
 import pytest
@@ -39,6 +38,11 @@ PARTICLES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def short_random_play(monkeypatch):
+    monkeypatch.setattr("bridges.random_play.STEPS", 100)
+
+
 def made(name, **settings):
     return make_env("pettingzoo", id=name, workers=0, **settings)
 
@@ -55,10 +59,11 @@ def stored(name, **kwargs):
 
 def played(env, *actions):
     """The timesteps, from the reset on."""
-    state, timestep = env.reset(KEY)
+    state, timestep = jax.jit(env.reset)(KEY)
+    step = jax.jit(env.step)
     timesteps = [timestep]
     for action in actions:
-        state, timestep = env.step(KEY, state, jnp.array(action))
+        state, timestep = step(KEY, state, np.array(action))
         timesteps.append(timestep)
     return jax.tree.map(lambda *leaves: np.stack(leaves), *timesteps)
 
@@ -101,7 +106,6 @@ def test_every_env_of_pettingzoo_has_its_teams_pooling_and_limit(family, name, n
     pytest.importorskip(needs)
     env = made(newest(family, name), kwargs=kwargs)
     assert (env.spec.teams, env.spec.pooling, env.spec.max_steps) == expected
-    assert (env.spec.teams, env.spec.pooling) == expected[:2]
     assert "assumed" not in env.spec.about
 
 
@@ -123,6 +127,7 @@ def test_cooperative_pong_shows_its_ball():
     assert played(made(newest("butterfly", "cooperative_pong")), [0, 0]).obs.features[1].max() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kwargs", ["{}", "{terminate_on_fall:false}"])
 def test_multiwalker_survives_a_fall(kwargs):
     pytest.importorskip("Box2D")
@@ -175,9 +180,9 @@ def test_a_guess_that_the_rewards_contradict_is_refused_and_a_key_is_not(rewards
     assert made("tests.zoo:Plain", kwargs={"rewards": rewards}, **remedy).spec.num_teams == 1
 
 
-@pytest.mark.parametrize("rewards", ["constant", "own"])
-def test_a_guess_that_stands_is_stated_with_the_result(rewards, capsys):
-    keys = ["env.id=tests.zoo:Plain", f"env.kwargs={{rewards:{rewards}}}", "env.workers=0"]
+def test_a_guess_that_stands_is_stated_with_the_result(capsys):
+    assert "(assumed)" in plain(rewards="constant").spec.about
+    keys = ["env.id=tests.zoo:Plain", "env.kwargs={rewards:own}", "env.workers=0"]
     assert evaluate.main(["env=pettingzoo", *keys, "policy=random", "episodes=2"]) == 0
     expected = "one team, pooling sum (assumed); episodes are cut at env.max_steps=1000"
     assert expected in " ".join(capsys.readouterr().out.split())
@@ -277,7 +282,7 @@ def test_a_run_of_format_1_keeps_its_teams_limit_and_scaling():
     assert (spec.max_steps, spec.pooling, stored("mpe2.simple_tag_v4").spec.teams) == (1000, "sum", None)
     env = stored("tests.zoo:Plain", observations="binary_grid", rewards="zero_sum", lenght=7)
     np.testing.assert_allclose(played(env).obs.features, 1 / 255)
-    assert env.reset(KEY)[0].row.shape == (2 * 4 + 2 * 3 + 4 + 3 * 2 + 2,)
+    assert jax.eval_shape(env.reset, KEY)[0].row.shape == (2 * 4 + 2 * 3 + 4 + 3 * 2 + 2,)
 
 
 def test_a_timeout_needs_workers():

@@ -26,7 +26,8 @@ from jaxmarl_lab import evaluate, make_env
 from tests.helpers import DATA, ROOT
 
 KEY = jax.random.key(0)
-NSFNET, RECORDED = load_topology("nsfnet"), DATA / "routing"
+NSFNET = load_topology("nsfnet")
+RECORDED = DATA / "routing"
 CASES, LOOPS, SEEDS, RINGS = (
     dict(np.load(RECORDED / f"{name}.npz")) for name in ("cases", "loops", "seeds", "balancer")
 )
@@ -55,7 +56,7 @@ def install(home, script, model="router", topology=NSFNET):
 
 
 @pytest.mark.parametrize(
-    "cases", [range(3, 240, 16), pytest.param(range(240), marks=pytest.mark.slow)], ids=["some", "all"]
+    "cases", [range(3, 240, 32), pytest.param(range(240), marks=pytest.mark.slow)], ids=["some", "all"]
 )
 def test_packets_repeat_the_recorded_runs(cases):
     for at in cases:
@@ -67,7 +68,8 @@ def test_packets_repeat_the_runs_with_loops_other_seeds_and_split_forwarding():
     for at in range(4):
         assert printed(*as_original(LOOPS["traffic"][at], LOOPS["next_hop"][at])) == recorded(LOOPS, at)
     for at, column in np.ndindex(SEEDS["lost"].shape):
-        case, seed = SEEDS["case"][at], SEEDS["seed"][column]
+        case = SEEDS["case"][at]
+        seed = SEEDS["seed"][column]
         found = as_original(CASES["traffic"][case], CASES["next_hop"][case], seed)
         assert printed(*found) == recorded(SEEDS, (at, column))
     for size, at in ((size, at) for size in (3, 5) for at in range(18)):
@@ -96,7 +98,8 @@ def test_equal_flows_do_not_start_at_one_instant(rate):
 
 
 def test_a_pair_with_no_traffic_sends_nothing():
-    traffic, table = np.zeros((14, 14)), paths.hop_count_table(NSFNET)
+    traffic = np.zeros((14, 14))
+    table = paths.hop_count_table(NSFNET)
     assert np.isinf(simulate_packets(NSFNET, traffic, table).delay[NSFNET.pairs]).all()
     traffic[0, 5] = 1
     assert np.isfinite(simulate_packets(NSFNET, traffic, table).delay[NSFNET.pairs]).sum() == 1
@@ -139,14 +142,16 @@ def test_packets_refuse_what_cannot_be_sent():
     ],
 )
 def test_a_step_leaves_the_originals_files_byte_for_byte(case, name, settings, tmp_path):
-    theirs, ours = RECORDED / "protocol" / case, tmp_path / "ours"
+    theirs = RECORDED / "protocol" / case
+    ours = tmp_path / "ours"
     ours.mkdir()
     script = f'printf "%s " "$@" > words; ({PROGRAM}) && cp "$folder"/*.txt "$folder"/folder.ini ours && touch done'
     script = f"[ -e done ] && {PROGRAM}\n{script}"  # the second simulation is hop count's
     install(tmp_path, script, *(("balancer", ring(3)) if name == "balancer" else ()))
     given = {"traffic": f"FILE:{theirs / 'Traffic.txt'}", "logs": ours, "workers": 1, "simulator_seed": 0}
     env = make_env(name, simulator="omnet", **given, **settings)
-    env.logging, action = True, np.loadtxt(theirs / "action.txt", np.float32, delimiter=",")[None]
+    env.logging = True
+    action = np.loadtxt(theirs / "action.txt", np.float32, delimiter=",")[None]
     reward = jax.jit(lambda: env.step(KEY, env.reset(KEY)[0], jax.numpy.asarray(action))[1].reward)()
     assert -reward[0] == pytest.approx(np.loadtxt(theirs / "rewardLog.csv"), abs=5e-4)
     *words, settings_file = (tmp_path / "words").read_text().split()

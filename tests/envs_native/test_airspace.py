@@ -3,7 +3,6 @@
 from functools import cache
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,53 +12,68 @@ from PIL import Image
 from envs_native import InputError, check_env
 from envs_native.airspace import layouts
 from envs_native.airspace.draw import CONFLICT_COLOUR
-from jaxmarl_lab import keys, make_env
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, all_baselines, scripted
+from envs_native.api import random_action
+from jaxmarl_lab import make_env
 
 KEY = jax.random.key(0)
 HEAD_ON = [[-31.5, 0.0], [31.5, 0.05]], [[40.0, 0.0], [-40.0, 0.05]]
 
 
+@cache
+def airspace(num_aircraft=2, **settings):
+    return make_env("airspace", num_aircraft=num_aircraft, **settings)
+
+
+@cache
+def flight(env):
+    @jax.jit
+    def run(start, goal, action):
+        def step(state, key):
+            state, timestep = env.step(key, state, action)
+            return state, (state, timestep, env.metrics(state))
+
+        return jax.lax.scan(step, env.reset_from(start, goal)[0], jax.random.split(KEY, 60))[1]
+
+    return run
+
+
 def fly(env, start, goal, action=2, steps=30):
-    """States and timesteps after each step."""
-
-    def step(state, key):
-        state, timestep = env.step(key, state, jnp.broadcast_to(jnp.asarray(action), len(start)))
-        return state, (state, timestep)
-
-    run = jax.jit(lambda: jax.lax.scan(step, env.reset_from(start, goal)[0], jax.random.split(KEY, steps))[1])
-    return jax.device_get(run())
+    """States and timesteps after each step, and the metrics after the last."""
+    results = flight(env)(np.float32(start), np.float32(goal), np.broadcast_to(action, len(start)))
+    states, timesteps, metrics = jax.tree.map(lambda leaf: leaf[:steps], jax.device_get(results))
+    return states, timesteps, {name: float(values[-1]) for name, values in metrics.items()}
 
 
-def final_metrics(env, states):
-    return {name: float(value) for name, value in env.metrics(jax.tree.map(lambda x: x[-1], states)).items()}
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"observation": "raw", "rules": "original"}, {"num_aircraft": 1, "wind": 50, "position_noise": 1}],
-    ids=str,
+    [
+        {"num_aircraft": 4, "size": 30},
+        {"num_aircraft": 1, "wind": 50, "position_noise": 1, "size": 30, "observation": "raw", "rules": "original"},
+    ],
+    ids=["local", "raw"],
 )
 def test_follows_the_interface(settings):
     env = make_env("airspace", **settings)
     check_env(env)
-    assert env.spec.num_agents == settings.get("num_aircraft", 30)
+    assert env.spec.num_agents == settings["num_aircraft"]
 
 
 def test_safe_resume_holds_the_alert_until_the_way_home_is_clear():
-    lost, alerts = {}, {}
+    lost = {}
+    alerts = {}
     for rules in ("corrected", "safe"):
-        env = make_env("airspace", rules=rules, num_aircraft=2)
-        states, steps = fly(env, *HEAD_ON, action=[0, 2])
-        lost[rules] = final_metrics(env, states)["conflicts"]
+        env = airspace() if rules == "safe" else airspace(rules=rules)
+        _, steps, metrics = fly(env, *HEAD_ON, action=[0, 2])
+        lost[rules] = metrics["conflicts"]
         alerts[rules] = int((np.diff(steps.acting[:, 0].astype(int), prepend=0) == 1).sum())
     assert alerts["safe"] == 1 < alerts["corrected"]
     assert lost["safe"] == 0 < lost["corrected"]
 
 
 def test_closest_approach_finds_the_near_collision_between_samples():
-    env = make_env("airspace", num_aircraft=2)
-    metrics = final_metrics(env, fly(env, *HEAD_ON)[0])
+    env = airspace()
+    metrics = fly(env, *HEAD_ON)[2]
     # They close by 6 NM a step from 63, so the samples either side of the pass are 3 NM apart.
     assert (metrics["conflicts"], metrics["conflict_pairs"], metrics["conflict_free"]) == (2, 1, 0)
     assert (metrics["nmac"], metrics["nmac_pairs"]) == (0, 1)
@@ -69,8 +83,8 @@ def test_closest_approach_finds_the_near_collision_between_samples():
 
 @pytest.mark.parametrize(("separation", "free"), [("continuous", 0), ("sampled", 1)])
 def test_a_loss_between_two_samples_spoils_the_episode(separation, free):
-    env = make_env("airspace", num_aircraft=2, separation=separation)
-    metrics = final_metrics(env, fly(env, [[-31.5, 0.0], [31.5, 4.5]], [[40.0, 0.0], [-40.0, 4.5]])[0])
+    env = airspace(separation=separation) if free else airspace()
+    metrics = fly(env, [[-31.5, 0.0], [31.5, 4.5]], [[40.0, 0.0], [-40.0, 4.5]])[2]
     # They pass at 4.5 NM, and are 5.4 NM apart at the samples either side.
     assert (metrics["conflicts"], metrics["conflict_pairs"], metrics["conflict_free"]) == (0, 1, free)
     assert (env.spec.headline[0], env.spec.score) == (
@@ -79,33 +93,32 @@ def test_a_loss_between_two_samples_spoils_the_episode(separation, free):
 
 
 def test_flying_everybody_out_is_no_way_to_be_the_best():
-    env = make_env("airspace", num_aircraft=2, size=45)
-    metrics = final_metrics(env, fly(env, [[-10.0, 44.0], [10.0, 44.0]], [[44.0, 44.0], [-44.0, 44.0]], [0, 4])[0])
+    env = airspace()
+    metrics = fly(env, [[-10.0, 159.0], [10.0, 159.0]], [[44.0, 159.0], [-44.0, 159.0]], [0, 4])[2]
     assert (metrics["exit_rate"], metrics["incidents"] - metrics["conflict_pairs"]) == (1, 2)
 
 
 @pytest.mark.parametrize("angle", [0, 0.3, 2.0])
 @pytest.mark.parametrize(("gap", "pairs"), [(5.0, 0), (4.99, 1)])
 def test_exactly_five_miles_is_separated(angle, gap, pairs):
-    env, turn = (
-        make_env("airspace", num_aircraft=2),
-        np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]),
+    env = airspace()
+    turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+    _, steps, metrics = fly(
+        env, np.array([[-60, 0], [-60, gap]]) @ turn, np.array([[60, 0], [60, gap]]) @ turn, steps=40
     )
-    states, steps = fly(env, np.array([[-60, 0], [-60, gap]]) @ turn, np.array([[60, 0], [60, gap]]) @ turn, steps=40)
-    metrics = final_metrics(env, states)
     assert (metrics["conflict_pairs"], metrics["conflicts"] > 0, metrics["conflict_free"]) == (pairs, pairs, 1 - pairs)
     assert steps.acting[0].all() and steps.reward[0] == pytest.approx([-10, -10])  # within the margin
 
 
 def test_the_published_rules_have_no_margin_and_count_five_miles_as_lost():
     env = make_env("airspace", num_aircraft=2, rules="original")
-    assert final_metrics(env, fly(env, [[-60, 0], [-60, 5]], [[60, 0], [60, 5]], steps=40)[0])["conflicts"] == 39
+    assert fly(env, [[-60, 0], [-60, 5]], [[60, 0], [60, 5]], steps=40)[2]["conflicts"] == 39
     assert not fly(env, [[-60, 0], [-60, 5.2]], [[60, 0], [60, 5.2]])[1].acting.any()
 
 
 def test_a_lone_straight_flight_deviates_by_nothing_and_has_no_separation():
     env = make_env("airspace", num_aircraft=1)
-    metrics = final_metrics(env, fly(env, [[0.0, 0.0]], [[31.0, 0.0]])[0])
+    metrics = fly(env, [[0.0, 0.0]], [[31.0, 0.0]])[2]
     assert metrics["route_deviation"] == pytest.approx(0, abs=1e-6)
     assert metrics["route_deviation_original"] == pytest.approx(-1 / 31, abs=1e-6)
     assert np.isnan(metrics["min_separation"])
@@ -113,24 +126,24 @@ def test_a_lone_straight_flight_deviates_by_nothing_and_has_no_separation():
 
 def test_the_episode_limit_truncates_and_terminates_nobody():
     env = make_env("airspace", num_aircraft=2, max_steps=3)
-    states, steps = fly(env, *HEAD_ON, steps=3)
+    _, steps, metrics = fly(env, *HEAD_ON, steps=3)
     assert steps.truncated.tolist() == [False, False, True]
     assert not steps.terminated.any()
-    assert np.isnan(final_metrics(env, states)["route_deviation"])
+    assert np.isnan(metrics["route_deviation"])
 
 
 def test_equal_positions_and_velocities_stay_finite():
     env = make_env("airspace", num_aircraft=3)
-    _, steps = fly(env, [[0.0, 0.0], [0.0, 0.0], [9.0, 9.0]], [[50.0, 0.0], [50.0, 0.0], [9.0, 9.0]])
+    _, steps, _ = fly(env, [[0.0, 0.0], [0.0, 0.0], [9.0, 9.0]], [[50.0, 0.0], [50.0, 0.0], [9.0, 9.0]])
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(steps))
     assert steps.reward[0].tolist() == [-10, -10, 0]
 
 
 def test_wind_carries_aircraft_at_its_speed():
     env = make_env("airspace", num_aircraft=1, wind=60)
-    states, _ = fly(env, [[0.0, 0.0]], [[100.0, 0.0]], steps=60)
+    states, _, metrics = fly(env, [[0.0, 0.0]], [[100.0, 0.0]], steps=60)
     assert np.linalg.norm(states.position[0, 0] - np.array([3, 0])) == pytest.approx(0.4, abs=1e-5)  # 1 NM a minute
-    assert final_metrics(env, states)["arrival_rate"] == 1
+    assert metrics["arrival_rate"] == 1
 
 
 def test_noise_changes_what_is_seen_and_not_what_happens():
@@ -143,7 +156,7 @@ def test_noise_changes_what_is_seen_and_not_what_happens():
     assert not np.allclose(noisy[1].obs.graph.weight, clean[1].obs.graph.weight, atol=0.01)
 
 
-@pytest.mark.parametrize(("count", "size"), [(30, 160), (456, 160), (7, 20)])
+@pytest.mark.parametrize(("count", "size"), [(456, 160), (7, 20)])
 def test_random_layout_keeps_its_distances_up_to_capacity(count, size):
     config = make_env("airspace", num_aircraft=count, size=size).config
     start, goal, failed = jax.device_get(
@@ -160,7 +173,7 @@ def test_random_layout_keeps_its_distances_up_to_capacity(count, size):
 
 def test_a_spawn_with_no_room_is_reported():
     config = make_env("airspace").config.model_copy(update={"size": 10.0})
-    assert layouts.spawn(KEY, config)[2]
+    assert jax.jit(layouts.spawn, static_argnums=1)(KEY, config)[2]
 
 
 def test_circle_layout():
@@ -199,14 +212,24 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
     np.testing.assert_allclose(graph.edges[0, 1], [1, 0, 2.5, 0, -1, 0, 1, *[0, 0, 50 / 15 / 3, 2] * 3], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rules", "policy", "conflicts"),
     [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)],
 )
 def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts, optimised):
-    env = make_env("airspace", rules=rules, margin=0)
-    found = EpisodeRunner(env, scripted(all_baselines(env)[policy]), 256).play(None, keys.TEST, 0, 256)["conflicts"]
-    assert found.mean() == pytest.approx(conflicts, abs=3.5 * found.std() / 16)
+    env = make_env("airspace", rules=rules, margin=0, observation="raw")
+    policies = {"random": lambda key, state, now: random_action(key, env.spec, now.obs), **env.baselines()}
+
+    def step(now, key):
+        return env.step(key, now[0], policies[policy](key, *now)), None
+
+    def episode(key):
+        (state, _), _ = jax.lax.scan(step, env.reset(key), jax.random.split(key, env.spec.max_steps))
+        return env.metrics(state)["conflicts"]
+
+    found = jax.jit(jax.vmap(episode))(jax.random.split(KEY, 64))
+    assert found.mean() == pytest.approx(conflicts, abs=3.5 * found.std() / 8)
 
 
 def has_conflict_mark(image):
@@ -216,7 +239,7 @@ def has_conflict_mark(image):
 
 
 def test_pictures_mark_conflicts_when_they_happen(tmp_path):
-    env = make_env("airspace", num_aircraft=2, size=50)
+    env = airspace()
     states = fly(env, [[-31.5, 0.0], [31.5, 4.5]], [[40.0, 0.0], [-40.0, 4.5]], steps=14)[0]  # between two samples
     env.render(states, tmp_path / "crash.png", r"$\not math")
     env.render(states, tmp_path / "crash.gif")

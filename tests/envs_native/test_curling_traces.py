@@ -20,7 +20,8 @@ def load(name):
 
 def recorded(trace, rows):
     """The games at `rows`, which must be among those with stones."""
-    blank, stones = new_game(), np.searchsorted(trace["state_row"], rows)
+    blank = jax.jit(new_game)()
+    stones = np.searchsorted(trace["state_row"], rows)
     games = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(rows), *leaf.shape)), blank)._asdict()
     games |= {name: trace[name][rows] for name in (*FIELDS, "heading")}
     games |= {"position": trace["pos"][stones], "velocity": trace["vel"][stones]}
@@ -50,7 +51,7 @@ def position_errors(games, trace, rows):
     return np.abs(games.position[known] - trace["pos"][np.searchsorted(trace["state_row"], rows[known])]).max((1, 2))
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("games", 1e-4), ("ticks", 1e-3)])
+@pytest.mark.parametrize(("name", "tolerance"), [pytest.param("games", 1e-4, marks=pytest.mark.slow), ("ticks", 1e-3)])
 def test_whole_games_in_float64(name, tolerance):
     trace = load(name)
     with jax.enable_x64():
@@ -77,6 +78,7 @@ def test_one_tick_and_its_shaped_reward_in_float32():
     assert not earned[np.arange(len(first)), 1 - trace["team"][first]].any()
 
 
+@pytest.mark.slow
 def test_one_throw_in_float32():
     trace = load("games")
     bounds = np.flatnonzero((trace["tick"] == 0) | trace["done"].astype(bool))
@@ -90,4 +92,6 @@ def test_rasters_in_float32():
     trace = load("ticks")
     pictures = jax.jit(jax.vmap(raster))(recorded(trace, trace["obs_row"]))
     assert (pictures == trace["obs"]).mean() >= 0.999
-    assert jnp.isin(raster(new_game())[10:13], jnp.array([7, 4])).all()  # three rows show the release line
+    assert jnp.isin(
+        jax.jit(lambda: raster(new_game()))()[10:13], jnp.array([7, 4])
+    ).all()  # three rows show the release line

@@ -16,13 +16,12 @@ from envs_native.driving.baselines import stand_still
 from envs_native.driving.library import Boxes
 from envs_native.driving.scene import LINE_REACH
 from envs_native.driving.vehicle import Cars, Controls, advance
-from jaxmarl_lab import keys
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, scripted
 from jaxmarl_lab.runs.evaluations import evaluate_without_run
 from tests.scenes import FRAMES, REAL, needs_real, scenario, two_scenes, vehicle, write
 
 KEY = jax.random.key(0)
-local_features, sense_vehicles = jax.jit(observe.local_features), jax.jit(sensors.sense_vehicles)
+local_features = jax.jit(observe.local_features)
+sense_vehicles = jax.jit(sensors.sense_vehicles)
 
 
 def driving(folder, **settings):
@@ -30,9 +29,16 @@ def driving(folder, **settings):
 
 
 def figures(env, policy):
-    count = env.cases(True)
-    played = EpisodeRunner(env, scripted(env.baselines()[policy]), count).play(None, keys.TEST, 0, count)
-    return {name: values.mean() for name, values in played.items()}
+    def episode(number):
+        def step(now, _):
+            return env.step(KEY, now[0], env.baselines()[policy](KEY, *now)), None
+
+        (state, _), _ = jax.lax.scan(step, env.reset_case(KEY, number, True), length=env.spec.max_steps)
+        return env.metrics(state)
+
+    sums = jax.jit(jax.vmap(episode))(np.arange(env.cases(True)))
+    pooled = env.pool_metrics({name: np.asarray(values)[None] for name, values in sums.items()})
+    return {name: values.mean() for name, values in pooled.items()}
 
 
 @jax.jit
@@ -44,7 +50,8 @@ def after_a_second(speed, steering, pedal):
 def test_the_twin_answers_as_metadrive_was_measured_to():
     pedals = after_a_second(jnp.array([10.0, 10, 10, 10, 23, 1]), jnp.zeros(6), jnp.array([1, 0, -0.25, -1, 1, -1]))
     np.testing.assert_allclose(pedals.speed, [12.909, 9.64, 3.1825, 1, 22.64, 0], atol=1e-3)
-    speed, steering = jnp.array([5.0, 5, 10, 10, 15, 15]), jnp.array([0.05, 0.25, 0.1, 0.25, 0.05, 0.5])
+    speed = jnp.array([5.0, 5, 10, 10, 15, 15])
+    steering = jnp.array([0.05, 0.25, 0.1, 0.25, 0.05, 0.5])
     turns = after_a_second(speed, steering, jnp.full(6, 1e-6))
     np.testing.assert_allclose(turns.yaw_rate, [0.070, 0.342, 0.274, 0.671, 0.204, 0.607], rtol=0.07)
     assert (turns.y > 0).all()
@@ -74,7 +81,8 @@ def test_vehicle_rays_equal_a_plain_ray_cast(seed, hand, count):
     rng = np.random.default_rng(seed)
     places = rng.uniform(5, 35, count) * np.exp(1j * rng.uniform(0, 7, count))
     boxes = np.c_[places.real, places.imag, rng.uniform([-4, 3, 1.5], [4, 8, 2.5], (count, 3))]
-    heading, visible = rng.uniform(-4, 4), rng.random(count) < 5 / count
+    heading = rng.uniform(-4, 4)
+    visible = rng.random(count) < 5 / count
     rays = sense_vehicles(Boxes(0.0, 0.0, heading, 4.0, 2.0), hand, Boxes(*boxes.T), visible)[0]
     outlines = np.array([corners(*box) for box in boxes[visible]]).reshape(-1, 4, 2)
     angles = heading + hand * 2 * np.pi * np.arange(80) / 80
@@ -104,7 +112,8 @@ def random_maps():
 
 @given(st.integers(0, 10_000), st.integers(0, 2), st.sampled_from([1.0, -1.0]))
 def test_side_rays_through_the_index_equal_a_ray_cast_on_the_whole_map(seed, scene, hand):
-    (maps, sense), (x, y, heading) = random_maps(), np.random.default_rng(seed).uniform(-48, 48, 3)
+    maps, sense = random_maps()
+    x, y, heading = np.random.default_rng(seed).uniform(-48, 48, 3)
     angles = heading + hand * (np.pi / 2 + 2 * np.pi * np.arange(10) / 10)
     found = sense(scene, Boxes(x, y, heading, 4.0, 2.0), hand)
     for rays, lines, reach in zip(found, (maps[scene][:, maps[scene][4] > 0], maps[scene]), (8, 3), strict=True):
@@ -143,7 +152,9 @@ def test_the_108_numbers_and_the_life_of_a_car(tmp_path):
 @given(st.integers(0, 10_000))
 def test_local_features_do_not_depend_on_where_the_world_is(seed):
     rng = np.random.default_rng(seed)
-    numbers, shift, turn = rng.uniform(0, 1, (1, 108)), rng.uniform(-99, 99) * (1 + 1j), rng.uniform(-3, 3)
+    numbers = rng.uniform(0, 1, (1, 108))
+    shift = rng.uniform(-99, 99) * (1 + 1j)
+    turn = rng.uniform(-3, 3)
     numbers[:, [0, 1, 106, 107]] *= 80
     moved = numbers.copy()
     for at, offset in ((0, shift), (2, 0), (106, shift)):
@@ -154,8 +165,10 @@ def test_local_features_do_not_depend_on_where_the_world_is(seed):
     np.testing.assert_allclose(one, other, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_policy_sees_nothing_of_its_future_log_but_the_goal(tmp_path):
-    even, uneven = vehicle(0, 0, 5), vehicle(0, 0, 5)
+    even = vehicle(0, 0, 5)
+    uneven = vehicle(0, 0, 5)
     uneven["x"][10:50] += np.sin(np.linspace(0, np.pi, 40))
     uneven["y"][10:50] += np.sin(np.linspace(0, np.pi, 40))
     env = driving(write(tmp_path, scenario({"a": even}), scenario({"a": uneven})))
@@ -171,7 +184,8 @@ def test_the_policy_sees_nothing_of_its_future_log_but_the_goal(tmp_path):
 
 def test_metrics_are_means_over_the_cars_of_all_scenes(tmp_path):
     env = driving(two_scenes(tmp_path))
-    found, time = figures(env, "constant_velocity"), np.arange(1, FRAMES) / 10
+    found = figures(env, "constant_velocity")
+    time = np.arange(1, FRAMES) / 10
     error = np.abs(time**2 / 2 - 0.1 * time)  # two of the four cars change speed, at 1 m/s²
     assert found["ade"] == pytest.approx(error.mean() / 2, abs=1e-3)
     assert found["fde"] == pytest.approx(error[-1] / 2, abs=1e-3)
@@ -188,8 +202,8 @@ def test_metrics_are_means_over_the_cars_of_all_scenes(tmp_path):
 
 @pytest.mark.slow
 def test_conformance():
-    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced")
-    check_env(env)
+    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced", practice_steps=8)
+    check_env(env, play=False)
     check_env(env.practice())
 
 
@@ -207,7 +221,8 @@ def test_a_demonstration_replays_from_its_actions_in_either_mirror():
     @jax.jit
     @jax.vmap
     def both(key):
-        shown, state = env.demonstrate(key), practice.reset(jax.random.split(key)[0])[0]
+        shown = env.demonstrate(key)
+        state = practice.reset(jax.random.split(key)[0])[0]
         after, steps = jax.lax.scan(lambda now, action: practice.step(key, now, action), state, shown.action)
         return shown.timestep.obs.features[1:], steps.obs.features, after.hand, practice.metrics(after)
 

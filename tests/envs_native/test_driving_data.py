@@ -94,7 +94,8 @@ def test_nuplans_lights_and_unclassified_lines_are_read_but_not_for_a_run_of_for
 def test_every_word_of_metadrives_means_what_it_means_there():
     pytest.importorskip("metadrive")
     program = runpy.run_path(str(Path(find_spec("metadrive").origin).with_name("type.py")))
-    types, ours = program["MetaDriveType"], VOCABULARIES[LATEST]
+    types = program["MetaDriveType"]
+    ours = VOCABULARIES[LATEST]
     words = [word for name, word in vars(types).items() if name.isupper()]
     colours = [types.LIGHT_UNKNOWN, types.LIGHT_GREEN, types.LIGHT_YELLOW, types.LIGHT_RED]
     states = [word for word in words if word.startswith(("LANE_STATE_", "TRAFFIC_LIGHT_"))]
@@ -146,7 +147,8 @@ def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
     write(tmp_path / "data" / "part", *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(3)))
     (tmp_path / "data" / files.SUMMARY).write_bytes(pickle.dumps({"sd_2.pkl": {}, "sd_0.pkl": {}}))
     (tmp_path / "data" / files.MAPPING).write_bytes(pickle.dumps({"sd_2.pkl": "part", "sd_0.pkl": "part"}))
-    folder, before = RunFolder(tmp_path / "run"), load_dataset(tmp_path / "data")
+    folder = RunFolder(tmp_path / "run")
+    before = load_dataset(tmp_path / "data")
     folder.write_config(compose.compose({"algo.name": "bc", "env.scenarios": "data"}))
     shutil.rmtree(tmp_path / "data")
     assert_same_bits(load_dataset(compose.check(folder.read_config()).env.settings.scenarios), before)
@@ -210,7 +212,8 @@ def test_a_bad_file_is_named_with_the_cause(data, cause, tmp_path):
 
 @given(st.sampled_from(["length", "metadata", "tracks", "map_features", "dynamic_map_states"]), st.data())
 def test_any_odd_value_gives_a_scene_or_a_clear_error(tmp_path_factory, key, data):
-    path, part = [key], scenario(ONE_CAR, light=[None] * FRAMES)[key]
+    path = [key]
+    part = scenario(ONE_CAR, light=[None] * FRAMES)[key]
     while isinstance(part, dict) and data.draw(st.integers(0, 4)):
         path.append(data.draw(st.sampled_from(sorted(part))))
         part = part[path[-1]]
@@ -332,7 +335,9 @@ def test_synthetic_drivers_change_lanes_obey_lights_and_yield():
     assert (traffic.route != before).any()
 
     road = roads.junction(rng)
-    traffic, crossed, yielded = TrafficModel(road, rng), [], 0
+    traffic = TrafficModel(road, rng)
+    crossed = []
+    yielded = 0
     stops, phases, minor = np.array([(r.stop, r.phase, bool(r.yields_to)) for r in road.routes])[traffic.route].T
     for _ in range(700):
         behind = traffic.along < stops

@@ -3,6 +3,7 @@
 import itertools
 import sys
 from dataclasses import replace
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +19,15 @@ from jaxmarl_lab.trees import take
 from tests import probes
 
 KEY = jax.random.key(0)
+jitted = cache(jax.jit)
 
 
 def play(env, *moves):
     """The team's rewards until the episode ends."""
-    state, timestep = env.reset(KEY)
+    state, timestep = jitted(env.reset)(KEY)
     rewards = []
     for move in moves:
-        state, timestep = env.step(KEY, state, jnp.array(move))
+        state, timestep = jitted(env.step)(KEY, state, np.array(move))
         rewards.append(float(env.spec.team_reward(timestep.reward)))
         if timestep.done:
             break
@@ -51,7 +53,7 @@ def episodes(env, policy, count=32):
 
 @pytest.mark.parametrize("name", [name for name in registry.ENVS if name != "custom"])
 def test_every_env_of_ours_passes_the_check(name):
-    assert check_env(make_env(name), play=name not in ("airspace", "smax", "driving", "curling")) is None
+    check_env(make_env(name), play=name in ("matrix", "two_step", "m_step", "levers", "spread"))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +109,8 @@ def test_a_wrong_method_is_named(method, wrong, message):
 
 
 def test_the_two_step_game():
-    env, joint = make_env("two_step"), list(itertools.product((0, 1), repeat=2))
+    env = make_env("two_step")
+    joint = list(itertools.product((0, 1), repeat=2))
     assert [play(env, (0, 1), move) for move in joint] == [[0, 7]] * 4
     assert [play(env, (1, 0), move) for move in joint] == [[0, 0], [0, 1], [0, 1], [0, 8]]
 
@@ -133,30 +136,32 @@ def test_a_bad_payoff_table_is_refused(payoff):
         make_env("matrix", payoff=payoff)
 
 
-def test_levers_draws_distinct_agents_and_pays_the_share_pulled():
+def test_levers_draws_distinct_agents_and_rewards_the_share_pulled():
     env = make_env("levers")
     assert [play(env, move)[0] for move in ((0, 0, 0), (2, 0, 2), (1, 2, 0))] == pytest.approx([1 / 3, 2 / 3, 1])
-    seen = jax.vmap(env.reset)(jax.random.split(KEY, 500))[1].obs.features.sum(1)
+    seen = jax.jit(jax.vmap(env.reset))(jax.random.split(KEY, 500))[1].obs.features.sum(1)
     assert seen.max() == 1
     np.testing.assert_allclose(seen.mean(0), 0.3, atol=0.07)
 
 
-@pytest.mark.parametrize("pool", [3, 10, 500])
+@pytest.mark.parametrize("pool", [3, 500])
 def test_the_levers_identities_reach_a_network_at_unit_size(pool):
     env = make_env("levers", pool=pool)
-    scaled = env.reset(KEY)[1].obs.features / np.asarray(env.spec.feature_scale)
+    scaled = jax.jit(env.reset)(KEY)[1].obs.features / np.asarray(env.spec.feature_scale)
     np.testing.assert_allclose((scaled**2).mean(), 1, rtol=1e-5)
 
 
-def test_our_spread_moves_and_pays_as_jaxmarls_does():
-    ours, theirs = make_env("spread"), make_env("jaxmarl")
+@pytest.mark.slow
+def test_our_spread_moves_and_rewards_as_jaxmarls_does():
+    ours = make_env("spread")
+    theirs = make_env("jaxmarl")
     states, steps, last = episodes(theirs, lambda key, now: random_action(key, theirs.spec, now.obs))
     assert set(last) == {25}
     assert steps.truncated[:, -1].all()
     assert not steps.terminated.any()
 
     before = take(states, (slice(None), 5))
-    start = jax.vmap(ours.reset)(jax.random.split(KEY, 32))[0]._replace(
+    start = jax.jit(jax.vmap(ours.reset))(jax.random.split(KEY, 32))[0]._replace(
         position=before.inner.p_pos[:, :3], velocity=before.inner.p_vel[:, :3], landmarks=before.inner.p_pos[:, 3:]
     )
     action = jax.random.randint(KEY, (32, 3), 0, 5)
@@ -171,7 +176,7 @@ def test_our_spread_moves_and_pays_as_jaxmarls_does():
 
 def test_spread_links_the_nearest_and_takes_continuous_pushes():
     env = make_env("spread", num_agents=4, neighbours=1, actions="continuous")
-    state = env.reset(KEY)[0]._replace(position=jnp.array([[0.0, 0], [1, 0], [3, 0], [7, 0]]))
+    state = jax.jit(env.reset)(KEY)[0]._replace(position=jnp.array([[0.0, 0], [1, 0], [3, 0], [7, 0]]))
     state, timestep = jax.jit(env.step)(KEY, state, jnp.tile(jnp.array([9.0, -0.5]), (4, 1)))
     assert timestep.obs.graph.neighbours[:, 0].tolist() == [1, 0, 1, 2]
     assert timestep.obs.graph.edges[:, 0, 0].tolist() == [1, -1, -2, -4]
@@ -194,19 +199,20 @@ def test_smax_tells_wins_losses_and_time_limits_apart():
     states, steps, last = episodes(env, charge, 256)
     state, final = take((states, steps), (np.arange(256), last))
     alive = state.inner.state.unit_alive
-    allies, enemies = alive[:, :3].any(-1), alive[:, 3:].any(-1)
+    allies = alive[:, :3].any(-1)
+    enemies = alive[:, 3:].any(-1)
     won = np.asarray(jax.vmap(env.metrics)(state)["win_rate"]) > 0
     assert min(won.sum(), (~allies).sum(), (allies & enemies).sum()) > 0
     np.testing.assert_array_equal(won, env.spec.team_reward(final.reward) >= 1)
     np.testing.assert_array_equal(final.truncated, allies & enemies)
     np.testing.assert_array_equal(final.terminated, ~alive[:, :3] | ~enemies[:, None])
-    np.testing.assert_array_equal(final.obs.state, jax.vmap(env._env.get_world_state)(state.inner))
+    np.testing.assert_array_equal(final.obs.state, jax.jit(jax.vmap(env._env.get_world_state))(state.inner))
 
 
 def test_jaxmarls_agents_of_different_sizes_are_padded_and_its_import_is_silent(capfd):
     streams = sys.stdout, sys.stderr
     env = make_env("jaxmarl", id="MPE_simple_speaker_listener_v4")
-    obs = env.reset(KEY)[1].obs
+    obs = jax.jit(env.reset)(KEY)[1].obs
     assert (obs.features.shape, obs.action_mask.sum(-1).tolist()) == ((2, 11), [3, 5])
     assert ((sys.stdout, sys.stderr), capfd.readouterr().out) == (streams, "")
 

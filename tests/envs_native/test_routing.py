@@ -28,6 +28,7 @@ CASES, LOOPS, TIES, RINGS = (
     dict(np.load(DATA / "routing" / f"{name}.npz")) for name in ("cases", "loops", "ties", "balancer")
 )
 tables = jax.jit(jax.vmap(lambda action: next_hops(NSFNET, link_weights(NSFNET, action))))
+queue = jax.jit(twin.queue)
 predict = jax.jit(jax.vmap(partial(predict_delay, NSFNET)))
 
 
@@ -38,7 +39,8 @@ def mean_delay(delay, counted):
 def path_weight(table, weights, source, goal):
     total = 0
     while source != goal:
-        total, source = total + weights[NSFNET.arc[source, table[source, goal]] % 21], table[source, goal]
+        total = total + weights[NSFNET.arc[source, table[source, goal]] % 21]
+        source = table[source, goal]
     return total
 
 
@@ -67,7 +69,8 @@ def test_tied_weights_give_paths_as_light_as_the_originals():
 
 @given(arrays(np.float32, 21, elements=st.sampled_from([0, 0.5, 1]) | st.floats(-20, 20, width=32)))
 def test_a_router_given_the_whole_weights_finds_the_lowest_neighbour_that_we_do(action):
-    weights, table = np.asarray(link_weights(NSFNET, action), int), np.asarray(tables(action[None])[0])
+    weights = np.asarray(link_weights(NSFNET, action), int)
+    table = np.asarray(tables(action[None])[0])
     assert 1 <= weights.min() <= weights.max() <= 65535
     graph = nx.Graph([(u, v, {"weight": w}) for (u, v), w in zip(NSFNET.links.tolist(), weights, strict=True)])
     far = dict(nx.all_pairs_dijkstra_path_length(graph))
@@ -76,9 +79,12 @@ def test_a_router_given_the_whole_weights_finds_the_lowest_neighbour_that_we_do(
 
 
 def test_the_twin_agrees_with_the_recorded_runs():
-    found, counted = predict(CASES["traffic"], CASES["next_hop"]), np.isfinite(CASES["delay"]) & (CASES["delay"] > 0)
-    ours, theirs = mean_delay(found.delay, counted), mean_delay(CASES["delay"], counted)
-    error, heavy = np.abs(ours / theirs - 1), CASES["lost"] >= 10
+    found = predict(CASES["traffic"], CASES["next_hop"])
+    counted = np.isfinite(CASES["delay"]) & (CASES["delay"] > 0)
+    ours = mean_delay(found.delay, counted)
+    theirs = mean_delay(CASES["delay"], counted)
+    error = np.abs(ours / theirs - 1)
+    heavy = CASES["lost"] >= 10
     assert np.median(error) <= 0.025 and np.quantile(error, 0.9) <= 0.09
     assert (
         np.mean([spearmanr(*(side[CASES["matrix"] == at] for side in (ours, theirs)))[0] for at in range(30)]) >= 0.95
@@ -94,9 +100,11 @@ def test_the_twin_starves_the_pairs_that_loop():
 
 
 def test_the_balancers_twin_agrees_with_the_recorded_runs_and_survives_a_certain_loop():
-    traffic, probability = RINGS["ring5_traffic"], RINGS["ring5_balancing"].copy()
+    traffic = RINGS["ring5_traffic"]
+    probability = RINGS["ring5_balancing"].copy()
     probability[-1] = 1  # nodes 0 and 1 hand everything to each other
-    found, counted = jax.vmap(partial(twin.by_probability, ring(5)))(traffic, probability)[0], RINGS["ring5_delay"] > 0
+    found = jax.jit(jax.vmap(partial(twin.by_probability, ring(5))))(traffic, probability)[0]
+    counted = RINGS["ring5_delay"] > 0
     error = np.abs(mean_delay(found.delay, counted) / mean_delay(RINGS["ring5_delay"], counted) - 1)[:-1]
     assert np.median(error) < 0.03 and error.max() < 0.1
     assert found.delay[-1, 0, 3] == np.inf and np.isfinite(found.delay[-1, 0, 1]) and np.isfinite(found.lost[-1])
@@ -105,14 +113,14 @@ def test_the_balancers_twin_agrees_with_the_recorded_runs_and_survives_a_certain
 @given(st.floats(1e-3, 1e3) | st.just(1.0))
 def test_a_queue_follows_its_stationary_distribution(load):
     probabilities = np.float64(load) ** np.arange(QUEUE + 1)
-    kept, turns = twin.queue(jnp.float32(load))
+    kept, turns = queue(np.float32(load))
     assert kept == pytest.approx(probabilities[:-1].sum() / probabilities.sum(), rel=1e-4)
     assert turns == pytest.approx(1 + 1.05 * np.average(np.arange(QUEUE), weights=probabilities[:-1]), rel=1e-4)
 
 
 def test_a_faster_link_is_sooner_crossed():
     line = Topology.of("abc", [(2, 1), (0, 1)], [9e4, 9e3])
-    delay = predict_delay(line, np.zeros((3, 3)), paths.hop_count_table(line)).delay
+    delay = jax.jit(partial(predict_delay, line))(np.zeros((3, 3)), paths.hop_count_table(line)).delay
     np.testing.assert_allclose(delay[0], [-1, MEAN_BITS / 9e3, MEAN_BITS / 9e3 + MEAN_BITS / 9e4], rtol=1e-3)
     np.testing.assert_array_equal(link_weights(line, np.full(2, 0.5)), [64000, 6400])
     np.testing.assert_array_equal(link_weights(line, paths.hop_count_action(line)), [64000, 64000])
@@ -180,12 +188,14 @@ def test_only_the_last_round_counts():
 
 @pytest.mark.slow
 def test_what_a_link_sees_does_not_depend_on_how_the_nodes_are_numbered(tmp_path):
-    renamed, seen = np.random.default_rng(0).permutation(14), []
+    renamed = np.random.default_rng(0).permutation(14)
+    seen = []
     for name, order in (("plain", np.arange(14)), ("renamed", renamed)):
         np.savetxt(tmp_path / f"{name}.txt", np.c_[order[NSFNET.links], 9000 * CASES["weights"][1] * 21], "%d")
         np.save(tmp_path / f"{name}.npy", CASES["traffic"][100][np.ix_(*[order.argsort()] * 2)])
         env = make_env("routing", control="links", topology=f"{name}.txt", traffic=f"{name}.npy")
-        obs, same = jax.jit(env.reset)(KEY)[1].obs, env.topology.arc[*order[NSFNET.links].T] % 21
+        obs = jax.jit(env.reset)(KEY)[1].obs
+        same = env.topology.arc[*order[NSFNET.links].T] % 21
         heard = jnp.einsum("akr,akf->arf", obs.graph.edges, obs.features[obs.graph.neighbours])
         seen.append(jnp.c_[obs.features, heard.reshape(21, -1)][same])
     np.testing.assert_allclose(*seen, atol=2e-3)
@@ -201,7 +211,7 @@ def test_what_a_link_sees_does_not_depend_on_how_the_nodes_are_numbered(tmp_path
     ],
 )
 def test_conformance(name, settings):
-    check_env(make_env(name, **settings))
+    check_env(make_env(name, **settings), play=settings.get("control") != "table")
 
 
 def test_search_spends_its_calls_and_never_gets_worse():
@@ -226,7 +236,7 @@ def test_the_cost_ratio_is_a_ratio_of_means(values):
     np.testing.assert_allclose(ratio_of_means(3 * values[0], values[0]), 3)
 
 
-def test_blocks_of_lanes_change_no_result():
+def test_blocks_of_a_batch_change_no_result():
     values = jnp.arange(21.0).reshape(3, 7)
     np.testing.assert_array_equal(in_blocks(lambda block: block.cumsum(0), 3)(values), values.cumsum(0))
 

@@ -77,7 +77,8 @@ def test_a_matrix_reads_the_same_however_it_is_saved(text, encoding, tmp_path):
     width=st.sampled_from([4, 16]),
 )
 def test_matrices_survive_a_file(matrices, delimiter, width, tmp_path_factory):
-    matrices, path = matrices * (1 - np.eye(4)), tmp_path_factory.mktemp("rates") / "rates.txt"
+    matrices = matrices * (1 - np.eye(4))
+    path = tmp_path_factory.mktemp("rates") / "rates.txt"
     np.savetxt(path, matrices.reshape(-1, width), delimiter=delimiter)
     np.testing.assert_array_equal(read_traffic(path, NETWORK)[0], matrices)
 
@@ -194,9 +195,11 @@ def test_a_title_says_what_the_rows_are(title, is_turned, tmp_path):
     ],
 )
 def test_local_dates_are_put_in_order_or_refused(dates, order, form, tmp_path):
-    header, line = ("date,from,to,demand", "{},Oslo,Bern,{}")
+    header = "date,from,to,demand"
+    line = "{},Oslo,Bern,{}"
     if form == "by line":
-        header, line = "time,Oslo->Bern,Bern->Oslo", "{},{},1"
+        header = "time,Oslo->Bern,Bern->Oslo"
+        line = "{},{},1"
     path = saved(tmp_path, "\n".join([header, *(line.format(date, at) for at, date in enumerate(dates, 1))]))
     assert read_traffic(path, NETWORK, literal=["*"])[0][:, 0, 2].tolist() == list(range(1, len(dates) + 1))
     if order:

@@ -56,9 +56,11 @@ def test_parts_are_apart_and_use_every_matrix_unless_there_are_too_few(count, le
         assert [number for part in parts for number in part] == list(range(count))
 
 
+@pytest.mark.slow
 def test_the_static_baseline_does_not_see_the_test_part(tmp_path):
     (tmp_path / "net.txt").write_text("a b\nb c\nc d\nd a\n")
-    matrices, found = np.ones((10, 4, 4)), []
+    matrices = np.ones((10, 4, 4))
+    found = []
     for rate in (1, 30):
         matrices[7:, 0, 1] = rate
         np.save(tmp_path / "series.npy", matrices)
@@ -85,7 +87,8 @@ def test_the_twin_adds_traffic_of_its_own_only_under_the_originals_timing(timing
 
 
 def test_searches_on_a_large_network_wait_to_be_asked_for():
-    small, large = make_env("routing"), make_env("routing", topology="gabriel/100/0")
+    small = make_env("routing")
+    large = make_env("routing", topology="gabriel/100/0")
     assert {"static", "search"} <= set(small.baselines()) and not small.baselines_on_request()
     assert list(large.baselines()) == ["hop_count", "inverse_capacity", "random"]
     assert list(large.baselines_on_request()) == ["static", "search"]
