@@ -8,17 +8,17 @@ import json
 import os
 import signal
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from subprocess import PIPE, Popen, TimeoutExpired
 
-from benchmarks.cases import CASES, GROUPS, QUICK, Training
+from benchmarks.cases import CASES, GROUPS, QUICK, TrainingCase
 from benchmarks.common import Figures, print_table, spread
 
+ROOT = Path(__file__).parents[1]
 QUICK_SECONDS = 470
 COLUMNS = {
     "env_steps_per_s": ("env steps per second", ",.0f"),
@@ -43,18 +43,17 @@ def measured(name: str, effort: str, deadline: float | None) -> Figures:
     figures: Figures = {}
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache, "JAX_ENABLE_COMPILATION_CACHE": "1"}
-        for part in ("cold", "cached") if isinstance(CASES[name], Training) else ("cold",):
+        for part in ("cold", "cached") if isinstance(CASES[name], TrainingCase) else ("cold",):
             figures |= _output([sys.executable, "-m", "benchmarks.measure", name, effort, part], environment, deadline)
     return figures
 
 
 def _output(arguments: list[str], environment: dict[str, str], deadline: float | None) -> Figures:
-    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    root = Path(__file__).parents[1]
-    with subprocess.Popen(arguments, cwd=root, env=environment, start_new_session=True, **pipes) as process:
+    process = Popen(arguments, cwd=ROOT, env=environment, start_new_session=True, stdout=PIPE, stderr=PIPE, text=True)
+    with process:
         try:
             out, err = process.communicate(timeout=deadline and max(0.0, deadline - time.monotonic()))
-        except subprocess.TimeoutExpired:
+        except TimeoutExpired:
             raise Unmeasured("the quick mode's time ran out") from None
         finally:
             with suppress(ProcessLookupError):
@@ -65,10 +64,11 @@ def _output(arguments: list[str], environment: dict[str, str], deadline: float |
 
 
 def as_json(name: str, figures: Figures) -> str:
-    line: dict[str, Any] = {"case": name}
+    line: Figures = {"case": name}
     for key, value in figures.items():
         if isinstance(value, list):
-            line[key], line[f"{key}_range"] = _short(statistics.median(value)), [_short(min(value)), _short(max(value))]
+            line[key] = _short(statistics.median(value))
+            line[f"{key}_range"] = [_short(min(value)), _short(max(value))]
         else:
             line[key] = _short(value) if isinstance(value, float) else value
     return json.dumps(line)
@@ -79,17 +79,17 @@ def _short(value: float) -> float:
 
 
 def show(results: dict[str, Figures]) -> None:
-    def cell(value: Any, form: str) -> str:
-        return "" if value is None else spread(value, form) if isinstance(value, list) else f"{value:{form}}"
+    def cell(value: list[float] | float | None, form: str) -> str:
+        if value is None:
+            return ""
+        return spread(value, form) if isinstance(value, list) else f"{value:{form}}"
 
     for group in GROUPS.values():
         rows = {name: results[name] for name in group if name in results}
         keys = [key for key in COLUMNS if any(key in figures for figures in rows.values())]
         if rows:
-            cells = (
-                [f"`{name}`", *(cell(row.get(key), COLUMNS[key][1]) for key in keys)] for name, row in rows.items()
-            )
-            print_table(["case", *(COLUMNS[key][0] for key in keys)], cells)
+            cells = {name: [cell(row.get(key), COLUMNS[key][1]) for key in keys] for name, row in rows.items()}
+            print_table(["case", *(COLUMNS[key][0] for key in keys)], ([f"`{name}`", *cells[name]] for name in rows))
     for device in {figures["device"] for figures in results.values() if "device" in figures}:
         print(f"On {device}.")
     if rates := [figures["device_gflops"] for figures in results.values() if "device_gflops" in figures]:
@@ -114,7 +114,8 @@ def main() -> int:
     names = list(dict.fromkeys(name for word in asked for name in GROUPS.get(word, [word])))
     if unknown := [name for name in names if name not in CASES]:
         command.error(f"there is no case {unknown[0]}. Choose from:\n\n{listing}")
-    deadline, results = time.monotonic() + QUICK_SECONDS if options.quick else None, {}
+    deadline = time.monotonic() + QUICK_SECONDS if options.quick else None
+    results = {}
     for name in names:
         print(f"measuring {name}", file=sys.stderr, flush=True)
         try:

@@ -12,6 +12,7 @@ import optax
 from jax.extend.core import jaxprs_in_params
 
 from benchmarks.common import timings
+from envs_native.api import PyTree
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.runtime import compiling
 
@@ -31,19 +32,21 @@ def product_flops(jaxpr: Any) -> int:
 def device_rate(seconds: float) -> float:
     """Operations per second in the product of two large square matrices, at its best."""
     size = 1024 if jax.default_backend() == "cpu" else 8192
-    matrix, square = jnp.ones((size, size)), compiling.jit(lambda matrix: matrix @ matrix)
+    matrix = jnp.ones((size, size))
+    square = compiling.jit(lambda x: x @ x)
     return 2 * size**3 / min(timings(lambda: square(matrix), seconds, 5))
 
 
-def largest_gradient(algorithm: Algorithm) -> tuple[Callable[..., Any], Any, int]:
+def largest_gradient(algorithm: Algorithm) -> tuple[Callable[..., PyTree], PyTree, int]:
     """Of the gradients that an iteration takes: the function, its arguments' shapes, and its operations."""
-    found, gradient = [], Algorithm.gradient
+    found = []
+    gradient = Algorithm.gradient
 
-    def noted(self: Algorithm, loss: Callable[..., Any], *arguments: Any) -> Any:
+    def noted(self: Algorithm, loss: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
         found.append((partial(gradient, self, loss), jax.eval_shape(lambda: arguments)))
         return gradient(self, loss, *arguments)
 
-    def iteration(key: jax.Array) -> Any:
+    def iteration(key: jax.Array) -> PyTree:
         hyper = algorithm.config.hyper()
         state = algorithm.init(key, algorithm.init_params(key), hyper)
         return algorithm.iterate(state, hyper, Clock(jnp.int32(0), jnp.int32(1)))
@@ -57,5 +60,6 @@ def largest_gradient(algorithm: Algorithm) -> tuple[Callable[..., Any], Any, int
 def update_rates(algorithm: Algorithm, seconds: float, repeats: int) -> list[float]:
     """Operations per second in one seed's loss and gradient, on one device and on data that is all zeros."""
     function, shapes, flops = largest_gradient(algorithm)
-    arguments, compiled = optax.tree.zeros_like(shapes), compiling.jit(function)
+    arguments = optax.tree.zeros_like(shapes)
+    compiled = compiling.jit(function)
     return [flops / taken for taken in timings(lambda: compiled(*arguments), seconds, repeats)]

@@ -2,23 +2,26 @@
 
 import argparse
 import statistics
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from benchmarks.common import print_table, timings
 from bridges.hosted import HostedEnv, HostSettings
+from envs_native.api import PyTree
 
-COPIES, STEPS, REPEATS = 32, 500, 15
+COPIES = 32
+STEPS = 500
+REPEATS = 15
 
 
 def milliseconds(workers: int) -> list[float]:
     env = HostedEnv("benchmarks.idle_simulator:Idle", {}, HostSettings(workers=workers), "the idle simulator")
-    keys, action = jax.random.split(jax.random.key(0), COPIES), jnp.zeros((COPIES, env.spec.num_agents), jnp.int32)
+    keys = jax.random.split(jax.random.key(0), COPIES)
+    action = jnp.zeros((COPIES, env.spec.num_agents), jnp.int32)
 
     @jax.jit
-    def run(now: Any) -> Any:
+    def run(now: PyTree) -> PyTree:
         return jax.lax.fori_loop(0, STEPS, lambda _, now: jax.vmap(env.step)(keys, now[0], action), now)
 
     first = jax.jit(jax.vmap(env.reset))(keys)

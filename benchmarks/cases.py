@@ -8,7 +8,7 @@ from jaxmarl_lab import registry
 
 
 @dataclass(frozen=True)
-class Stepping:
+class EnvCase:
     """An env under random actions. Every observation and reward is written on every step, and resets are timed too."""
 
     env: str
@@ -18,7 +18,7 @@ class Stepping:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingCase:
     """The training program alone, once its warm-up is over."""
 
     keys: Mapping[str, Any]
@@ -27,28 +27,28 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandCase:
     """The train command in a process of its own, from its start to its end."""
 
     words: str
 
 
 @dataclass(frozen=True)
-class Race:
+class RaceCase:
     """The train command with an empty cache, until its training episodes reach a win rate."""
 
     words: str
     win_rate: float
 
 
-def _peer(algo: str, env: str, **settings: Any) -> Training:
+def _peer(algo: str, env: str, **settings: Any) -> TrainingCase:
     """At the widths, batch sizes and replay ratio of one of JaxMARL's baselines."""
     settings = {"num_envs": 16, "rollout_steps": 128, "network": "gru", "last_action": False, "name": algo} | settings
     place = {"env.name": "jaxmarl"} if env == "spread" else {"env.name": "smax", "env.map": env}
-    return Training(place | {f"algo.{key}": value for key, value in settings.items()}, presets=False)
+    return TrainingCase(place | {f"algo.{key}": value for key, value in settings.items()}, presets=False)
 
 
-def _qmix(env: str, **settings: Any) -> Training:
+def _qmix(env: str, **settings: Any) -> TrainingCase:
     replay = {"updates": 8, "batch_size": 32, "replay_steps": 5000 * 128, "replay_precision": "float16"}
     return _peer("qmix", env, **replay | {"warmup_steps": 0} | settings)
 
@@ -67,16 +67,16 @@ _RECURRENT = {
 _PAIRS = [name for name, entry in registry.ALGORITHMS.items() if entry.default_env]
 _LARGE = {f"env.{key}": value for key, value in _aircraft(300).items()}
 
-GROUPS: dict[str, dict[str, Stepping | Training | Command | Race]] = {
+GROUPS: dict[str, dict[str, EnvCase | TrainingCase | CommandCase | RaceCase]] = {
     "envs": {
-        "env_airspace": Stepping("airspace"),
-        "env_airspace_300": Stepping("airspace", _aircraft(300)),
-        "env_airspace_raw": Stepping("airspace", {"observation": "raw"}, one_core=True),
-        "env_airspace_original": Stepping("airspace", {"observation": "raw", "rules": "original"}, one_core=True),
-        "env_spread": Stepping("spread", copies=256),
-        "env_curling": Stepping("curling", {"control": "tick"}),
-        "env_routing": Stepping("routing"),
-        "env_driving": Stepping("driving", copies=4),
+        "env_airspace": EnvCase("airspace"),
+        "env_airspace_300": EnvCase("airspace", _aircraft(300)),
+        "env_airspace_raw": EnvCase("airspace", {"observation": "raw"}, one_core=True),
+        "env_airspace_original": EnvCase("airspace", {"observation": "raw", "rules": "original"}, one_core=True),
+        "env_spread": EnvCase("spread", copies=256),
+        "env_curling": EnvCase("curling", {"control": "tick"}),
+        "env_routing": EnvCase("routing"),
+        "env_driving": EnvCase("driving", copies=4),
     },
     "peers": {
         **{name: replace(case, cpu_devices=2) for name, case in _RECURRENT.items()},
@@ -88,21 +88,21 @@ GROUPS: dict[str, dict[str, Stepping | Training | Command | Race]] = {
         "ippo_rnn_2s3z": _peer("ippo", "2s3z", **_GRU_PPO, critic="head", num_envs=128),
     },
     "races": {
-        "race_2s3z": Race("algo=ippo env=smax env.map=2s3z", 0.8),
-        "race_3m": Race("algo=qmix env=smax env.map=3m", 0.5),
+        "race_2s3z": RaceCase("algo=ippo env=smax env.map=2s3z", 0.8),
+        "race_3m": RaceCase("algo=qmix env=smax env.map=3m", 0.5),
     },
-    "pairs": {name: Training({"algo.name": name}) for name in _PAIRS},
+    "pairs": {name: TrainingCase({"algo.name": name}) for name in _PAIRS},
     "scale": {
-        "dgn_8_seeds": Training({"algo.name": "dgn", "seeds": 8}),
-        "dgn_64_seeds": Training({"algo.name": "dgn", "seeds": 64}),
-        "dgn_300": Training({"algo.name": "dgn", **_LARGE}),
-        "dgn_bfloat16": Training({"algo.name": "dgn", "algo.precision": "bfloat16"}),
-        "qmix_8_seeds": Training({"algo.name": "qmix", "seeds": 8}),
+        "dgn_8_seeds": TrainingCase({"algo.name": "dgn", "seeds": 8}),
+        "dgn_64_seeds": TrainingCase({"algo.name": "dgn", "seeds": 64}),
+        "dgn_300": TrainingCase({"algo.name": "dgn", **_LARGE}),
+        "dgn_bfloat16": TrainingCase({"algo.name": "dgn", "algo.precision": "bfloat16"}),
+        "qmix_8_seeds": TrainingCase({"algo.name": "qmix", "seeds": 8}),
     },
     "runs": {
-        "run_dgn": Command("algo=dgn"),
-        "run_vdn": Command("algo=vdn steps=3e5"),
-        "run_vdn_long": Command("algo=vdn steps=3e6"),
+        "run_dgn": CommandCase("algo=dgn"),
+        "run_vdn": CommandCase("algo=vdn steps=3e5"),
+        "run_vdn_long": CommandCase("algo=vdn steps=3e6"),
     },
 }
 CASES = {name: case for group in GROUPS.values() for name, case in group.items()}

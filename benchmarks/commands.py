@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.cases import Command, Race
+from benchmarks.cases import CommandCase, RaceCase
 from benchmarks.common import Effort, Figures, peak_bytes
 from jaxmarl_lab.storage.tables import read_table
 
 WINDOW = 40_000  # env steps over which a race's win rate is averaged
 
 
-def command(case: Command, effort: Effort, cache: Path) -> Figures:
+def command(case: CommandCase, effort: Effort, cache: Path) -> Figures:
     """A start is timed to the line with which the command announces its first training step."""
     with tempfile.TemporaryDirectory() as place:
         wall, peak = _watch(case.words, Path(place, "run"), cache, lambda: False)
@@ -34,7 +34,7 @@ def command(case: Command, effort: Effort, cache: Path) -> Figures:
     }
 
 
-def race(case: Race, effort: Effort) -> Figures:
+def race(case: RaceCase, effort: Effort) -> Figures:
     """A start for each seed."""
     seconds, steps = zip(*(_race_of(case, seed) for seed in range(effort.starts)), strict=True)
     return {"env_steps_per_s": np.divide(steps, seconds).tolist(), "wall_s": list(seconds), "env_steps": list(steps)}
@@ -49,7 +49,7 @@ def first_reached(steps: np.ndarray, win_rates: np.ndarray, goal: float) -> int 
     return None
 
 
-def _race_of(case: Race, seed: int) -> tuple[float, int]:
+def _race_of(case: RaceCase, seed: int) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place, "run")
 
@@ -64,19 +64,17 @@ def _race_of(case: Race, seed: int) -> tuple[float, int]:
 
 
 def _start(words: str, folder: Path, cache: Path) -> float:
-    said = _said(folder)
-    return _watch(words, folder, cache, lambda: "training..." in said.read_text("utf-8"))[0]
-
-
-def _said(folder: Path) -> Path:
-    return folder.with_suffix(".txt")
+    log = folder.with_suffix(".txt")
+    return _watch(words, folder, cache, lambda: "training..." in log.read_text("utf-8"))[0]
 
 
 def _watch(words: str, folder: Path, cache: Path, enough: Callable[[], object]) -> tuple[float, int]:
     """Run until the command ends or has done `enough`: its seconds, and the peak bytes of any command so far."""
     arguments = [sys.executable, "-m", "jaxmarl_lab.train", *words.split(), f"out={folder}"]
-    environment, began = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}, time.perf_counter()
-    with _said(folder).open("w") as out, subprocess.Popen(arguments, stdout=out, env=environment) as process:
+    environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(cache)}
+    began = time.perf_counter()
+    log = folder.with_suffix(".txt")
+    with log.open("w") as out, subprocess.Popen(arguments, stdout=out, env=environment) as process:
         try:
             while process.poll() is None and not enough():
                 time.sleep(0.1)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 Figures = dict[str, Any]
-"""What a case gave, by name. A figure that was repeated is the list of its values."""
+"""What a case or a run gave, by name. A figure that was repeated is the list of its values."""
 
 
 class Effort(NamedTuple):
@@ -26,7 +26,7 @@ EFFORTS = {"full": Effort(2.0, 5, 3), "quick": Effort(0.4, 3, 1)}
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def timings(work: Callable[[], Any], seconds: float, repeats: int) -> list[float]:
+def timings(work: Callable[[], object], seconds: float, repeats: int) -> list[float]:
     """The seconds of a call of `work` in each repeat, the device's included, after one call that warms it up."""
     import jax
 
@@ -53,7 +53,7 @@ def parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
     return result
 
 
-def train(folder: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> dict[str, Any]:
+def train(folder: Path, *arguments: str, environment: Mapping[str, str] | None = None) -> Figures:
     """Run the train command in a process of its own: its summary, with its `wall_seconds` and `peak_bytes`."""
     record = folder / "benchmark.json"
     if not record.exists():

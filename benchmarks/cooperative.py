@@ -7,9 +7,8 @@ airspace  IPPO, IQL and MADDPG, to set beside DGN
 """
 
 from pathlib import Path
-from typing import Any
 
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import Figures, parser, print_table, train
 from jaxmarl_lab.registry import ALGORITHMS
 
 GAMES = {
@@ -22,19 +21,15 @@ BATTLES = (("qmix", "3m"), ("ippo", "2s3z"), ("mappo", "2s3z"))
 LEARNERS = ["dgn", *(name for name, entry in ALGORITHMS.items() if entry.default_env == "spread")]
 
 
-def folder(out: Path, algo: str, env: str, seeds: int) -> Path:
-    return out / f"{env}-{algo}-{seeds}"
+def run(out: Path, algo: str, env: str, seeds: int, *arguments: str) -> Figures:
+    return train(out / f"{env}-{algo}-{seeds}", f"algo={algo}", f"env={env}", f"seeds={seeds}", *arguments)
 
 
-def run(out: Path, algo: str, env: str, seeds: int, *arguments: str) -> dict[str, Any]:
-    return train(folder(out, algo, env, seeds), f"algo={algo}", f"env={env}", f"seeds={seeds}", *arguments)
-
-
-def figure(figures: dict[str, Any], metric: str, digits: int = 1) -> str:
+def figure(figures: Figures, metric: str, digits: int = 1) -> str:
     return f"{figures[metric]['mean']:.{digits}f} ± {figures[metric]['stderr']:.{digits}f}"
 
 
-def cost(result: dict[str, Any]) -> list[str]:
+def cost(result: Figures) -> list[str]:
     return [f"{result['timing']['env_steps']:,}", f"{result['wall_seconds']:.0f}"]
 
 
@@ -71,7 +66,8 @@ def airspace(out: Path, seeds: int) -> None:
 
 
 def main() -> None:
-    parts, command = {part.__name__: part for part in (games, spread, smax, airspace)}, parser(__doc__, seeds=1)
+    parts = {part.__name__: part for part in (games, spread, smax, airspace)}
+    command = parser(__doc__, seeds=1)
     command.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = command.parse_args()
     for name in options.parts:

@@ -6,7 +6,6 @@ selfplay, selfplay_long, ticks
 """
 
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +14,15 @@ from jax.sharding import Mesh, PartitionSpec
 
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, spread, timings, train
+from envs_native.api import PyTree
 from envs_native.curling import features, new_game, tick
 from envs_native.curling.view import paint
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.storage.tables import read_table
 
-GAMES, TICKS, REPEATS = 512, 1800, 7  # hardly any random game is shorter
+GAMES = 512
+TICKS = 1800  # hardly any random game is shorter
+REPEATS = 7
 PRESETS = {
     "selfplay": ["algo=selfplay"],
     "selfplay_long": ["algo=selfplay_long"],
@@ -29,14 +31,15 @@ PRESETS = {
 
 
 def tick_rates(rasters: bool, devices: int) -> list[float]:
-    def play(draws: jax.Array) -> Any:
-        def step(carry: Any, draw: jax.Array) -> tuple[Any, None]:
+    def play(draws: jax.Array) -> PyTree:
+        def step(carry: PyTree, draw: jax.Array) -> tuple[PyTree, None]:
             game = tick(carry[0], features.from_box(draw[:2]), draw[2])
             return (game, paint(game) if rasters else None), None
 
         return jax.lax.scan(step, (new_game(), paint(new_game()) if rasters else None), draws)[0]
 
-    mesh, split = Mesh(jax.devices("cpu")[:devices], ("games",)), PartitionSpec("games")
+    mesh = Mesh(jax.devices("cpu")[:devices], ("games",))
+    split = PartitionSpec("games")
     run = compiling.jit(jax.shard_map(jax.vmap(play), mesh=mesh, in_specs=split, out_specs=split, check_vma=False))
     draws = jnp.asarray(np.random.default_rng(0).uniform(-1, 1, (GAMES, TICKS, 3)))
     return [GAMES * TICKS / seconds for seconds in timings(lambda: run(draws), 0, REPEATS)]
@@ -55,7 +58,8 @@ def preset_row(name: str, seed: int, out: Path) -> list[str]:
     folder = out / f"curling-{name}-{seed}"
     summary = train(folder, *PRESETS[name], f"seed={seed}", environment={"JAX_ENABLE_COMPILATION_CACHE": "0"})
     scores = (summary["metrics"][f"match_score_vs_{other}"] for other in ("random", "push", "skip"))
-    logs, timing = read_table(folder / "train.csv"), summary["timing"]
+    logs = read_table(folder / "train.csv")
+    timing = summary["timing"]
     config = jaxmarl_lab.load(folder).config["algo"]
     decisions = logs["decisions"].mean() * timing["env_steps"] / (config["num_envs"] * config["rollout_steps"])
     return [

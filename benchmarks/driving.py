@@ -24,6 +24,7 @@ import jaxmarl_lab
 from benchmarks.common import parser, print_table, spread, timings, train
 from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
+from envs_native.api import PyTree
 from envs_native.driving.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab import keys, rollout
@@ -34,7 +35,7 @@ REPEATS = 15
 FIGURES = ("ade", "fde", "collision_rate", "offroad_rate", "speed_distance", "acceleration_distance")
 
 
-def _rates(run: Callable[[], Any]) -> str:
+def _rates(run: Callable[[], float]) -> str:
     """`run` returns how much it did."""
     amount = float(run())
     return spread([amount / seconds for seconds in timings(run, 0, REPEATS)], ",.0f")
@@ -43,10 +44,10 @@ def _rates(run: Callable[[], Any]) -> str:
 def _rollout_rates(env: Any, copies: int, steps: int) -> str:
     """Steps of cars that are on the road, with their observations and resets. The cars coast."""
 
-    def coast(keys: jax.Array, carry: None, timestep: Any) -> tuple[None, jax.Array, None]:
+    def coast(keys: jax.Array, carry: None, timestep: PyTree) -> tuple[None, jax.Array, None]:
         return None, jnp.zeros((copies, env.spec.num_agents, 2)), None
 
-    def play(start: rollout.Copies) -> Any:
+    def play(start: rollout.Copies) -> PyTree:
         timestep = rollout.collect(env, lambda key: None, coast, start, steps)[1].timestep
         return (timestep.acting & ~timestep.done[..., None]).sum(), timestep.obs.features
 
@@ -60,10 +61,11 @@ def _bridge_rates(env: Any) -> str:
     practice = env.practice()
     starts = jax.jit(jax.vmap(practice.reset))(jax.random.split(jax.random.key(0), 512))[0]
     full = np.asarray(starts.cast.last.min(1) - starts.frame)
-    start, steps = jax.tree.map(lambda leaf: leaf[full.argmax()], starts), int(full.max())
+    start = jax.tree.map(lambda leaf: leaf[full.argmax()], starts)
+    steps = int(full.max())
 
-    def play() -> Any:
-        def step(state: Any, _: None) -> tuple[Any, Any]:
+    def play() -> PyTree:
+        def step(state: PyTree, _: None) -> tuple[PyTree, PyTree]:
             state, timestep = practice.step(jax.random.key(0), state, jnp.zeros((5, 2)))
             return state, timestep.obs.features
 
@@ -88,7 +90,8 @@ def speed(data: dict[str, Any]) -> None:
 def twin_gaps(runs: int = 30, steps: int = 50) -> np.ndarray:
     """Metres between the twin and MetaDrive after equal smooth random actions, from speeds of 0 to 18 m/s."""
     rng = np.random.default_rng(0)
-    speed, clock = rng.uniform(0, 18, runs), np.arange(steps)[:, None, None] / 10
+    speed = rng.uniform(0, 18, runs)
+    clock = np.arange(steps)[:, None, None] / 10
     waves = np.sin(rng.uniform(0.3, 2, (2, runs)) * clock + rng.uniform(0, 2 * np.pi, (2, runs)))
     wanted = (
         waves * rng.uniform(0, 1, (2, runs)) * np.array([np.minimum(0.5, 15 / (speed + 1) ** 2), np.full(runs, 2.5)])
@@ -121,15 +124,13 @@ def accuracy(data: dict[str, Any]) -> None:
 
 
 def _trained_and_scored(folder: Path, algo: str, seed: int, training: Path, scoring: Path) -> list[float]:
-    seconds = train(folder, f"algo={algo}", f"seed={seed}", f"env.scenarios={training}", "env.test_share=0")[
-        "wall_seconds"
-    ]
+    summary = train(folder, f"algo={algo}", f"seed={seed}", f"env.scenarios={training}", "env.test_share=0")
     if not (scores := folder / "metadrive.json").exists():
         changes = {"env.scenarios": scoring, "env.synthetic_scenes": 0, "env.score_on": "all"}
         changes |= {"env.simulator": "metadrive", "env.workers": 1}
         jaxmarl_lab.load(folder).evaluate(overrides=changes, episodes=len(scene_files(scoring)), out=scores)
     metrics = json.loads(scores.read_text())["metrics"]
-    return [*(metrics[figure]["mean"] for figure in FIGURES), seconds]
+    return [*(metrics[figure]["mean"] for figure in FIGURES), summary["wall_seconds"]]
 
 
 def learn(algo: str, seed: int, scenes: Path, out: Path) -> Iterator[tuple[str, list[float]]]:
@@ -137,7 +138,8 @@ def learn(algo: str, seed: int, scenes: Path, out: Path) -> Iterator[tuple[str, 
 
 
 def leave_out(algo: str, seed: int, scenes: Path, out: Path) -> Iterator[tuple[str, list[float]]]:
-    files, rows = scene_files(scenes), []
+    files = scene_files(scenes)
+    rows = []
     for left in files:
         others = out / f"without-{left.stem}"
         others.mkdir(parents=True, exist_ok=True)

@@ -5,24 +5,24 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks.cases import CASES, Command, Race, Stepping, Training
+from benchmarks.cases import CASES, CommandCase, EnvCase, RaceCase, TrainingCase
 from benchmarks.common import EFFORTS, Figures
 
 
 def measure(name: str, effort: str, part: str) -> Figures:
     case = CASES[name]
-    if isinstance(case, Command | Race):
+    if isinstance(case, CommandCase | RaceCase):
         from benchmarks import commands  # and no device here, which the command will want
 
-        if isinstance(case, Race):
+        if isinstance(case, RaceCase):
             return commands.race(case, EFFORTS[effort])
         return commands.command(case, EFFORTS[effort], Path(os.environ["JAX_COMPILATION_CACHE_DIR"]))
 
     from benchmarks import programs
 
-    if isinstance(case, Training) and part == "cached":
+    if isinstance(case, TrainingCase) and part == "cached":
         return {"cached_compile_s": programs.compile_seconds(case)}
-    if isinstance(case, Stepping):
+    if isinstance(case, EnvCase):
         return programs.stepping(case, EFFORTS[effort]) | {"device": programs.device()}
     return programs.training(case, EFFORTS[effort]) | {"device": programs.device()}
 

@@ -3,13 +3,13 @@
 Every policy is trained with 30 aircraft. The paper's figures are those of its authors' plotting scripts.
 """
 
-import math
 import statistics
 from pathlib import Path
-from typing import Any
+
+from scipy.stats import sem
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import Figures, parser, print_table, train
 
 AS_PUBLISHED = ("env.rules=original", "env.separation=sampled")
 # Our arguments, and the paper's conflicts at 30 aircraft.
@@ -35,9 +35,9 @@ TRAFFIC = {
 }
 
 
-def over_seeds(summaries: list[dict[str, Any]], metric: str = "conflicts") -> str:
+def over_seeds(summaries: list[Figures], metric: str = "conflicts") -> str:
     means = [summary["metrics"][metric]["mean"] for summary in summaries]
-    spread = f" ± {statistics.stdev(means) / math.sqrt(len(means)):.2f}" if len(means) > 1 else ""
+    spread = f" ± {sem(means):.2f}" if len(means) > 1 else ""
     return f"{statistics.mean(means):.2f}{spread}"
 
 

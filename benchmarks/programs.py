@@ -4,15 +4,14 @@ import gc
 import os
 import time
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from benchmarks import arithmetic
-from benchmarks.cases import Stepping, Training
+from benchmarks.cases import EnvCase, TrainingCase
 from benchmarks.common import Effort, Figures, peak_bytes, timings
-from envs_native.api import random_action
+from envs_native.api import PyTree, random_action
 from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import compose
@@ -31,19 +30,21 @@ def device() -> str:
     return f"{len(devices)} × {devices[0].device_kind}, jax {jax.__version__}"
 
 
-def stepping(case: Stepping, effort: Effort) -> Figures:
+def stepping(case: EnvCase, effort: Effort) -> Figures:
     if case.one_core and hasattr(os, "sched_setaffinity"):  # before XLA starts its threads, which inherit it
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    env, copies = make_env(case.env, **case.settings), case.copies
+    env = make_env(case.env, **case.settings)
+    copies = case.copies
     copies *= 1 if jax.default_backend() == "cpu" else ACCELERATOR_COPIES
-    keys, steps = jax.random.split(jax.random.key(0), copies), min(env.spec.max_steps, LONGEST_EPISODE)
+    keys = jax.random.split(jax.random.key(0), copies)
+    steps = min(env.spec.max_steps, LONGEST_EPISODE)
 
     def actions_of(key: jax.Array) -> jax.Array:
         first = env.reset(key)[1].obs
         return jax.vmap(lambda key: random_action(key, env.spec, first))(jax.random.split(key, steps))
 
-    def play(keys: jax.Array, actions: jax.Array) -> Any:
-        def step(carry: Any, now: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
+    def play(keys: jax.Array, actions: jax.Array) -> PyTree:
+        def step(carry: PyTree, now: tuple[jax.Array, jax.Array]) -> tuple[PyTree, None]:
             return jax.vmap(env.step)(now[0], carry[0], now[1]), None
 
         step_keys = jax.vmap(lambda key: jax.random.split(key, steps), out_axes=1)(keys)
@@ -57,38 +58,39 @@ def stepping(case: Stepping, effort: Effort) -> Figures:
     return figures | {"env_steps_per_s": [copies * steps / seconds for seconds in taken]} | _memory()
 
 
-def compile_seconds(case: Training) -> float:
+def compile_seconds(case: TrainingCase) -> float:
     return _compiled(case)[1]
 
 
-def training(case: Training, effort: Effort) -> Figures:
-    lanes, seconds = _compiled(case)
-    config, seeds = lanes.algorithm.config, _config(case).train.seeds
+def training(case: TrainingCase, effort: Effort) -> Figures:
+    batches, seconds = _compiled(case)
+    config = batches.algorithm.config
+    seeds = _config(case).train.seeds
     stride = config.steps_per_iteration
     # Far enough into the schedule that every phase that only collects or clones is over.
     done = max(getattr(config, "warmup_steps", 0) // stride + 1, 2)
-    lanes.start(None)
-    lanes.advance(0, done)
+    batches.start(None)
+    batches.advance(0, done)
     done = max(done, _config(case).train.horizon // stride // 2)
 
     def timed(count: int) -> float:
         nonlocal done
         began = time.perf_counter()
-        lanes.advance(done, count)
+        batches.advance(done, count)
         done += count
         return (time.perf_counter() - began) / count
 
     count = max(1, round(effort.seconds / timed(1)))
     rates = [seeds * stride / timed(count) for _ in range(effort.repeats)]
-    figures: Figures = {"env_steps_per_s": rates, "compile_s": seconds, "state_mb": size_in_bytes(lanes.shapes) / 1e6}
+    figures: Figures = {"env_steps_per_s": rates, "compile_s": seconds, "state_mb": size_in_bytes(batches.shapes) / 1e6}
     figures |= _memory()
-    lanes.release()
+    batches.release()
     updates = arithmetic.update_rates(_algorithm(_config(case)), effort.seconds / 8, effort.repeats)
     peak = arithmetic.device_rate(effort.seconds / 16)
     return figures | {"update_share": [rate / peak for rate in updates], "device_gflops": peak / 1e9}
 
 
-def _config(case: Training) -> Config:
+def _config(case: TrainingCase) -> Config:
     keys = dict(case.keys)
     request_devices(case.cpu_devices)
     if jax.default_backend() == "cpu":
@@ -100,7 +102,7 @@ def _algorithm(config: Config) -> Algorithm:
     return compose.build_algorithm(config.algo, compose.build_env(config.env, {})[0], config.env.name)
 
 
-def _compiled(case: Training) -> tuple[SeedBatches, float]:
+def _compiled(case: TrainingCase) -> tuple[SeedBatches, float]:
     """With the seconds that it takes to trace and compile the programs that start and that train."""
     config = _config(case)
     _algorithm(config)  # for its imports, which do not count; what it traces does
@@ -109,11 +111,11 @@ def _compiled(case: Training) -> tuple[SeedBatches, float]:
     jax.config.update("jax_traceback_in_locations_limit", 0)  # this and the threshold as in the train command
     began = time.perf_counter()
     algorithm = _algorithm(config)
-    lanes = SeedBatches(algorithm, config.train, [algorithm.config.hyper()])
-    lowerings = partial(lanes.lower_start, None), lanes.lower_advance
+    batches = SeedBatches(algorithm, config.train, [algorithm.config.hyper()])
+    lowerings = partial(batches.lower_start, None), batches.lower_advance
     with cache.cached():
         compiling.compile_all(lower() for lower in lowerings)
-    return lanes, time.perf_counter() - began
+    return batches, time.perf_counter() - began
 
 
 def _memory() -> Figures:

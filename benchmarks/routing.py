@@ -9,7 +9,7 @@ ddpg, link_pg
 unseen   those link_pg runs on other topologies
 """
 
-from collections.abc import Callable
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -32,12 +32,14 @@ from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned, reference_pl
 from jaxmarl_lab.runtime import compiling
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
-NSFNET, BATCH, REFINE = load_topology("nsfnet"), 1024, 120
+NSFNET = load_topology("nsfnet")
+BATCH = 1024
+REFINE = 120
 AS_ORIGINAL = {"simulator": "packet", "simulator_seed": 0, "timing": "original"}
 UNSEEN = ("topozoo/Abilene", "sndlib/geant")
 
 
-def twin_errors(cases: Any, delay: np.ndarray) -> list[str]:
+def twin_errors(cases: dict[str, np.ndarray], delay: np.ndarray) -> list[str]:
     """Of the mean delay over the pairs that did not starve; the rank correlation is over each matrix's 8 routings."""
     predicted = jax.jit(jax.vmap(partial(predict_delay, NSFNET)))(cases["traffic"], cases["next_hop"]).delay
     ours, theirs = (
@@ -48,12 +50,13 @@ def twin_errors(cases: Any, delay: np.ndarray) -> list[str]:
     return [f"{np.median(error):.1%}", f"{np.quantile(error, 0.9):.1%}", f"{np.mean(ranks):.3f}"]
 
 
-def twin(options: Any) -> None:
+def twin(options: Namespace) -> None:
     def cost(traffic: jax.Array, action: jax.Array) -> jax.Array:
         table = next_hops(NSFNET, link_weights(NSFNET, action))
         return costs(NSFNET, traffic, predict_delay(NSFNET, traffic, table))["AVG"]
 
-    cases, run = dict(np.load(DATA / "cases.npz")), compiling.jit(jax.vmap(cost))
+    cases = dict(np.load(DATA / "cases.npz"))
+    run = compiling.jit(jax.vmap(cost))
     batch = jax.device_put((cases["traffic"][np.arange(BATCH) % 240], np.random.default_rng(0).random((BATCH, 21))))
     rates = [BATCH / taken for taken in timings(lambda: run(*batch), 0, 50)]
     header = ["median error", "90th percentile", "rank correlation", "evaluations per second, from action to cost"]
@@ -70,12 +73,12 @@ def as_original(job: Job) -> Outcome:
     return simulate_packets(NSFNET, job.rates, job.route, job.seed, timing="original")
 
 
-def packet(options: Any) -> None:
+def packet(options: Namespace) -> None:
     taken = timings(partial(as_original, level_one()), 0, 20)
     print_table(["packet: seconds at level 1"], [[spread(taken, ".3f")]])
 
 
-def omnet(options: Any) -> None:
+def omnet(options: Namespace) -> None:
     judge = OmnetBackend(jaxmarl_lab.make_env("routing", simulator="omnet", omnet=options.omnet))
     cases = dict(np.load(DATA / "cases.npz"))
     jobs = [Job(rates, route, 0) for rates, route in zip(cases["traffic"], cases["next_hop"], strict=True)]
@@ -92,7 +95,7 @@ def omnet(options: Any) -> None:
     print_table(header, [[*(f"{count} of {len(jobs)}" for count in same), *errors, spread(taken, ".2f")]])
 
 
-def scale(options: Any) -> None:
+def scale(options: Namespace) -> None:
     rows = []
     for name in ("sndlib/germany50", "gabriel/100/0"):
         sizes = ["steps=8192", "eval_every=8192", "episodes=16", "validation_episodes=16", "env.traffic=EXP"]
@@ -102,7 +105,7 @@ def scale(options: Any) -> None:
     print_table(["topology", "training steps per second", "whole command s", "peak GB"], rows)
 
 
-def runs(algo: str, options: Any) -> tuple[list[jaxmarl_lab.Run], list[float]]:
+def runs(algo: str, options: Namespace) -> tuple[list[jaxmarl_lab.Run], list[float]]:
     folders = {seed: options.out / f"routing-{algo}-{seed}" for seed in range(options.seeds)}
     own = ["algo.reward_unit=deviation"] * (algo == "ddpg")
     cold = {"JAX_ENABLE_COMPILATION_CACHE": "0"}
@@ -117,7 +120,8 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
     """What `evaluate` gives for each run with the keys of `AS_ORIGINAL`, with all in one program."""
     keys_of_run = {key: trained[0].config["env"][key] for key in ("control", "relative")}
     env = jaxmarl_lab.make_env("routing", **keys_of_run | settings | AS_ORIGINAL)
-    policies, algo = [run.policy(env=env) for run in trained], trained[0].config["algo"]["name"]
+    policies = [run.policy(env=env) for run in trained]
+    algo = trained[0].config["algo"]["name"]
     params = jax.tree.map(lambda *leaves: np.stack(leaves), *(policy.params for policy in policies))
     played = {}
     for calls in refinements:
@@ -135,19 +139,19 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
     print_table([env.config.topology, "cost_ratio", "each seed", *others], rows)
 
 
-def learner(algo: str, options: Any) -> None:
+def learner(algo: str, options: Namespace) -> None:
     trained, taken = runs(algo, options)
     score(trained, (0, REFINE) if algo == "link_pg" else (0,), 200, traffic=DATA / "anchors.npz", score_on="all")
     print("Whole command, s:", ", ".join(f"{value:.0f}" for value in taken), end="\n\n")
 
 
-def unseen(options: Any) -> None:
+def unseen(options: Namespace) -> None:
     for name in UNSEEN:
         score(runs("link_pg", options)[0], (0,), 100, topology=name, traffic="EXP")
 
 
 def main() -> None:
-    cases: dict[str, Callable[[Any], None]] = {case.__name__: case for case in (twin, packet, omnet, scale, unseen)}
+    cases = {case.__name__: case for case in (twin, packet, omnet, scale, unseen)}
     cases |= {algo: partial(learner, algo) for algo in ("ddpg", "link_pg")}
     command = parser(__doc__, seeds=3)
     command.add_argument("cases", nargs="+", choices=cases)

@@ -6,9 +6,8 @@ sprint    the first steps of that run under the original rules: how soon it pass
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from benchmarks.common import parser, print_table, train
+from benchmarks.common import Figures, parser, print_table, train
 from jaxmarl_lab.config import compose
 
 SPRINT_STEPS = 65_536
@@ -16,7 +15,7 @@ PARTS = ("safe", "sprint")
 QUALITY = ("pairs under 5 NM", "episodes with none", "the paper's count", "arrivals", "route deviation")
 
 
-def quality(figures: dict[str, Any]) -> list[str]:
+def quality(figures: Figures) -> list[str]:
     pairs = figures["conflict_pairs"]
     return [
         f"{pairs['mean']:.3f} ± {pairs['stderr']:.3f}",
@@ -26,8 +25,9 @@ def quality(figures: dict[str, Any]) -> list[str]:
     ]
 
 
-def run(part: str, seed: int, out: Path) -> dict[str, Any]:
-    folder, arguments = out / f"{part}-dgn-{seed}", ["algo=dgn", f"seed={seed}"]
+def run(part: str, seed: int, out: Path) -> Figures:
+    folder = out / f"{part}-dgn-{seed}"
+    arguments = ["algo=dgn", f"seed={seed}"]
     if part == "safe":
         with tempfile.TemporaryDirectory() as cache:
             return train(folder, *arguments, environment={"JAX_COMPILATION_CACHE_DIR": cache})

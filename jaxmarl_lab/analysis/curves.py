@@ -3,20 +3,21 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Table = Mapping[str, np.ndarray]
+Columns = Mapping[str, np.ndarray]
+Baselines = Mapping[str, Mapping[str, Mapping[str, float | None]]]  # by baseline and metric, as in summary.json
 COLUMNS = 3
-LEARNED, BASELINES = "#0b62a4", ("#c2571a", "#2e8555", "#7b4fa3", "#666666")
+LEARNED = "#0b62a4"
+BASELINES = ("#c2571a", "#2e8555", "#7b4fa3", "#666666")
 
 
 def draw_curves(
-    metrics: Table, train: Table, names: Sequence[str], baselines: Mapping[str, Any], title: str, path: Path
+    metrics: Columns, train: Columns, names: Sequence[str], baselines: Baselines, title: str, path: Path
 ) -> None:
     """A panel for each metric in `names`, with the baselines' levels, and one for each loss in `train`."""
     panels = [(metrics, name) for name in names if name in metrics]
@@ -30,15 +31,16 @@ def draw_curves(
         for order, (baseline, figures) in enumerate(baselines.items()):
             if table is metrics and (level := figures[name]["mean"]) is not None:
                 axes.axhline(level, color=BASELINES[order % len(BASELINES)], ls="--", lw=1.2, label=baseline)
-        _dress(axes, name, table[name])
+        _label_axes(axes, name, table[name])
     figure.suptitle(f"{title}: validation episodes during training; baselines on the test episodes", parse_math=False)
     if panels:
         figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False)
     figure.savefig(path, dpi=110)
 
 
-def _draw_seeds(axes: Axes, table: Table, name: str) -> None:
-    seeds, steps = np.unique(table["seed"]), np.unique(table["step"])
+def _draw_seeds(axes: Axes, table: Columns, name: str) -> None:
+    seeds = np.unique(table["seed"])
+    steps = np.unique(table["step"])
     if len(seeds) > 1:
         for seed in seeds:
             own = table["seed"] == seed
@@ -48,7 +50,7 @@ def _draw_seeds(axes: Axes, table: Table, name: str) -> None:
     axes.plot(steps, mean, color=LEARNED, lw=2, label=f"mean of {len(seeds)} seeds" if len(seeds) > 1 else "learned")
 
 
-def _dress(axes: Axes, name: str, values: np.ndarray) -> None:
+def _label_axes(axes: Axes, name: str, values: np.ndarray) -> None:
     sizes = np.abs(values[np.isfinite(values)])
     # Learning often gains a factor of a hundred, and a linear axis would show only its first moments.
     if sizes.size and sizes.max() > 1 and sizes.max() > 8 * np.median(sizes) > 0:
@@ -58,6 +60,10 @@ def _dress(axes: Axes, name: str, values: np.ndarray) -> None:
         axes.autoscale_view()
         name += " (log scale)"
     axes.set_title(name, fontsize=11, parse_math=False)
+    style_step_axes(axes)
+
+
+def style_step_axes(axes: Axes) -> None:
     axes.set_xlabel("env steps")
     axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes.grid(alpha=0.25)

@@ -12,14 +12,19 @@ def score_interval(scores: np.ndarray) -> tuple[float, float]:
     """A 95% interval for the mean of `scores` [seeds, games].
 
     Wilson's over all games, which errs on the wide side if there are draws; with several seeds, widened to hold
-    Student's over the seeds and the games that they share.
+    Student's over the seeds and the games that they share. scipy's `binomtest` takes no half wins.
     """
-    mean, games, z = scores.mean(), scores.size, scipy.stats.norm.ppf(0.975)
-    middle, half = games * mean + z * z / 2, z * np.sqrt(games * mean * (1 - mean) + z * z / 4)
-    low, high = (middle - half) / (games + z * z), (middle + half) / (games + z * z)
+    mean = scores.mean()
+    games = scores.size
+    z = scipy.stats.norm.ppf(0.975)
+    middle = games * mean + z * z / 2
+    half = z * np.sqrt(games * mean * (1 - mean) + z * z / 4)
+    low = (middle - half) / (games + z * z)
+    high = (middle + half) / (games + z * z)
     if len(scores) > 1:
         half = scipy.stats.t.ppf(0.975, len(scores) - 1) * crossed_mean_and_stderr(scores)[1]
-        low, high = min(low, mean - half), max(high, mean + half)
+        low = min(low, mean - half)
+        high = max(high, mean + half)
     return float(np.clip(low, 0, mean)), float(np.clip(high, mean, 1))
 
 
@@ -30,9 +35,9 @@ def elo_ratings(payoff: np.ndarray, games: int) -> np.ndarray:
     """
     share = (games * payoff + 0.5) / (games + 1)
 
-    def misfit(strength: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(strength: np.ndarray) -> tuple[float, np.ndarray]:
         lead = strength[:, None] - strength
         return -(share * scipy.special.log_expit(lead)).sum(), (scipy.special.expit(lead) - share).sum(1)
 
-    strength = scipy.optimize.minimize(misfit, np.zeros(len(payoff)), jac=True, tol=1e-9).x
+    strength = scipy.optimize.minimize(loss_and_gradient, np.zeros(len(payoff)), jac=True, tol=1e-9).x
     return ELO * (strength - strength[0])

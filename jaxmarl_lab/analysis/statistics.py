@@ -1,12 +1,10 @@
 """Means and other summaries, with their spread."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads a part only when it is used
-
-RESAMPLES, BLOCK = 2000, 100
 
 
 def mean_and_stderr(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +22,8 @@ def shared_noise(values: np.ndarray) -> float:
 
     Its square is the mean covariance of two seeds over episodes, divided by the number of those.
     """
-    seeds, defined = len(values), ~np.isnan(values)
+    seeds = len(values)
+    defined = ~np.isnan(values)
     episodes = defined.any(0).sum()
     if seeds < 2 or episodes < 2:
         return 0.0
@@ -36,16 +35,17 @@ def shared_noise(values: np.ndarray) -> float:
 
 def crossed_mean_and_stderr(values: np.ndarray) -> tuple[float, float]:
     """Of `values` [seeds, episodes], with the error that both other seeds and other episodes would bring."""
-    mean, stderr = mean_and_stderr(values[0] if len(values) == 1 else mean_and_stderr(values)[0])
+    samples = values[0] if len(values) == 1 else mean_and_stderr(values)[0]
+    mean, stderr = mean_and_stderr(samples)
     return float(mean), float(np.hypot(stderr, shared_noise(values)))
 
 
 class Estimate(NamedTuple):
     """With its 95% interval, which is NaN where a sample has one value."""
 
-    value: Any
-    low: Any
-    high: Any
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 def interquartile_mean(strata: Sequence[np.ndarray]) -> np.ndarray:
@@ -58,34 +58,40 @@ def interquartile_mean(strata: Sequence[np.ndarray]) -> np.ndarray:
     return 2 * (np.take_along_axis(values, order, -1) * weights).sum(-1)
 
 
-def share_above(strata: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
+def performance_profile(strata: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
     """The performance profile [..., levels]: the mean over strata of the share of values that reach each level."""
     return np.mean([(stratum[..., None] >= levels).mean(-2) for stratum in strata], 0)
 
 
-def chance_of_improvement(strata: Sequence[np.ndarray]) -> np.ndarray:
+def probability_of_improvement(strata: Sequence[np.ndarray]) -> np.ndarray:
     """That a value of x exceeds one of y, a tie counting a half, averaged over the strata x, y, x, y, ..."""
-    chances = []
-    for ours, theirs in zip(strata[::2], strata[1::2], strict=True):
-        count, ranks = ours.shape[-1], scipy.stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)
-        chances.append((ranks[..., :count].mean(-1) - (count + 1) / 2) / theirs.shape[-1])
-    return np.mean(chances, 0)
+    probabilities = []
+    for x, y in zip(strata[::2], strata[1::2], strict=True):
+        count = x.shape[-1]
+        ranks = scipy.stats.rankdata(np.concatenate([x, y], -1), axis=-1)  # `mannwhitneyu` takes five times as long
+        probabilities.append((ranks[..., :count].mean(-1) - (count + 1) / 2) / y.shape[-1])
+    return np.mean(probabilities, 0)
 
 
 def bootstrap(
     statistic: Callable[[Sequence[np.ndarray]], np.ndarray], strata: Sequence[np.ndarray], shared: Sequence[float] = ()
 ) -> Estimate:
-    """A percentile interval from resampling each stratum by itself (Agarwal et al., 2021), with fixed draws.
+    """The stratified bootstrap's percentile interval (Agarwal et al., 2021), seeded.
 
-    `shared` is each stratum's `shared_noise`, by which all its values are shifted together in each draw.
+    `shared` is each stratum's `shared_noise`, by which all its values are shifted together in each resample.
     """
     value = statistic(strata)
     if min(map(len, strata)) < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    random, shifts, drawn = np.random.default_rng(0), np.random.default_rng(1), []
-    for _ in range(RESAMPLES // BLOCK):
-        resampled = [random.choice(stratum, (BLOCK, len(stratum))) for stratum in strata]
+    shifts = np.random.default_rng(1)
+
+    def of_resamples(*resampled: np.ndarray, axis: int) -> np.ndarray:
+        shifted = list(resampled)
         for at, noise in enumerate(shared):
-            resampled[at] = resampled[at] + shifts.normal(0, noise, (BLOCK, 1))
-        drawn.append(statistic(resampled))
-    return Estimate(value, *np.quantile(np.concatenate(drawn), [0.025, 0.975], 0))
+            shifted[at] = shifted[at] + shifts.normal(0, noise, (len(shifted[at]), 1))
+        return statistic(shifted).T  # scipy wants the resamples last
+
+    found = scipy.stats.bootstrap(
+        strata, of_resamples, n_resamples=2000, batch=100, method="percentile", random_state=np.random.default_rng(0)
+    )
+    return Estimate(value, *found.confidence_interval)

@@ -3,9 +3,9 @@
 import base64
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
-from typing import Any, Self
+from typing import Self
 
 from jaxmarl_lab.display.terminal import Display, alarms, heading, in_notebook, remarks, tabulate
 from jaxmarl_lab.evaluation.summary import Summary
@@ -23,8 +23,10 @@ class NotebookDisplay(Display):
 
     def __init__(self) -> None:
         super().__init__()
-        self._phase, self._figures, self._share, self._shown_at = "", "", 0.0, 0.0
-        self._handle: Any = None
+        self._phase = ""
+        self._figures = ""
+        self._share = 0.0
+        self._shown_at = 0.0
 
     def __enter__(self) -> Self:
         self._handle = sys.modules["IPython"].display.display(self._content(), raw=True, display_id=True)
@@ -64,9 +66,10 @@ class NotebookDisplay(Display):
 def run_as_html(title: str, folder: RunFolder) -> str:
     parts = [f"<p><b>{escape(title)}</b> in <code>{escape(str(folder.path))}</code></p>"]
     if summary := folder.read_summary():
-        parts += [f"<p><b>{line}</b></p>"] if (line := heading(summary)) else []
+        if line := heading(summary):
+            parts.append(f"<p><b>{line}</b></p>")
         header, rows = tabulate(summary)
-        lines = [_row("th", header), *(_row("td", row) for row in rows)]
+        lines = [html_row("th", header), *(html_row("td", row) for row in rows)]
         parts += [f"<table>{''.join(lines)}</table>", *(f"<p>{escape(line)}</p>" for line in remarks(summary))]
     else:
         parts.append(f"<p>Unfinished; saved at step {max(folder.checkpoints.steps(), default=0):,}.</p>")
@@ -76,5 +79,6 @@ def run_as_html(title: str, folder: RunFolder) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _row(tag: str, cells: list[str]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+def html_row(tag: str, cells: Iterable[str]) -> str:
+    tagged = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+    return f"<tr>{tagged}</tr>"

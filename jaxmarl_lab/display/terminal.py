@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 from rich import box, progress
 from rich.console import Console
@@ -29,8 +29,10 @@ class Display:
     """A live bar on a terminal, and a plain line for each evaluation anywhere else."""
 
     def __init__(self, quiet: bool = False) -> None:
-        plain: dict[str, Any] = {"force_jupyter": False, "force_terminal": False} if in_notebook() else {}
-        self._console = _Console(quiet=quiet, markup=False, highlight=False, emoji=False, **plain)
+        force = False if in_notebook() else None
+        self._console = _Console(
+            quiet=quiet, markup=False, highlight=False, emoji=False, force_jupyter=force, force_terminal=force
+        )
         if not self._console.is_terminal:
             self._console.width = 200
         self._bar = progress.Progress(
@@ -70,7 +72,8 @@ class Display:
         parts = [f"{name} {value:.4g}" for name, value in figures.items()]
         self._bar.update(self._task, figures="  ".join(parts[:2]))
         if not self._live:
-            self.say(f"step {step:>{len(f'{total:,}')},}/{total:,}  {seconds:5.0f} s  {'  '.join(parts)}")
+            width = len(f"{total:,}")
+            self.say(f"step {step:>{width},}/{total:,}  {seconds:5.0f} s  {'  '.join(parts)}")
 
     def rows(self, header: Sequence[str], rows: Iterable[Sequence[str]], first_figure: int) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
@@ -97,9 +100,8 @@ class Display:
             weights = summary.get("latest", {}), summary["metrics"]
             figures = [_figure(own[name]) if name in own else "" for name in names for own in weights]
             rows.append([label, *figures, _best_step(summary)])
-        self.rows(
-            ["run", *(f"{name}, {which}" for name in names for which in ("last", "best")), "best's step"], rows, 1
-        )
+        columns = [f"{name}, {which}" for name in names for which in ("last", "best")]
+        self.rows(["run", *columns, "best's step"], rows, 1)
         self.say("The last and the best weights on the test episodes: mean ± standard error over seeds and episodes.")
         for label, (summary, _) in runs.items():
             for line in filter(None, [heading(summary), *alarms(summary)]):
@@ -143,8 +145,9 @@ def alarms(summary: Summary) -> list[str]:
     ] + [f"WARNING: {warning}" for warning in summary.get("warnings", ())]
 
 
-def _figure(figure: Mapping[str, Any]) -> str:
-    mean, stderr = figure["mean"], figure["stderr"]
+def _figure(figure: Mapping[str, float | None]) -> str:
+    mean = figure["mean"]
+    stderr = figure["stderr"]
     if mean is None:
         return "n/a"
     if not stderr:
@@ -174,7 +177,7 @@ def _method(summary: Summary) -> str:
     spread = f"{seeds} {summary['stderr_over']} (baselines: over episodes)" if seeds > 1 else "episodes"
     weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] and "latest" not in summary else ""
     about = f" ({summary['about']})" if "about" in summary else ""
-    refined = f", refined with {summary['refine']} calls of the twin" if "refine" in summary else ""
+    refined = f", refined with {summary['refine']} search steps" if "refine" in summary else ""
     return (
         f"Mean ± standard error over {spread}; the same {summary['episodes']} episodes in each column.\n"
         f"{summary['env']}{about}, {summary['simulator']} simulator; {weights}{summary['actions']} actions{refined}."

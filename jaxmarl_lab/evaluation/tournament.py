@@ -50,11 +50,11 @@ def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings,
     ]
     write_text(folder.path / "payoff.csv", as_csv(rows))
     write_text(folder.path / "elo.csv", as_csv(rated))
-    from jaxmarl_lab.analysis.ladder import draw_ladder  # matplotlib would hold up every start
+    from jaxmarl_lab.analysis.tournament import draw_tournament  # matplotlib would hold up every start
 
     with replacing(folder.path / "ladder.png") as draft:
         names = [baseline.name for baseline in baselines]
-        draw_ladder(names, list(snapshots), payoff, elo, f"{title}: {games} games for each pair", draft)
+        draw_tournament(names, list(snapshots), payoff, elo, f"{title}: {games} games for each pair", draft)
 
 
 def _spread_out(folder: RunFolder, shapes: Any, count: int) -> dict[int, Any]:

@@ -1,4 +1,4 @@
-"""A study's table as CSV, Markdown and LaTeX, and its page. Names come from users, and stay text in each."""
+"""A report's table as CSV, Markdown and LaTeX, and its page. Names come from users, and stay text in each."""
 
 import base64
 import csv
@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from envs_native.tables.rows import as_text
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
-from jaxmarl_lab.reports.study import Comparison, Study
+from jaxmarl_lab.display.notebook import html_row
+from jaxmarl_lab.reports.comparison import Comparison, Results
 
 HEADER = ("task", "metric", "method", "steps", "seeds", "IQM", "95% interval", "mean ± s.e.")
 NUMERIC = 3  # the first column of figures
 LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}", "±": r"$\pm$"}
-LATEX |= {
-    sign: f"\\text{name}{{}}"
-    for sign, name in zip("\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True)
-}
+LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -44,7 +43,7 @@ figure {{ margin: 2rem 0; }} img {{ max-width: 100%; }} figcaption {{ color: #55
 """
 
 
-class Line(NamedTuple):
+class Row(NamedTuple):
     task: str
     metric: str
     method: str
@@ -57,22 +56,22 @@ class Line(NamedTuple):
     steps: str  # over several tasks, the least and the most
 
 
-def table_lines(comparisons: Iterable[Comparison]) -> list[Line]:
+def table_rows(comparisons: Iterable[Comparison]) -> list[Row]:
     """In each task, the best method first."""
     lines = []
     for each in comparisons:
         for method, strata in each.scores.items():
             means, errors = zip(*map(mean_and_stderr, strata), strict=True)
             iqm, low, high = map(float, each.iqm[method])
-            mean, stderr = float(sum(means)) / len(strata), math.hypot(*errors, *each.noise[method]) / len(strata)
+            mean = float(sum(means)) / len(strata)
+            stderr = math.hypot(*errors, *each.noise[method]) / len(strata)
             steps = " to ".join(map(str, sorted({min(each.steps[method]), max(each.steps[method])})))
-            lines.append(
-                Line(each.label, each.axis, method, sum(map(len, strata)), iqm, low, high, mean, stderr, steps)
-            )
+            seeds = sum(map(len, strata))
+            lines.append(Row(each.label, each.axis, method, seeds, iqm, low, high, mean, stderr, steps))
     return lines
 
 
-def shown(line: Line) -> list[str]:
+def shown(line: Row) -> list[str]:
     """Its cells, to the digits that its error allows."""
     digits = f"z.{min(6, max(0, 1 - math.floor(math.log10(line.stderr))))}f" if line.stderr > 1e-9 else ".4g"
     interval = "n/a" if math.isnan(line.iqm_low) else f"{line.iqm_low:{digits}} to {line.iqm_high:{digits}}"
@@ -82,16 +81,20 @@ def shown(line: Line) -> list[str]:
     return [line.task, line.metric, line.method, steps, str(line.seeds), *figures]
 
 
-def as_csv(lines: Iterable[Line]) -> str:
+def as_csv(lines: Iterable[Row]) -> str:
     def cell(value: str | float) -> str:
-        return as_text(value) if isinstance(value, str) else "" if math.isnan(value) else f"{value:.8g}"
+        if isinstance(value, str):
+            return as_text(value)
+        return "" if math.isnan(value) else f"{value:.8g}"
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([Line._fields, *(map(cell, line) for line in lines)])  # type: ignore[arg-type]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(Row._fields)
+    writer.writerows([cell(value) for value in line] for line in lines)
     return text.getvalue()
 
 
-def as_markdown(lines: Iterable[Line], notes: Iterable[str]) -> str:
+def as_markdown(lines: Iterable[Row], notes: Iterable[str]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|#$&~!])", r"\\\1", " ".join(text.split()))
 
@@ -100,32 +103,31 @@ def as_markdown(lines: Iterable[Line], notes: Iterable[str]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "".join(f"\n{escaped(note)}\n" for note in notes)
 
 
-def as_latex(lines: Iterable[Line]) -> str:
+def as_latex(lines: Iterable[Row]) -> str:
     def row(cells: Sequence[str]) -> str:
-        texts = ["".join(LATEX.get(sign, sign) for sign in " ".join(cell.split())) for cell in cells]
+        texts = [" ".join(cell.split()).translate(str.maketrans(LATEX)) for cell in cells]
         return " & ".join(texts[:NUMERIC] + [text.replace("-", "$-$") for text in texts[NUMERIC:]]) + r" \\"
 
     opening = [r"% Needs \usepackage{booktabs}.", r"\begin{tabular}{lllrrrrr}", r"\toprule", row(HEADER), r"\midrule"]
     return "\n".join([*opening, *(row(shown(line)) for line in lines), r"\bottomrule", r"\end{tabular}", ""])
 
 
-def as_page(study: Study, lines: Iterable[Line], pictures: Iterable[tuple[str, bytes, int]]) -> str:
+def as_page(results: Results, lines: Iterable[Row], pictures: Iterable[tuple[str, bytes, int]]) -> str:
     """`pictures` are captions, PNG files, and the widths to show them at."""
 
     def table(kind: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-        tagged = [("th", header), *(("td", row) for row in rows)]
-        body = ("".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) for tag, row in tagged)
-        return f'<table class="{kind}">\n' + "".join(f"<tr>{row}</tr>\n" for row in body) + "</table>"
+        body = [html_row("th", header), *(html_row("td", row) for row in rows)]
+        return "\n".join([f'<table class="{kind}">', *body, "</table>"])
 
     runs = [
-        (task.label, method, run, ", ".join(str(trial.seed) for trial in trials if trial.run == run))
-        for task in study.tasks
-        for method, trials in task.methods.items()
-        for run in dict.fromkeys(trial.run for trial in trials)
+        (task.label, method, run, ", ".join(str(result.seed) for result in seeds if result.run == run))
+        for task in results.tasks
+        for method, seeds in task.methods.items()
+        for run in dict.fromkeys(result.run for result in seeds)
     ]
     return PAGE.format(
-        weights=study.weights,
-        notes="\n".join(f'<p class="note">{html.escape(note)}</p>' for note in study.notes),
+        weights=results.weights,
+        notes="\n".join(f'<p class="note">{html.escape(note)}</p>' for note in results.notes),
         table=table("figures", HEADER, map(shown, lines)),
         figures="\n".join(
             f'<figure><img width="{width}" alt="{html.escape(caption)}" src="data:image/png;base64,'

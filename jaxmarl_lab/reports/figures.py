@@ -1,43 +1,47 @@
-"""A study's figures, with a panel for each task. A method has one colour and line in all of them."""
+"""A report's figures, with a panel for each task. A method has one colour and line in all of them."""
 
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy.stats import t as student
 
-from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, mean_and_stderr, share_above
-from jaxmarl_lab.reports.study import Comparison, Study, Task, Trial
+from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, mean_and_stderr, performance_profile
+from jaxmarl_lab.reports.comparison import Comparison, Results, SeedResult, Task
 
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 10}
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's
 LINES = ("-", "--", "-.")
-COLUMNS, MOST_PAIRS, POINTS = 3, 15, 200
+COLUMNS = 3
+MOST_PAIRS = 15
+POINTS = 200
 
-Styles = dict[str, dict[str, str]]
+Styles = dict[str, dict[str, Any]]  # by method, keyword arguments of `plot`
+Subject = TypeVar("Subject", Task, Comparison)
 
 
-def figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, str, Figure]]:
+def figures(results: Results, comparisons: list[Comparison]) -> Iterator[tuple[str, str, Figure]]:
     """Each figure's file name and caption. Draw and save them under `STYLE`."""
     styles = {
         name: {"color": COLOURS[at % len(COLOURS)], "linestyle": LINES[at // len(COLOURS) % len(LINES)]}
-        for at, name in enumerate(study.methods)
+        for at, name in enumerate(results.methods)
     }
     band = "The mean on the validation episodes, with its 95% interval over seeds; dotted where some have ended."
-    yield "curves", f"Learning curves. {band}", _panels(study.tasks, partial(_curves, "steps"), styles)
+    yield "curves", f"Learning curves. {band}", _panels(results.tasks, partial(_curves, "steps"), styles)
     shared = "The same against training time, without compiling. Seeds that were trained together share their clock."
-    yield "curves_time", shared, _panels(study.tasks, partial(_curves, "seconds"), styles)
+    yield "curves_time", shared, _panels(results.tasks, partial(_curves, "seconds"), styles)
     if not comparisons:
         return
     rows = max(len(each.iqm) for each in comparisons)
     caption = (
-        f"Interquartile means of the {study.weights} weights on the test episodes, with 95% bootstrap intervals. "
+        f"Interquartile means of the {results.weights} weights on the test episodes, with 95% bootstrap intervals. "
         "Ticks are seeds."
     )
     yield "iqm", caption, _panels(comparisons, _iqm, styles, rows)
@@ -45,16 +49,17 @@ def figures(study: Study, comparisons: list[Comparison]) -> Iterator[tuple[str, 
     yield "profiles", caption, _panels(comparisons, _profiles, styles)
     if contested := [each for each in comparisons if each.improvement]:
         rows = max(len(_pairs(each)) for each in contested)
-        caption = "The chance that a seed of one method beats a seed of another, with 95% bootstrap intervals."
+        caption = "The probability that a seed of one method beats a seed of another, with 95% bootstrap intervals."
         yield "improvement", caption, _panels(contested, _improvement, styles, rows)
 
 
 def _panels(
-    subjects: Sequence[Any], draw: Callable[[Axes, Any, Styles], None], styles: Styles, rows: int = 0
+    subjects: Sequence[Subject], draw: Callable[[Axes, Subject, Styles], None], styles: Styles, rows: int = 0
 ) -> Figure:
     """`rows` is the most that a panel lists; with none, panels hold curves and share a legend."""
     columns = min(COLUMNS - bool(rows), len(subjects))
-    tiers, lines = math.ceil(len(subjects) / columns), dict[Any, Any]()
+    tiers = math.ceil(len(subjects) / columns)
+    lines = dict[str, Line2D]()
     height = tiers * (1.0 + 0.36 * rows) if rows else 2.9 * tiers + 0.3 + 0.06 * len(styles)
     figure = Figure(figsize=(max(5.5, (5.0 if rows else 3.7) * columns), height), layout="constrained")
     for number, subject in enumerate(subjects, 1):
@@ -63,7 +68,7 @@ def _panels(
         axes.set_title(textwrap.fill(subject.label, 44))
         axes.grid(alpha=0.25, axis="x" if rows else "both")
         axes.spines[["top", "right"]].set_visible(False)
-        lines |= {line.get_gid(): line for line in axes.lines if line.get_gid()}
+        lines |= {name: line for line in axes.lines if (name := line.get_gid())}
     if lines:
         across = max(1, min(len(lines), int(13 * figure.get_figwidth()) // (8 + max(map(len, lines)))))
         labels = [textwrap.fill(name, 70) for name in lines]
@@ -72,26 +77,26 @@ def _panels(
     return figure
 
 
-def mean_curve(trials: list[Trial], clock: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def mean_curve(seeds: list[SeedResult], clock: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Places on the `clock`, and there the mean, half its 95% interval, and whether every seed got so far."""
-    places = np.unique(np.concatenate([getattr(trial, clock) for trial in trials]))
+    places = np.unique(np.concatenate([getattr(result, clock) for result in seeds]))
     places = np.unique(places[np.linspace(0, len(places) - 1, POINTS).round().astype(int)])
-    values = np.array([np.interp(places, getattr(trial, clock), trial.curve, right=np.nan) for trial in trials]).T
-    (mean, stderr), count = mean_and_stderr(values), np.isfinite(values).sum(1)
-    return places, mean, stderr * student.ppf(0.975, np.maximum(count - 1, 1)), count == len(trials)
+    values = np.array([np.interp(places, getattr(result, clock), result.curve, right=np.nan) for result in seeds]).T
+    mean, stderr = mean_and_stderr(values)
+    count = np.isfinite(values).sum(1)
+    return places, mean, stderr * student.ppf(0.975, np.maximum(count - 1, 1)), count == len(seeds)
 
 
 def _curves(clock: str, axes: Axes, task: Task, styles: Styles) -> None:
-    for name, trials in task.methods.items():
-        places, mean, half, whole = mean_curve(trials, clock)
+    for name, seeds in task.methods.items():
+        places, mean, half, whole = mean_curve(seeds, clock)
         colour = styles[name]["color"]
         axes.plot(places, mean, ":", color=colour, lw=1.2)
-        axes.plot(places[whole], mean[whole], lw=1.6, gid=name, marker="o" * int(whole.sum() == 1), **styles[name])  # type: ignore[arg-type]
+        axes.plot(places[whole], mean[whole], lw=1.6, gid=name, marker="o" * int(whole.sum() == 1), **styles[name])
         axes.fill_between(places[whole], (mean - half)[whole], (mean + half)[whole], color=colour, alpha=0.18, lw=0)
     # The band of two or three seeds can dwarf the curves, so it does not set the scale.
-    every = np.concatenate(
-        [trial.curve for trials in task.methods.values() for trial in trials] + [list(task.baselines.values())]
-    )
+    curves = [result.curve for seeds in task.methods.values() for result in seeds]
+    every = np.concatenate([*curves, list(task.baselines.values())])
     if np.isfinite(every).any() and (span := np.nanmax(every) - np.nanmin(every)):
         axes.set_ylim(np.nanmin(every) - 0.08 * span, np.nanmax(every) + 0.08 * span)
         _mark_baselines(axes, task.baselines, span)
@@ -110,8 +115,8 @@ def _mark_baselines(axes: Axes, levels: dict[str, float], span: float) -> None:
         else:
             groups.append([name])
     for names in groups:
-        place = {"transform": axes.get_yaxis_transform(), "ha": "left", "va": "center"}
-        axes.text(1.01, levels[names[-1]], "\n".join(names), color="#555555", fontsize=7.5, **place)  # type: ignore[arg-type]
+        label = axes.text(1.01, levels[names[-1]], "\n".join(names), color="#555555", fontsize=7.5, va="center")
+        label.set_transform(axes.get_yaxis_transform())
 
 
 def _bars(axes: Axes, rows: list[tuple[str, Estimate, str]]) -> None:
@@ -136,14 +141,12 @@ def _profiles(axes: Axes, comparison: Comparison, styles: Styles) -> None:
     margin = 0.05 * (np.ptp(every) or abs(every[0]) or 1.0)
     levels = np.linspace(every.min() - margin, every.max() + margin, POINTS)
     for name, strata in comparison.scores.items():
-        share = bootstrap(partial(share_above, levels=levels), [sign * values for values in strata])
-        axes.step(sign * levels, share.value, where="mid", lw=1.6, gid=name, **styles[name])  # type: ignore[arg-type]
-        axes.fill_between(
-            sign * levels, share.low, share.high, step="mid", color=styles[name]["color"], alpha=0.15, lw=0
-        )
-    axes.set(
-        xlabel=comparison.axis, ylabel="share of seeds that reach it", xlim=sign * levels[[0, -1]], ylim=(-0.03, 1.03)
-    )
+        share = bootstrap(partial(performance_profile, levels=levels), [sign * values for values in strata])
+        axes.step(sign * levels, share.value, where="mid", lw=1.6, gid=name, **styles[name])
+        colour = styles[name]["color"]
+        axes.fill_between(sign * levels, share.low, share.high, step="mid", color=colour, alpha=0.15, lw=0)
+    axes.set(xlabel=comparison.axis, ylabel="share of seeds that reach it")
+    axes.set(xlim=sign * levels[[0, -1]], ylim=(-0.03, 1.03))
 
 
 def _pairs(comparison: Comparison) -> list[tuple[str, str]]:

@@ -1,10 +1,10 @@
-"""Reading run folders into a Study: which are the same task, which the same method, and what to call each."""
+"""Loading run folders: which are the same task, which the same method, and what to call each."""
 
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,57 +15,62 @@ from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.evaluation.summary import is_final
 from jaxmarl_lab.registry import nearest
-from jaxmarl_lab.reports.study import Study, Task, Trial
+from jaxmarl_lab.reports.comparison import Results, SeedResult, Task
 from jaxmarl_lab.storage.folder import RunFolder
 
-MAX_RUNS, MAX_METHODS, MAX_TASKS = 5000, 40, 60
+MAX_RUNS = 5000
+MAX_METHODS = 40
+MAX_TASKS = 60
 OF_THE_METHOD = ("steps", "schedule_steps", "init")
 OF_THE_BUDGET = ("steps", "schedule_steps")  # which may differ from env to env within one method
 LONGEST_VALUE = 40
 
 
-class Opened(NamedTuple):
+class LoadedRun(NamedTuple):
     folder: RunFolder
     config: Config
     values: dict[str, str]  # every setting that bears on the result
     chosen: set[str]  # those of them that depart from the presets
 
 
-def read_study(paths: Sequence[Path], metric: str | None, checkpoint: str = "latest") -> Study:
+def load_runs(paths: Sequence[Path], metric: str | None, checkpoint: str = "latest") -> Results:
     """`paths` are run folders, or folders that hold some. Without a `metric`, each env's first headline is taken."""
     folders = list(dict.fromkeys(found.resolve() for path in paths for found in _run_folders(path)))
     if not 0 < len(folders) <= MAX_RUNS:
         raise InputError(f"runs= holds {len(folders)} runs, and should hold 1 to {MAX_RUNS}.")
-    runs, tasks = [_open(RunFolder(folder)) for folder in folders], dict[str, Task]()
-    study = Study([], [], "best" if checkpoint == "best" else "last")
+    runs = [_open(RunFolder(folder)) for folder in folders]
+    tasks = dict[str, Task]()
+    results = Results([], [], "best" if checkpoint == "best" else "last")
     algos = {run.config.algo.label for run in runs}
     shown = {algo: _method_keys([run for run in runs if run.config.algo.label == algo]) for algo in algos}
-    members: dict[str, list[Opened]] = {}
+    members: dict[str, list[LoadedRun]] = {}
     root = os.path.commonpath([folder.parent for folder in folders])
     for run in runs:
-        name, logged = str(run.folder.path.relative_to(root)), run.folder.read_log("metrics.csv")
+        name = str(run.folder.path.relative_to(root))
+        logged = run.folder.read_log("metrics.csv")
         if not len(logged.get("step", ())):
-            study.notes.append(f"{name} has logged nothing yet, and is left out.")
+            results.notes.append(f"{name} has logged nothing yet, and is left out.")
             continue
-        label, method = _task_label(run, runs), _label(run.config.algo.label, run.values, shown[run.config.algo.label])
+        label = _task_label(run, runs)
+        method = _label(run.config.algo.label, run.values, shown[run.config.algo.label])
         if label not in tasks:
             tasks[label] = _task(run, label, metric)
-        if tasks[label].metric not in (known := [key for key in logged if key not in ("seed", "step")]):
-            wanted = tasks[label].metric
+        known = [key for key in logged if key not in ("seed", "step")]
+        if (wanted := tasks[label].metric) not in known:
             raise InputError(f"{name} has no metric {wanted!r}.{nearest(wanted, known)} It has {', '.join(known)}.")
         members.setdefault(label, []).append(run)
-        study.add(tasks[label], method, _trials(run, name, logged, tasks[label], checkpoint, study.notes))
-    study.tasks = list(tasks.values())
+        results.add(tasks[label], method, _seed_results(run, name, logged, tasks[label], checkpoint, results.notes))
+    results.tasks = list(tasks.values())
     if not tasks:
         raise InputError("None of these runs has logged an evaluation yet.")
-    if len(tasks) > MAX_TASKS or len(study.methods) > MAX_METHODS:
+    if len(tasks) > MAX_TASKS or len(results.methods) > MAX_METHODS:
         raise InputError(
-            f"These runs make {len(study.methods)} methods on {len(tasks)} tasks, and a report may compare "
+            f"These runs make {len(results.methods)} methods on {len(tasks)} tasks, and a report may compare "
             f"{MAX_METHODS} on {MAX_TASKS}. Name fewer."
         )
-    study.note_small_samples()
-    study.notes += [note for label, own in members.items() for note in _unequal_terms(label, own)]
-    return study
+    results.note_small_samples()
+    results.notes += [note for label, own in members.items() for note in _unequal_terms(label, own)]
+    return results
 
 
 def _run_folders(path: Path, depth: int = 3) -> list[Path]:
@@ -74,21 +79,21 @@ def _run_folders(path: Path, depth: int = 3) -> list[Path]:
     inner = sorted(child for child in path.iterdir() if child.is_dir()) if path.is_dir() and depth else []
     found = [run for child in inner for run in _run_folders(child, depth - 1)]
     if not found and depth == 3:
-        raise InputError(
-            f"{path} is not a run folder: {'it holds none either' if path.exists() else 'it does not exist'}."
-        )
+        reason = "it holds none either" if path.exists() else "it does not exist"
+        raise InputError(f"{path} is not a run folder: {reason}.")
     return found
 
 
-def _open(folder: RunFolder) -> Opened:
+def _open(folder: RunFolder) -> LoadedRun:
     config = compose.as_written(folder.read_config())
-    values, preset = _settings(config), sources.flatten(config.as_dict())
+    values = _settings(config)
+    preset = sources.flatten(config.as_dict())
     names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
     task = {"env.id": preset.get("env.id")}
     is_subclass = config.algo.name == registry.CUSTOM and config.algo.kind
     learner = registry.learner_of(config.algo.kind) if is_subclass else config.algo.name
     usual = _settings(compose.as_written(sources.presets(learner, config.env.name, task) | names))
-    return Opened(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
+    return LoadedRun(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
 
 
 def _settings(config: Config) -> dict[str, str]:
@@ -106,7 +111,7 @@ def _settings(config: Config) -> dict[str, str]:
     }
 
 
-def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
+def _task_label(run: LoadedRun, runs: Iterable[LoadedRun]) -> str:
     """An env key that an algorithm's preset sets, such as how it observes, is part of the method, not of the task."""
     env = run.config.env.label
     alike = [other for other in runs if other.config.env.label == env]
@@ -114,7 +119,7 @@ def _task_label(run: Opened, runs: Iterable[Opened]) -> str:
     return _label(env, run.values, [key for key in _differing(alike) if key in chosen])
 
 
-def _method_keys(alike: Sequence[Opened]) -> list[str]:
+def _method_keys(alike: Sequence[LoadedRun]) -> list[str]:
     """What one algorithm's labels show, on every env: keys that differ on one env, or that a user set differently."""
     shown = {"algo.target"} | {key for other in alike for key in other.chosen if key not in OF_THE_BUDGET}
     for env in {other.config.env.label for other in alike}:
@@ -122,7 +127,7 @@ def _method_keys(alike: Sequence[Opened]) -> list[str]:
     return [key for key in _differing(alike) if key in shown and not key.startswith("env.")]
 
 
-def _unequal_terms(task: str, runs: Sequence[Opened]) -> Iterator[str]:
+def _unequal_terms(task: str, runs: Sequence[LoadedRun]) -> Iterator[str]:
     if keys := [key for key in _differing(runs) if key.startswith("env.")]:
         yield f"On {task}, the algorithms' presets differ in {', '.join(keys)}. Set these yourself for equal terms."
     if len({run.config.train.steps for run in runs}) > 1:
@@ -133,7 +138,7 @@ def _unequal_terms(task: str, runs: Sequence[Opened]) -> Iterator[str]:
         yield f"On {task}, training time is that of all a run's seeds, and the runs have different numbers of them."
 
 
-def _differing(runs: Sequence[Opened]) -> list[str]:
+def _differing(runs: Sequence[LoadedRun]) -> list[str]:
     keys = dict.fromkeys(key for run in runs for key in run.values)
     return [key for key in keys if len({run.values.get(key) for run in runs}) > 1]
 
@@ -146,7 +151,7 @@ def _label(name: str, values: Mapping[str, str], keys: Iterable[str]) -> str:
     return " ".join([name, *(f"{key.rpartition('.')[2]}={short(values[key])}" for key in keys if key in values)])
 
 
-def _task(run: Opened, label: str, metric: str | None) -> Task:
+def _task(run: LoadedRun, label: str, metric: str | None) -> Task:
     measures = run.folder.read_measures()
     if measures is None:
         config = compose.check(run.folder.read_config())
@@ -157,11 +162,12 @@ def _task(run: Opened, label: str, metric: str | None) -> Task:
     return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])
 
 
-def _trials(
-    run: Opened, name: str, logged: Mapping[str, np.ndarray], task: Task, checkpoint: str, notes: list[str]
-) -> list[Trial]:
-    train, summary = run.config.train, run.folder.read_summary()
-    finals: dict[int, Any] = {}
+def _seed_results(
+    run: LoadedRun, name: str, logged: Mapping[str, np.ndarray], task: Task, checkpoint: str, notes: list[str]
+) -> list[SeedResult]:
+    train = run.config.train
+    summary = run.folder.read_summary()
+    finals: dict[int, float | None] = {}
     played: Mapping[str, np.ndarray] = {}
     if summary and is_final(summary, train.steps):
         if checkpoint == "latest" and "latest" not in summary:
@@ -183,17 +189,19 @@ def _trials(
         reached = f"step {logged['step'].max():,} of {train.steps:,}"
         notes.append(f"{name} is unfinished, at {reached}. It is in the curves, and not in the final figures.")
     diverged = {case["seed"] for case in summary["diverged"]} if summary and finals else set()
-    timing, trials = run.folder.read_log("timing.csv"), []
+    timing = run.folder.read_log("timing.csv")
+    seeds = []
     for seed in np.unique(logged["seed"]).tolist():
         steps, curve = (logged[column][logged["seed"] == seed] for column in ("step", task.metric))
         if seed in diverged:  # it logs no more, and stays where its last good weights were
             later = np.unique(np.append(logged["step"], train.steps))
             later = later[later > steps[-1]]
-            steps, curve = np.append(steps, later), np.append(curve, np.full(len(later), curve[-1]))
-        seconds = (
-            np.interp(steps, timing["step"], timing["train_seconds"]) if len(timing.get("step", ())) else 0.0 * steps
-        )
-        final = np.nan if finals.get(seed) is None else finals[seed]
+            steps = np.append(steps, later)
+            curve = np.append(curve, np.full(len(later), curve[-1]))
+        seconds = np.zeros(len(steps))
+        if len(timing.get("step", ())):
+            seconds = np.interp(steps, timing["step"], timing["train_seconds"])
+        final = np.nan if (score := finals.get(seed)) is None else score
         episodes = played[task.metric][played["seed"] == seed] if task.metric in played else np.empty(0)
-        trials.append(Trial(name, seed, steps, seconds, curve, final, episodes, train.steps))
-    return trials
+        seeds.append(SeedResult(name, seed, steps, seconds, curve, final, episodes, train.steps))
+    return seeds

@@ -12,13 +12,14 @@ from jaxmarl_lab.config.schema import ReportSettings
 from jaxmarl_lab.config.validate import validate
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.reports import documents, figures
-from jaxmarl_lab.reports.loading import read_study
+from jaxmarl_lab.reports.loading import load_runs
 from jaxmarl_lab.reports.marl_eval import as_marl_eval
 from jaxmarl_lab.runs.run import Run
 from jaxmarl_lab.storage.files import new_folder, write_json, write_text
 from jaxmarl_lab.storage.folder import claim_default
 
-PRINT_DPI, SCREEN_DPI = 200, 110
+PRINT_DPI = 200
+SCREEN_DPI = 110
 
 Place = Run | str | os.PathLike[str]
 
@@ -38,23 +39,26 @@ def compare(
     listed = [runs] if isinstance(runs, Run | str | os.PathLike) else runs
     paths = [run.path if isinstance(run, Run) else user_path(run) for run in listed]
     folder = validate(ReportSettings, {"out": out, "checkpoint": checkpoint}).out
-    study, pictures = read_study(paths, metric, checkpoint), []
-    comparisons, (exchanged, notes) = study.comparisons(), as_marl_eval(study)
-    lines, folder = documents.table_lines(comparisons), folder or claim_default("report").path
-    study.notes += [*notes, f"Final scores are those of each seed's {study.weights} weights on the test episodes."]
+    results = load_runs(paths, metric, checkpoint)
+    pictures = []
+    comparisons = results.comparisons()
+    exchanged, notes = as_marl_eval(results)
+    lines = documents.table_rows(comparisons)
+    folder = folder or claim_default("report").path
+    results.notes += [*notes, f"Final scores are those of each seed's {results.weights} weights on the test episodes."]
     with new_folder(folder), matplotlib.rc_context(figures.STYLE):
-        for name, caption, figure in figures.figures(study, comparisons):
+        for name, caption, figure in figures.figures(results, comparisons):
             figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
             figure.savefig(png := io.BytesIO(), format="png", dpi=PRINT_DPI)
             (folder / f"{name}.png").write_bytes(png.getvalue())
             pictures.append((caption, png.getvalue(), round(SCREEN_DPI * figure.get_figwidth())))
         write_text(folder / "table.csv", documents.as_csv(lines))
-        write_text(folder / "table.md", documents.as_markdown(lines, study.notes))
+        write_text(folder / "table.md", documents.as_markdown(lines, results.notes))
         write_text(folder / "table.tex", documents.as_latex(lines))
-        write_text(folder / "report.html", documents.as_page(study, lines, pictures))
+        write_text(folder / "report.html", documents.as_page(results, lines, pictures))
         write_json(folder / "marl_eval.json", exchanged)
     display = Display(quiet)
     display.rows(documents.HEADER, map(documents.shown, lines), documents.NUMERIC)
-    for line in (*study.notes, f"Figures, tables and report.html are in {folder}"):
+    for line in (*results.notes, f"Figures, tables and report.html are in {folder}"):
         display.say(line)
     return folder / "report.html"

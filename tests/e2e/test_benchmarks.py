@@ -29,7 +29,7 @@ def test_a_race_is_won_by_a_window_and_not_by_one_lucky_row():
 
 
 def test_every_training_case_is_a_valid_config():
-    training = {name: case for name, case in cases.CASES.items() if isinstance(case, cases.Training)}
+    training = {name: case for name, case in cases.CASES.items() if isinstance(case, cases.TrainingCase)}
     assert len({json.dumps(programs._config(case).as_dict()) for case in training.values()}) == len(training) > 30
     assert set(cases.QUICK) < set(cases.CASES) and not set(cases.GROUPS) & set(cases.CASES)
 

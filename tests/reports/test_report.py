@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy.stats import mannwhitneyu, trim_mean
+from scipy.stats import trim_mean
 
 import jaxmarl_lab
 from envs_native import Discrete, EnvSpec
@@ -18,7 +18,7 @@ from jaxmarl_lab import report
 from jaxmarl_lab.analysis import statistics
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.reports.figures import mean_curve
-from jaxmarl_lab.reports.loading import read_study
+from jaxmarl_lab.reports.loading import load_runs
 from jaxmarl_lab.reports.marl_eval import as_marl_eval
 from jaxmarl_lab.storage.folder import RunFolder
 from tests.helpers import DATA
@@ -56,8 +56,8 @@ def test_the_statistics_agree_with_scipys(ours, theirs):
     assert statistics.interquartile_mean([ours]) == pytest.approx(trim_mean(ours.repeat(4), 0.25))
     balanced = np.r_[ours.repeat(4 * len(theirs)), theirs.repeat(4 * len(ours))]
     assert statistics.interquartile_mean([ours, theirs]) == pytest.approx(trim_mean(balanced, 0.25))
-    wins = mannwhitneyu(ours, theirs).statistic
-    assert statistics.chance_of_improvement([ours, theirs]) == pytest.approx(wins / len(ours) / len(theirs))
+    wins = (np.sign(ours[:, None] - theirs) + 1) / 2
+    assert statistics.probability_of_improvement([ours, theirs]) == pytest.approx(wins.mean())
 
 
 def test_the_bootstrap_keeps_to_its_strata():
@@ -66,8 +66,10 @@ def test_the_bootstrap_keeps_to_its_strata():
     values = np.random.default_rng(0).normal(size=400)
     found = statistics.bootstrap(lambda strata: strata[0].mean(-1), [values])
     assert found.high - found.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+    assert found == statistics.bootstrap(lambda strata: strata[0].mean(-1), [values])  # it is seeded
     assert np.isnan(statistics.bootstrap(statistics.interquartile_mean, [np.ones(1)]).low)
-    assert statistics.share_above([np.array([1, 2]), np.array([3])], np.array([1, 2, 4])).tolist() == [1, 0.75, 0]
+    profile = statistics.performance_profile([np.array([1, 2]), np.array([3])], np.array([1, 2, 4]))
+    assert profile.tolist() == [1, 0.75, 0]
 
 
 def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
@@ -77,8 +79,8 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
     made_up("d", [0], seed=2, reached=500, **{"algo.lr": 0.5})
     made_up("e", [1], **{"algo.name": "ddpg", "env.name": "spread"})  # whose preset makes the actions continuous
     made_up("f", [1], **{"env.neighbours": 1})
-    study = read_study([Path("runs"), Path("runs/a")], None)
-    (task, other), usual = study.tasks, next(iter(study.tasks[0].methods))
+    results = load_runs([Path("runs"), Path("runs/a")], None)
+    (task, other), usual = results.tasks, next(iter(results.tasks[0].methods))
     assert (task.label, other.label) == ("spread neighbours=2", "spread neighbours=1") and list(other.methods) == [
         usual
     ]
@@ -87,13 +89,13 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
         "vdn lr=0.5": [6, 7],
         "ddpg": [1],
     }
-    assert [note.partition(".")[0] for note in study.notes[:2]] == [
+    assert [note.partition(".")[0] for note in results.notes[:2]] == [
         f"a and b both hold seed 2 of {usual}".partition(".")[0],
         "d is unfinished, at step 500 of 1,000",
     ]
-    assert "vdn lr=0.5 has 2; ddpg has 1" in study.notes[2] and usual not in study.notes[2]
-    assert "presets differ in env.actions" in " ".join(study.notes)
-    first = study.comparisons()[0]
+    assert "vdn lr=0.5 has 2; ddpg has 1" in results.notes[2] and usual not in results.notes[2]
+    assert "presets differ in env.actions" in " ".join(results.notes)
+    first = results.comparisons()[0]
     assert list(first.scores) == ["ddpg", usual, "vdn lr=0.5"] and first.improvement[usual, "vdn lr=0.5"].value == 1
     _, mean, _, whole = mean_curve(task.methods["vdn lr=0.5"], "seconds")
     assert whole.tolist() == [True] * 3 + [False] * 2 and mean[[2, 4]] == pytest.approx([(8 + 8.5 + 5) / 3, 6.5])
@@ -106,7 +108,7 @@ def test_a_method_means_the_same_on_every_env():
     for name, module in (("d", "tests.probes"), ("e", __name__)):
         made_up(name, [1], **{"algo.lr": 0.1, "env.name": "custom", "env.target": f"{module}:Dial"})
     usual = "vdn lr=0.1 schedule_steps=null"
-    assert {task.label: list(task.methods) for task in read_study([Path("runs")], None).tasks} == {
+    assert {task.label: list(task.methods) for task in load_runs([Path("runs")], None).tasks} == {
         "spread": [usual, "vdn lr=0.1 schedule_steps=500"],
         "matrix": ["vdn lr=0.2 schedule_steps=null"],
         "Dial target=tests.probes:Dial": [usual],
@@ -119,14 +121,14 @@ def test_a_diverged_seed_stays_in_the_curves_at_its_last_good_level():
     logged, summary = Path("runs/a/metrics.csv"), Path("runs/a/summary.json")
     logged.write_text(re.sub(r"(?m)^1,(500|750|1000),.*\n", "", logged.read_text()))
     summary.write_text(json.dumps(json.loads(summary.read_text()) | {"diverged": [{"seed": 1, "step": 300}]}))
-    runs = as_marl_eval(read_study([Path("runs")], None))[0]["spread"]["spread"]["vdn"]
+    runs = as_marl_eval(load_runs([Path("runs")], None))[0]["spread"]["spread"]["vdn"]
     assert [run["step_4"]["minus_cost"] for run in runs.values()] == [[-2], [-8.5]]
 
 
 def test_marl_eval_gets_equal_shapes_and_scores_that_should_rise():
     made_up("a", [1, 2, 3], **{"algo.channels": [4, 4]})
     made_up("b", [4, 5])
-    content, notes = as_marl_eval(read_study([Path("runs")], None))
+    content, notes = as_marl_eval(load_runs([Path("runs")], None))
     methods = content["spread"]["spread"]
     assert list(methods) == ["vdn channels=[4;4]", "vdn channels=[16;16]"] and "first 2" in notes[0]
     for runs in methods.values():

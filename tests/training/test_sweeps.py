@@ -16,7 +16,7 @@ import jaxmarl_lab
 from jaxmarl_lab import InputError, train
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.grid import points, split_sweeps
-from jaxmarl_lab.reports.loading import read_study
+from jaxmarl_lab.reports.loading import load_runs
 from jaxmarl_lab.runtime.errors import Interrupted
 from jaxmarl_lab.training import launch
 from tests import probes
@@ -54,7 +54,7 @@ def test_the_command_gives_other_keys_a_job_each_and_goes_on_past_a_failure(caps
     out, err = capsys.readouterr()
     assert jobs("é 1,2") == [0, 0, 1, 1] and "Every seed has diverged" in caplog.text
     assert "explode_above=-1 rate=0.1; explode_above=-1 rate=0.2." in err and "explode_above=2 rate=0.2" in out
-    notes = read_study([Path("é 1,2")], None).notes
+    notes = load_runs([Path("é 1,2")], None).notes
     assert sum("diverged" in note for note in notes) == 2 and not any("unfinished" in note for note in notes)
 
 

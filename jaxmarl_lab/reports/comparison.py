@@ -7,12 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmarl_lab.analysis.statistics import Estimate, bootstrap, chance_of_improvement, interquartile_mean, shared_noise
+from jaxmarl_lab.analysis.statistics import (
+    Estimate,
+    bootstrap,
+    interquartile_mean,
+    probability_of_improvement,
+    shared_noise,
+)
 
 ENOUGH_SEEDS = 5
 
 
-class Trial(NamedTuple):
+class SeedResult(NamedTuple):
     """One seed of one run, in the metric of its task."""
 
     run: str
@@ -31,7 +37,7 @@ class Task:
     label: str
     metric: str
     lower_is_better: bool
-    methods: dict[str, list[Trial]] = field(default_factory=dict)
+    methods: dict[str, list[SeedResult]] = field(default_factory=dict)
     baselines: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -45,7 +51,7 @@ class Task:
     @property
     def finals(self) -> dict[str, np.ndarray]:
         """Of the methods that have any."""
-        found = {name: np.array([trial.final for trial in trials]) for name, trials in self.methods.items()}
+        found = {name: np.array([result.final for result in seeds]) for name, seeds in self.methods.items()}
         return {name: values[np.isfinite(values)] for name, values in found.items() if np.isfinite(values).any()}
 
     @property
@@ -55,12 +61,12 @@ class Task:
 
     def noise(self, method: str) -> float:
         """The standard error that a method's finals share, from the test episodes that all its seeds played."""
-        played = [trial.episodes for trial in self.methods[method] if len(trial.episodes)]
+        played = [result.episodes for result in self.methods[method] if len(result.episodes)]
         common = min(map(len, played), default=0)
         return shared_noise(np.array([values[:common] for values in played])) if played else 0.0
 
     def budgets(self, method: str) -> set[int]:
-        return {trial.budget for trial in self.methods[method] if np.isfinite(trial.final)}
+        return {result.budget for result in self.methods[method] if np.isfinite(result.final)}
 
     def normalised(self) -> dict[str, np.ndarray]:
         """The finals, from 0 for the task's worst seed to 1 for its best."""
@@ -79,11 +85,11 @@ class Comparison(NamedTuple):
     noise: dict[str, list[float]]  # likewise, the standard error that the seeds share
     steps: dict[str, set[int]]  # that its runs were given
     iqm: dict[str, Estimate]
-    improvement: dict[tuple[str, str], Estimate]  # the chance that a seed of the first beats one of the second
+    improvement: dict[tuple[str, str], Estimate]  # the probability that a seed of the first beats one of the second
 
 
 @dataclass
-class Study:
+class Results:
     tasks: list[Task]
     notes: list[str]
     weights: str = "last"  # whose final scores are compared
@@ -92,18 +98,18 @@ class Study:
     def methods(self) -> list[str]:
         return list(dict.fromkeys(name for task in self.tasks for name in task.methods))
 
-    def add(self, task: Task, method: str, trials: Iterable[Trial]) -> None:
+    def add(self, task: Task, method: str, seeds: Iterable[SeedResult]) -> None:
         """Of one seed that is there twice, the longer run counts."""
-        kept = {trial.seed: trial for trial in task.methods.get(method, [])}
+        kept = {result.seed: result for result in task.methods.get(method, [])}
         repeated: dict[tuple[str, str], list[int]] = {}
-        for trial in trials:
-            if (other := kept.get(trial.seed)) is not None:
-                trial, other = sorted((other, trial), key=lambda one: (np.isnan(one.final), -one.steps[-1]))
-                repeated.setdefault((trial.run, other.run), []).append(trial.seed)
-            kept[trial.seed] = trial
+        for result in seeds:
+            if (other := kept.get(result.seed)) is not None:
+                result, other = sorted((other, result), key=lambda one: (np.isnan(one.final), -one.steps[-1]))
+                repeated.setdefault((result.run, other.run), []).append(result.seed)
+            kept[result.seed] = result
         task.methods[method] = [kept[seed] for seed in sorted(kept)]
-        for (counted, dropped), seeds in repeated.items():
-            listed = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+        for (counted, dropped), twice in repeated.items():
+            listed = f"seed{'s' * (len(twice) > 1)} {', '.join(map(str, twice))}"
             self.notes.append(f"{counted} and {dropped} both hold {listed} of {method}. Only the first counts.")
 
     def note_small_samples(self) -> None:
@@ -140,11 +146,8 @@ def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndar
     steps = {name: {budget for task in tasks for budget in task.budgets(name)} for name in scores}
     iqm = {name: bootstrap(interquartile_mean, strata, noise[name]) for name, strata in scores.items()}
     ranked = sorted(scores, key=lambda name: -sign * iqm[name].value)
-    improvement = {
-        (one, other): bootstrap(
-            chance_of_improvement,
-            [sign * side for pair in zip(scores[one], scores[other], strict=True) for side in pair],
-        )
-        for one, other in combinations(ranked, 2)
-    }
+    improvement = {}
+    for one, other in combinations(ranked, 2):
+        strata = [sign * side for pair in zip(scores[one], scores[other], strict=True) for side in pair]
+        improvement[one, other] = bootstrap(probability_of_improvement, strata)
     return Comparison(label, axis, sign, {name: scores[name] for name in ranked}, noise, steps, iqm, improvement)
