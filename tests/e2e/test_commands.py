@@ -79,14 +79,6 @@ def test_misuse_of_a_run_is_refused(trained, command, arguments, message, capsys
     assert message in refusal(command, [word.replace("RUN", str(trained.path)) for word in arguments.split()], capsys)
 
 
-@pytest.mark.slow
-def test_a_run_learns_on_past_the_end_of_its_schedule(trained, trained_copy, capsys):
-    assert train.main([f"resume={trained_copy}", "steps=1280"]) == 0
-    assert "The schedules end at step 1,024" in capsys.readouterr().out
-    before, after = (run.policy(checkpoint="latest").params for run in (trained, jaxmarl_lab.load(trained_copy)))
-    assert not np.array_equal(before["params"]["head"]["kernel"], after["params"]["head"]["kernel"])
-
-
 def test_an_edited_network_size_is_refused_on_resume(trained_copy, capsys):
     config = trained_copy / "config.yaml"
     config.write_text(config.read_text().replace("hidden: 8", "hidden: 16"))
@@ -117,18 +109,6 @@ def test_a_run_folder_holds_its_pictures_and_baselines(trained):
     assert (summary["seeds"], summary["episodes"], list(summary["baselines"])) == ([5, 6], 6, ["hold", "look_ahead"])
     assert list(trained.metrics)[:3] == ["seed", "step", "conflict_pairs"]
     assert {"return", "conflict_free", "nmac", "arrival_rate", "exit_rate", "route_deviation"} < set(summary["metrics"])
-
-
-@pytest.mark.slow
-def test_one_checkpoint_flies_other_traffic(trained):
-    arguments = [f"run={trained.path}", "env.num_aircraft=20", "episodes=3", "out=new/a.json", "render=a.gif"]
-    assert evaluate.main(arguments) == 0
-    result = json.loads(Path("new/a.json").read_text())
-    assert (result.keys(), result["episodes"]) == (trained.summary.keys() - {"latest"}, 3)
-    assert (
-        result["baselines"]["hold"]["conflicts"]["mean"] > 3 * trained.summary["baselines"]["hold"]["conflicts"]["mean"]
-    )
-    assert Image.open("a.gif").n_frames > 10
 
 
 def test_a_baseline_flies_a_scenario_file(capsys):

@@ -1,6 +1,12 @@
-"""Every command in an `sh` block of the docs is run, in its page's order, at small sizes."""
+"""The commands in the docs' `sh` blocks give what their pages say, at small sizes.
+
+A story runs one train command for each learner class and kind of env, and the commands that use its run. Commands
+like those are taken as far as they go without compiling.
+"""
 
 import argparse
+import csv
+import json
 import os
 import re
 import runpy
@@ -10,33 +16,45 @@ import subprocess
 import sys
 import tomllib
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import jaxmarl_lab
 from envs_native.driving import write_synthetic
+from jaxmarl_lab import InputError
+from jaxmarl_lab.config import compose, grid, sources
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.evaluation.matches import Evaluator
 from tests.bridges.test_routing_simulators import install
-from tests.helpers import ROOT
+from tests.helpers import ROOT, SMALL_DGN
 
 PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
-STORIES = [  # pages that use each other's runs
-    ("README", "reports", "sweeps", "export"),
-    ("configuration", "airspace", "scaling"),
-    ("curling", "selfplay"),
-    ("routing", "routing-simulators", "ddpg"),
-    ("driving",),
-    ("environments",),
-]
-SMALLER = {"seeds": "2", "steps": "64", "episodes": "2", "refine": "2", "env.num_aircraft": "8", "env.workers": "1"}
-ALWAYS = {"steps": "32", "episodes": "2", "validation_episodes": "2", "snapshots": "0"}
-BY_ALGO = {
-    "dgn": {"env.num_aircraft": "8", "env.max_steps": "20", "algo.replay_frames": "4096"},
-    "selfplay": {"algo.num_envs": "16"},
-    "magail": {"env.synthetic_scenes": "1", "algo.num_envs": "4", "algo.fresh_episodes": "4"},
-    "qmix": {"algo.replay_steps": "1"},
+STORIES = {  # pages whose commands use each other's runs
+    "airspace": ("configuration", "airspace", "README"),
+    "sweeps": ("sweeps", "reports", "export", "scaling"),
+    "curling": ("curling", "selfplay"),
+    "routing": ("routing", "routing-simulators", "ddpg"),
+    "driving": ("driving",),
+    "environments": ("environments",),
 }
+SHORT = {"steps": 32, "episodes": 2, "validation_episodes": 2}
+TINY = SHORT | {"algo.hidden": 8, "algo.num_envs": 4}
+ENTRY = """from parts import notes
+def my_controller(observation, action_space, is_act_continuous):
+    notes.note(observation)
+    return [[30], [0]]
+"""
+NOTES = """seen = []
+def note(observation):
+    if not seen:
+        print(observation['team color'], file=open('../seats', 'a'))
+    seen.append(1)
+"""
 
 
 def commands(page):
@@ -48,67 +66,356 @@ def commands(page):
             if len(words) == 1 and "=" in words[0]:
                 variables.update([words[0].split("=", 1)])
             elif words:
-                yield words
+                yield tuple(words)
+
+
+def program(page):
+    return "".join(re.findall(r"```python\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL))
 
 
 def ours(words):
     return any(word.startswith(("jaxmarl_lab.", "bridges.")) for word in words[1:4])
 
 
-def smaller(command, words):
-    keys = dict(word.split("=", 1) for word in words if "=" in word)
-    keys |= {key: value for key, value in SMALLER.items() if key in keys}
-    if command == "train" and "algo" in keys:
-        keys = ALWAYS | BY_ALGO.get(keys["algo"], {}) | keys
-        keys["steps"] = ALWAYS["steps"]
-    elif command == "evaluate":
-        keys = {"episodes": "2"} | keys
-    return [word for word in words if "=" not in word] + [f"{key}={value}" for key, value in keys.items()]
+def keys_of(words):
+    return dict(word.split("=", 1) for word in words[words.index("python") :] if "=" in word)
 
 
-def build_model(folder):
-    if shutil.which("opp_makemake"):
-        subprocess.run(
-            [sys.executable, "-m", "bridges.omnet", folder], check=True, env={**os.environ, "PYTHONPATH": ROOT}
-        )
-    else:
-        install(Path(folder), f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m bridges.packet "$@"')
+def starts_a_run(words):
+    return "jaxmarl_lab.train" in words and "resume" not in keys_of(words)
+
+
+def configs_of(words):
+    """Of each run that a train command would start."""
+    given = sources.flatten(keys_of(words))
+    axes, fixed = grid.split_sweeps(given) if "-m" in words[3:] else ({}, given)
+    return [(point.values, compose.compose(point.values)) for point in grid.points(axes, fixed)]
+
+
+class Story:
+    """The commands of some pages. Each is taken once, by a part of its text."""
+
+    def __init__(self, name, capsys):
+        self.left = list(dict.fromkeys(words for page in STORIES[name] for words in commands(page) if ours(words)))
+        self.capsys = capsys
+
+    def take(self, text):
+        (words,) = [words for words in self.left if text in " ".join(words) + "$"]
+        self.left.remove(words)
+        return words
+
+    def run(self, text, smaller=None):
+        """Run it in this process, with the keys in `smaller` on top, and return what it printed."""
+        words = self.take(text)
+        flags = [word for word in words[3:] if "=" not in word]
+        arguments = [f"{key}={value}" for key, value in (keys_of(words) | (smaller or {})).items()]
+        self.capsys.readouterr()
+        assert import_module(words[2]).main(flags + arguments) == 0, self.capsys.readouterr().err
+        return self.capsys.readouterr().out
+
+    def reach_first_episode(self, text, smaller=None):
+        """Run an evaluate command up to where it would compile, and return the env that it is about to play."""
+        stop = mock.patch.object(EpisodeRunner, "__init__", autospec=True, side_effect=SystemExit)
+        with stop as start, pytest.raises(SystemExit):
+            self.run(text, smaller)
+        return start.call_args.args[1]
+
+    def configs(self, text):
+        return [config.as_dict() for _, config in configs_of(self.take(text))]
+
+    def build(self, text):
+        """Build the env and the learner of a train command, all of whose keys must have an effect."""
+        configs = []
+        for values, config in configs_of(self.take(text)):
+            chosen = compose.chosen(values, config)
+            env, env_part = compose.build_env(config.env, chosen)
+            algorithm = compose.build_algorithm(config.algo, env, config.env.name)
+            assert not compose.unused(chosen, env_part, algorithm)
+            getattr(env, "close", lambda: None)()
+            configs.append(config.as_dict())
+        return configs
+
+
+@pytest.fixture
+def story(request, capsys):
+    """Named by the test's last word. A command that the test leaves out fails it."""
+    shutil.copytree(ROOT / "examples", "examples")
+    failed = request.session.testsfailed
+    story = Story(request.node.name.rpartition("_")[2], capsys)
+    yield story
+    assert request.session.testsfailed > failed or not story.left
+
+
+@pytest.fixture
+def no_baselines(monkeypatch):
+    """Each takes seconds to compile."""
+    monkeypatch.setattr(Evaluator, "references", lambda *_: {})
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def read_rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def printed_table(out):
+    """The means in a command's last table, by column and metric."""
+    lines = out[out.rindex("\nmetric ") + 1 :].partition("\n\n")[0].splitlines()
+    header, _, *rows = (re.split(r"\s{2,}", line.strip()) for line in lines)
+    return {name: {row[0]: row[at].partition(" ±")[0] for row in rows} for at, name in enumerate(header) if at}
+
+
+def assert_prints(out, column, figures):
+    """The column has every metric of `figures`, right to the digits that it shows."""
+    shown = printed_table(out)[column]
+    assert shown.keys() == figures.keys()
+    for metric, text in shown.items():
+        mean = figures[metric]["mean"]
+        if mean is None:
+            assert text == "n/a"
+        else:
+            last_digit = 10.0 ** -len(text.partition(".")[2])
+            assert float(text) == pytest.approx(mean, rel=1e-3, abs=0.51 * last_digit), metric
+
+
+def assert_picture(path, frames=1):
+    with Image.open(path) as picture:
+        assert getattr(picture, "n_frames", 1) >= frames
+        assert np.asarray(picture.convert("L")).std() > 5
+
+
+def assert_trained(folder, algo, env, out=None):
+    """The run has the files and columns of run-folder.md, and its summary is of its episodes."""
+    run = jaxmarl_lab.load(folder)
+    summary = run.summary
+    assert (summary["algo"], summary["env"], summary["diverged"]) == (algo, env, [])
+    assert summary["timing"]["env_steps"] >= run.config["steps"]
+    assert list(run.metrics) == ["seed", "step", *summary["metrics"]]
+    assert run.metrics["step"].max() == summary["timing"]["env_steps"]
+    for name in ("episodes.csv", "train.csv", "timing.csv", "measures.json", f"tensorboard/seed_{run.seeds[0]}"):
+        assert (run.path / name).exists(), name
+    for name, weights in (("final_episodes.csv", "metrics"), ("latest_episodes.csv", "latest")):
+        returns = [float(row["return"]) for row in read_rows(run.path / name)]
+        assert len(returns) == len(run.seeds) * summary["episodes"]
+        assert np.mean(returns) == pytest.approx(summary[weights]["return"]["mean"], rel=1e-4, abs=1e-5)
+    assert_picture(run.path / "curves.png")
+    if out:
+        assert_prints(out, f"{algo}, last", summary["latest"])
+        assert_prints(out, f"{algo}, best", summary["metrics"])
+    return run
+
+
+def newest_run():
+    return max(Path("runs").iterdir(), key=lambda folder: (folder / "config.yaml").stat().st_mtime)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pages", STORIES, ids=lambda pages: pages[0])
-def test_the_commands_work(pages, monkeypatch):
-    shutil.copytree(ROOT / "examples", "examples")
-    Path("their_entry").mkdir()
-    Path("their_entry/submission.py").write_text("def my_controller(*_, **__):\n    return [[100.0], [0.0]]\n")
-    for folder in ("my_scenes", "unseen_scenes") * ("driving" in pages):
-        write_synthetic(folder, 1)
+def test_the_story_of_the_airspace(story):
+    out = story.run("out=runs/mine", SMALL_DGN)
+    run = assert_trained("runs/mine", "dgn", "airspace", out)
+    assert list(printed_table(out))[2:] == ["hold", "look_ahead"]
+    assert (run.config["algo"]["lr"], run.seeds) == (1e-3, [5, 6])
+    assert_picture("runs/mine/trajectory.png")
+    before = run.policy(checkpoint="latest").params["params"]["head"]["kernel"]
+
+    (again,) = story.build("config=runs/mine")
+    assert (again["algo"], again["env"], again["seed"]) == (run.config["algo"], run.config["env"], 10)
+    (windy,) = story.configs("init=runs/mine")
+    assert (windy["env"]["wind"], Path(windy["init"]).name) == (50, "mine")
+
+    out = story.run("resume=runs/mine", {"steps": 1280})
+    run = assert_trained("runs/mine", "dgn", "airspace", out)
+    assert "from step 1,024" in out and "The schedules end at step 1,024" in out
+    assert not np.array_equal(before, run.policy(checkpoint="latest").params["params"]["head"]["kernel"])
+
+    busier = {"env.num_aircraft": 20, "episodes": 3}
+    out = story.run("out=busy.json", busier | {"render": "busy.gif"})
+    busy = read_json("busy.json")
+    assert (busy.keys(), busy["episodes"]) == (run.summary.keys() - {"latest"}, 3)
+    held, usual = (summary["baselines"]["hold"]["conflicts"]["mean"] for summary in (busy, run.summary))
+    assert held > 3 * usual
+    assert_prints(out, "dgn", busy["metrics"])
+    assert_picture("busy.gif", frames=10)
+
+    (first,) = story.build("out=runs/first")
+    assert (first["algo"]["name"], first["seeds"]) == ("dgn", 4)
+    shutil.copytree("runs/mine", "runs/first")
+    assert story.reach_first_episode("render=busy.gif", {"env.size": 160, "render": "new.gif"}).spec.num_agents == 100
+    crossing = story.reach_first_episode("render=crossing.gif", {"env.size": 160})
+    assert crossing.spec.num_agents == len(read_rows("examples/crossing.csv"))
+
+    small = {key: value for key, value in SMALL_DGN.items() if key.startswith(("env.", "episodes"))}
+    out = story.run("policy=look_ahead", small)
+    assert_prints(out, "look_ahead", run.summary["baselines"]["look_ahead"])  # the same test episodes
+
+    for text in ("-m algo=vdn,qmix,ippo", "runs=runs/three"):  # as in reports.md, whose story has them
+        assert story.take(text) in commands("reports")
+
+
+@pytest.mark.slow
+def test_the_story_of_sweeps(story, no_baselines):
+    out = story.run("out=runs/study", TINY | {"seeds": 2, "algo.network": "mlp"})
+    listed = read_json("runs/study/sweep.json")["runs"]
+    assert [entry["job"] for entry in listed] == [0, 0, 1, 1]  # the learning rates share a program
+    runs = [
+        assert_trained(Path("runs/study", entry["folder"]), algo, "spread")
+        for entry, algo in zip(listed, ("vdn", "vdn", "ippo", "ippo"), strict=True)
+    ]
+    assert [run.config["algo"]["lr"] for run in runs] == [1e-3, 3e-3] * 2
+    assert all(entry["label"] in out for entry in listed)
+
+    finished = [run.summary for run in runs]
+    story.run("resume=runs/study")
+    assert [jaxmarl_lab.load(run.path).summary for run in runs] == finished
+
+    assert_prints(story.run("episodes=500", {"episodes": 2}), "vdn", runs[0].summary["metrics"])
+
+    out = story.run("out=study")
+    rows = read_rows("study/table.csv")
+    assert {row["method"] for row in rows} == {f"{algo} lr={lr}" for algo in ("vdn", "ippo") for lr in (0.001, 0.003)}
+    means = [run.summary["latest"]["return"]["mean"] for run in runs]
+    assert sorted(float(row["mean"]) for row in rows) == pytest.approx(sorted(means))
+    assert all(row["method"] in out for row in rows)
+
+    three = story.build("out=runs/three")
+    assert [(config["algo"]["name"], config["seeds"]) for config in three] == [("vdn", 8), ("qmix", 8), ("ippo", 8)]
+    shutil.copytree(runs[0].path, "runs/three/vdn")
+    story.run("out=paper")
+    for name in ("curves", "curves_time", "iqm", "profiles"):
+        assert_picture(f"paper/{name}.png")
+    assert "<table" in Path("paper/report.html").read_text()
+
+    assert story.build("wandb=my_project")[0]["wandb"] == "my_project"
+    assert story.build("devices=2")[0]["devices"] == 2
+
+    story.build("out=runs/team")
+    shutil.copytree(runs[2].path, "runs/team")
+    assert "Exported the best weights" in story.run("out=team")
+    documented = re.findall(r"`(policy\.[a-z.]+)`", PAGES["export"].read_text("utf-8"))
+    assert {path.name for path in Path("team").iterdir()} == set(documented)
+    acted = subprocess.check_output([sys.executable, "-c", program("export") + "print(action.shape)"], text=True)
+    assert acted == "(3,)\n"
+
+
+@pytest.mark.slow
+def test_the_story_of_curling(story, no_baselines, monkeypatch):
+    out = story.run("out=runs/curl", TINY | {"algo.minibatches": 1, "snapshots": 0})
+    run = assert_trained("runs/curl", "selfplay", "curling", out)
+    assert run.config["env"]["close_jump"] and "Against skip, in both seats" in out
+    against_push = run.summary["metrics"]["match_score_vs_push"]["mean"]
+
+    out = story.run("opponent=push render=game.gif", {"render": "game.png"})  # a GIF has 1,800 ticks to draw
+    assert float(printed_table(out)["selfplay"]["match_score"]) == pytest.approx(against_push, abs=0.01)
+    assert "Against push" in out
+    assert_picture("game.png")
+    story.take("run=runs/curl opponent=push$")
+
+    (other,) = story.build("out=runs/other")
+    assert other["algo"]["opponents"] == "tenure"
+    shutil.copytree("runs/curl", "runs/other")
+    story.reach_first_episode("opponent=runs/other")
+    story.reach_first_episode("policy=skip")
+
+    story.run("out=entry")
+    assert {"submission.py", "weights.npz", "policy.json"} < {path.name for path in Path("entry").iterdir()}
+
+    Path("their_entry/parts").mkdir(parents=True)
+    Path("their_entry/submission.py").write_text(ENTRY)
+    Path("their_entry/parts/notes.py").write_text(NOTES)
+    story.run("opponent=their_entry", {"episodes": 2, "out": "match.json"})
+    match = read_json("match.json")
+    assert (match["simulator"], match["episodes"], match["metrics"]["forfeits"]["mean"]) == ("referee", 2, 0)
+    assert not match["env_settings"]["close_jump"]
+    assert Path("seats").read_text().split() == ["green", "purple"]  # loaded afresh for each game, in each seat
+    with pytest.raises(InputError, match="the competition's rules"):
+        run.evaluate(opponent="their_entry", overrides={"env.close_jump": True})
+    by_tick = ["env=curling", "policy=random", "opponent=runs/curl", "episodes=1", "out=other.json"]
+    assert import_module("jaxmarl_lab.evaluate").main(by_tick) == 0
+    assert read_json("other.json")["simulator"] == "referee"  # since the two differ in env.control
+
     Path("my_game.py").write_text("from tests.probes import Outguess as Game\n")
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr(Evaluator, "references", lambda *_: {})  # each baseline takes seconds to compile
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for words in dict.fromkeys(tuple(words) for page in pages for words in commands(page) if ours(words)):
-        start = words.index("python")
-        for setting in words[:start]:
-            monkeypatch.setenv(*setting.split("=", 1))
-        module, arguments = words[start + 2], words[start + 3 :]
-        if module == "bridges.omnet":
-            build_model(*arguments)
-        else:
-            assert import_module(module).main(smaller(module.partition(".")[2], arguments)) == 0, words
-    if "export" in pages:
-        program = re.search(r"```python\n(.*?)```", PAGES["export"].read_text("utf-8"), re.DOTALL)[1]
-        assert subprocess.check_output([sys.executable, "-c", f"{program}print(action.shape)"], text=True) == "(3,)\n"
-        assert jaxmarl_lab.load("runs/three/2_algo=ippo").seeds == [0, 1]
-        sys.modules["wandb"].teardown()
+    story.build("my_game:Game")
+
+
+@pytest.mark.slow
+def test_the_story_of_routing(story, no_baselines):
+    out = story.run("out=runs/links", SHORT | {"algo.hidden": 8})
+    assert_trained("runs/links", "link_pg", "routing", out)
+
+    story.run("out=weights", {"refine": 2})
+    weights, results = read_rows("weights/weights.csv"), read_rows("weights/results.csv")
+    assert list(weights[0]) == ["matrix", "name", "from", "to", "weight"]
+    assert len(weights) >= 2 * len(read_rows("examples/backbone.csv"))
+    assert all(1 <= int(row["weight"]) <= 64_000 for row in weights)
+    assert [row["simulator"] for row in results] == ["twin"] * 2 and "tied_pairs" in results[0]
+    assert sorted(path.name for path in Path("weights/next_hops").iterdir()) == ["0001.csv", "0002.csv"]
+
+    out = story.run("policy=table")
+    assert "packet simulator" in out and "the same 2 episodes" in out
+    predicted = np.mean([float(row["cost"]) for row in results])
+    assert float(printed_table(out)["table"]["cost"]) == pytest.approx(predicted, rel=0.3)
+    assert_picture("load.png")
+
+    build = story.take("bridges.omnet")
+    if shutil.which("opp_makemake"):
+        subprocess.run([sys.executable, *build[1:]], check=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
+    else:
+        install(Path(build[-1]), f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m bridges.packet "$@"')
+    assert story.reach_first_episode("env.simulator=omnet").spec.simulator == "omnet"
+
+    assert story.build("algo=ddpg")[0]["env"]["name"] == "routing"
+    out = story.run("algo=maddpg", SHORT)
+    assert_trained(newest_run(), "maddpg", "spread", out)
+
+
+@pytest.mark.slow
+def test_the_story_of_driving(story, no_baselines):
+    for folder in ("my_scenes", "unseen_scenes"):
+        write_synthetic(folder, 1)
+    assert story.configs("algo=magail$")[0]["env"]["scenarios"] is None
+    small = {"env.synthetic_scenes": 0, "env.max_cars": 4, "algo.fresh_episodes": 4, "episodes": 1}
+    out = story.run("out=runs/drive", TINY | small)
+    run = assert_trained("runs/drive", "magail", "driving", out)
+    assert "Scores on training data" in out  # one scene is too few to split
+    assert any(Path("runs/drive/inputs").rglob("*.pkl"))
+    assert {"cloning_loss", "expert_accuracy", "imitation_reward"} < read_rows("runs/drive/train.csv")[0].keys()
+
+    assert story.reach_first_episode("env.scenarios=unseen_scenes").config.scenarios.name == "unseen_scenes"
+
+    (tuned,) = story.configs("init=runs/drive")
+    assert (tuned["env"]["simulator"], tuned["algo"]["cloning_share"]) == ("metadrive", 0)
+    if not find_spec("metadrive"):
+        story.take("render=drive.gif")
+        return
+    out = story.run("render=drive.gif", {"env.workers": 1, "render": "drive.png"})
+    assert "metadrive simulator" in out
+    assert printed_table(out)["magail"].keys() == run.summary["metrics"].keys()
+    assert_picture("drive.png")
+
+
+@pytest.mark.slow
+def test_the_story_of_environments(story, no_baselines):
+    out = story.run("examples.relay:Relay", TINY | {"algo.replay_steps": 1024})
+    assert assert_trained(newest_run(), "qmix", "custom", out).config["env"]["length"] == 4
+
+    assert story.build("env=smax")[0]["env"]["map"] == "3m"
+    assert story.build("env.id=overcooked")[0]["env"]["kwargs"] == {"layout": "coord_ring"}
+    out = story.run("MPE_simple_spread_v3", TINY | {"algo.rollout_steps": 8})
+    assert assert_trained(newest_run(), "mappo", "jaxmarl", out).summary["metrics"]["length"]["mean"] == 26
+
+    assert story.configs("mpe2.simple_spread_v4")[0]["env"]["workers"] == 4
+    out = story.run("tictactoe_v3", TINY | {"algo.rollout_steps": 8, "env.workers": 1})
+    assert 5 <= assert_trained(newest_run(), "ippo", "pettingzoo", out).summary["metrics"]["length"]["mean"] <= 9
 
 
 @pytest.mark.slow
 def test_the_page_on_python_runs():
-    program = "".join(re.findall(r"```python\n(.*?)```", PAGES["python"].read_text("utf-8"), re.DOTALL))
     shown = 'print(result.metrics["value_loss"].shape, len(batch.done[0]), algorithm.config.network)'
     found = subprocess.check_output(
-        [sys.executable, "-c", program.replace("1e5", "4096") + shown],
+        [sys.executable, "-c", program("python").replace("1e5", "4096") + shown],
         text=True,
         env={**os.environ, "PYTHONPATH": ROOT},
     )
@@ -123,13 +430,13 @@ def test_the_other_commands_exist(page, monkeypatch):
     monkeypatch.setattr(argparse.ArgumentParser, "parse_args", lambda self: parse(self) and sys.exit("parsed"))
     for words in commands(page):
         if ours(words):
-            assert any(page in story for story in STORIES)
+            assert any(page in pages for pages in STORIES.values()) or (starts_a_run(words) and configs_of(words))
         elif words[0] == "make":
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
-        elif words[:2] == ["pip", "install"]:
+        elif words[:2] == ("pip", "install"):
             assert words[2] == "." or words[2].strip(".[]") in extras
         else:
-            monkeypatch.setattr(sys, "argv", words[2:])
+            monkeypatch.setattr(sys, "argv", list(words[2:]))
             monkeypatch.delitem(sys.modules, words[2], raising=False)
             with pytest.raises(SystemExit, match="parsed"):
                 runpy.run_module(words[2], run_name="__main__")

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import socket
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,9 +16,25 @@ import jaxmarl_lab
 from jaxmarl_lab import train
 from jaxmarl_lab.config.schema import ClusterSettings
 from jaxmarl_lab.training import hosts
-from tests.helpers import SMALL_DGN, TOY, assert_same_run, saved_step, start_command, wait_until, words
+from tests.helpers import TOY, assert_same_run, saved_step, start_command, wait_until, words
 
 ENDLESS = TOY | {"steps": 10**9, "eval_every": 10**8, "seeds": 2}
+SMALL_VDN = {
+    "algo": "vdn",
+    "env": "two_step",
+    "seeds": 2,
+    "steps": 256,
+    "schedule_steps": 256,
+    "eval_every": 128,
+    "episodes": 2,
+    "validation_episodes": 2,
+    "algo.network": "mlp",
+    "algo.hidden": 8,
+    "algo.num_envs": 4,
+    "algo.rollout_steps": 4,
+    "algo.batch_size": 8,
+    "algo.warmup_steps": 32,
+}
 
 
 def free_port():
@@ -54,50 +69,59 @@ def finish(*arguments, status=0, **options):
 
 @pytest.mark.slow
 def test_a_sweep_that_slurm_starts_gives_the_runs_of_one_process():
-    """Nine lanes, so that the hosts' shares differ and one point lies on both."""
-    finish("-m", *words(TOY), "seeds=3", "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
-    for run in jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1, 0.2]}, overrides=TOY, seeds=3, out="one", quiet=True):
+    """Nine seeds in all, so that the hosts' shares differ and one point lies on both."""
+    settings = TOY | {"steps": 4, "seeds": 3}
+    finish("-m", *words(settings), "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
+    for run in jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1, 0.2]}, overrides=settings, out="one", quiet=True):
         assert_same_run(run, jaxmarl_lab.load(Path("two", run.path.name)))
 
 
 @pytest.mark.slow
-def test_one_learner_over_two_hosts_agrees_with_one_device(trained):
-    finish(*words(SMALL_DGN | {"steps": 512, "schedule_steps": 1024}), "devices=4", "out=run")
-    finish("resume=run", "steps=1024")
-    for seed in trained.seeds:
-        split, whole = (run.policy(seed, "latest").params for run in (jaxmarl_lab.load("run"), trained))
-        jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, atol=1e-3), split, whole)
+def test_one_learner_over_two_hosts_agrees_with_one_device():
+    """It begins in this process, so the hosts also have to spread a checkpoint over their devices."""
+    whole = jaxmarl_lab.fit(overrides=SMALL_VDN, out="whole", quiet=True)
+    jaxmarl_lab.fit(overrides=SMALL_VDN | {"steps": 128}, out="run", quiet=True)
+    finish("resume=run", "steps=256", "devices=4")
+    for seed in whole.seeds:
+        split, unsplit = (run.policy(seed, "latest").params for run in (jaxmarl_lab.load("run"), whole))
+        jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, atol=1e-5), split, unsplit)
+
+
+def kill_one(processes, victim):
+    """Once the run has gone on. The other host has to fail soon after; return its message."""
+    goal = max(saved_step("run"), 50)
+    wait_until(lambda: saved_step("run") > goal, processes[0])
+    processes[victim].kill()
+    other = processes[1 - victim]
+    err = other.communicate(timeout=30)[1]
+    assert other.returncode
+    return err
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", [0, 1])
-def test_when_one_is_killed_the_other_stops_and_the_run_resumes(victim):
-    schedule = {"schedule_steps": 10**9, "eval_every": 50, "checkpoint_seconds": 0}
-    with two_hosts(*words(ENDLESS | schedule), "out=run") as processes:
-        wait_until(lambda: saved_step("run") > 50, processes[0])
-        processes[victim].kill()
-        began, other = time.monotonic(), processes[1 - victim]
-        err = other.communicate(timeout=60)[1]
-        assert other.returncode and time.monotonic() - began < 30
-    assert victim == 0 or re.search(r"lost contact.*saved at step.*resume=", err, re.DOTALL), err
-    steps = (saved_step("run") // 50 + 2) * 50
-    finish("resume=run", f"steps={steps}")
-    unbroken = jaxmarl_lab.fit(overrides=ENDLESS | schedule | {"steps": steps, "checkpoint_seconds": 60}, quiet=True)
-    assert_same_run(jaxmarl_lab.load("run"), unbroken)
+def test_a_run_outlives_a_kill_of_either_host_and_a_signal_bit_for_bit():
+    settings = ENDLESS | {"schedule_steps": 10**9, "eval_every": 50, "checkpoint_seconds": 0}
+    with two_hosts(*words(settings), "out=run") as processes:
+        err = kill_one(processes, 1)
+    assert re.search(r"lost contact.*saved at step.*resume=", err, re.DOTALL), err
+    with two_hosts("resume=run") as processes:
+        kill_one(processes, 0)
 
-
-@pytest.mark.slow
-def test_a_signal_to_the_second_host_saves_the_run_and_ends_both():
-    with two_hosts(*words(ENDLESS | {"eval_every": 1000}), "out=run", slurm=True) as processes:
-        wait_until(lambda: saved_step("run") > 0, processes[0])
-        listening = [
-            own.laddr.ip for own in psutil.Process(processes[0].pid).net_connections() if own.status == "LISTEN"
-        ]
-        assert listening and not {"0.0.0.0", "::"} & set(listening)
+    goal = saved_step("run")
+    with two_hosts("resume=run", slurm=True) as processes:
+        wait_until(lambda: saved_step("run") > goal, processes[0])
+        connections = psutil.Process(processes[0].pid).net_connections()
+        listening = {own.laddr.ip for own in connections if own.status == "LISTEN"}
+        assert listening and not {"0.0.0.0", "::"} & listening
         processes[1].send_signal(signal.SIGTERM)
         errors = [process.communicate(timeout=60)[1] for process in processes]
         assert [process.returncode for process in processes] == [143, 143], errors
-    assert saved_step("run") > 0 and all(f"saved at step {saved_step('run'):,}" in err for err in errors)
+    assert all(f"saved at step {saved_step('run'):,}" in err for err in errors)
+
+    steps = (saved_step("run") // 50 + 2) * 50
+    resumed = jaxmarl_lab.fit(resume="run", steps=steps, checkpoint_seconds=60, quiet=True)
+    unbroken = jaxmarl_lab.fit(overrides=settings | {"steps": steps, "checkpoint_seconds": 60}, quiet=True)
+    assert_same_run(resumed, unbroken)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The notebooks in examples/ run in a real kernel, with fewer steps."""
+"""The notebooks in examples/ run in a real kernel, with fewer steps and episodes."""
 
 import re
 from pathlib import Path
@@ -10,6 +10,10 @@ import pytest
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.slow
+SMALLER = {
+    r"(?m)^STEPS = .*": "STEPS = 2048",
+    r"steps=STEPS(, episodes=\d+)?(?=[,)])": "steps=STEPS, eval_every=STEPS, episodes=2, validation_episodes=2",
+}
 EXPECTED = {  # how often each text is among the outputs
     "1_losses": {"[1.5, 1. , 2. , 0. ]": 1, "Array(9., dtype=float32)": 1},
     "2_eight_seeds": {"<progress": 1, "<table>": 1, "image/png": 2, "image/gif": 1},
@@ -23,7 +27,8 @@ EXPECTED = {  # how often each text is among the outputs
 def test_a_notebook_runs_and_shows_its_results(path):
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:
-        cell.source = re.sub(r"(?m)^STEPS = .*", "STEPS = 4096", cell.source)
+        for pattern, smaller in SMALLER.items():
+            cell.source = re.sub(pattern, smaller, cell.source)
     nbclient.execute(notebook, cwd=Path.cwd(), timeout=600)
     shown = str([out.get("data") or out.get("text") for cell in notebook.cells for out in cell.get("outputs", ())])
     assert {text: shown.count(text) for text in EXPECTED[path.stem]} == EXPECTED[path.stem]

@@ -58,8 +58,8 @@ def test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_impor
         {"algo.name": "g2anet"},
         {"algo.name": "maddpg"},
         {"algo.name": "link_pg"},
-        {"algo.name": "selfplay"},
-        {"algo.name": "magail", "env.synthetic_scenes": 1},
+        {"algo.name": "selfplay", "env.name": "custom", "env.target": "tests.probes:Outguess"},
+        {"algo.name": "magail", "env.synthetic_scenes": 1, "env.max_cars": 4},
     ],
     ids=lambda values: values["algo.name"],
 )
@@ -75,7 +75,8 @@ def test_every_family_exports_with_its_memory_and_its_draws(values):
     exported = runpy.run_path(str(Path("policy.py").absolute()))["Policy"]()
     key, init_key = jax.random.split(jax.random.key(4))
     carry, memory, act = algorithm.initial_carry(init_key), exported.init(4), compiling.jit(algorithm.act, hot=False)
-    timestep = compiling.jit(env.reset, hot=False)(key)[1]
+    # Numbers from 0 to 1, masks that are all true and indices of 0, which spares compiling the env.
+    timestep = jax.tree.map(lambda like: rng.random(like.shape).astype(like.dtype), jax.eval_shape(env.reset, key)[1])
     for _ in range(3):
         key, act_key = jax.random.split(key)
         carry, expected = act(params, act_key, carry, timestep)

@@ -14,7 +14,7 @@ import pytest
 import jaxmarl_lab
 from bridges.curling import referee
 from envs_native.curling import by_throw, features, new_game, pilot, raster
-from jaxmarl_lab import InputError, evaluate, export
+from jaxmarl_lab import InputError, evaluate
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
 from jaxmarl_lab.algos.selfplay.learner import SelfPlay
 from jaxmarl_lab.exporting.submissions import write_submission
@@ -144,28 +144,3 @@ def test_a_program_that_fails_is_reported(source, message, capsys, monkeypatch):
     assert evaluate.main(["env=curling", "policy=push", outsider(source)]) == 1
     error = capsys.readouterr().err
     assert message in error and "their entry" in error
-
-
-@pytest.mark.slow
-def test_from_training_to_a_match_against_a_program():
-    small = {"algo.num_envs": 16, "algo.hidden": 8, "algo.minibatches": 1, "validation_episodes": 4, "episodes": 4}
-    run = jaxmarl_lab.fit("selfplay", overrides=small, steps=272, snapshots=0, out="run", quiet=True)
-    assert list(run.summary["baselines"]) == ["random", "push", "skip"] and run.config["env"]["close_jump"]
-    assert export.main(["run=run", "out=entry"]) == 0
-    outsider("from parts import notes\n" + PUSHER.replace("    return", "    notes.note(observation)\n    return"))
-    Path("their entry/parts").mkdir()
-    Path("their entry/parts/notes.py").write_text(
-        "seen = set()\n"
-        "def note(observation):\n"
-        "    if not seen:\n"
-        "        print(observation['team color'], file=open('../seats', 'a'))\n"
-        "    seen.add(type(observation['obs']))\n"
-    )
-    summary = run.evaluate(opponent="their entry", episodes=2)
-    assert (summary["simulator"], summary["episodes"], summary["metrics"]["forfeits"]["mean"]) == ("referee", 2, 0)
-    assert Path("seats").read_text().split() == ["green", "purple"]  # loaded afresh for each game, in each seat
-    assert not summary["env_settings"]["close_jump"]
-    with pytest.raises(InputError, match="the competition's rules"):
-        run.evaluate(opponent="their entry", overrides={"env.close_jump": True})
-    assert evaluate.main(["env=curling", "policy=random", "opponent=run", "episodes=1", "out=other.json"]) == 0
-    assert '"simulator": "referee"' in Path("other.json").read_text()
