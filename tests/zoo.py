@@ -14,12 +14,15 @@ from gymnasium import spaces
 class Pair:
     """Each earns 1 for copying the cue. "small" has a mask and leaves after one step; "large" has three.
 
-    While the file `trigger` exists, `fault` happens on every step. `pids` is a folder in which to note each process.
+    `fault` happens on every step after a process's first `after`, and only while the file `trigger`, if given, exists.
+    `pids` is a folder in which to note each process.
     """
 
     possible_agents = ("small", "large")
+    steps_in_process = 0
 
-    def __init__(self, fault=None, trigger=None, pids=None):
+    def __init__(self, fault=None, trigger=None, pids=None, after=0):
+        self.after = after
         self.fault = fault
         self.trigger = trigger
         self.pids = pids
@@ -42,7 +45,9 @@ class Pair:
         return self._observe(), {}
 
     def step(self, actions):
-        if self.fault and (self.trigger is None or Path(self.trigger).exists()):
+        Pair.steps_in_process += 1
+        is_due = Pair.steps_in_process > self.after and (self.trigger is None or Path(self.trigger).exists())
+        if self.fault and is_due:
             self._misbehave()
         assert list(actions) == self.agents
         assert all(self.action_space(agent).contains(action) for agent, action in actions.items())

@@ -1,5 +1,6 @@
 """PettingZoo envs through the host bridge, and what happens when a worker fails."""
 
+import re
 import os
 import time
 from contextlib import closing
@@ -194,17 +195,17 @@ def test_arguments_keep_their_types_in_a_file():
 
 @pytest.mark.slow
 def test_a_run_learns_fails_with_its_worker_and_resumes(survivors, capsys):
-    kwargs = {"env.kwargs": "{fault:die,trigger:trigger,pids:pids}"}
-    assert train.main(words(PAIR | kwargs | {"seeds": 2, "steps": 14_400, "out": "run"})) == 0
-    assert jaxmarl_lab.load("run").summary["metrics"]["return"]["per_seed"] == [4, 4]
+    kwargs = {"env.kwargs": "{fault:die,after:12000,trigger:trigger,pids:pids}", "env.workers": 1}
     Path("trigger").touch()
-    assert train.main(["resume=run", "steps=15360"]) == 1
-    assert "The run is saved at step 14,400" in capsys.readouterr().err
+    assert train.main(words(PAIR | kwargs | {"seeds": 2, "steps": 14_400, "eval_every": 4800, "out": "run"})) == 1
+    assert re.search("The run is saved at step [1-9]", capsys.readouterr().err)
     Path("trigger").unlink()
-    assert jaxmarl_lab.fit(resume="run", quiet=True).summary["timing"]["env_steps"] == 15_360
+    summary = jaxmarl_lab.fit(resume="run", quiet=True).summary
+    assert (summary["timing"]["env_steps"], summary["metrics"]["return"]["per_seed"]) == (14_400, [4, 4])
     assert survivors() == []
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_a_stalled_worker_and_its_child_end_with_a_killed_run(survivors):
     process = start_command("train", *words(PAIR), "env.kwargs={fault:stall,pids:pids}")

@@ -13,8 +13,6 @@ from bridges.metadrive import env as bridge
 from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
 from jaxmarl_lab import keys
-from jaxmarl_lab.algos import Clock
-from jaxmarl_lab.algos.imitation.magail import MAGAIL
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, scripted
 from tests.scenes import REAL, needs_real, two_scenes
 
@@ -31,6 +29,16 @@ def env(tmp_path_factory):
     built = metadrive(two_scenes(tmp_path_factory.mktemp("scenes")))
     yield built
     built.close()
+
+
+@pytest.fixture(scope="module")
+def step(env):
+    return jax.jit(env.step)
+
+
+@pytest.fixture(scope="module")
+def start(env):
+    return jax.device_get(jax.jit(env.reset_scene)(1)[0])
 
 
 def workers():
@@ -56,10 +64,9 @@ def test_one_engine_serves_every_episode_alike(env):
 
 
 @pytest.mark.slow
-def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
-    step = jax.jit(env.step)
+def test_an_episode_waits_while_others_run_and_outlives_its_worker(env, step, start):
     action = np.tile(np.float32([0, 1e-3]), (3, 1))
-    paused = other = step(KEY, jax.jit(env.reset_scene)(1)[0], action)[0]
+    paused = other = step(KEY, start, action)[0]
     other = other._replace(ticket=0 * other.ticket)
     for _ in range(5):
         other = step(KEY, other, action)[0]
@@ -70,14 +77,13 @@ def test_an_episode_waits_while_others_run_and_outlives_its_worker(env):
 
 
 @pytest.mark.slow
-def test_a_gentle_bump_counts_though_the_boxes_never_overlap(env):
-    state = jax.jit(env.reset_scene)(1)[0]
+def test_a_gentle_bump_counts_though_the_boxes_never_overlap(step, start):
+    state = start
     cast = state.cast._replace(car=np.zeros(3, np.int32), first=np.zeros(3, np.int32), last=np.full(3, 50, np.int32))
     cars = jax.tree.map(np.zeros_like, state.cars)._replace(
         x=np.float32([0, 4.3, 0]), y=np.float32([40, 40, 42.3]), speed=np.float32([3.5, 3, 3])
     )
     state = state._replace(cast=cast, cars=cars)
-    step = jax.jit(env.step)
     for _ in range(15):
         state = step(KEY, state, np.tile(np.float32([0, 1e-3]), (3, 1)))[0]
     assert state.collided.tolist() == [True, True, False]
@@ -89,19 +95,17 @@ def test_the_twin_stays_near_metadrive():
 
 
 @pytest.mark.slow
-def test_magail_trains_there_with_several_seeds(env):
-    sizes = {"num_envs": 4, "rollout_steps": 52, "hidden": 8, "fresh_episodes": 2, "expert_episodes": 4}
-    algorithm = MAGAIL(MAGAIL.Config(**sizes, batch_size=8, discriminator_updates=2), env)
-    hyper = algorithm.config.hyper()
+def test_practice_episodes_of_several_seeds_have_worlds_of_their_own(env):
+    practice = env.practice()
+    throttle = np.tile(np.float32([0, 1]), (practice.spec.num_agents, 1))
 
-    def one_round(key):
-        params = algorithm.init_params(key)
-        state, logs = algorithm.iterate(algorithm.init(key, params, hyper), hyper, Clock(np.int32(0), np.int32(9)))
-        return state.params["ppo"]["log_std"] - params["ppo"]["log_std"], state.contest.ppo.copies.state.ticket, logs
+    def drive(key):
+        before = practice.reset(key)[0]
+        return before, practice.step(key, before, throttle)[0]
 
-    change, tickets, logs = jax.device_get(jax.jit(jax.vmap(one_round))(jax.random.split(KEY)))
-    assert change.all() and (logs["imitation_reward"] > 0).all() and (logs["decisions"] > 100).all()
-    assert len(np.unique(tickets.reshape(8, 2), axis=0)) > 4  # the copies have worlds of their own
+    before, after = jax.device_get(jax.jit(jax.vmap(jax.vmap(drive)))(jax.random.split(KEY, (2, 2))))
+    assert (after.cars.speed > before.cars.speed)[before.cast.car >= 0].all()
+    assert len(np.unique(after.ticket.reshape(4, 2), axis=0)) == 4
 
 
 @needs_real

@@ -62,7 +62,12 @@ def player(env):
 
 
 def game_between(env, purple, green):
-    return jax.device_get(player(env)(KEY, np.array([SCRIPTS.index(purple), SCRIPTS.index(green)])))
+    scripts = np.array([SCRIPTS.index(purple), SCRIPTS.index(green)])
+    states, steps = jax.device_get(player(env)(KEY, scripts))
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(steps))
+    assert (steps.present | ~steps.acting).all()
+    assert steps.terminated[steps.done.argmax() :].all()
+    return states, steps
 
 
 @jax.jit
@@ -193,7 +198,7 @@ def test_actions_are_clipped_and_nan_does_nothing():
     ],
 )
 def test_it_follows_the_interface(settings):
-    check_env(env_for(**settings), play="actions" not in settings)
+    check_env(env_for(**settings), play=False)  # `game_between` checks whole games
 
 
 @pytest.mark.parametrize("setting", [{"actions": "table"}, {"reward": "shaped"}])

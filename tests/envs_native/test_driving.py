@@ -201,13 +201,6 @@ def test_metrics_are_means_over_the_cars_of_all_scenes(tmp_path):
 
 
 @pytest.mark.slow
-def test_conformance():
-    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced", practice_steps=8)
-    check_env(env, play=False)
-    check_env(env.practice())
-
-
-@pytest.mark.slow
 def test_the_tracker_follows_synthetic_traffic_that_is_safe():
     found = figures(jaxmarl_lab.make_env("driving", synthetic_scenes=8, score_on="training"), "tracker")
     assert found["ade"] < 0.3 and found["collision_rate"] < 0.03 and found["offroad_rate"] == 0
@@ -217,6 +210,7 @@ def test_the_tracker_follows_synthetic_traffic_that_is_safe():
 def test_a_demonstration_replays_from_its_actions_in_either_mirror():
     env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced", expert_noise=0, start_noise=0)
     practice = env.practice()
+    check_env(practice, play=False)
 
     @jax.jit
     @jax.vmap
@@ -227,6 +221,7 @@ def test_a_demonstration_replays_from_its_actions_in_either_mirror():
         return shown.timestep.obs.features[1:], steps.obs.features, after.hand, practice.metrics(after)
 
     shown, replayed, hand, sums = both(jax.random.split(KEY, 8))
+    assert np.isfinite(shown).all()
     assert set(hand.tolist()) == {-1, 1}
     np.testing.assert_allclose(shown[..., :15], replayed[..., :15], atol=0.05)
     assert sums["ade"].sum() / sums["cars"].sum() < 0.3

@@ -157,9 +157,13 @@ def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
 def test_training_and_practice_draw_only_on_training_scenes(tmp_path):
     write(tmp_path, *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(5)))
     env = compose.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
-    scenes = jax.jit(jax.vmap(lambda key: env.practice().reset(key)[0].scene))(jax.random.split(jax.random.key(0), 99))
+    env._begin = lambda scene, *_: scene  # the first observation would only cost time
+    practice = env.practice()
+    practice._begin = env._begin
+    keys = jax.random.split(jax.random.key(0), 99)
+    scenes = jax.jit(jax.vmap(practice.reset))(keys)
     assert (set(scenes.tolist()), env.split.validation, env.split.test) == ({0, 1, 2}, [3], [4])
-    scenes = jax.jit(jax.vmap(lambda key: env.reset(key)[0].scene))(jax.random.split(jax.random.key(0), 99))
+    scenes = jax.jit(jax.vmap(env.reset))(keys)
     assert set(scenes.tolist()) == {0, 1, 2}
     assert (env.spec.tests_on_training_data, env.cases(testing=True)) == (False, 1)
     assert compose.make_env("driving", scenarios=tmp_path / "sd_0.pkl").spec.tests_on_training_data

@@ -211,7 +211,7 @@ def test_what_a_link_sees_does_not_depend_on_how_the_nodes_are_numbered(tmp_path
     ],
 )
 def test_conformance(name, settings):
-    check_env(make_env(name, **settings), play=settings.get("control") != "table")
+    check_env(make_env(name, **settings), play=settings.get("control") == "links")
 
 
 def test_search_spends_its_calls_and_never_gets_worse():

@@ -168,6 +168,6 @@ def test_the_file_sets_the_number_of_aircraft():
     env = make_env("airspace", scenario=example)
     assert env.spec.num_agents == env.config.num_aircraft == 6
     assert read_scenario(example, 160).names[:2] == ("EAST1", "WEST2")
-    np.testing.assert_array_equal(env.reset(jax.random.key(0))[0].position[1], [120, 1.5])
+    np.testing.assert_array_equal(jax.jit(lambda key: env.reset(key)[0].position)(jax.random.key(0))[1], [120, 1.5])
     with pytest.raises(InputError, match=r"env.num_aircraft=9 cannot apply"):
         make_env("airspace", scenario=example, num_aircraft=9)
