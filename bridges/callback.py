@@ -29,7 +29,9 @@ def batched_host_call(host: Callable[..., PyTree], result: PyTree) -> Callable[.
         for output, value in zip(layout.flatten_up_to(outputs), layout.flatten_up_to(answer), strict=True):
             view = np.asarray(output)
             if np.shape(value) != view.shape:
-                raise ValueError(f"the host returned an array of shape {np.shape(value)} where {view.shape} is due")
+                raise ValueError(
+                    f"the host returned an array of shape {np.shape(value)} where {view.shape} is expected"
+                )
             view[...] = value
 
     @jax.custom_batching.custom_vmap

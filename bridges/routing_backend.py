@@ -18,7 +18,7 @@ from envs_native.routing.topology import DURATION, LEAST_RATE
 from envs_native.routing.traffic import ListedTraffic, RandomTraffic
 from envs_native.settings import InputError
 
-MAX_PACKETS = 500_000_000  # in one simulation: minutes of ours
+MAX_PACKETS = 500_000_000  # in one simulation: it takes minutes
 CACHE_BYTES = 50_000_000
 
 

@@ -29,7 +29,7 @@ class Pool:
         self._timeout = timeout
         self._workers: list[Worker] = []
         self._group: SimulatorGroup | None = None
-        self._issued = 1 + secrets.randbits(48)  # so that no ticket in a checkpoint names an episode of ours
+        self._issued = 1 + secrets.randbits(48)  # so that no ticket in a checkpoint names an episode of this pool
         weakref.finalize(self, stop_all, self._workers)
 
     def describe(self) -> Description:

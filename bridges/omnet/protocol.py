@@ -46,7 +46,7 @@ def read_delays(path: Path, size: int) -> tuple[np.ndarray, float]:
     text = path.read_text("ascii", "replace")
     cells = text.rstrip().removesuffix(",").split(",") if text.strip() else []
     if len(cells) != size**2 + 1 or not text.rstrip(" ").endswith((",", "\n")):
-        raise SimulatorError(f"its {DELAY} is not whole: it has {len(cells)} values where {size**2 + 1} are due")
+        raise SimulatorError(f"its {DELAY} is not whole: it has {len(cells)} values where {size**2 + 1} are expected")
     try:
         values = np.array(cells, float)
     except ValueError as error:

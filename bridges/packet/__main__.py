@@ -26,10 +26,12 @@ def simulate(model: Path, settings: Path, seed: int) -> None:
     adjacent = protocol.read_adjacency(model)
     topology = Topology.of([str(node) for node in range(len(adjacent))], np.argwhere(np.triu(adjacent)))
     split = model.name == "balancer"
-    rates, route = (
-        np.array((folder / name).read_text().split(","), float).reshape(adjacent.shape)
-        for name in (protocol.TRAFFIC, protocol.BALANCING if split else protocol.ROUTING)
-    )
+
+    def read(name: str) -> np.ndarray:
+        return np.array((folder / name).read_text().split(","), float).reshape(adjacent.shape)
+
+    rates = read(protocol.TRAFFIC)
+    route = read(protocol.BALANCING if split else protocol.ROUTING)
     if not (rates[topology.pairs] >= LEAST_RATE).all():
         raise ValueError(f"{protocol.TRAFFIC} holds a rate that is not above zero")
     if not split:

@@ -73,7 +73,7 @@ def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tup
     """The ten long rays, which hit solid lines, and the ten short ones, which hit any."""
     ahead = jnp.asarray(np.cos(_SIDE_ANGLES))
     left = hand * np.sin(_SIDE_ANGLES).astype(np.float32)
-    ray_x, ray_y = (part[:, None] for part in own_frame(ahead, left, -own.heading))
+    ray_x, ray_y = own_frame(ahead[:, None], left[:, None], -own.heading)
     x, y, dx, dy, solid = lines
     x = jnp.where(real, x - own.x, 1e4)
     y = y - own.y

@@ -2,11 +2,11 @@
 
 import pickle
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from envs_native.driving import roads
+from envs_native.driving.scene import Pickled
 from envs_native.driving.traffic import TrafficModel
 from envs_native.driving.vehicle import DT
 from envs_native.driving.vocabulary import CAUTION, GO, STOP
@@ -19,7 +19,7 @@ MAP_RADIUS = 170.0
 LIGHT_NAMES = {GO: "LANE_STATE_GO", CAUTION: "LANE_STATE_CAUTION", STOP: "LANE_STATE_STOP"}
 
 
-def synthetic_scenario(number: int) -> dict[str, Any]:
+def synthetic_scenario(number: int) -> Pickled:
     """The scene with this number, which is its seed. The layouts take turns."""
     rng = np.random.default_rng(number)
     layout = LAYOUTS[number % len(LAYOUTS)]
@@ -84,7 +84,7 @@ def write_synthetic(folder: str | Path, count: int, first: int = 3_000_000) -> l
 
 def _track(
     name: str, position: np.ndarray, heading: np.ndarray, valid: np.ndarray, size: tuple[float, float]
-) -> dict[str, Any]:
+) -> Pickled:
     state = {
         "position": np.c_[position, np.zeros(FRAMES)] * valid[:, None],
         "velocity": np.gradient(position, DT, axis=0) * valid[:, None],

@@ -165,7 +165,9 @@ class TrafficModel:
             return
         target = self._rng.choice(choices)
         at = self._marks()[car]
-        ahead, beside = (seen[car] for seen in self._seen_from(np.full(len(self.route), target)))
+        ahead, beside = self._seen_from(np.full(len(self.route), target))
+        ahead = ahead[car]
+        beside = beside[car]
         room = self._spacing[car] + 6 + 3 * np.maximum((self.speed[car] - self.speed) * np.sign(ahead), 0)
         if not ((beside < SAME_LANE) & (np.abs(ahead) < room)).any():
             self.along[car] += self._along_on[target, self.route[car], at] - at

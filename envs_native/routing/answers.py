@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from envs_native.routing.base import FIGURES, NetworkEnv
+from envs_native.routing.base import METRICS, NetworkEnv
 from envs_native.routing.paths import link_weights, tied_pairs
 from envs_native.routing.state import NetworkState
 from envs_native.tables.rows import as_text
@@ -25,7 +25,7 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
         for step in np.flatnonzero(result.counts):
             number = len(results) + 1
             name = as_text(listed[min(int(result.number[step]), len(listed) - 1)]) if listed else "random"
-            figures = (f"{result.figures[figure][step]:.6g}" for figure in FIGURES)
+            figures = (f"{result.figures[figure][step]:.6g}" for figure in METRICS)
             results.append([number, name, env.spec.simulator, *figures])
             if env.kind == "weights":
                 found = np.asarray(link_weights(topology, states.setting[step]), int)
@@ -38,7 +38,7 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
             _write(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
     if weights:
         _write(folder / "weights.csv", ["matrix", "name", "from", "to", "weight"], weights)
-    _write(folder / "results.csv", ["matrix", "name", "simulator", *FIGURES, *["tied_pairs"] * bool(weights)], results)
+    _write(folder / "results.csv", ["matrix", "name", "simulator", *METRICS, *["tied_pairs"] * bool(weights)], results)
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

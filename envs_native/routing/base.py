@@ -14,14 +14,14 @@ from jax import Array
 from envs_native.api import AnyArray, Box, EnvSpec, Observation, TimeStep, team_step
 from envs_native.capabilities import ratio_of_means
 from envs_native.routing.config import NetworkConfig
-from envs_native.routing.costs import Outcome, costs, side_figures
+from envs_native.routing.costs import Outcome, costs, side_metrics
 from envs_native.routing.state import NetworkState, Problem, StepResult
 from envs_native.routing.topology import LEAST_RATE, Topology
 from envs_native.routing.traffic import Flow, ListedTraffic, Traffic, digest
 from envs_native.routing.twin import Loads
 from envs_native.trees import select
 
-FIGURES = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
+METRICS = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
 RANDOM_CASES = 2**14
 SEEDS = 30_000  # OMNeT++ multiplies a seed set by the number of its generators
 
@@ -74,7 +74,7 @@ class NetworkEnv(ABC):
             min_steps=config.episode_matrices * self.rounds,
             pooling="mean",
             score="cost",
-            lower_is_better=("cost_ratio", *FIGURES),
+            lower_is_better=("cost_ratio", *METRICS),
             headline=("cost_ratio", "cost", "lost", "peak_utilisation"),
             simulator="twin",
             about=f"{topology.summary}; {traffic.summary}",
@@ -126,7 +126,7 @@ class NetworkEnv(ABC):
         """An episode from the matrix numbered `first`."""
         flow = self.traffic.first(key, jnp.asarray(first, jnp.int32))
         problem = self._new_problem(key, flow)
-        zeros = dict.fromkeys(FIGURES, jnp.zeros(()))
+        zeros = dict.fromkeys(METRICS, jnp.zeros(()))
         setting = jnp.asarray(self.first_setting, float)
         offered = problem.first_look.offered, problem.hop_offered
         verdict = StepResult(jnp.asarray(False), problem.flow.number, jnp.asarray(self.hop_route), *offered, zeros)
@@ -149,7 +149,7 @@ class NetworkEnv(ABC):
             outcome = select(counts, simulated, outcome)
             hop_cost = jnp.where(counts, self.cost(traffic, by_hops), hop_cost)
         cost = self.cost(traffic, outcome)
-        figures = side_figures(self.topology, traffic, outcome)
+        figures = side_metrics(self.topology, traffic, outcome)
         figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
         verdict = StepResult(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
         totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}

@@ -58,7 +58,7 @@ def costs(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, 
     return dict(zip(REWARDS, (average, worst, (average + worst) / 2, geometric, outcome.lost), strict=True))
 
 
-def side_figures(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
+def side_metrics(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
     """What the rewards hide: drops, starved pairs, and the delay of the served pairs, weighted by their traffic."""
     xp = outcome.delay.__array_namespace__()
     wanted = wanted_pairs(traffic)

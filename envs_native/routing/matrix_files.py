@@ -58,7 +58,7 @@ def read_rates(mode: str, text: str, topology: Topology) -> Series:
     size = topology.size
     cells = [text] * size**2 if mode == "STATEQ" else [cell.strip() for cell in text.rstrip(", ").split(",")]
     if len(cells) != size**2:
-        raise InputError(f"env.traffic=STAT: has {len(cells)} values. With {size} nodes, {size**2} are due.")
+        raise InputError(f"env.traffic=STAT: has {len(cells)} values. With {size} nodes, {size**2} are expected.")
     block = MatrixCells([cells[at : at + size] for at in range(0, size**2, size)], [0] * size)
     with error_context(f"env.traffic={mode}"):
         matrix = from_cells(block, Labels(topology.names), Numbers([], literal="," not in text or mode == "STAT"))

@@ -25,7 +25,8 @@ class Scaled(NamedTuple):
         own = self.network.units
         if self.same_units and bool(own) != bool(units):
             if len(own | units) > 1:
-                several, none = ("capacities", "traffic") if own else ("traffic", "capacities")
+                several = "capacities" if own else "traffic"
+                none = "traffic" if own else "capacities"
                 raise InputError(f"There are several units in the {several}, and none in the {none}. State it there.")
             return self.scale * (min(own) if own else 1 / min(units)) / MEAN_BITS
         if self.same_units or units:

@@ -251,7 +251,7 @@ class MatrixReader:
         size = self._size
         if len(row.cells) > len(pairs) or (row.width < len(pairs) and not self._ragged):
             raise InputError(
-                f"line {row.line} has {len(row.cells)} values. The topology has {size} nodes, so {len(pairs)} are due."
+                f"line {row.line} has {len(row.cells)} values. With {size} nodes, {len(pairs)} are expected."
             )
         cells = [[""] * size for _ in range(size)]
         for pair, cell in zip(pairs, row.cells, strict=False):

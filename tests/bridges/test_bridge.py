@@ -1,7 +1,7 @@
 """PettingZoo envs through the host bridge, and what happens when a worker fails."""
 
-import re
 import os
+import re
 import time
 from contextlib import closing
 from pathlib import Path
@@ -197,11 +197,12 @@ def test_arguments_keep_their_types_in_a_file():
 def test_a_run_learns_fails_with_its_worker_and_resumes(survivors, capsys):
     kwargs = {"env.kwargs": "{fault:die,after:12000,trigger:trigger,pids:pids}", "env.workers": 1}
     Path("trigger").touch()
-    assert train.main(words(PAIR | kwargs | {"seeds": 2, "steps": 14_400, "eval_every": 4800, "out": "run"})) == 1
+    run = {"seeds": 2, "steps": 9600, "eval_every": 4800, "checkpoint_seconds": 0, "out": "run"}
+    assert train.main(words(PAIR | kwargs | run)) == 1
     assert re.search("The run is saved at step [1-9]", capsys.readouterr().err)
     Path("trigger").unlink()
     summary = jaxmarl_lab.fit(resume="run", quiet=True).summary
-    assert (summary["timing"]["env_steps"], summary["metrics"]["return"]["per_seed"]) == (14_400, [4, 4])
+    assert (summary["timing"]["env_steps"], summary["metrics"]["return"]["per_seed"]) == (9600, [4, 4])
     assert survivors() == []
 
 

@@ -171,7 +171,7 @@ def test_a_step_leaves_the_originals_files_byte_for_byte(case, name, settings, t
         ),
         ("echo '<!> Error: late'", "reported an error. It said: <!> Error: late"),
         ("echo fine", "wrote no Delay.txt. It said: fine"),
-        ('echo 1,2, > "$folder/Delay.txt"', "has 2 values where 197 are due"),
+        ('echo 1,2, > "$folder/Delay.txt"', "has 2 values where 197 are expected"),
         ('yes nan, | head -197 | tr -d "\n" > "$folder/Delay.txt"', "negative or not a number"),
         ("kill -SEGV $$", "killed by signal 11"),
     ],

@@ -16,7 +16,7 @@ from envs_native import InputError, check_env
 from envs_native.batch_last import in_blocks
 from envs_native.capabilities import ratio_of_means
 from envs_native.routing import Topology, link_weights, load_topology, next_hops, paths, predict_delay, twin
-from envs_native.routing.costs import REWARDS, costs, measured, side_figures
+from envs_native.routing.costs import REWARDS, costs, measured, side_metrics
 from envs_native.routing.search import local_search
 from envs_native.routing.topology import MEAN_BITS, QUEUE, ring
 from jaxmarl_lab import make_env
@@ -142,7 +142,7 @@ def test_a_pair_with_nothing_to_send_does_not_count_and_starving_all_is_dear():
     traffic = np.array([[9, 3, 0], [1, 9, 0], [0, 1, 9.0]])
     outcome = measured(np.array([[-1, 1, 50], [2, -1, np.inf], [50, np.inf, -1]]), 0)
     assert costs(ring(3), traffic, outcome)["AVG"] == pytest.approx((1 + 2 + 3 * 2) / 3)
-    assert side_figures(ring(3), traffic, outcome) == {"lost": 0, "starved_pairs": 1, "weighted_delay": 1.25}
+    assert side_metrics(ring(3), traffic, outcome) == {"lost": 0, "starved_pairs": 1, "weighted_delay": 1.25}
     dead = measured(np.full((3, 3), np.inf), 0)
     assert costs(ring(3), traffic, dead)["AVG"] == pytest.approx(3 * 3 * QUEUE * MEAN_BITS / 9000)
 
@@ -244,7 +244,7 @@ def test_blocks_of_a_batch_change_no_result():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"traffic": "STAT:1,2,3"}, "has 3 values. With 14 nodes, 196 are due"),
+        ({"traffic": "STAT:1,2,3"}, "has 3 values. With 14 nodes, 196 are expected"),
         ({"traffic": "STATEQ:-2"}, "cannot be negative"),
         ({"traffic": "STATEQ:0"}, "no traffic at all"),
         ({"traffic": "DEMANDS"}, "comes with none"),
