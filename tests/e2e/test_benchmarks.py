@@ -28,6 +28,7 @@ def test_a_race_is_won_by_a_window_and_not_by_one_lucky_row():
     assert commands.first_reached(steps, rates, 0.95) is None
 
 
+@pytest.mark.slow
 def test_every_training_case_is_a_valid_config():
     training = {name: case for name, case in cases.CASES.items() if isinstance(case, cases.TrainingCase)}
     assert len({json.dumps(programs._config(case).as_dict()) for case in training.values()}) == len(training) > 30

@@ -1,4 +1,4 @@
-"""The notebooks in examples/ run in a real kernel, with fewer steps and episodes."""
+"""The notebooks in examples/ run in a real kernel, at small sizes."""
 
 import re
 from pathlib import Path
@@ -10,8 +10,14 @@ import pytest
 from tests.helpers import ROOT
 
 pytestmark = pytest.mark.slow
+NO_BASELINES = """
+from jaxmarl_lab.evaluation.matches import Evaluator
+Evaluator.references = lambda *_: {}  # each takes seconds to compile
+import gc; gc.set_threshold(100_000)  # tracing makes many small objects
+"""
 SMALLER = {
-    r"(?m)^STEPS = .*": "STEPS = 2048",
+    r"(?m)^STEPS = .*": "STEPS = 2048" + NO_BASELINES,
+    r'fit\("dgn", ': 'fit("dgn", overrides={"env.num_aircraft": 8, "env.size": 40, "env.max_steps": 40}, ',
     r"steps=STEPS(, episodes=\d+)?(?=[,)])": "steps=STEPS, eval_every=STEPS, episodes=2, validation_episodes=2",
 }
 EXPECTED = {  # how often each text is among the outputs

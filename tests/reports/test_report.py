@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -140,7 +141,8 @@ def test_marl_eval_gets_equal_shapes_and_scores_that_should_rise():
 
 
 def table(*arguments):
-    assert report.main(["runs=runs", "out=out", *arguments]) == 0
+    with mock.patch("jaxmarl_lab.reports.figures.figures", return_value=[]):  # drawing takes seconds
+        assert report.main(["runs=runs", "out=out", *arguments]) == 0
     return list(csv.DictReader(Path("out/table.csv").read_text().splitlines())), Path("out/table.md").read_text()
 
 
