@@ -1,1 +1,2 @@
-critic: central
+algo:
+  critic: central

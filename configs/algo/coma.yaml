@@ -1,1 +1,2 @@
-critic: coma
+algo:
+  critic: coma

@@ -1,2 +1,3 @@
-network: commnet
-critic: central
+algo:
+  network: commnet
+  critic: central

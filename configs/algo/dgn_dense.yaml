@@ -1,4 +1,3 @@
-# @package _global_
 # The published sizes and schedule. An episode there is about 115 steps: 1,002 episodes, 25 updates after each from
 # the 40th on, and exploration that falls over 500 of them.
 steps: 115_230

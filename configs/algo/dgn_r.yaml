@@ -1,1 +1,2 @@
-regularise_attention: true
+algo:
+  regularise_attention: true

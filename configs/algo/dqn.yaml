@@ -1,1 +1,2 @@
-layers: 0
+algo:
+  layers: 0

@@ -1,2 +1,3 @@
-network: g2anet
-critic: central
+algo:
+  network: g2anet
+  critic: central

@@ -1,1 +1,2 @@
-mixer: none
+algo:
+  mixer: none

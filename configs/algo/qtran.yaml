@@ -1,1 +1,2 @@
-mixer: qtran
+algo:
+  mixer: qtran

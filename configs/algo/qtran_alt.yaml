@@ -1,1 +1,2 @@
-mixer: qtran_alt
+algo:
+  mixer: qtran_alt

@@ -1,1 +1,2 @@
-mixer: vdn
+algo:
+  mixer: vdn

@@ -1,2 +1,1 @@
-# @package _global_
 episodes: 512

@@ -1,4 +1,3 @@
-# @package _global_
 algo:
   read_edges: true
   reward: own

@@ -1,4 +1,2 @@
-# @package _global_
-defaults:
-  - ddpg-routing
+extends: ddpg-routing
 steps: 400_000

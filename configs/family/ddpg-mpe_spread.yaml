@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - ddpg-spread
+extends: ddpg-spread

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 2_500_000
 env:
   relative: true

@@ -1,2 +1,1 @@
-# @package _global_
 steps: 1_000_000

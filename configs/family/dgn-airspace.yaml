@@ -1,4 +1,3 @@
-# @package _global_
 steps: 512_000
 algo:
   reward_scale: 0.1

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 700_000
 algo:
   gamma: 0.8

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 400_000
 algo:
   hidden: 32

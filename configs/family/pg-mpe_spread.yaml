@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - pg-spread
+extends: pg-spread

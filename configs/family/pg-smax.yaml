@@ -1,4 +1,3 @@
-# @package _global_
 steps: 3_000_000
 algo:
   reward_scale: 10.0

@@ -1,4 +1,3 @@
-# @package _global_
 algo:
   network: dgn
   hidden: 32

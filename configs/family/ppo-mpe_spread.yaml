@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - ppo-spread
+extends: ppo-spread

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 1_000_000
 algo:
   gamma: 0.9

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 200_000
 algo:
   network: dgn

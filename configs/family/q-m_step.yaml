@@ -1,4 +1,3 @@
-# @package _global_
 steps: 100_000
 algo:
   hidden: 32

@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - q-two_step
+extends: q-two_step

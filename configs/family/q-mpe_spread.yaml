@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - q-spread
+extends: q-spread

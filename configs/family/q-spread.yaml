@@ -1,4 +1,3 @@
-# @package _global_
 steps: 1_500_000
 algo:
   network: mlp

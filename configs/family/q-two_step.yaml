@@ -1,4 +1,3 @@
-# @package _global_
 # The known answers are those of uniformly random play, so exploration never falls.
 steps: 30_000
 algo:

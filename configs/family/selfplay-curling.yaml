@@ -1,4 +1,3 @@
-# @package _global_
 env:
   control: throw
 algo:

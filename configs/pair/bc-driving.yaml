@@ -1,4 +1,3 @@
-# @package _global_
 env:
   synthetic_scenes: 128
 algo:

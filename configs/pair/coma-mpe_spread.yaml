@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - coma-spread
+extends: coma-spread

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 5_000_000
 algo:
   num_envs: 16

@@ -1,3 +1,2 @@
-# @package _global_
 env:
   actions: continuous

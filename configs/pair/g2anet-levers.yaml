@@ -1,4 +1,3 @@
-# @package _global_
 algo:
   critic: none
   attention_limit: 1.0

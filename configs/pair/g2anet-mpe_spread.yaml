@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - g2anet-spread
+extends: g2anet-spread

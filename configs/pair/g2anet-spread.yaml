@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - commnet-spread
+extends: commnet-spread

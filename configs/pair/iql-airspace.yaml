@@ -1,3 +1,2 @@
-# @package _global_
 algo:
   reward: own

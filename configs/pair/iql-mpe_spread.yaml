@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - iql-spread
+extends: iql-spread

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 3_000_000
 algo:
   td_lambda: 0.0

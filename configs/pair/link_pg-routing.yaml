@@ -1,4 +1,3 @@
-# @package _global_
 steps: 4_000_000
 env:
   control: links

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 120_000
 algo:
   latents: 64

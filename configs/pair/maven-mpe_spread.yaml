@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - maven-spread
+extends: maven-spread

@@ -1,4 +1,3 @@
-# @package _global_
 steps: 2_000_000
 algo:
   latents: 4

@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - qtran-spread
+extends: qtran-spread

@@ -1,3 +1,1 @@
-# @package _global_
-defaults:
-  - qtran_alt-spread
+extends: qtran_alt-spread

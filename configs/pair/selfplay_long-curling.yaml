@@ -1,4 +1,3 @@
-# @package _global_
 algo:
   hidden: 192
   num_envs: 512

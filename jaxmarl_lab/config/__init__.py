@@ -1,1 +1,1 @@
-"""From what a user types to checked, frozen settings. Hydra composes the presets and pydantic checks the result."""
+"""From what a user types to checked, frozen settings. OmegaConf merges the presets and pydantic checks the result."""

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from hydra import compose, initialize_config_dir
-from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
 
 from envs_native.settings import InputError, read_text
@@ -56,20 +54,20 @@ def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Valu
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
     task = task_of(env, (given or {}).get("env.id"))
-    groups = {"algo": algo, "env": env, "family": f"{ALGORITHMS[algo].family}-{task}", "pair": f"{algo}-{task}"}
-    outer = GlobalHydra.instance().hydra  # the caller may be a Hydra application itself
-    GlobalHydra.instance().clear()
-    try:
-        with initialize_config_dir(str(folder), version_base="1.3"):
-            composed = compose("train", [f"{group}={name}" for group, name in groups.items()])
-    finally:
-        GlobalHydra.instance().hydra = outer
-    plain: Any = OmegaConf.to_container(composed)
-    cases, chosen = plain.pop("when", {}), {f"{key}={value}".lower() for key, value in (given or {}).items()}
+    names = f"env/{env}", f"family/{ALGORITHMS[algo].family}-{task}", f"algo/{algo}", f"pair/{algo}-{task}"
+    plain: Any = OmegaConf.to_container(OmegaConf.merge(*(_preset(folder / f"{name}.yaml") for name in names)))
+    cases = plain.pop("when", {})
+    chosen = {f"{key}={value}".lower() for key, value in (given or {}).items()}
     values = flatten(plain)
     for condition, section in cases.items():
         values |= flatten(section) if condition.lower() in chosen else {}
     return values
+
+
+def _preset(path: Path) -> Any:
+    """It holds what differs from the defaults, or from the preset beside it that it `extends`."""
+    own: Any = OmegaConf.load(path) if path.is_file() else OmegaConf.create()
+    return OmegaConf.merge(_preset(path.with_stem(own.pop("extends"))), own) if "extends" in own else own
 
 
 class File(NamedTuple):
@@ -84,7 +82,8 @@ def read_file(path: Path) -> File:
     class Loader(yaml.BaseLoader):
         def construct_scalar(self, node: Any) -> FileText:
             text = FileText(super().construct_scalar(node))
-            text.folder, text.quoted = folder, bool(node.style)
+            text.folder = folder
+            text.quoted = bool(node.style)
             return text
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
