@@ -28,7 +28,7 @@ from envs_native.api import PyTree
 from envs_native.driving.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab import keys, rollout
-from jaxmarl_lab.evaluation.episodes import reference_players
+from jaxmarl_lab.evaluation.episodes import reference_runners
 from jaxmarl_lab.runtime import compiling
 
 REPEATS = 15
@@ -117,7 +117,7 @@ def accuracy(data: dict[str, Any]) -> None:
     )
     rows = []
     with closing(jaxmarl_lab.make_env("driving", simulator="metadrive", **data)) as env:
-        for name, player in reference_players(env, count := env.cases(True)).items():
+        for name, player in reference_runners(env, count := env.cases(True)).items():
             played = player.play(None, keys.TEST, 0, count)
             rows.append([name, *(f"{played[figure].mean():.3f}" for figure in FIGURES)])
     print_table(["in MetaDrive", *FIGURES], rows)

@@ -14,7 +14,7 @@ from benchmarks.common import Effort, Figures, peak_bytes, timings
 from envs_native.api import PyTree, random_action
 from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.config import compose
+from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.runtime import cache, compiling
 from jaxmarl_lab.training.data_parallel import request_devices
@@ -99,7 +99,7 @@ def _config(case: TrainingCase) -> Config:
 
 
 def _algorithm(config: Config) -> Algorithm:
-    return compose.build_algorithm(config.algo, compose.build_env(config.env, {})[0], config.env.name)
+    return building.build_algorithm(config.algo, building.build_env(config.env, {})[0], config.env.name)
 
 
 def _compiled(case: TrainingCase) -> tuple[SeedBatches, float]:

@@ -28,7 +28,7 @@ from bridges.routing_backend import Job
 from envs_native.routing import Outcome, link_weights, load_topology, next_hops, predict_delay
 from envs_native.routing.costs import costs
 from jaxmarl_lab import keys
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned, reference_players, refined
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned, reference_runners, refined
 from jaxmarl_lab.runtime import compiling
 
 DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
@@ -127,7 +127,7 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
     for calls in refinements:
         player = EpisodeRunner(env, refined(env, learned(policies[0].algorithm), calls), episodes, len(trained))
         played[f"`{algo}`" + f", `refine={calls}`" * bool(calls)] = player.play(params, keys.TEST, 0, episodes)
-    for name, player in reference_players(env, episodes).items():
+    for name, player in reference_runners(env, episodes).items():
         if name != "inverse_capacity":  # which is hop count where links are alike
             played[f"`{name}`"] = player.play(None, keys.TEST, 0, episodes)
     others = ("cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")

@@ -1,6 +1,6 @@
 """What an env may offer besides `Env`. The runner and the algorithms ask for these, and never for an env's name."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -16,35 +16,27 @@ Baseline = Callable[[Array, Any, TimeStep], Any]
 
 @runtime_checkable
 class HasBaselines(Protocol):
-    """Optional: scripted policies that every result is set beside."""
+    """Optional: scripted policies that every result is set beside.
+
+    Those that are too slow for that may come from `baselines_on_request()`, and are played only for `policy=NAME`.
+    """
 
     def baselines(self) -> Mapping[str, Baseline]: ...
 
 
 @runtime_checkable
-class HasSlowBaselines(Protocol):
-    """Optional: scripted policies that are played only when `policy=NAME` asks for them."""
-
-    def baselines_on_request(self) -> Mapping[str, Baseline]: ...
-
-
-@runtime_checkable
 class HasCases(Protocol):
-    """Optional: episodes to be measured on that are not drawn at random, such as a user's files."""
+    """Optional: episodes to be measured on that are not drawn at random, such as a user's files.
+
+    With `case_digests(testing)`, a set of digests of their contents, a case that training saw is known again in any
+    other file or run. That takes the place of `spec.tests_on_training_data`.
+    """
 
     def cases(self, testing: bool) -> int | None:
         """How many there are for the final figures, or else for choosing the best checkpoint. None is no end."""
 
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[Any, TimeStep]:
         """Begin episode `number` [], going round again after the last. With -1 it only fills a batch, and may idle."""
-
-
-@runtime_checkable
-class SplitsCases(Protocol):
-    """Optional, in place of `spec.tests_on_training_data`: cases that are known again in another file or run."""
-
-    def case_digests(self, testing: bool) -> set[str]:
-        """Of the contents of those that are scored, or else of those that training and the choice of weights see."""
 
 
 @runtime_checkable
@@ -72,29 +64,6 @@ class Warns(Protocol):
 
 
 @runtime_checkable
-class Refines(Protocol):
-    """Optional: a search that improves on a policy's answer."""
-
-    def refiner(self, calls: int) -> Callable[[Array, Any, Array], Array]:
-        """(key, state, action) to an action that is no worse, by `calls` of the env's model. May raise InputError."""
-
-
-@runtime_checkable
-class WritesAnswers(Protocol):
-    """Optional: what a policy answers is itself the product, and `export` writes it."""
-
-    def write_answers(self, episodes: Iterable[Any], folder: Path) -> None:
-        """Each of `episodes` holds states as `render` takes them."""
-
-
-@runtime_checkable
-class KeepsLogs(Protocol):
-    """Optional: a simulator's own log files. The runner sets `logging` for a policy's steps, and not a baseline's."""
-
-    logging: bool
-
-
-@runtime_checkable
 class Contest(Protocol):
     """Optional, for two teams that play against each other. Whatever is measured there plays matches, in both seats."""
 
@@ -110,14 +79,6 @@ def match_metrics(margin: Array) -> dict[str, Array]:
         "draw_rate": margin == 0,
         "margin": margin,
     }
-
-
-@runtime_checkable
-class Exports(Protocol):
-    """Optional: a competition that a policy can be handed in to."""
-
-    def submission(self) -> "Submission":
-        """Raises InputError, with the reason, if a policy for these settings cannot enter."""
 
 
 class Submission(NamedTuple):
@@ -147,11 +108,19 @@ class ResetsInPlace(Protocol):
 
 @runtime_checkable
 class RunsOnHost(Protocol):
-    """Optional, for simulators outside JAX. The runner closes them when it is done, and reports their `failure`."""
+    """Optional, for simulators outside JAX. The runner closes them when it is done, and reports their `failure`.
+
+    If one keeps log files and has an attribute `logging`, that is set for a policy's steps, and not for a baseline's.
+    """
 
     failure: str | None
 
     def close(self) -> None: ...
+
+
+def is_hosted(env: Env) -> bool:
+    """Its simulator runs outside JAX."""
+    return isinstance(env, ResetsInPlace | RunsOnHost)
 
 
 class Demonstration(NamedTuple):
@@ -163,19 +132,11 @@ class Demonstration(NamedTuple):
 
 @runtime_checkable
 class HasExpert(Protocol):
-    """Optional: an expert to imitate. The env also sets `spec.expert`."""
+    """Optional: an expert to imitate. The env also sets `spec.expert`.
+
+    To learn from other episodes than those that are scored, add `practice()`. It returns an env with the same features
+    and actions, and as many agents as the demonstrations have.
+    """
 
     def demonstrate(self, key: Array) -> Demonstration:
         """A random stretch of the expert's play, recorded or made on the spot. It is jitted and vmapped."""
-
-
-@runtime_checkable
-class HasPractice(Protocol):
-    """Optional: other episodes to learn from than those that are scored."""
-
-    def practice(self) -> Env[Any]:
-        """An env with the same features and actions, and as many agents as the demonstrations have."""
-
-
-def practice_of(env: Env[Any]) -> Env[Any]:
-    return env.practice() if isinstance(env, HasPractice) else env

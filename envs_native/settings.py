@@ -35,6 +35,8 @@ class Settings(BaseModel):
     values are not carried over to another source."""
     imitation_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that affect only the demonstrations and the practice episodes."""
+    operating_keys: ClassVar[tuple[str, ...]] = ("workers", "timeout")
+    """Keys of an env that change no result, so that runs which differ in them resume and compare as the same."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from envs_native import InputError
     from jaxmarl_lab import losses
-    from jaxmarl_lab.config.compose import make_algorithm, make_env
+    from jaxmarl_lab.config.building import make_algorithm, make_env
     from jaxmarl_lab.evaluation.trajectories import Episode
     from jaxmarl_lab.reports.writing import compare
     from jaxmarl_lab.runs.run import Policy, Run, load
@@ -40,8 +40,8 @@ _HOMES = {
     "compare": "jaxmarl_lab.reports.writing",
     "fit": "jaxmarl_lab.training.launch",
     "load": "jaxmarl_lab.runs.run",
-    "make_algorithm": "jaxmarl_lab.config.compose",
-    "make_env": "jaxmarl_lab.config.compose",
+    "make_algorithm": "jaxmarl_lab.config.building",
+    "make_env": "jaxmarl_lab.config.building",
     "make_train": "jaxmarl_lab.training.pure",
     "sweep": "jaxmarl_lab.training.sweeps",
 }

@@ -3,15 +3,17 @@
 XLA updates it in place if the state is donated and if, within one step, it is written before it is read.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmarl_lab.trees import PyTree
+
 
 class Ring(NamedTuple):
-    items: Any  # a pytree with leading axis [capacity]
+    items: PyTree  # with a leading axis [capacity]
     cursor: Array  # [] the slot that is written next
     written: Array  # [] uint32: the next item's serial number. It may wrap round; only differences are used
 
@@ -19,14 +21,19 @@ class Ring(NamedTuple):
     def capacity(self) -> int:
         return len(jax.tree.leaves(self.items)[0])
 
+    @property
+    def size(self) -> Array:
+        """How many slots are filled."""
+        return jnp.minimum(self.written, self.capacity).astype(jnp.int32)
 
-def init(example: Any, capacity: int) -> Ring:
+
+def init(example: PyTree, capacity: int) -> Ring:
     """An empty ring of zeros, for items shaped like `example`."""
     items = jax.tree.map(lambda leaf: jnp.zeros((capacity, *leaf.shape), leaf.dtype), example)
     return Ring(items, jnp.int32(0), jnp.uint32(0))
 
 
-def add(ring: Ring, items: Any, keep: Array) -> Ring:
+def add(ring: Ring, items: PyTree, keep: Array) -> Ring:
     """Append, in order, those of `items` [batch] where `keep` is set. The batch must not exceed the capacity."""
     if len(keep) > ring.capacity:
         raise ValueError(f"A batch of {len(keep)} items does not fit a ring of {ring.capacity}.")

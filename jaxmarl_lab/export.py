@@ -23,7 +23,8 @@ def _export(given: dict[str, Any]) -> None:
         seed = Run(given.pop("run")).export(given["out"], given)
         print(f"Exported the {given.get('checkpoint', 'best')} weights of seed {seed} to {given['out']}")
     else:
-        env, options = env_without_run(given, ExportSettings)[0], validate(ExportSettings, given)
+        env = env_without_run(given, ExportSettings)[0]
+        options = validate(ExportSettings, given)
         export_answers(env, baseline_named(env, options.policy), None, options)
         print(f"Exported the answers of {options.policy} to {given['out']}")
 

@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     default_env: str | None = None
     family: str | None = None  # the algorithms that share the presets configs/family/FAMILY-ENV.yaml
     referee: str | None = None  # module:function that plays outside submissions against each other
+    program: str | None = None  # the name of the program in a submission's folder
     bridges: Mapping[str, str] | None = None  # by env.simulator, the module:function that joins the env to it
     tasks: Mapping[str, str] | None = None  # by a pattern for env.id, empty by default, the TASK of its presets
 
@@ -76,7 +77,10 @@ ENVS = {
     "m_step": Entry("envs_native.games:MStep", "a game that must be explored together"),
     "levers": Entry("envs_native.games:Levers", "a game that needs messages"),
     "curling": Entry(
-        "envs_native.curling:Curling", "the Olympics curling competition", referee="bridges.curling.referee:play"
+        "envs_native.curling:Curling",
+        "the Olympics curling competition",
+        referee="bridges.curling.referee:play",
+        program="submission.py",
     ),
     "routing": Entry("envs_native.routing:Routing", "link weights that lower a network's delay", bridges=_JUDGES),
     "balancer": Entry("envs_native.routing:Balancer", "which way round a ring packets are sent", bridges=_JUDGES),

@@ -17,14 +17,16 @@ def _folders(text: str) -> list[str]:
 
     if exists(text) or not (text.startswith("[") and text.endswith("]")):
         return [text]
-    pieces, found = text[1:-1].split(","), list[str]()
+    pieces = text[1:-1].split(",")
+    found = list[str]()
     while pieces:
         joined = (",".join(pieces[:count]) for count in range(1, len(pieces) + 1))
         options = (
             (count, name) for count, whole in enumerate(joined, 1) for name in (whole, whole.strip().strip("'\""))
         )
         count, name = next((option for option in options if exists(option[1])), (1, pieces[0].strip()))
-        found, pieces = found + [name] * bool(name), pieces[count:]
+        found = found + [name] * bool(name)
+        pieces = pieces[count:]
     return found
 
 

@@ -5,19 +5,21 @@ bootstrap from it; the action chosen there is ignored, and the next slot holds t
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_native.api import Env, TimeStep
 from envs_native.capabilities import ResetsInPlace
-from jaxmarl_lab.trees import select, size_in_bytes, take
+from jaxmarl_lab.trees import Carry, PyTree, select, take
 
-Act = Callable[[Array, Any, TimeStep], tuple[Any, Array, Any]]
+Act = Callable[[Array, Carry, TimeStep], tuple[Carry, Array, PyTree]]
 """(keys, carry, timestep) to (carry, action, whatever the learner wants recorded), all batched over copies."""
-
+InitialCarry = Callable[[Array], Carry]
+Watch = Callable[[PyTree], PyTree]
 
 FAULTS = {1: "a reward", 2: "an observation"}
 """What an env may give that is not finite. The runner then stops, and does not blame the learner."""
@@ -27,33 +29,26 @@ class Copies(NamedTuple):
     """What passes from one rollout to the next. Every leaf has a leading axis over the copies."""
 
     key: Array
-    state: Any
+    state: PyTree
     timestep: TimeStep
-    carry: Any  # the policy's memory
-    fault: Any = None  # the first of `FAULTS` that the env has shown, or 0
+    carry: Carry  # the policy's
+    fault: PyTree = None  # the first of `FAULTS` that the env has shown, or 0
 
 
 class Trajectory(NamedTuple):
-    """Leaves are [time, copies, ...]. `timestep.reward` pays for the action of the slot before."""
+    """Leaves are [time, copies, ...]. `timestep.reward` is for the action of the slot before."""
 
     timestep: TimeStep
     action: Array
-    record: Any
-    watched: Any = None
-
-
-class _Starts(NamedTuple):
-    """The next few episodes of each copy, [spares, copies, ...]."""
-
-    world: Any  # the env's state and first timestep; None for an env that resets in place
-    carry: Any
+    record: PyTree
+    watched: PyTree = None
 
 
 def fault_in(timestep: TimeStep) -> Array:
     """The key in `FAULTS` of what is not finite in one timestep, or 0."""
     features = timestep.obs.features.reshape(len(timestep.present), -1)
-    blind = (timestep.present[:, None] & ~jnp.isfinite(features)).any()
-    return jnp.where(jnp.isfinite(timestep.reward).all(), 2 * blind, 1).astype(jnp.int32)
+    unreadable = (timestep.present[:, None] & ~jnp.isfinite(features)).any()
+    return jnp.where(jnp.isfinite(timestep.reward).all(), 2 * unreadable, 1).astype(jnp.int32)
 
 
 def first_fault(before: Array, action: Array | None, after: TimeStep) -> Array:
@@ -62,12 +57,20 @@ def first_fault(before: Array, action: Array | None, after: TimeStep) -> Array:
     return jnp.where((before > 0) | excused, before, fault_in(after))
 
 
-def shaped_reward(timestep: TimeStep, weight: Array | float) -> Array:
-    """What a learner learns from, where `weight` is `hyper["shaping_weight"]`."""
+class Rewarded(Protocol):
+    @property
+    def reward(self) -> Array: ...
+
+    @property
+    def shaping(self) -> Array | None: ...
+
+
+def shaped_reward(timestep: Rewarded, weight: Array | float) -> Array:
+    """What a learner learns from in a timestep or a segment, where `weight` is `hyper["shaping_weight"]`."""
     return timestep.reward if timestep.shaping is None else timestep.reward + weight * timestep.shaping
 
 
-def start(env: Env[Any], initial_carry: Callable[[Array], Any], key: Array, count: int) -> Copies:
+def start(env: Env, initial_carry: InitialCarry, key: Array, count: int) -> Copies:
     def one(key: Array) -> Copies:
         key, reset_key, carry_key = jax.random.split(key, 3)
         state, timestep = env.reset(reset_key)
@@ -76,72 +79,106 @@ def start(env: Env[Any], initial_carry: Callable[[Array], Any], key: Array, coun
     return jax.vmap(one)(jax.random.split(key, count))
 
 
-def spare_starts(env: Env[Any], steps: int) -> int:
+def restart(env: Env, initial_carry: InitialCarry, key: Array, copies: Copies) -> Copies:
+    """Begin a new episode in the copies whose own is over."""
+    fresh = start(env, initial_carry, key, len(copies.key))
+    fresh = fresh._replace(fault=jnp.where(copies.fault > 0, copies.fault, fresh.fault))
+    return select(copies.timestep.done, fresh, copies)
+
+
+def spare_starts(env: Env, steps: int) -> int:
     """How many fresh starts a rollout of `steps` prepares for each copy."""
     return -(-steps // (env.spec.min_steps + 1))
 
 
-def copy_bytes(env: Env[Any], steps: int) -> int:
-    """Roughly what the env takes for each copy in a rollout of `steps`."""
-    return size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0)))) * (8 + spare_starts(env, steps))
-
-
 def collect(
-    env: Env[Any],
-    initial_carry: Callable[[Array], Any],
-    act: Act,
-    copies: Copies,
-    steps: int,
-    watch: Callable[[Any], Any] | None = None,
+    env: Env, initial_carry: InitialCarry | None, act: Act, copies: Copies, steps: int, watch: Watch | None = None
 ) -> tuple[Copies, Trajectory]:
     """Advance every copy by `steps` slots. `watch` picks what to keep of each slot's env state.
 
-    Under `vmap`, a reset on every step would be paid for on every step, so starts are prepared ahead: as many as
+    Without `initial_carry` no episode is begun, and the caller may `restart` between rollouts.
+    """
+    spares = spare_starts(env, steps)
+    keys = jax.vmap(lambda key: jax.random.split(key, 1 + 2 * spares + 2 * steps), out_axes=1)(copies.key)
+    next_keys, reset_keys, carry_keys, act_keys, step_keys = jnp.split(keys, np.cumsum([1, spares, spares, steps]))
+    supply = initial_carry and _Supply(env, initial_carry, reset_keys, carry_keys)
+
+    def one_step(loop: tuple[Copies, _Stock | None], keys: tuple[Array, Array]) -> tuple[PyTree, Trajectory]:
+        now, stock = loop
+        act_keys, step_keys = keys
+        done = now.timestep.done
+        carry, action, record = act(act_keys, now.carry, now.timestep)
+        if isinstance(env, ResetsInPlace):
+            world = jax.vmap(env.step_or_reset)(step_keys, now.state, action, done)
+        else:
+            world = jax.vmap(env.step)(step_keys, now.state, action)
+        if supply and stock:
+            stock, fresh = supply.take(stock, done)
+            carry = select(done, fresh.carry, carry)
+            world = world if fresh.world is None else select(done, fresh.world, world)
+        state, timestep = world
+        fault = None if now.fault is None else jax.vmap(first_fault)(now.fault, action, timestep)
+        watched = watch and jax.vmap(watch, axis_size=len(done))(now.state)  # a state may have no arrays
+        return (Copies(now.key, state, timestep, carry, fault), stock), Trajectory(
+            now.timestep, action, record, watched
+        )
+
+    first = copies._replace(key=next_keys[0]), supply and supply.empty(copies)
+    (last, _), trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))
+    return last, trajectory
+
+
+class _Start(NamedTuple):
+    world: PyTree  # the env's state and first timestep; None for an env that resets in place
+    carry: Carry
+
+
+class _Stock(NamedTuple):
+    starts: _Start  # [spares, copies, ...]
+    first: Array  # [copies] the number of the first of them
+    used: Array  # [copies] starts so far in this rollout
+
+
+class _Supply(NamedTuple):
+    """Under `vmap`, a reset on every step would cost on every step. So starts are prepared ahead: as many as
     `spec.min_steps` foresees, and more when a copy runs out.
     """
-    spares, count = spare_starts(env, steps), len(copies.key)
-    keys = jax.vmap(lambda key: jax.random.split(key, 1 + 2 * spares + 2 * steps), out_axes=1)(copies.key)
-    reset_keys, carry_keys = keys[1 : 1 + spares], keys[1 + spares : 1 + 2 * spares]
-    act_keys, step_keys = keys[-2 * steps : -steps], keys[-steps:]
 
-    def prepare(first: Array) -> _Starts:
-        """Each copy's starts from its number `first` [copies] on."""
-        numbered = jax.vmap(_numbered_keys, (1, 0), 1)
-        carry = jax.vmap(jax.vmap(initial_carry))(numbered(carry_keys, first))
-        if isinstance(env, ResetsInPlace):
-            return _Starts(None, carry)
-        return _Starts(jax.vmap(jax.vmap(env.reset))(numbered(reset_keys, first)), carry)
+    env: Env
+    initial_carry: InitialCarry
+    reset_keys: Array  # [spares, copies]
+    carry_keys: Array
 
-    def one_step(loop: tuple[Copies, Array, Any], keys: tuple[Array, Array]) -> tuple[Any, Trajectory]:
-        now, used, stock = loop
-        carry, action, record = act(keys[0], now.carry, now.timestep)
-        done = now.timestep.done
+    def empty(self, copies: Copies) -> _Stock:
+        spares, count = self.reset_keys.shape
+        like = _Start(None if isinstance(self.env, ResetsInPlace) else (copies.state, copies.timestep), copies.carry)
+        starts = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (spares, *leaf.shape)), like)
+        return _Stock(starts, jnp.full(count, -spares, jnp.int32), jnp.zeros(count, jnp.int32))
 
-        def is_used_up(stock: tuple[Array, _Starts]) -> Array:
-            return (done & (used - stock[0] >= spares)).any()
+    def take(self, stock: _Stock, wanted: Array) -> tuple[_Stock, _Start]:
+        """Each copy's next start, which is used up where it is `wanted`."""
+        spares, count = self.reset_keys.shape
 
-        def restocked(stock: tuple[Array, _Starts]) -> tuple[Array, _Starts]:
-            first = jnp.maximum(stock[0], used)  # it is `used`, but XLA would lift the resets out and run them always
-            return first, prepare(first)
+        def has_run_out(stock: _Stock) -> Array:
+            return (wanted & (stock.used - stock.first >= spares)).any()
+
+        def restocked(stock: _Stock) -> _Stock:
+            first = jnp.maximum(
+                stock.first, stock.used
+            )  # with just `used`, XLA lifts the resets out and always runs them
+            return _Stock(self._prepare(first), first, stock.used)
 
         # A loop of one round or none, since under `vmap` over seeds a `cond` would always run.
-        first, starts = stock = jax.lax.while_loop(is_used_up, restocked, stock)
-        fresh = take(starts, (jnp.minimum(used - first, spares - 1), jnp.arange(count)))
-        if isinstance(env, ResetsInPlace):
-            state, timestep = jax.vmap(env.step_or_reset)(keys[1], now.state, action, done)
-        else:
-            state, timestep = select(done, fresh.world, jax.vmap(env.step)(keys[1], now.state, action))
-        fault = None if now.fault is None else jax.vmap(first_fault)(now.fault, action, timestep)
-        after = Copies(now.key, state, timestep, select(done, fresh.carry, carry), fault)
-        watched = watch and jax.vmap(watch, axis_size=count)(now.state)  # a state may have no arrays
-        return (after, used + done, stock), Trajectory(now.timestep, action, record, watched)
+        stock = jax.lax.while_loop(has_run_out, restocked, stock)
+        fresh = take(stock.starts, (jnp.minimum(stock.used - stock.first, spares - 1), jnp.arange(count)))
+        return stock._replace(used=stock.used + wanted), fresh
 
-    used = jnp.zeros(count, jnp.int32)
-    like = _Starts(None if isinstance(env, ResetsInPlace) else (copies.state, copies.timestep), copies.carry)
-    empty = used - spares, jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (spares, *leaf.shape)), like)
-    first = copies._replace(key=keys[0]), used, empty
-    last, trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))
-    return last[0], trajectory
+    def _prepare(self, first: Array) -> _Start:
+        numbered = jax.vmap(_numbered_keys, (1, 0), 1)
+        carry = jax.vmap(jax.vmap(self.initial_carry))(numbered(self.carry_keys, first))
+        if isinstance(self.env, ResetsInPlace):
+            return _Start(None, carry)
+        return _Start(jax.vmap(jax.vmap(self.env.reset))(numbered(self.reset_keys, first)), carry)
 
 
 def _numbered_keys(keys: Array, first: Array) -> Array:

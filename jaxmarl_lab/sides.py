@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax import Array
 from envs_native.api import Env, EnvSpec, Observation, TimeStep
 from envs_native.capabilities import Contest, ResetsInPlace, match_metrics
 from jaxmarl_lab.losses.masks import keep
-from jaxmarl_lab.trees import select, take
+from jaxmarl_lab.trees import Carry, PyTree, select, take
 
 
 def team_rewards(spec: EnvSpec, reward: Array) -> Array:
@@ -20,7 +20,7 @@ def team_rewards(spec: EnvSpec, reward: Array) -> Array:
     return jnp.stack([spec.team_reward(reward, team) for team in range(spec.num_teams)], -1)
 
 
-def outcome(env: Env[Any], state: Any, returns: Array, team: Array) -> dict[str, Array]:
+def outcome(env: Env, state: PyTree, returns: Array, team: Array) -> dict[str, Array]:
     """How a game stands for `team`. Where the env keeps no score, the greater of the teams' `returns` [2] leads."""
     if isinstance(env, Contest):
         return env.metrics_for(state, team)
@@ -31,7 +31,8 @@ class Sides:
     """Takes a timestep apart by team, and puts the teams' actions together. The smaller team gets absent agents."""
 
     def __init__(self, whole: EnvSpec) -> None:
-        self._whole, self._teams = whole, np.array(whole.teams)
+        self._whole = whole
+        self._teams = np.array(whole.teams)
         self._sizes = np.bincount(self._teams)
         members = [np.flatnonzero(self._teams == team) for team in (0, 1)]
         self._members = np.stack([np.resize(own, self._sizes.max()) for own in members])
@@ -47,8 +48,10 @@ class Sides:
 
     def view(self, timestep: TimeStep, team: Array) -> TimeStep:
         """One team's part. Its features are scaled and flat, and end with the team's number."""
-        obs, size = timestep.obs, jnp.asarray(self._sizes)[team]
-        members, real = jnp.asarray(self._members)[team], jnp.arange(self.spec.num_agents) < size
+        obs = timestep.obs
+        size = jnp.asarray(self._sizes)[team]
+        members = jnp.asarray(self._members)[team]
+        real = jnp.arange(self.spec.num_agents) < size
         features = (obs.features[members] / jnp.asarray(self._whole.feature_scale or 1.0)).reshape(len(real), -1)
         features = jnp.concatenate([features, jnp.full((len(real), 1), team, features.dtype)], -1)
 
@@ -71,27 +74,29 @@ class Sides:
 
 
 class Opponent(NamedTuple):
-    initial_carry: Callable[[Array], Any]
-    act: Callable[[Array, Array, Any, TimeStep], tuple[Any, Array]]
-    """(which rival, key, carry, its view) to (carry, action)."""
+    initial_carry: Callable[[Array], Carry]
+    act: Callable[[Array, Array, Carry, TimeStep], tuple[Carry, Array]]
+    """(which opponent, key, carry, its view) to (carry, action)."""
     current: Array | int = 0
-    """Which rival a game that begins now is played against, to its end."""
+    """Which opponent a game that begins now is played against, to its end."""
 
 
 class SingleTeamState(NamedTuple):
-    world: Any
+    world: PyTree
     seat: Array  # the team of whoever plays this env
     returns: Array  # [2] of the teams
-    rival: Array
-    rival_carry: Any
-    rival_view: TimeStep
+    opponent: Array
+    opponent_carry: Carry
+    opponent_view: TimeStep
 
 
 class SingleTeamEnv:
-    """An Env of one team, whose `rival` plays the other. The seats are drawn for each game."""
+    """An Env of one team, whose `opponent` plays the other. The seats are drawn for each game."""
 
-    def __init__(self, env: Env[Any], rival: Opponent) -> None:
-        self._env, self._rival, self._sides = env, rival, Sides(env.spec)
+    def __init__(self, env: Env, opponent: Opponent) -> None:
+        self._env = env
+        self._opponent = opponent
+        self._sides = Sides(env.spec)
         self.spec = self._sides.spec
 
     def reset(self, key: Array) -> tuple[SingleTeamState, TimeStep]:
@@ -104,24 +109,25 @@ class SingleTeamEnv:
     def metrics(self, state: SingleTeamState) -> dict[str, Array]:
         return outcome(self._env, state.world, state.returns, state.seat)
 
-    def _moves(self, key: Array, state: SingleTeamState, action: Array) -> tuple[Array, Any, Array]:
-        key, rival_key = jax.random.split(key)
-        carry, answer = self._rival.act(state.rival, rival_key, state.rival_carry, state.rival_view)
+    def _moves(self, key: Array, state: SingleTeamState, action: Array) -> tuple[Array, Carry, Array]:
+        key, opponent_key = jax.random.split(key)
+        carry, answer = self._opponent.act(state.opponent, opponent_key, state.opponent_carry, state.opponent_view)
         actions = jnp.stack([action, answer])
         return key, carry, self._sides.join(jnp.where(state.seat == 0, actions, actions[::-1]))
 
-    def _begin(self, key: Array, world: Any, timestep: TimeStep) -> tuple[SingleTeamState, TimeStep]:
+    def _begin(self, key: Array, world: PyTree, timestep: TimeStep) -> tuple[SingleTeamState, TimeStep]:
         seat = jax.random.bernoulli(jax.random.fold_in(key, 1)).astype(jnp.int32)
-        carry, rival = self._rival.initial_carry(jax.random.fold_in(key, 2)), jnp.int32(self._rival.current)
-        state = SingleTeamState(world, seat, jnp.zeros(2), rival, carry, self._sides.view(timestep, 1 - seat))
+        carry = self._opponent.initial_carry(jax.random.fold_in(key, 2))
+        opponent = jnp.int32(self._opponent.current)
+        state = SingleTeamState(world, seat, jnp.zeros(2), opponent, carry, self._sides.view(timestep, 1 - seat))
         return state, self._sides.view(timestep, seat)
 
     def _go_on(
-        self, state: SingleTeamState, carry: Any, world: Any, timestep: TimeStep
+        self, state: SingleTeamState, carry: Carry, world: PyTree, timestep: TimeStep
     ) -> tuple[SingleTeamState, TimeStep]:
         returns = state.returns + team_rewards(self._env.spec, timestep.reward)
         view = self._sides.view(timestep, 1 - state.seat)
-        state = state._replace(world=world, returns=returns, rival_carry=carry, rival_view=view)
+        state = state._replace(world=world, returns=returns, opponent_carry=carry, opponent_view=view)
         return state, self._sides.view(timestep, state.seat)
 
 
@@ -137,5 +143,5 @@ class HostedSingleTeamEnv(SingleTeamEnv):
         return select(reset, self._begin(key, *after), self._go_on(state, carry, *after))
 
 
-def duel(env: Env[Any], rival: Opponent) -> SingleTeamEnv:
-    return (HostedSingleTeamEnv if isinstance(env, ResetsInPlace) else SingleTeamEnv)(env, rival)
+def single_team(env: Env, opponent: Opponent) -> SingleTeamEnv:
+    return (HostedSingleTeamEnv if isinstance(env, ResetsInPlace) else SingleTeamEnv)(env, opponent)

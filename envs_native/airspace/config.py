@@ -43,6 +43,8 @@ class AirspaceConfig(Settings):
 
     @classmethod
     def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        if run_format > 1:
+            return stored
         has_scenario = stored.get("scenario", "null") != "null"
         return stored | {"margin": 0.0, "separation": "sampled", "ignore_columns": ["*"] * has_scenario}
 

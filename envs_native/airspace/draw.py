@@ -25,11 +25,11 @@ def draw_episode(
     states: AirspaceState, config: AirspaceConfig, path: Path, title: str, names: Sequence[str] | None
 ) -> None:
     """`states` is stacked over time, from the reset to the last step."""
-    picture = _Picture(states, config, title, names)
+    picture = _TrafficPlot(states, config, title, names)
     save_episode(picture.figure, picture.show, len(states.position) - 1, path)
 
 
-class _Picture:
+class _TrafficPlot:
     def __init__(self, states: AirspaceState, config: AirspaceConfig, title: str, names: Sequence[str] | None) -> None:
         self._position = np.asarray(states.position)
         self._status = np.asarray(states.status)

@@ -27,11 +27,11 @@ GIF_FRAMES = 100
 
 
 def draw_episode(scene: Scene, states: DrivingState, path: Path, title: str) -> None:
-    picture = _Picture(scene, states, title)
+    picture = _ScenePlot(scene, states, title)
     save_episode(picture.figure, picture.show, len(states.frame) - 1, path, GIF_FRAMES)
 
 
-class _Picture:
+class _ScenePlot:
     def __init__(self, scene: Scene, states: DrivingState, title: str) -> None:
         self._scene = scene
         count = int((np.asarray(states.cast.car[0]) >= 0).sum())

@@ -19,6 +19,7 @@ Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) el
 
 class NetworkConfig(Settings):
     data_keys = ("traffic",)
+    operating_keys = (*Settings.operating_keys, "logs", "omnet")
 
     traffic: str = "AUTO"
     """A file or folder of matrices; EXP, UNI, NORM, CONTROLLED, OU, STATEQ:RATE or STAT:CSV; DEMANDS, those of the topology; or AUTO: DEMANDS if there are any, else EXP."""  # noqa: E501

@@ -1,8 +1,14 @@
 """Learners: losses, networks and buffers joined into pure `init`, `iterate` and `act`."""
 
-from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock
+from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock, loss_defaults
 from jaxmarl_lab.algos.common.actor import Actor
-from jaxmarl_lab.algos.common.segments import Credit, Segment, View
+from jaxmarl_lab.algos.common.credit import Credit
+from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian
+from jaxmarl_lab.algos.common.experience import Segment
+from jaxmarl_lab.algos.common.inputs import Observer, View
+from jaxmarl_lab.algos.common.off_policy import OffPolicy
+from jaxmarl_lab.algos.common.optim import Optimiser
+from jaxmarl_lab.algos.common.replay import DecisionReplay, SegmentReplay
 from jaxmarl_lab.algos.common.team import TeamAlgorithm
 from jaxmarl_lab.algos.common.team_config import TeamConfig
 from jaxmarl_lab.algos.imitation.cloning import Cloning
@@ -14,7 +20,7 @@ from jaxmarl_lab.algos.on_policy.ppo import PPO
 from jaxmarl_lab.algos.selfplay.learner import SelfPlay
 from jaxmarl_lab.algos.value.dgn import DGN
 from jaxmarl_lab.algos.value.maven import Maven
-from jaxmarl_lab.algos.value.q_learning import QLearning
+from jaxmarl_lab.algos.value.q_learning import QLearner, QLearning
 
 __all__ = [
     "DDPG",
@@ -24,16 +30,25 @@ __all__ = [
     "Actor",
     "Algorithm",
     "AlgorithmConfig",
+    "Categorical",
     "Clock",
     "Cloning",
     "Credit",
+    "DecisionReplay",
+    "Gaussian",
     "LinkPG",
     "Maven",
+    "Observer",
+    "OffPolicy",
+    "Optimiser",
     "PolicyGradient",
+    "QLearner",
     "QLearning",
     "Segment",
+    "SegmentReplay",
     "SelfPlay",
     "TeamAlgorithm",
     "TeamConfig",
     "View",
+    "loss_defaults",
 ]

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from pydantic import Field
@@ -16,13 +15,17 @@ from envs_native.settings import Count, InputError, Settings
 from jaxmarl_lab.algos.common.devices import Devices
 from jaxmarl_lab.algos.common.optim import ramp
 from jaxmarl_lab.networks.layers import BFLOAT16
-from jaxmarl_lab.trees import size_in_bytes
+from jaxmarl_lab.trees import Batch, Carry, Logs, Params, PyTree
 
 Hyper = Mapping[str, Array]
 """The numeric settings that change no shape. They are traced, so a sweep over them is one more `vmap`."""
 
+LearnerState: TypeAlias = Any
+"""All that training changes, as a pytree with the weights as `.params`."""
+
 NEEDS_DISCRETE = "it needs discrete actions, and these are continuous"
 NEEDS_ONE_TEAM = "it learns the value of one team, and this env has several"
+READS_NO_IMAGES = "it reads no images, and this env shows one"
 
 
 class Clock(NamedTuple):
@@ -33,12 +36,12 @@ class Clock(NamedTuple):
 
     def decay(self, left: Array) -> Array:
         """A factor that falls linearly from 1, and is `left` from the schedules' end on."""
-        return ramp(jnp.ones(()), left, self.step / self.horizon)
+        return ramp(1.0, left, self.step / self.horizon)
 
 
 class Portable(NamedTuple):
     module: str  # whose source defines `Network(weights, NETWORK)`, which is called with one agent's observation
-    weights: Mapping[str, Any]
+    weights: Mapping[str, PyTree]
     settings: Mapping[str, Any]  # NETWORK
 
 
@@ -49,6 +52,8 @@ class AlgorithmConfig(Settings):
     """Those that have an effect only where actions are discrete."""
     continuous_keys: ClassVar[tuple[str, ...]] = ()
     """Those that have one only where they are continuous."""
+    size_keys: ClassVar[tuple[str, ...]] = ("num_envs", "rollout_steps")
+    """Those that memory grows with. A run that does not fit is told to lower the one furthest above its default."""
 
     num_envs: Count = Field(32, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
@@ -66,11 +71,18 @@ class AlgorithmConfig(Settings):
 
     def shaping_weight(self, clock: Clock) -> Array:
         """The runner hands it to `iterate` as `hyper["shaping_weight"]`."""
-        return ramp(jnp.ones(()), jnp.zeros(()), clock.step / clock.horizon / self.shaping_fraction)
+        return ramp(1.0, 0.0, clock.step / clock.horizon / self.shaping_fraction)
 
     @property
     def steps_per_iteration(self) -> int:
         return self.num_envs * self.rollout_steps
+
+    @property
+    def largest_size(self) -> str:
+        def growth(key: str) -> float:
+            return np.max(getattr(self, key)) / (np.max(type(self).model_fields[key].default) or 128)
+
+        return max(self.size_keys, key=growth)
 
     def check_replay(self, frames: int) -> None:
         if frames < 2 * self.steps_per_iteration:
@@ -88,6 +100,22 @@ class AlgorithmConfig(Settings):
         return set(self.hyper())
 
 
+def loss_defaults(loss: Callable[..., tuple[Array, Logs]]) -> Callable[..., tuple[Array, Logs]]:
+    """For a method `loss(params, batch, hyper, target)`: lets a caller leave out the last two.
+
+    `hyper` is then that of the config, and `target`, the lagging weights, are `params` held fixed.
+    """
+
+    def with_defaults(
+        self: "Algorithm", params: Params, batch: Batch, hyper: Hyper | None = None, target: Params = None
+    ) -> tuple[Array, Logs]:
+        target = jax.lax.stop_gradient(params) if target is None else target
+        return loss(self, params, batch, hyper or self.config.hyper(), target)
+
+    with_defaults.__doc__ = loss.__doc__
+    return with_defaults
+
+
 class Algorithm(ABC):
     """A learner for one seed. An instance holds only static facts; all that changes is in the state pytree."""
 
@@ -100,8 +128,9 @@ class Algorithm(ABC):
     plays_matches: bool = False
     """Its policy plays one of two teams, so it is measured against opponents in any env."""
 
-    def __init__(self, config: Any, env: Env[Any]) -> None:
-        self.config, self.env = config, env
+    def __init__(self, config: Any, env: Env) -> None:
+        self.config = config
+        self.env = env
 
     @property
     def devices(self) -> Devices:
@@ -115,7 +144,8 @@ class Algorithm(ABC):
 
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings on this env, each with what it needs."""
-        spec, needs = self.env.spec, self.config.unused()
+        spec = self.env.spec
+        needs = self.config.unused()
         if isinstance(spec.action, Discrete):
             needs |= dict.fromkeys(self.config.continuous_keys, "an env with continuous actions")
         else:
@@ -129,61 +159,53 @@ class Algorithm(ABC):
         return needs
 
     @abstractmethod
-    def init_params(self, key: Array) -> Any:
+    def init_params(self, key: Array) -> Params:
         """Fresh weights: all that `act` needs."""
 
     @abstractmethod
-    def init(self, key: Array, params: Any, hyper: Hyper) -> Any:
+    def init(self, key: Array, params: Params, hyper: Hyper) -> LearnerState:
         """The training state that starts from `params`. It holds the current weights as `.params`."""
 
     @abstractmethod
-    def iterate(self, state: Any, hyper: Hyper, clock: Clock) -> tuple[Any, dict[str, Array]]:
+    def iterate(self, state: LearnerState, hyper: Hyper, clock: Clock) -> tuple[LearnerState, Logs]:
         """Take `config.steps_per_iteration` env steps and learn; return the new state and scalars for train.csv."""
 
-    def initial_carry(self, key: Array) -> Any:
-        """The policy's memory at the start of an episode."""
+    def initial_carry(self, key: Array) -> Carry:
+        """The policy's carry at the start of an episode."""
         return None
 
     @abstractmethod
-    def act(self, params: Any, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+    def act(self, params: Params, key: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array]:
         """The evaluation policy in one env copy: the new carry, and an action per agent."""
 
-    def act_batch(self, params: Any, keys: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+    def act_batch(self, params: Params, keys: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array]:
         """`act` over a leading axis of copies. Override it if the batch can be served with less work."""
         return jax.vmap(self.act, (None, 0, 0, 0))(params, keys, carry, timestep)
 
-    def attention(self, params: Any, carry: Any, timestep: TimeStep) -> Array | None:
+    def attention(self, params: Params, carry: Carry, timestep: TimeStep) -> Array | None:
         """The weights [layers, heads, agents, agents] with which `act` has each agent attend to each, if it does."""
         return None
 
-    def collect_batch(self, params: Any, key: Array, size: int) -> Any:
+    def collect_batch(self, params: Params, key: Array, size: int) -> Batch:
         """Play from fresh starts with `params`, for a batch of `size` items that `loss` takes.
 
-        In every built-in learner `loss(params, batch, hyper=None, target=None)` returns a scalar and its logs. `hyper`
-        is by default that of the config, and `target` are the lagging weights, by default `params` held fixed.
+        In every built-in learner, `loss(params, batch, hyper=None, target=None)` returns a scalar and its logs.
         """
         raise NotImplementedError(f"{type(self).__name__} defines no collect_batch.")
 
-    def gradient(self, loss: Callable[..., Any], weights: Any, *arguments: Any) -> tuple[Any, dict[str, Array]]:
+    def gradient(self, loss: Callable[..., Any], weights: Params, *arguments: Any) -> tuple[Params, Logs]:
         """Of `loss(weights, *arguments)`, which also returns logs: at `config.precision`, and averaged over devices."""
         halved = self.config.precision == "bfloat16"
         with jax.default_matmul_precision(BFLOAT16) if halved else nullcontext():
             return self.devices.mean(jax.grad(loss, has_aux=True)(weights, *arguments))
 
-    def copy_axes(self, state: Any, devices: int) -> Any:
+    def copy_axes(self, state: LearnerState, devices: int) -> PyTree:
         """For `devices=N`: a prefix of `state` that gives each part's axis over env copies, or None if it has none.
 
         `iterate` then sees one device's copies, and joins its results through `self.devices`.
         """
         raise InputError("it cannot be split over devices; PPO, self-play and the learners with a replay can")
 
-    def portable(self, params: Any) -> Portable:
+    def portable(self, params: Params) -> Portable:
         """One seed's policy as a program that needs only numpy."""
         raise InputError("its algorithm has no numpy policy; those of algo=selfplay and selfplay_long have")
-
-    def footprint(self) -> dict[str, int]:
-        """Rough peak bytes per seed, by the config key that lowers them; the runner refuses what cannot fit."""
-        return {}
-
-    def weight_bytes(self) -> int:
-        return size_in_bytes(jax.eval_shape(lambda: self.init_params(jax.random.key(0))))

@@ -22,10 +22,9 @@ FORMS = {
     "export": [
         (
             "run=DIR out=DIR [KEY=VALUE ...]",
-            "write the policy for use without jaxmarl_lab; in curling, a submission too",
+            "write the policy for use without jaxmarl_lab, and any submission or answers",
         ),
-        ("run=DIR out=DIR env.traffic=FILE [KEY=VALUE ...]", "in routing, link weights and next-hop tables too"),
-        ("env=routing policy=NAME out=DIR env.traffic=FILE ...", "the same for a baseline, such as search"),
+        ("env=NAME policy=NAME out=DIR [KEY=VALUE ...]", "write a baseline's answers, where the env has any"),
     ],
 }
 KEYS: dict[str, type[Settings]] = {

@@ -1,12 +1,10 @@
-"""Layering the sources into a Config, and building the env and the algorithm that it describes."""
+"""Layering the sources into a Config."""
 
 import inspect
-from collections.abc import Collection, Mapping
-from dataclasses import replace
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
-from envs_native import Env, EnvSpec, InputError, check_env
+from envs_native import InputError
 from envs_native.settings import Settings, user_path
 from jaxmarl_lab import registry
 from jaxmarl_lab.algos import Algorithm
@@ -38,7 +36,7 @@ def compose(given: Values) -> Config:
     if env is None:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
-    return check(_presets(env, given) | given)
+    return check(presets_for(env, given) | given)
 
 
 def without_stale(stored: Values, given: Values) -> Values:
@@ -55,7 +53,7 @@ def _learner(given: Values) -> str:
     return registry.learner_of(_class("algo", given)) if name == registry.CUSTOM else name
 
 
-def _presets(env: str, given: Values) -> Values:
+def presets_for(env: str, given: Values) -> Values:
     """A default that a user's subclass states for itself wins over a preset."""
     learner = _learner(given)
     values = sources.presets(learner, env, given)
@@ -65,37 +63,6 @@ def _presets(env: str, given: Values) -> Values:
         stated = {f"algo.{key}" for kind in theirs for key in inspect.get_annotations(kind)}
         return {key: value for key, value in values.items() if key not in stated}
     return values
-
-
-def chosen(given: Values, config: Config) -> Values:
-    """The keys that the user chose, on the command line or in the file under `config`. None may be overruled.
-
-    A run's config.yaml lists every key. Of those only the numbers of episodes count, unless the data is another.
-    """
-    if given.get("config") is None:
-        return given
-    file = sources.read_file(user_path(given["config"]))
-    if not file.of_run:
-        return file.values | given
-    if any(f"env.{key}" in given for key in config.env.settings.data_keys):
-        return given
-    return {key: file.values[key] for key in ("episodes", "validation_episodes") if key in file.values} | given
-
-
-def unused(keys: Collection[str], env: Part, algorithm: Algorithm | None = None) -> dict[str, str]:
-    """Those of `keys` that have no effect, each with what it needs. A user's algorithm may read any key of its own."""
-    needs = {f"env.{key}": need for key, need in env.settings.unused().items()}
-    is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
-    if not algorithm or (is_ours and not algorithm.imitates):
-        needs |= {f"env.{key}": "training by imitation" for key in env.settings.imitation_keys}
-    if algorithm and is_ours and any(key.startswith("algo.") and key != "algo.name" for key in keys):
-        needs |= {f"algo.{key}": need for key, need in algorithm.unused().items()}
-    return {key: needs[key] for key in keys if key in needs}
-
-
-def refuse_unused(needs: Mapping[str, str]) -> None:
-    if needs:
-        raise InputError(" ".join(f"{key} has no effect here: it needs {need}." for key, need in needs.items()))
 
 
 def check(values: Values) -> Config:
@@ -130,79 +97,10 @@ def known_keys(values: Values, *sections: str) -> list[str]:
 
 
 def part(section: str, values: Values) -> Part:
-    kind, target = _class(section, values), values.get(f"{section}.target")
+    kind = _class(section, values)
+    target = values.get(f"{section}.target")
     settings = validate(_schema(kind), values, f"{section}.")
     return Part(str(values[f"{section}.name"]), target and str(target), kind, settings)
-
-
-def with_all_cases(env: Part, given: Values) -> Part:
-    """For data that no policy was trained on, so that nothing need be kept apart; unless `given` picks a part."""
-    if not env.settings.data_keys or "env.score_on" in given:
-        return env
-    return replace(env, settings=env.settings.model_copy(update={"score_on": "all"}))
-
-
-def build_env(env: Part, given: Values) -> tuple[Env[Any], Part]:
-    """The env, and its settings as it completed them. A key in `given` that it had to overrule is an error."""
-    built = _construct("env", env, *[env.settings] * hasattr(env.kind, "Config"))
-    if env.name == registry.CUSTOM:
-        check_env(built)
-    if join := registry.find_bridge(env.name, getattr(env.settings, "simulator", None)):
-        built = join(built)
-    completed = getattr(built, "config", env.settings) if hasattr(env.kind, "Config") else env.settings
-    for name, value in env.settings:
-        if f"env.{name}" in given and getattr(completed, name) != value:
-            raise InputError(f"env.{name}={value} cannot apply: the env's other settings, such as a file, decide it.")
-    return built, replace(env, settings=completed)
-
-
-def build_algorithm(algo: Part, env: Env[Any], env_name: str) -> Algorithm:
-    if reason := algo.kind.misfit(algo.settings, env.spec):
-        others = ", ".join(algorithms_for(env.spec)) or "none of ours"
-        raise InputError(f"algo={algo.name} cannot learn env={env_name}: {reason}. Algorithms that can: {others}.")
-    return _construct("algo", algo, algo.settings, env)
-
-
-def algorithms_for(spec: EnvSpec) -> list[str]:
-    """The names of our algorithms that can learn such an env."""
-    return [algo.name for algo in _our_algorithms() if not algo.kind.misfit(algo.settings, spec)]
-
-
-@cache
-def _our_algorithms() -> list[Part]:
-    names = (name for name in registry.ALGORITHMS if name != registry.CUSTOM)
-    return [part("algo", sources.presets(name, registry.CUSTOM) | {"algo.name": name}) for name in names]
-
-
-def make_env(name: str | type, /, **settings: Any) -> Any:
-    """An env by name or class, with its keys as keyword arguments: `make_env("airspace", num_aircraft=7)`."""
-    values = sources.flatten({"env": name, **{f"env.{key}": value for key, value in settings.items()}})
-    refuse_unknown(values, known_keys(values, "env"))
-    return build_env(part("env", values), values)[0]
-
-
-def make_algorithm(name: str | type, env: Any, overrides: Mapping[str, Any] | None = None) -> Any:
-    """An algorithm by name or class with its presets for `env`, and no run: `make_algorithm("qmix", "spread")`.
-
-    `env` is a name, a class, or an env that is built already. `overrides` has dotted keys, as for `fit`.
-    """
-    if isinstance(env, str | type):
-        given = sources.flatten({"algo": name, "env": env, **(overrides or {})})
-        config = compose(given)
-        algo, (env, env_part) = config.algo, build_env(config.env, given)
-    else:
-        given = sources.flatten({"algo": name, **(overrides or {})})
-        env_part = Part(registry.env_name_of(env), None, type(env), Settings())
-        settings = (
-            {f"env.{key}": value for key, value in getattr(env, "config", ())}
-            if env_part.name != registry.CUSTOM
-            else {}
-        )
-        refuse_unknown(given, known_keys(given, "algo"))
-        algo = part("algo", _presets(env_part.name, given | settings) | given)
-    algorithm = build_algorithm(algo, env, env_part.name)
-    refuse_unused({key: "fit or make_train" for key in given if "." not in key} | unused(given, env_part, algorithm))
-    return algorithm
 
 
 def _class(section: str, values: Mapping[str, Any]) -> Any:
@@ -210,17 +108,6 @@ def _class(section: str, values: Mapping[str, Any]) -> Any:
     if section == "algo" and not issubclass(kind, Algorithm):
         raise InputError(f"algo.target={values['algo.target']} should be a subclass of jaxmarl_lab.algos.Algorithm.")
     return kind
-
-
-def _construct(section: str, part: Part, *arguments: Any) -> Any:
-    if inspect.isabstract(part.kind):
-        raise InputError(f"{section}.target={part.target} lacks {', '.join(sorted(part.kind.__abstractmethods__))}.")
-    try:
-        inspect.signature(part.kind).bind(*arguments)
-    except (TypeError, ValueError) as error:
-        expected = ", ".join(type(argument).__name__ for argument in arguments)
-        raise InputError(f"{section}.target={part.target} cannot be built from ({expected}): {error}.") from None
-    return part.kind(*arguments)
 
 
 def _schema(kind: Any) -> type[Settings]:

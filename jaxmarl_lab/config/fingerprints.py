@@ -8,7 +8,6 @@ from typing import Any
 from jaxmarl_lab.config import sources
 from jaxmarl_lab.config.schema import Config, Part
 
-NO_EFFECT = ("env.workers", "env.timeout", "env.logs", "env.omnet")  # on any result
 FREE_ON_RESUME = ("steps", "episodes", "checkpoint_seconds", "devices", "vmap_seeds", "wandb")
 
 
@@ -35,13 +34,18 @@ def of_data(env: Part) -> dict[str, str]:
     return {key: own[key] for key in env.settings.data_keys}
 
 
+def without_effect(config: Config) -> set[str]:
+    """The keys that change no result."""
+    return {f"env.{key}" for key in config.env.settings.operating_keys}
+
+
 def of_training(config: Config) -> dict[str, str]:
     """All that must stay the same for a run to go on. A class may move to another module."""
     values = {key: as_text(value) for key, value in sources.flatten(config.as_dict()).items()}
     for section, part in (("algo", config.algo), ("env", config.env)):
         values |= {f"{section}.{key}": text for key, text in _of_part(part).items()}
     values["schedule_steps"] = str(config.train.horizon)
-    free = {*NO_EFFECT, *FREE_ON_RESUME, "algo.target", "env.target", "init"}
+    free = {*without_effect(config), *FREE_ON_RESUME, "algo.target", "env.target", "init"}
     return {key: text for key, text in values.items() if key not in free}
 
 

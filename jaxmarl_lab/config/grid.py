@@ -66,7 +66,8 @@ def _choices(key: str, text: str) -> list[str]:
         return [text]
     if re.fullmatch(r"(range|choice|sort|interval|glob|shuffle|tag|int|float)\(.*\)", text):
         return _by_hydra(key, text)
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for piece in _PIECE.findall(text):
         depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
         if piece == "," and not depth:

@@ -87,7 +87,7 @@ class EvaluateSettings(Settings):
     episodes: Count | None = Field(None, ge=1, le=MAX_EPISODES)
     """Episodes per seed; null for each case that the env's files hold, or as many as a final table has."""
     refine: Count = Field(0, ge=0, le=1_000_000)
-    """In routing, calls of the twin that a local search spends on improving each answer."""
+    """Where the env has a local search, the calls of its model that it spends on improving each answer."""
     seed: Count = Field(0, ge=0, le=MAX_SEED)
     """Picks the set of episodes; 0 is the set of the final table."""
     render: Path | None = None
@@ -111,9 +111,9 @@ class ExportSettings(Settings):
     out: Path | None = None
     """A new folder for what is written."""
     policy: str | None = None
-    """In routing, a scripted baseline whose answers are written in place of a trained policy's."""
+    """Where the env writes answers, a scripted baseline whose answers are written in place of a trained policy's."""
     refine: Count = Field(0, ge=0, le=1_000_000)
-    """In routing, calls of the twin that a local search spends on improving each answer."""
+    """Where the env has a local search, the calls of its model that it spends on improving each answer."""
     checkpoint: Literal["best", "latest"] = "best"
     """Which weights."""
     seed: Count | None = Field(None, ge=0, le=MAX_SEED)

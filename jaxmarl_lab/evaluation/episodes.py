@@ -1,7 +1,7 @@
 """Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Env, TimeStep, random_action
-from envs_native.capabilities import Baseline, HasBaselines, HasCases, HasSlowBaselines, PoolsMetrics, Refines
+from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics
 from envs_native.settings import InputError
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runtime import compiling, machine
 from jaxmarl_lab.runtime.errors import RunError
-from jaxmarl_lab.trees import select, size_in_bytes, take, to_host
+from jaxmarl_lab.trees import Carry, Params, PyTree, select, size_in_bytes, take, to_host
 
 BATCH_EPISODES = 64
 BATCH_BYTES = 50_000_000  # of env state in play at once
@@ -24,6 +24,14 @@ STEP_OVERHEAD = 12  # a step's memory over that of the state, roughly
 
 Results = dict[str, np.ndarray]
 """Each metric's value in each episode: [seeds, episodes]."""
+
+
+@runtime_checkable
+class Refines(Protocol):
+    """Optional in an env: a search that improves on a policy's answer."""
+
+    def refiner(self, calls: int) -> Callable[[Array, PyTree, Array], Array]:
+        """(key, state, action) to an action that is no worse, by `calls` of the env's model. May raise InputError."""
 
 
 class FaultyEnv(RunError):
@@ -35,8 +43,8 @@ class FaultyEnv(RunError):
 
 
 class Controller(NamedTuple):
-    initial_carry: Callable[[Array], Any]
-    act: Callable[[Any, Array, Any, Any, TimeStep], tuple[Any, Array]]
+    initial_carry: Callable[[Array], Carry]
+    act: Callable[[Params, Array, Carry, PyTree, TimeStep], tuple[Carry, Array]]
     """(params, keys, carry, env state, timestep) to (carry, action), batched over episodes."""
 
 
@@ -51,46 +59,46 @@ def scripted(baseline: Baseline) -> Controller:
     return Controller(lambda key: None, lambda params, keys, carry, *seen: (None, jax.vmap(baseline)(keys, *seen)))
 
 
-def refined(env: Env[Any], actor: Controller, calls: int) -> Controller:
+def refined(env: Env, actor: Controller, calls: int) -> Controller:
     """`actor`, with each action improved by the env's search."""
     if not calls:
         return actor
     if not isinstance(env, Refines):
-        raise InputError("refine= needs an env that can search for better actions, as routing can.")
+        raise InputError("refine= needs an env that can search for better actions.")
     refine = env.refiner(calls)
 
-    def act(params: Any, keys: Array, carry: Any, state: Any, timestep: TimeStep) -> tuple[Any, Array]:
+    def act(params: Params, keys: Array, carry: Carry, state: PyTree, timestep: TimeStep) -> tuple[Carry, Array]:
         carry, action = actor.act(params, keys, carry, state, timestep)
         return carry, jax.vmap(refine)(jax.vmap(jax.random.fold_in, (0, None))(keys, 2), state, action)
 
     return Controller(actor.initial_carry, act)
 
 
-def cases(env: Env[Any], testing: bool) -> int | None:
+def cases(env: Env, testing: bool) -> int | None:
     """The number of episodes that the env asks to be measured on, if it does."""
     return env.cases(testing) if isinstance(env, HasCases) else None
 
 
-def all_baselines(env: Env[Any]) -> dict[str, Baseline]:
+def all_baselines(env: Env) -> dict[str, Baseline]:
     own = env.baselines() if isinstance(env, HasBaselines) else {}
     return {"random": lambda key, state, timestep: random_action(key, env.spec, timestep.obs), **own}
 
 
-def baseline_named(env: Env[Any], name: str | None) -> Controller:
-    known = all_baselines(env) | dict(env.baselines_on_request() if isinstance(env, HasSlowBaselines) else {})
+def baseline_named(env: Env, name: str | None) -> Controller:
+    known = all_baselines(env) | dict(getattr(env, "baselines_on_request", dict)())
     if name not in known:
         wrong = f"There is no policy {name!r}.{nearest(name, known)} " if name else ""
         raise InputError(f"{wrong}Give policy=NAME, one of {', '.join(known)}.")
     return scripted(known[name])
 
 
-def reference_players(env: Env[Any], episodes: int) -> dict[str, "EpisodeRunner"]:
+def reference_runners(env: Env, episodes: int) -> dict[str, "EpisodeRunner"]:
     """What a result is set beside: the env's own baselines, or random play where it has none."""
     baselines = env.baselines() if isinstance(env, HasBaselines) else all_baselines(env)
     return {name: EpisodeRunner(env, scripted(baseline), episodes) for name, baseline in baselines.items()}
 
 
-def batch_size(env: Env[Any], episodes: int, seeds: int) -> int:
+def batch_size(env: Env, episodes: int, seeds: int) -> int:
     """How many episodes each seed plays at once. Raises InputError if not even one fits in memory."""
     each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
     batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
@@ -102,9 +110,9 @@ def batch_size(env: Env[Any], episodes: int, seeds: int) -> int:
 
 class _Game(NamedTuple):
     key: Array
-    state: Any
+    state: PyTree
     timestep: TimeStep
-    carry: tuple[Any, ...]  # the actor's, and the opponent's if there is one
+    carry: tuple[Carry, ...]  # the actor's, and the opponent's if there is one
     team: Array  # the actor's
     returns: Array  # [teams]
     length: Array
@@ -119,19 +127,23 @@ class EpisodeRunner:
     """
 
     def __init__(
-        self, env: Env[Any], actor: Controller, episodes: int, seeds: int = 1, opponent: Controller | None = None
+        self, env: Env, actor: Controller, episodes: int, seeds: int = 1, opponent: Controller | None = None
     ) -> None:
-        self._env, self._actor, self._opponent, self.seeds = env, actor, opponent, seeds
+        self._env = env
+        self._actor = actor
+        self._opponent = opponent
+        self.seeds = seeds
         self._batch = batch_size(env, episodes, seeds)
-        self._begin, self._advance = compiling.jit(self._begin_all, hot=False), compiling.jit(self._advance_all)
+        self._begin = compiling.jit(self._begin_all, hot=False)
+        self._advance = compiling.jit(self._advance_all)
 
-    def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
+    def lower(self, params: Params) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""
         begin = self._begin.lower(*[np.int32(0)] * 4)
         yield begin
         yield self._advance.lower(params, begin.out_info, np.int32(0))
 
-    def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
+    def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
         batches = []
         for first in range(0, episodes, self._batch):
             games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
@@ -145,23 +157,24 @@ class EpisodeRunner:
             played = self._env.pool_metrics(played)
         return {name: played[name] for name in sorted(played, key=lambda name: (*order, name).index(name))}
 
-    def record(self, params: Any, purpose: int, seed: int) -> Any:
+    def record(self, params: Params, purpose: int, seed: int) -> PyTree:
         """The env's states through the first episode of the first seed, stacked over time."""
         return next(self.trace(params, purpose, seed, 1))
 
-    def trace(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[Any]:
+    def trace(self, params: Params, purpose: int, seed: int, episodes: int) -> Iterator[PyTree]:
         """For each episode of the first seed, the env's states stacked over time."""
         return self._traced(params, purpose, seed, episodes, lambda games: games.state)
 
-    def trace_games(self, params: Any, purpose: int, seed: int, episodes: int) -> Iterator[_Game]:
+    def trace_games(self, params: Params, purpose: int, seed: int, episodes: int) -> Iterator[_Game]:
         """Likewise all that a game holds. Random keys come as their data."""
         return self._traced(params, purpose, seed, episodes, lambda games: games)
 
     def _traced(
-        self, params: Any, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], Any]
-    ) -> Iterator[Any]:
+        self, params: Params, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], PyTree]
+    ) -> Iterator[PyTree]:
         for first in range(0, episodes, self._batch):
-            games, moments = self._begin(*np.array([purpose, seed, first, episodes], np.int32)), []
+            games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
+            moments = []
             wanted = (0, slice(episodes - first))
             while True:
                 moment, done, lengths = take(
@@ -180,7 +193,8 @@ class EpisodeRunner:
             carry = [self._actor.initial_carry(carry_key)]
             if self._opponent:
                 carry.append(self._opponent.initial_carry(jax.random.fold_in(carry_key, 1)))
-            team, returns = episode % len(carry), jnp.zeros(self._env.spec.num_teams)
+            team = episode % len(carry)
+            returns = jnp.zeros(self._env.spec.num_teams)
             if isinstance(self._env, HasCases):
                 number = jnp.where(episode < episodes, episode, -1)
                 start = self._env.reset_case(reset_key, number, purpose == keys.TEST)
@@ -191,7 +205,7 @@ class EpisodeRunner:
         # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
         return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))
 
-    def _advance_all(self, params: Any, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
+    def _advance_all(self, params: Params, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
         def unfinished(loop: tuple[_Game, Array]) -> Array:
             return ~loop[0].timestep.done.all() & (loop[1] < steps)
 
@@ -207,7 +221,7 @@ class EpisodeRunner:
             return sides.outcome(self._env, game.state, game.returns, game.team) | general
         return {**self._env.metrics(game.state), **general}
 
-    def _step(self, params: Any, games: _Game) -> _Game:
+    def _step(self, params: Params, games: _Game) -> _Game:
         key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)
         carry, action = self._act(params, act_key, games)
         state, timestep = jax.vmap(self._env.step)(step_key, games.state, action)
@@ -216,7 +230,7 @@ class EpisodeRunner:
         after = _Game(key, state, timestep, carry, games.team, returns, games.length + 1, fault)
         return select(games.timestep.done, games, after)
 
-    def _act(self, params: Any, keys: Array, games: _Game) -> tuple[tuple[Any, ...], Array]:
+    def _act(self, params: Params, keys: Array, games: _Game) -> tuple[tuple[Carry, ...], Array]:
         seen = games.state, games.timestep
         if not self._opponent:
             carry, action = self._actor.act(params, keys, games.carry[0], *seen)

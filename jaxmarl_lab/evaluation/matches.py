@@ -15,25 +15,25 @@ from jaxmarl_lab.evaluation.episodes import (
     EpisodeRunner,
     Results,
     all_baselines,
-    reference_players,
+    reference_runners,
     scripted,
 )
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Params, PyTree, take
 
 
 class Contender(NamedTuple):
     name: str
     actor: Controller
-    params: Any  # [seeds, ...]; seed k of one contender meets seed k of the other, going round again if it has fewer
+    params: Params  # [seeds, ...]; seed k of one contender meets seed k of the other, going round again if it has fewer
 
 
-def any_baseline(env: Env[Any]) -> Controller:
+def any_baseline(env: Env) -> Controller:
     """Its weights are the baseline's number, so one compiled program serves them all."""
     actors = [scripted(baseline).act for baseline in all_baselines(env).values()]
     return Controller(lambda key: None, lambda number, *seen: jax.lax.switch(number, actors, None, *seen))
 
 
-def baseline_contenders(env: Env[Any]) -> dict[str, Contender]:
+def baseline_contenders(env: Env) -> dict[str, Contender]:
     actor = any_baseline(env)
     return {
         name: Contender(name, actor, np.array([number], np.int32)) for number, name in enumerate(all_baselines(env))
@@ -41,32 +41,35 @@ def baseline_contenders(env: Env[Any]) -> dict[str, Contender]:
 
 
 class Matches:
-    """Stands in for a `EpisodeRunner`: the metrics against `opponent`, and the match score against each of `others`.
+    """Stands in for an `EpisodeRunner`: the metrics against `opponent`, and the match score against each of `others`.
 
-    `player` plays the actor against their common one. `own` are the actor's weights, if they are always the same.
+    `runner` plays the actor against their common one. `own` are the actor's weights, if they are always the same.
     """
 
-    def __init__(self, player: EpisodeRunner, opponent: Contender, others: list[Contender], own: Any = None) -> None:
-        self._player, self._opponent, self._others, self._own = player, opponent, others, own
+    def __init__(self, runner: EpisodeRunner, opponent: Contender, others: list[Contender], own: Params = None) -> None:
+        self._runner = runner
+        self._opponent = opponent
+        self._others = others
+        self._own = own
 
-    def lower(self, params: Any) -> Iterator[jax.stages.Lowered]:
-        return self._player.lower(self._pair(params, self._opponent))
+    def lower(self, params: Params) -> Iterator[jax.stages.Lowered]:
+        return self._runner.lower(self._pair(params, self._opponent))
 
-    def play(self, params: Any, purpose: int, seed: int, episodes: int) -> Results:
+    def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
         played = {
-            other.name: self._player.play(self._pair(params, other), purpose, seed, episodes)
+            other.name: self._runner.play(self._pair(params, other), purpose, seed, episodes)
             for other in self._others or [self._opponent]
         }
         scores = {f"match_score_vs_{other.name}": played[other.name]["match_score"] for other in self._others}
         overall = {"match_score_vs_all": np.mean(list(scores.values()), 0)} if scores else {}
         return played[self._opponent.name] | scores | overall
 
-    def record(self, params: Any, purpose: int, seed: int) -> Any:
-        return self._player.record(self._pair(params, self._opponent), purpose, seed)
+    def record(self, params: Params, purpose: int, seed: int) -> PyTree:
+        return self._runner.record(self._pair(params, self._opponent), purpose, seed)
 
-    def _pair(self, params: Any, other: Contender) -> tuple[Any, Any]:
+    def _pair(self, params: Params, other: Contender) -> tuple[Params, Params]:
         own = params if self._own is None else self._own
-        return own, take(other.params, np.arange(self._player.seeds) % len(jax.tree.leaves(other.params)[0]))
+        return own, take(other.params, np.arange(self._runner.seeds) % len(jax.tree.leaves(other.params)[0]))
 
 
 class Evaluator:
@@ -76,8 +79,9 @@ class Evaluator:
     strongest and gives the metrics.
     """
 
-    def __init__(self, env: Env[Any], algorithm: Algorithm | None = None, opponent: Contender | None = None) -> None:
-        self._env, self.opponent = env, opponent
+    def __init__(self, env: Env, algorithm: Algorithm | None = None, opponent: Contender | None = None) -> None:
+        self._env = env
+        self.opponent = opponent
         self._baselines = baseline_contenders(env)
         self._others = [] if opponent else list(self._baselines.values())
         if not opponent and (isinstance(env, Contest) or (algorithm and algorithm.plays_matches)):
@@ -91,7 +95,7 @@ class Evaluator:
         scores = [f"match_score_vs_{other.name}" for other in self._others[:-1]]
         return replace(self._env.spec, score="match_score_vs_all", headline=("match_score", "margin", *scores))
 
-    def player(self, actor: Controller, episodes: int, seeds: int) -> EpisodeRunner | Matches:
+    def runner(self, actor: Controller, episodes: int, seeds: int) -> EpisodeRunner | Matches:
         if not self.opponent:
             return EpisodeRunner(self._env, actor, episodes, seeds)
         return Matches(
@@ -99,8 +103,8 @@ class Evaluator:
         )
 
     def references(self, episodes: int) -> dict[str, Any]:
-        """A player for each baseline that a result is set beside."""
+        """A runner for each baseline that a result is set beside."""
         if not self.opponent:
-            return reference_players(self._env, episodes)
-        player = EpisodeRunner(self._env, any_baseline(self._env), episodes, opponent=self.opponent.actor)
-        return {name: Matches(player, self.opponent, self._others, own.params) for name, own in self._baselines.items()}
+            return reference_runners(self._env, episodes)
+        runner = EpisodeRunner(self._env, any_baseline(self._env), episodes, opponent=self.opponent.actor)
+        return {name: Matches(runner, self.opponent, self._others, own.params) for name, own in self._baselines.items()}

@@ -18,7 +18,7 @@ from jaxmarl_lab.config.schema import Part
 from jaxmarl_lab.evaluation.episodes import Results
 from jaxmarl_lab.exporting.submissions import write_submission
 from jaxmarl_lab.runtime.errors import RunError
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Params, take
 
 
 class Trained(NamedTuple):
@@ -27,7 +27,7 @@ class Trained(NamedTuple):
     path: Path
     algorithm: Algorithm
     env_part: Part
-    params: Any  # [seeds, ...]
+    params: Params  # [seeds, ...]
 
     @property
     def refusal(self) -> str:
@@ -40,7 +40,8 @@ Side = Trained | Path | str
 
 def match(env_name: str, own: Side, other: Side, seeds: int, episode_seed: int, games: int) -> Results:
     module, _, name = str(registry.ENVS[env_name].referee).partition(":")
-    play, console = getattr(import_module(module), name), Console(stderr=True)
+    play = getattr(import_module(module), name)
+    console = Console(stderr=True)
     game_keys = jax.vmap(jax.random.fold_in, (None, 0))(keys.stream(keys.TEST, episode_seed), np.arange(games))
     played: list[dict[str, Any]] = []
     for place in range(seeds):

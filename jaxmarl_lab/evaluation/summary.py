@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from envs_native.api import Env
-from envs_native.capabilities import SplitsCases, Warns
+from envs_native.capabilities import Warns
 from jaxmarl_lab import keys
 from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr, mean_and_stderr
@@ -22,7 +22,7 @@ Summary = dict[str, Any]
 def summarise(
     results: Results,
     references: Mapping[str, EpisodeRunner],
-    env: Env[Any],
+    env: Env,
     env_part: Part,
     *,
     algo: str,
@@ -45,8 +45,8 @@ def summarise(
     """
     episodes = next(iter(results.values())).shape[1]
     baselines = {
-        name: player.play(None, keys.TEST, episode_seed, episodes)
-        for name, player in references.items()
+        name: runner.play(None, keys.TEST, episode_seed, episodes)
+        for name, runner in references.items()
         if name != algo or refine
     }
     diverged = zip(seeds, selection.diverged_at.tolist(), strict=True) if selection else ()
@@ -82,12 +82,12 @@ def summarise(
     }
 
 
-def seen_by_training(env: Env[Any]) -> set[str]:
-    return env.case_digests(testing=False) if isinstance(env, SplitsCases) else set()
+def seen_by_training(env: Env) -> set[str]:
+    return env.case_digests(testing=False) if hasattr(env, "case_digests") else set()
 
 
-def _scores_training_data(env: Env[Any], seen: Collection[str]) -> bool:
-    if isinstance(env, SplitsCases):
+def _scores_training_data(env: Env, seen: Collection[str]) -> bool:
+    if hasattr(env, "case_digests"):
         return not env.case_digests(testing=True).isdisjoint(seen)
     return env.spec.tests_on_training_data
 
@@ -97,7 +97,7 @@ def is_final(summary: Summary, steps: int) -> bool:
     return summary["timing"]["env_steps"] >= steps or len(summary["diverged"]) == len(summary["seeds"])
 
 
-def _warnings(env: Env[Any], results: Results, seeds: list[int]) -> list[str]:
+def _warnings(env: Env, results: Results, seeds: list[int]) -> list[str]:
     if not isinstance(env, Warns):
         return []
     means = {name: mean_and_stderr(values)[0] for name, values in results.items()}

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-from typing import Any
 
 import numpy as np
 
@@ -16,28 +15,36 @@ from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.files import replacing, write_text
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.logs import as_csv
+from jaxmarl_lab.trees import Params, PyTree
 
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings, folder: RunFolder, title: str) -> None:
+def hold_round_robin(
+    algorithm: Algorithm, shapes: PyTree, settings: TrainSettings, folder: RunFolder, title: str
+) -> None:
     """Write payoff.csv, elo.csv and ladder.png. Each seed's snapshots play among themselves, on test episodes."""
     baselines = [
         own._replace(params=np.repeat(own.params, settings.seeds))
         for own in baseline_contenders(algorithm.env).values()
     ]
-    snapshots, actor = _spread_out(folder, shapes, settings.snapshots), learned(algorithm)
+    snapshots = _spread_out(folder, shapes, settings.snapshots)
+    actor = learned(algorithm)
     if not snapshots:
         return
     players = baselines + [Contender(f"step_{step}", actor, params) for step, params in snapshots.items()]
-    games, programs, rows = settings.validation_episodes, {}, []
+    games = settings.validation_episodes
+    programs = {}
+    rows = []
     payoff = np.full((settings.seeds, len(players), len(players)), 0.5)
     for earlier, later in itertools.combinations(range(len(players)), 2):
-        own, other = players[later], players[earlier]
+        own = players[later]
+        other = players[earlier]
         if (kinds := (own.actor, other.actor)) not in programs:
             programs[kinds] = EpisodeRunner(algorithm.env, own.actor, games, settings.seeds, other.actor)
         scores = programs[kinds].play((own.params, other.params), keys.TEST, 0, games)["match_score"]
-        payoff[:, later, earlier], payoff[:, earlier, later] = scores.mean(1), 1 - scores.mean(1)
+        payoff[:, later, earlier] = scores.mean(1)
+        payoff[:, earlier, later] = 1 - scores.mean(1)
         for seed, played in zip(settings.seed_values, scores, strict=True):
             low, high = score_interval(played[None])
             row = {"seed": seed, "player": own.name, "opponent": other.name, "games": games}
@@ -57,9 +64,10 @@ def hold_round_robin(algorithm: Algorithm, shapes: Any, settings: TrainSettings,
         draw_tournament(names, list(snapshots), payoff, elo, f"{title}: {games} games for each pair", draft)
 
 
-def _spread_out(folder: RunFolder, shapes: Any, count: int) -> dict[int, Any]:
+def _spread_out(folder: RunFolder, shapes: PyTree, count: int) -> dict[int, Params]:
     """Up to `count` snapshots by step, evenly spaced back from the last to the first."""
-    steps, found = folder.snapshots.steps(), {}
+    steps = folder.snapshots.steps()
+    found = {}
     for place in np.unique(np.linspace(len(steps) - 1, 0, min(count, len(steps))).round().astype(int)):
         try:
             found[steps[place]] = folder.snapshots.load(steps[place], shapes)

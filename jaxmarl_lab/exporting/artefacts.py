@@ -14,7 +14,7 @@ from jax import Array
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.storage.files import write_json
-from jaxmarl_lab.trees import is_key, named_leaves
+from jaxmarl_lab.trees import Carry, Params, is_key, named_leaves
 
 PLATFORMS = ("cpu", "cuda")
 DEFAULTS = {"present": True, "acting": True, "terminated": False, "truncated": False}
@@ -29,21 +29,21 @@ MEANINGS = {
     "graph_edges": "the features of each link",
     "reward": "for the step before; zero at first",
     "present": "which agents are in the world",
-    "acting": "which agents have a say",
+    "acting": "which agents act on this step",
     "terminated": "which agents have ended",
     "shaping": "the shaped reward for the step before",
     "truncated": "whether time is up",
 }
 
 
-def write_policy(algorithm: Algorithm, params: Any, folder: Path, about: Mapping[str, Any]) -> None:
+def write_policy(algorithm: Algorithm, params: Params, folder: Path, about: Mapping[str, Any]) -> None:
     """The artefacts take and return only dicts and lists of plain arrays, since a loader knows none of our classes."""
     key = jax.ShapeDtypeStruct((2,), np.uint32)
     timestep = jax.eval_shape(lambda: algorithm.env.reset(jax.random.key(0))[1])
     carry, structure = jax.tree.flatten(jax.eval_shape(lambda: algorithm.initial_carry(jax.random.key(0))))
     shapes = {name.removeprefix("obs_"): like for name, like in named_leaves(timestep, "_").items()}
 
-    def plain(carry: Any) -> list[Array]:
+    def plain(carry: Carry) -> list[Array]:
         return [
             jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in map(jnp.asarray, jax.tree.leaves(carry))
         ]

@@ -14,7 +14,7 @@ from jaxmarl_lab.losses.policy import (
     ppo_loss,
 )
 from jaxmarl_lab.losses.qtran import qtran_alt_losses, qtran_losses
-from jaxmarl_lab.losses.returns import discounted_returns, lambda_returns
+from jaxmarl_lab.losses.returns import discounted_returns, lambda_returns, one_step_returns
 from jaxmarl_lab.losses.td import double_q_value, greedy_action, q_loss, td_loss
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "latent_policy_loss",
     "masked_mean",
     "masked_policy",
+    "one_step_returns",
     "policy_gradient_loss",
     "ppo_loss",
     "q_loss",

@@ -18,7 +18,8 @@ def qmix_mix(q: Array, w1: Array, b1: Array, w2: Array, b2: Array, present: Arra
     `w1` is [..., agents, E], `b1` and `w2` are [..., E], and `b2` is [...]. With nobody present the value is zero.
     """
     if present is not None:
-        q, w1 = keep(q, present), keep(w1, present)
+        q = keep(q, present)
+        w1 = keep(w1, present)
         b1, w2, b2 = (keep(weights, present.any(-1)) for weights in (b1, w2, b2))
     # Both sums avoid XLA's reductions over short axes, which on a CPU would cost as much as the agents' network.
     terms = zip(jnp.unstack(q, axis=-1), jnp.unstack(w1, axis=-2), strict=True)

@@ -31,7 +31,8 @@ def qtran_losses(
     present: Array,
 ) -> QtranLosses:
     """`joint`, `joint_greedy` and `target` [...] are the values of `action` and of the greedy actions, and y."""
-    q, mask = keep(q, present), present.any(-1)
+    q = keep(q, present)
+    mask = present.any(-1)
     at_greedy = chosen(q, greedy_action(q, available)).sum(-1) + value
     surplus = keep(chosen(q, action).sum(-1) - jax.lax.stop_gradient(joint) + value, mask)
     return QtranLosses(
@@ -55,7 +56,8 @@ def qtran_alt_losses(
     given their greedy ones. `target` is [..., agents].
     """
     q = keep(q, present)
-    greedy, taken = greedy_action(q, available), chosen(q, action)
+    greedy = greedy_action(q, available)
+    taken = chosen(q, action)
     at_greedy = jnp.broadcast_to((chosen(q, greedy).sum(-1) + value)[..., None], present.shape)
     others = (taken.sum(-1) + value)[..., None] - taken
     surplus = keep(q + others[..., None] - jax.lax.stop_gradient(joint), present)

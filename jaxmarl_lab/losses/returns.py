@@ -11,6 +11,11 @@ from jax import Array
 from jaxmarl_lab.losses.masks import keep, spread_over
 
 
+def one_step_returns(reward: Array, discount: Array, next_value: Array) -> Array:
+    """reward + discount × next_value. Where `discount` is zero, `next_value` may hold anything."""
+    return reward + jnp.where(discount == 0, 0.0, discount * next_value)
+
+
 def discounted_returns(reward: Array, terminated: Array, mask: Array, gamma: Array | float) -> Array:
     """G(t) = r(t) + gamma G(t + 1), from arrays [T, ...]. It never bootstraps: a cut episode loses its tail."""
     return lambda_returns(reward, terminated, mask, jnp.zeros(jnp.shape(reward)), gamma, 1.0)

@@ -7,6 +7,7 @@ import optax
 from jax import Array
 
 from jaxmarl_lab.losses.masks import keep, masked_mean
+from jaxmarl_lab.losses.returns import one_step_returns
 
 
 def greedy_action(q: Array, available: Array | None = None) -> Array:
@@ -41,13 +42,21 @@ def q_loss(
     A target below `q_taken` counts `pessimism` times, so above 1 the values learn a low expectile, not the mean.
     """
     chex.assert_equal_shape([q_taken, reward, discount, next_value, mask])
-    target = jax.lax.stop_gradient(reward + jnp.where(discount == 0, 0.0, discount * next_value))
-    error = jnp.where(mask, target - q_taken, 0.0)  # before squaring, or a NaN reaches the gradient
-    squared = error**2 if huber_delta is None else 2 * optax.huber_loss(error, delta=huber_delta)
-    return jnp.where(error < 0, pessimism * squared, squared).sum() / jnp.maximum(mask.sum(), 1)
+    return td_loss(q_taken, one_step_returns(reward, discount, next_value), mask, huber_delta, pessimism)
 
 
-def td_loss(value: Array, target: Array, mask: Array) -> Array:
-    """Mean of (target - value)² where `mask`, over the leading axes, is set; only `value` has a gradient."""
+def td_loss(
+    value: Array,
+    target: Array,
+    mask: Array,
+    huber_delta: Array | float | None = None,
+    pessimism: Array | float | None = None,
+) -> Array:
+    """Mean of (target - value)² where `mask`, over the leading axes, is set; only `value` has a gradient.
+
+    `huber_delta` and `pessimism` are as in `q_loss`.
+    """
     chex.assert_equal_shape([value, target])
-    return masked_mean(keep(jax.lax.stop_gradient(target) - value, mask) ** 2, mask)
+    error = keep(jax.lax.stop_gradient(target) - value, mask)  # before squaring, or a NaN reaches the gradient
+    squared = error**2 if huber_delta is None else 2 * optax.huber_loss(error, delta=huber_delta)
+    return masked_mean(squared if pessimism is None else jnp.where(error < 0, pessimism * squared, squared), mask)

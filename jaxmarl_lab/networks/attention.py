@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from functools import partial, reduce
 
 import flax.linen as nn
 import jax
@@ -12,9 +11,10 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Graph
-from jaxmarl_lab.networks.custom import Torso
-from jaxmarl_lab.networks.layers import Dense
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.networks.custom import Torso, TorsoClass
+from jaxmarl_lab.networks.interface import Inputs, Outputs
+from jaxmarl_lab.networks.layers import Dense, over_copies
+from jaxmarl_lab.trees import Params, take
 
 MASKED = -1e9
 
@@ -36,7 +36,8 @@ def attend_sparse(query: Array, keys: Array, values: Array, bias: Array) -> tupl
     XLA's reductions over axes as short as a head or S are very slow on a CPU. So heads are summed and spread by matrix
     products, and slots are added one by one.
     """
-    width, heads = query.shape[-1], bias.shape[-1]
+    width = query.shape[-1]
+    heads = bias.shape[-1]
     members = np.repeat(np.eye(heads, dtype=query.dtype), width // heads, 1)  # [heads, D]
     logits = (query[:, None] * keys) @ (members.T / math.sqrt(width // heads)) + bias
     peak = _fold(jnp.maximum, jax.lax.stop_gradient(logits))
@@ -61,7 +62,8 @@ class GraphAttention(nn.Module):
         K neighbours, and on the diagonal in a dense one.
         """
         width = own.shape[-1]
-        mask, weight = graph.mask, graph.weight
+        mask = graph.mask
+        weight = graph.weight
         if graph.edges is not None:
             link = jnp.where(mask[..., None], jnp.concatenate([graph.edges, weight[..., None]], -1), 0.0)
             heard = nn.relu(heard + Dense(width, name="edge")(link))
@@ -69,20 +71,25 @@ class GraphAttention(nn.Module):
             mask |= jnp.eye(len(mask), mask.shape[1], dtype=bool)
         else:
             heard = jnp.concatenate([own[:, None], heard], 1)
-            mask, weight = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True), jnp.pad(weight, ((0, 0), (1, 0)))
+            mask = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True)
+            weight = jnp.pad(weight, ((0, 0), (1, 0)))
 
         gain = 1 + self.param("weight_gain", nn.initializers.zeros, (self.heads,))
         bias = jnp.where(mask[..., None], gain * weight[..., None], MASKED)
         query = Dense(width, name="query")(own)
-        keys, values = Dense(width, use_bias=False, name="key")(heard), nn.relu(Dense(width, name="value")(heard))
+        keys = Dense(width, use_bias=False, name="key")(heard)
+        values = nn.relu(Dense(width, name="value")(heard))
         mixed, logits = (attend_dense if heard.ndim == 2 else attend_sparse)(query, keys, values, bias)
         return own + nn.relu(Dense(width, name="out")(mixed)), logits
 
 
-def attention_weights(network: nn.Module, params: Any, features: Array, graph: Graph) -> Array:
-    """[layers, heads, agents, agents] in a `GraphNetwork`: the share of the row's attention that goes to the column."""
+def attention_weights(network: nn.Module, params: Params, inputs: Inputs) -> Array:
+    """[layers, heads, agents, agents] in `GraphAgents`: the share of the row's attention that goes to the column."""
+    features = inputs.features
+    graph = inputs.graph
+    assert graph is not None
     _, found = network.apply(
-        params, features, graph, capture_intermediates=lambda module, _: isinstance(module, GraphAttention)
+        params, None, inputs, capture_intermediates=lambda module, _: isinstance(module, GraphAttention)
     )
     layers = found["intermediates"]
     weights = jax.nn.softmax(jnp.stack([layers[name]["__call__"][0][1] for name in sorted(layers)]), 2)
@@ -99,30 +106,48 @@ class GraphNetwork(nn.Module):
     hidden: int
     heads: int
     layers: int
-    torso: Any = None  # a user's module, which the encoder then reads
+    torso: TorsoClass | None = None  # a user's module, which the encoder then reads
 
     @nn.compact
-    def __call__(self, features: Array, graph: Graph, focused: bool = False) -> tuple[Array, Array | None]:
-        """Outputs [agents, outputs] and the last layer's attention logits, from `features` [agents, F].
+    def __call__(
+        self, features: Array, graph: Graph, focused: bool = False, present: Array | None = None
+    ) -> tuple[Array, Array | None]:
+        """Outputs [agents, outputs] and the last layer's attention logits, from `features` [..., agents, F].
 
         If `focused`, the arguments come from `graphs.focus`: each layer then computes only the rows that row 0 depends
         on, and only row 0 is returned.
         """
         if self.torso:
-            features = Torso(self.torso, name="torso")(features)
+            features = Torso(self.torso, name="torso")(features, present)
+        return over_copies(partial(GraphNetwork._attend, focused=focused), self, features, graph)
+
+    def _attend(self, features: Array, graph: Graph, focused: bool) -> tuple[Array, Array | None]:
         state = nn.relu(Dense(self.hidden, name="encoder")(features))
-        stages, logits = [state], None
+        stages = [state]
+        logits = None
         for layer in range(self.layers):
             slots = graph.mask.shape[-1]
             if graph.neighbours is None:
-                rows, heard = 1 if focused and layer == self.layers - 1 else len(state), state
+                rows = 1 if focused and layer == self.layers - 1 else len(state)
+                heard = state
             elif focused:
                 heard = state[1:].reshape(-1, slots, self.hidden)
                 rows = len(heard)
             else:
-                rows, heard = len(state), state[graph.neighbours]
+                rows = len(state)
+                heard = state[graph.neighbours]
             attend = GraphAttention(self.heads, name=f"attention_{layer}")
             state, logits = attend(state[:rows], heard, take(graph, slice(rows)))
             stages.append(state)
         joined = jnp.concatenate([stage[:1] if focused else stage for stage in stages], -1)
         return Dense(self.outputs, name="head")(nn.relu(Dense(self.hidden, name="joiner")(joined))), logits
+
+
+class GraphAgents(GraphNetwork):
+    """A `GraphNetwork` as an actor calls it."""
+
+    focused: bool = False
+
+    def __call__(self, hidden: None, inputs: Inputs) -> Outputs:  # type: ignore[override]
+        head, logits = super().__call__(inputs.features, inputs.graph, self.focused, inputs.present)  # type: ignore[arg-type]
+        return Outputs(head, attention=logits)

@@ -29,7 +29,8 @@ class ActionCritic(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array, action: Array, others: Others | None) -> Array:
-        width, values = self.widths[0], []
+        width = self.widths[0]
+        values = []
         for _ in range(self.critics):
             hidden = Linear(width)(features) + Linear(width)(action)
             if others is not None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Graph, TimeStep
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Tree, take
 
 
 def graph_of(timestep: TimeStep) -> Graph:
@@ -59,20 +59,20 @@ def apply_window(history: History, graph: Graph, present: Array, decay: float) -
     )
 
 
-def focus(features: Array, graph: Graph, agent: Array, layers: int) -> tuple[Array, Graph]:
-    """All that `layers` rounds of attention need for one agent, which becomes row 0.
+def focus(rows: Tree, graph: Graph, agent: Array, layers: int) -> tuple[Tree, Graph]:
+    """All that `layers` rounds of attention need of `rows` [agents, ...] for one agent, which becomes row 0.
 
     A sparse graph is unrolled breadth first into a tree, whose size does not depend on the number of agents: the
     neighbours of row r are the K rows from 1 + rK on. A dense graph is only reordered.
     """
     if graph.neighbours is None:
-        order = (agent + jnp.arange(len(features))) % len(features)
-        return features[order], jax.tree.map(lambda table: table[order][:, order], graph)
+        order = (agent + jnp.arange(len(graph.mask))) % len(graph.mask)
+        return take(rows, order), jax.tree.map(lambda table: table[order][:, order], graph)
     levels = [agent[None]]
     for _ in range(layers):
         levels.append(graph.neighbours[levels[-1]].reshape(-1))
     nodes = jnp.concatenate(levels)
-    return features[nodes], take(graph, nodes[: -len(levels[-1])])
+    return take(rows, nodes), take(graph, nodes[: -len(levels[-1])])
 
 
 def align_slots(before: Graph, after: Graph, logits_after: Array) -> tuple[Array, Array]:

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxmarl_lab.trees import Params, PyTree
 
-def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
+
+def fresh_params(network: nn.Module, key: Array, *inputs: PyTree) -> Params:
     """Weights as the module's own initialisers give them. `inputs` may be shapes from `jax.eval_shape`.
 
     The layers of this package start with kernels that are uniform with variance 1 / fan-in, and all else zero. Theirs
@@ -30,7 +32,8 @@ def fresh_params(network: nn.Module, key: Array, *inputs: Any) -> Any:
     declared = [] if all(is_ours) else _declared(network, jax.random.fold_in(key, 1), inputs)
 
     noise = jax.random.uniform(key, (sum(like.size for _, like in shapes),), minval=-1.0)
-    leaves, used = [], 0
+    leaves = []
+    used = 0
     for at, (_, like) in enumerate(shapes):
         drawn = noise[used : used + like.size].reshape(like.shape)
         leaves.append(_scaled(drawn, names[at][-1]).astype(like.dtype) if is_ours[at] else declared[at])
@@ -43,8 +46,8 @@ def _scaled(noise: Array, name: str) -> Array:
     return noise * (math.sqrt(3 / noise.shape[-2]) if is_random else 0.0)
 
 
-def _declared(network: nn.Module, key: Array, inputs: Any) -> list[Array]:
-    def concrete(leaf: Any) -> Any:
+def _declared(network: nn.Module, key: Array, inputs: PyTree) -> list[Array]:
+    def concrete(leaf: PyTree) -> PyTree:
         return jnp.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
 
     return jax.tree.leaves(network.init(key, *jax.tree.map(concrete, inputs)))

@@ -1,11 +1,14 @@
 """Layers that agents may share or own. With `agents=N`, inputs are [..., N, features] and each row has its weights."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxmarl_lab.trees import PyTree
 
 BFLOAT16 = "BF16_BF16_F32"
 """JAX's name for the matmul precision with factors in bfloat16 and sums in float32."""
@@ -28,7 +31,8 @@ class Dense(nn.Dense):
 
 def product(inputs: Array, kernel: Array) -> Array:
     """`inputs @ kernel`, where a kernel [agents, in, out] is one for each agent."""
-    inputs, kernel = _factor(inputs), _factor(kernel)
+    inputs = _factor(inputs)
+    kernel = _factor(kernel)
     if kernel.ndim == 3:
         return jnp.einsum("...ni,nio->...no", inputs, kernel)
     return (inputs.reshape(-1, inputs.shape[-1]) @ kernel).reshape(*inputs.shape[:-1], -1)
@@ -42,6 +46,16 @@ def weights(module: nn.Module, agents: int, size: int, width: int, prefix: str =
     )
     kernel = module.param(f"{prefix}kernel", start, (*own, size, width))
     return kernel, module.param(f"{prefix}bias", nn.initializers.zeros, (*own, width))
+
+
+def over_copies(method: Callable[..., PyTree], module: nn.Module, features: Array, *others: PyTree) -> PyTree:
+    """A `method` of `module` that is written for `features` [agents, F], over any axes before those."""
+    lead = features.shape[:-2]
+    if not lead:
+        return method(module, features, *others)
+    flat = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(lead) :]), (features, *others))
+    mapped = nn.vmap(lambda *arguments: method(*arguments), {"params": None}, {"params": False})
+    return jax.tree.map(lambda leaf: leaf.reshape(*lead, *leaf.shape[1:]), mapped(module, *flat))
 
 
 class Linear(nn.Module):
@@ -80,11 +94,14 @@ class Convolutions(nn.Module):
     @nn.compact
     def __call__(self, image: Array) -> Array:
         """From [..., height, width, channels], padded with zeros as needed, to one flat axis."""
-        leading, image = image.shape[:-3], image.reshape(-1, *image.shape[-3:])
+        leading = image.shape[:-3]
+        image = image.reshape(-1, *image.shape[-3:])
         for layer, width in enumerate(self.channels):
             side = 2 if layer else 3
             image = jnp.pad(image, [(0, 0), (0, -image.shape[1] % side), (0, -image.shape[2] % side), (0, 0)])
-            count, rows, columns = len(image), image.shape[1] // side, image.shape[2] // side
+            count = len(image)
+            rows = image.shape[1] // side
+            columns = image.shape[2] // side
             patches = image.reshape(count, rows, side, columns, -1).swapaxes(2, 3).reshape(count, rows, columns, -1)
             image = nn.relu(Linear(width)(patches))
         return image.reshape(*leading, -1)

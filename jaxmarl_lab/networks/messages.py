@@ -11,10 +11,9 @@ from jax import Array
 from envs_native.api import Graph
 from jaxmarl_lab.networks.attention import MASKED, GraphAttention
 from jaxmarl_lab.networks.gru import GRU
-from jaxmarl_lab.networks.layers import Dense, Linear
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.networks.layers import Dense, Linear, over_copies
 
-AJAR = 3.0  # added to the gates' logits: they start open, or the agents settle on a policy that hears nothing
+OPEN_BIAS = 3.0  # added to the gates' logits: they start open, or the agents settle on a policy that hears nothing
 
 
 class CommNet(nn.Module):
@@ -24,7 +23,8 @@ class CommNet(nn.Module):
 
     @nn.compact
     def __call__(self, states: Array, present: Array) -> Array:
-        cell, present = GRU(states.shape[-1]), present[..., None]
+        cell = GRU(states.shape[-1])
+        present = present[..., None]
         others = jnp.maximum(present.sum(-2, keepdims=True) - 1, 1)
         states = cell(states, jnp.zeros_like(states)[None])[0]
         for _ in range(self.exchanges):
@@ -42,9 +42,11 @@ class G2ANet(nn.Module):
     @nn.compact
     def __call__(self, states: Array, present: Array, noise: Array | None) -> Array:
         """`noise` [..., agents, agents - 1] is logistic, which makes the gate a Gumbel sample; zero gives its mode."""
-        agents, width = states.shape[-2], max(1, states.shape[-1] // 2)
+        agents = states.shape[-2]
+        width = max(1, states.shape[-1] // 2)
         others = np.array([[other for other in range(agents) if other != agent] for agent in range(agents)])
-        states, heard = jnp.where(present[..., None], states, 0.0), present[..., others]
+        states = jnp.where(present[..., None], states, 0.0)
+        heard = present[..., others]
         query, keys = (Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
         logits = (query[..., None, :] * keys[..., others, :]).sum(-1) / math.sqrt(width)
         if self.limit is not None:
@@ -58,9 +60,10 @@ class G2ANet(nn.Module):
 
     def _gate(self, states: Array, others: np.ndarray, noise: Array) -> Array:
         pairs = jnp.stack([jnp.concatenate([states, states[..., column, :]], -1) for column in others.T])
-        width, blank = states.shape[-1], jnp.zeros_like(states)
+        width = states.shape[-1]
+        blank = jnp.zeros_like(states)
         read = GRU(width, name="forward")(blank, pairs), GRU(width, name="backward")(blank, pairs[::-1])[::-1]
-        logit = jnp.moveaxis(Linear(1, name="gate")(jnp.concatenate(read, -1))[..., 0], 0, -1) + AJAR + noise
+        logit = jnp.moveaxis(Linear(1, name="gate")(jnp.concatenate(read, -1))[..., 0], 0, -1) + OPEN_BIAS + noise
         soft = nn.sigmoid(logit)
         return (logit > 0) + (soft - jax.lax.stop_gradient(soft))  # 0 or 1, with the gradient of the relaxed gate
 
@@ -73,12 +76,12 @@ class GraphMessages(nn.Module):
 
     @nn.compact
     def __call__(self, states: Array, graph: Graph) -> Array:
-        lead = states.shape[:-2]
-        states, graph = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[len(lead) :]), (states, graph))
-        layer = nn.vmap(GraphAttention, variable_axes={"params": None}, split_rngs={"params": False})
+        return over_copies(GraphMessages._attend, self, states, graph)
+
+    def _attend(self, states: Array, graph: Graph) -> Array:
         stages = [states]
         for number in range(self.exchanges):
-            heard = states if graph.neighbours is None else jax.vmap(take)(states, graph.neighbours)
-            states = layer(self.heads, name=f"attention_{number}")(states, heard, graph)[0]
+            heard = states if graph.neighbours is None else states[graph.neighbours]
+            states = GraphAttention(self.heads, name=f"attention_{number}")(states, heard, graph)[0]
             stages.append(states)
-        return jnp.concatenate(stages, -1).reshape(*lead, states.shape[-2], -1)
+        return jnp.concatenate(stages, -1)

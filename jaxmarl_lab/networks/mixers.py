@@ -12,15 +12,18 @@ from jax import Array
 
 from jaxmarl_lab import losses
 from jaxmarl_lab.losses.masks import keep
-from jaxmarl_lab.networks.agents import beside, with_index
+from jaxmarl_lab.networks.interface import beside, with_index
 from jaxmarl_lab.networks.layers import MLP, ActionValues, Linear
+from jaxmarl_lab.trees import PyTree
 
 
 class Team(NamedTuple):
     q: Array  # [..., agents, actions]
-    states: Array  # [..., agents, D] inside the agents' network
+    states: PyTree  # [..., agents, D] inside the agents' network
     present: Array  # [..., agents]
     state: Array  # [..., S] of the env
+    available: Array | None = None  # like `q`
+    attention: Array | None = None  # as in `Outputs`
 
 
 class Independent(nn.Module):
@@ -41,15 +44,19 @@ class Monotonic(nn.Module):
 
     @nn.compact
     def __call__(self, team: Team, action: Array) -> Array:
-        size, agents = self.embedding, action.shape[-1]
+        size = self.embedding
+        agents = action.shape[-1]
         first, second = (self.hidden, self.hidden) if self.hidden else (agents * size, size)
         joined = Linear(2 * size + first + second, name="state")(team.state)
         b1, b2, w1, w2 = jnp.split(joined, [size, 2 * size, 2 * size + first], -1)
         if self.hidden:
-            w1, w2 = Linear(agents * size, name="w1")(nn.relu(w1)), Linear(size, name="w2")(nn.relu(w2))
-        w1, b2 = w1.reshape(*action.shape, size), Linear(1, name="b2")(nn.relu(b2))[..., 0]
+            w1 = Linear(agents * size, name="w1")(nn.relu(w1))
+            w2 = Linear(size, name="w2")(nn.relu(w2))
+        w1 = w1.reshape(*action.shape, size)
+        b2 = Linear(1, name="b2")(nn.relu(b2))[..., 0]
         # So that it starts near VDN's sum. A larger gain inflates the targets, and it learns to ignore the agents.
-        w1, w2 = 1 + w1, (1 + w2) / size
+        w1 = 1 + w1
+        w2 = (1 + w2) / size
         return losses.qmix_mix(losses.chosen(team.q, action), w1, b1, w2, b2, team.present)[..., None]
 
 

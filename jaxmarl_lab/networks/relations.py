@@ -1,14 +1,13 @@
 """Message passing over a graph whose edges are of a few kinds."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Graph
-from jaxmarl_lab.networks.custom import Torso
-from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.custom import Torso, TorsoClass
+from jaxmarl_lab.networks.interface import Inputs, Outputs
+from jaxmarl_lab.networks.layers import MLP, Linear, over_copies
 
 
 class RelationalNetwork(nn.Module):
@@ -20,15 +19,17 @@ class RelationalNetwork(nn.Module):
     outputs: int
     width: int
     layers: int
-    torso: Any = None  # a user's module, which reads each agent's features first
+    torso: TorsoClass | None = None  # a user's module, which reads each agent's features first
 
     @nn.compact
-    def __call__(self, features: Array, graph: Graph) -> Array:
-        """From [agents, F] to [agents, outputs], which start at zero."""
+    def __call__(self, hidden: None, inputs: Inputs) -> Outputs:
+        """The head starts at zero."""
+        features = Torso(self.torso, name="torso")(inputs.features, inputs.present) if self.torso else inputs.features
+        return Outputs(over_copies(RelationalNetwork._pass_messages, self, features, inputs.graph))
+
+    def _pass_messages(self, features: Array, graph: Graph) -> Array:
         assert graph.edges is not None
         shares = graph.edges / jnp.maximum(graph.edges.sum(1, keepdims=True), 1.0)
-        if self.torso:
-            features = Torso(self.torso, name="torso")(features)
         states = Linear(self.width)(features)
         for _ in range(self.layers):
             own = nn.relu(states)

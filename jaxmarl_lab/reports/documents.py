@@ -43,7 +43,7 @@ figure {{ margin: 2rem 0; }} img {{ max-width: 100%; }} figcaption {{ color: #55
 """
 
 
-class Row(NamedTuple):
+class ScoreRow(NamedTuple):
     task: str
     metric: str
     method: str
@@ -56,7 +56,7 @@ class Row(NamedTuple):
     steps: str  # over several tasks, the least and the most
 
 
-def table_rows(comparisons: Iterable[Comparison]) -> list[Row]:
+def table_rows(comparisons: Iterable[Comparison]) -> list[ScoreRow]:
     """In each task, the best method first."""
     lines = []
     for each in comparisons:
@@ -67,11 +67,11 @@ def table_rows(comparisons: Iterable[Comparison]) -> list[Row]:
             stderr = math.hypot(*errors, *each.noise[method]) / len(strata)
             steps = " to ".join(map(str, sorted({min(each.steps[method]), max(each.steps[method])})))
             seeds = sum(map(len, strata))
-            lines.append(Row(each.label, each.axis, method, seeds, iqm, low, high, mean, stderr, steps))
+            lines.append(ScoreRow(each.label, each.axis, method, seeds, iqm, low, high, mean, stderr, steps))
     return lines
 
 
-def shown(line: Row) -> list[str]:
+def shown(line: ScoreRow) -> list[str]:
     """Its cells, to the digits that its error allows."""
     digits = f"z.{min(6, max(0, 1 - math.floor(math.log10(line.stderr))))}f" if line.stderr > 1e-9 else ".4g"
     interval = "n/a" if math.isnan(line.iqm_low) else f"{line.iqm_low:{digits}} to {line.iqm_high:{digits}}"
@@ -81,7 +81,7 @@ def shown(line: Row) -> list[str]:
     return [line.task, line.metric, line.method, steps, str(line.seeds), *figures]
 
 
-def as_csv(lines: Iterable[Row]) -> str:
+def as_csv(lines: Iterable[ScoreRow]) -> str:
     def cell(value: str | float) -> str:
         if isinstance(value, str):
             return as_text(value)
@@ -89,12 +89,12 @@ def as_csv(lines: Iterable[Row]) -> str:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Row._fields)
+    writer.writerow(ScoreRow._fields)
     writer.writerows([cell(value) for value in line] for line in lines)
     return text.getvalue()
 
 
-def as_markdown(lines: Iterable[Row], notes: Iterable[str]) -> str:
+def as_markdown(lines: Iterable[ScoreRow], notes: Iterable[str]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|#$&~!])", r"\\\1", " ".join(text.split()))
 
@@ -103,7 +103,7 @@ def as_markdown(lines: Iterable[Row], notes: Iterable[str]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "".join(f"\n{escaped(note)}\n" for note in notes)
 
 
-def as_latex(lines: Iterable[Row]) -> str:
+def as_latex(lines: Iterable[ScoreRow]) -> str:
     def row(cells: Sequence[str]) -> str:
         texts = [" ".join(cell.split()).translate(str.maketrans(LATEX)) for cell in cells]
         return " & ".join(texts[:NUMERIC] + [text.replace("-", "$-$") for text in texts[NUMERIC:]]) + r" \\"
@@ -112,7 +112,7 @@ def as_latex(lines: Iterable[Row]) -> str:
     return "\n".join([*opening, *(row(shown(line)) for line in lines), r"\bottomrule", r"\end{tabular}", ""])
 
 
-def as_page(results: Results, lines: Iterable[Row], pictures: Iterable[tuple[str, bytes, int]]) -> str:
+def as_page(results: Results, lines: Iterable[ScoreRow], pictures: Iterable[tuple[str, bytes, int]]) -> str:
     """`pictures` are captions, PNG files, and the widths to show them at."""
 
     def table(kind: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

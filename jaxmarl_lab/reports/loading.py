@@ -10,7 +10,7 @@ import numpy as np
 
 from envs_native import InputError
 from jaxmarl_lab import registry
-from jaxmarl_lab.config import compose, fingerprints, sources
+from jaxmarl_lab.config import building, compose, fingerprints, sources
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.evaluation.summary import is_final
@@ -107,7 +107,7 @@ def _settings(config: Config) -> dict[str, str]:
     return {
         key: fingerprints.as_text(value)
         for key, value in values.items()
-        if ("." in key or key in OF_THE_METHOD) and key not in fingerprints.NO_EFFECT
+        if ("." in key or key in OF_THE_METHOD) and key not in fingerprints.without_effect(config)
     }
 
 
@@ -155,8 +155,8 @@ def _task(run: LoadedRun, label: str, metric: str | None) -> Task:
     measures = run.folder.read_measures()
     if measures is None:
         config = compose.check(run.folder.read_config())
-        env = compose.build_env(config.env, {})[0]
-        spec = Evaluator(env, compose.build_algorithm(config.algo, env, config.env.name)).spec
+        env = building.build_env(config.env, {})[0]
+        spec = Evaluator(env, building.build_algorithm(config.algo, env, config.env.name)).spec
         measures = {"headline": spec.headline, "lower_is_better": spec.lower_is_better}
     metric = metric or measures["headline"][0]
     return Task(run.config.env.name, label, metric, metric in measures["lower_is_better"])

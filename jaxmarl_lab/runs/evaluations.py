@@ -11,7 +11,7 @@ from envs_native import Env, InputError, Settings
 from envs_native.capabilities import Renders
 from envs_native.settings import user_path
 from jaxmarl_lab import keys, registry
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import building, compose, sources, unused_keys
 from jaxmarl_lab.config.schema import EvaluateSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.evaluation import refereed
@@ -42,19 +42,22 @@ def evaluate_without_run(given: sources.Values, open_run: OpenRun) -> Summary:
     ).of_baseline()
 
 
-def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env[Any], Part]:
+def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env, Part]:
     """`given` holds env keys and those of `command`."""
     refuse_unknown(given, compose.known_keys(given, "env") + keys_of(command))
     values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
-    part = compose.with_all_cases(compose.part("env", values), given)
-    compose.refuse_unused(compose.unused(given, part))
-    return compose.build_env(part, given)
+    part = building.with_all_cases(compose.part("env", values), given)
+    unused_keys.refuse(unused_keys.find(given, part))
+    return building.build_env(part, given)
 
 
 class Evaluation:
-    def __init__(self, env: Env[Any], env_part: Part, given: sources.Values, episodes: int, open_run: OpenRun) -> None:
+    def __init__(self, env: Env, env_part: Part, given: sources.Values, episodes: int, open_run: OpenRun) -> None:
         """`given` holds the user's keys; `episodes` applies unless that is among them."""
-        self._env, self._env_part, self._given, self._open_run = env, env_part, given, open_run
+        self._env = env
+        self._env_part = env_part
+        self._given = given
+        self._open_run = open_run
         self._options = validate(EvaluateSettings, given)
         self._episodes = self._options.episodes or cases(env, True) or episodes
 
@@ -64,7 +67,8 @@ class Evaluation:
 
     def of(self, subject: Trained | str, **about: Any) -> Summary:
         """`subject` is a run's weights or the name of a baseline; `about` describes it, as `summarise` takes it."""
-        options, opponent = self._options, self._opponent()
+        options = self._options
+        opponent = self._opponent()
         if options.render and not isinstance(self._env, Renders):
             raise InputError(
                 f"render= needs an env that can draw itself, and env={self._env_part.name} has no `render`."
@@ -86,7 +90,9 @@ class Evaluation:
 
     def _opponent(self) -> Contender | Trained | Path | None:
         """A Contender can play in this env. The others can only be met as submissions."""
-        name, env_name, baselines = self._options.opponent, self._env_part.name, baseline_contenders(self._env)
+        name = self._options.opponent
+        env_name = self._env_part.name
+        baselines = baseline_contenders(self._env)
         if name is None:
             return None
         if self._env.spec.num_teams != 2:
@@ -94,19 +100,21 @@ class Evaluation:
         if name in baselines:
             return baselines[name]
         path = user_path(name).absolute()
-        if (path / "config.yaml").is_file() and not (path / "submission.py").is_file():
-            return self._fitted(name, self._open_run(path))
-        program = path / "submission.py" if path.is_dir() else path
-        if registry.ENVS[env_name].referee and program.suffix == ".py" and program.is_file():
+        file_name = registry.ENVS[env_name].program
+        program = path / file_name if file_name and path.is_dir() else path
+        if file_name and program.suffix == Path(file_name).suffix and program.is_file():
             return program
-        outside = ", a folder with a submission.py" * bool(registry.ENVS[env_name].referee)
+        if (path / "config.yaml").is_file():
+            return self._fitted(name, self._open_run(path))
+        outside = f", a folder with a {file_name}" if file_name else ""
         raise InputError(
             f"opponent={name} is none of these: a run folder{outside}, or one of {', '.join(baselines)}."
             + registry.nearest(name, baselines)
         )
 
     def _fitted(self, name: str, other: Trained) -> Contender | Trained:
-        own, theirs = self._env_part, other.env_part
+        own = self._env_part
+        theirs = other.env_part
         if (own.name, own.target) != (theirs.name, theirs.target):
             raise InputError(f"opponent={name} was trained on env={theirs.target or theirs.name}.")
         differences = self._differences(other)
@@ -124,30 +132,33 @@ class Evaluation:
         return ", ".join(f"env.{key}={value}" for key, value in other.env_part.settings if getattr(own, key) != value)
 
     def _in_env(self, subject: Trained | str, opponent: Contender | None, about: dict[str, Any]) -> Summary:
-        env, options = self._env, self._options
+        env = self._env
+        options = self._options
         if isinstance(subject, Trained):
-            evaluator, actor, params = (
-                Evaluator(env, subject.algorithm, opponent),
-                learned(subject.algorithm),
-                subject.params,
-            )
+            evaluator = Evaluator(env, subject.algorithm, opponent)
+            actor = learned(subject.algorithm)
+            params = subject.params
         else:
-            evaluator, actor, params = Evaluator(env, None, opponent), baseline_named(env, subject), None
+            evaluator = Evaluator(env, None, opponent)
+            actor = baseline_named(env, subject)
+            params = None
         actor = refined(env, actor, options.refine)
-        player, against = evaluator.player(actor, self._episodes, len(about["seeds"])), evaluator.opponent
+        runner = evaluator.runner(actor, self._episodes, len(about["seeds"]))
+        against = evaluator.opponent
         with simulator_session(env):
             with logged(env):
-                results = player.play(params, keys.TEST, options.seed, self._episodes)
+                results = runner.play(params, keys.TEST, options.seed, self._episodes)
             summary = self._report(results, evaluator.references(self._episodes), against and against.name, about)
             if options.render and isinstance(env, Renders):
                 title = f"{about['algo']} on {self._env_part.name}" + (f" against {against.name}" if against else "")
                 with replacing(options.render) as draft:
-                    env.render(player.record(params, keys.TEST, options.seed), draft, title)
+                    env.render(runner.record(params, keys.TEST, options.seed), draft, title)
         return summary
 
     def _through_referee(self, subject: Trained | str, opponent: Trained | Path, about: dict[str, Any]) -> Summary:
         """Each seed is exported, and plays as the competition would have it."""
-        options, part = self._options, self._env_part
+        options = self._options
+        part = self._env_part
         used = part.kind.Config()
         if isinstance(subject, Trained):
             used = part.kind.Config(
@@ -163,7 +174,8 @@ class Evaluation:
         return self._report(results, {}, options.opponent, about | {"simulator": "referee"})
 
     def _report(self, results: Any, references: Any, opponent: str | None, about: dict[str, Any]) -> Summary:
-        env, options = self._env, self._options
+        env = self._env
+        options = self._options
         summary = summarise(
             results,
             references,

@@ -1,33 +1,41 @@
 """What `export` writes: the policy itself, and beside it a competition's submission or the env's answers."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
-from envs_native import InputError
-from envs_native.capabilities import Exports, WritesAnswers
+from envs_native import Env, InputError
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config.schema import ExportSettings
 from jaxmarl_lab.evaluation.episodes import Controller, EpisodeRunner, cases, learned, refined
 from jaxmarl_lab.exporting.artefacts import write_policy
-from jaxmarl_lab.exporting.submissions import write_submission
+from jaxmarl_lab.exporting.submissions import Exports, write_submission
 from jaxmarl_lab.runtime import cache
 from jaxmarl_lab.runtime.simulators import logged, simulator_session
 from jaxmarl_lab.storage.files import new_folder
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Params, PyTree, take
 
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def export_trained(algorithm: Algorithm, params: Any, options: ExportSettings, about: Mapping[str, Any]) -> None:
+@runtime_checkable
+class WritesAnswers(Protocol):
+    """Optional in an env: what a policy answers is itself the product, and `export` writes it."""
+
+    def write_answers(self, episodes: Iterable[PyTree], folder: Path) -> None:
+        """Each of `episodes` holds states as `render` takes them."""
+
+
+def export_trained(algorithm: Algorithm, params: Params, options: ExportSettings, about: Mapping[str, Any]) -> None:
     """`params` are one seed's; `about` says whose they are."""
     env = algorithm.env
     with new_folder(options.folder):
         if options.refine or (isinstance(env, WritesAnswers) and cases(env, True)):
             export_answers(env, learned(algorithm), take(params, None), options)
         elif isinstance(env, WritesAnswers):
-            logger.warning("This traffic is random, so no link weights are written. For those, give env.traffic=FILE.")
+            logger.warning("%s Only the policy is written.", _no_cases(env))
         elif isinstance(env, Exports):
             try:
                 write_submission(algorithm, params, options.folder, "A submission")
@@ -36,13 +44,19 @@ def export_trained(algorithm: Algorithm, params: Any, options: ExportSettings, a
         write_policy(algorithm, params, options.folder, about)
 
 
-def export_answers(env: Any, actor: Controller, params: Any, options: ExportSettings) -> None:
+def export_answers(env: Env, actor: Controller, params: Params, options: ExportSettings) -> None:
     """Play each of the env's cases once. `params` are one seed's, [1, ...]."""
-    episodes, writes = cases(env, True), isinstance(env, WritesAnswers)
-    if not writes:
-        raise InputError("This env has no answers to write or to refine; routing has.")
+    episodes = cases(env, True)
+    if not isinstance(env, WritesAnswers):
+        raise InputError("This env has no answers to write or to refine.")
     if not episodes:
-        raise InputError("This traffic is random. Give env.traffic=FILE, the matrices that you want weights for.")
-    player = EpisodeRunner(env, refined(env, actor, options.refine), episodes)
+        raise InputError(_no_cases(env))
+    runner = EpisodeRunner(env, refined(env, actor, options.refine), episodes)
     with cache.cached(), new_folder(options.folder), simulator_session(env), logged(env):
-        env.write_answers(player.trace(params, keys.TEST, 0, episodes), options.folder)
+        env.write_answers(runner.trace(params, keys.TEST, 0, episodes), options.folder)
+
+
+def _no_cases(env: Env) -> str:
+    keys = getattr(getattr(env, "config", None), "data_keys", ())
+    advice = f" Give env.{keys[0]}=FILE, the cases that you want answers for." if keys else ""
+    return f"This env's cases are drawn at random, so there are no answers to write.{advice}"

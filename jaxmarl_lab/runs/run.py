@@ -16,7 +16,7 @@ from envs_native.capabilities import Renders
 from envs_native.settings import user_path
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
-from jaxmarl_lab.config import compose, fingerprints, sources
+from jaxmarl_lab.config import building, compose, fingerprints, sources, unused_keys
 from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.display.notebook import run_as_html
@@ -31,7 +31,7 @@ from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.checkpoints import Restored
 from jaxmarl_lab.storage.files import replacing
 from jaxmarl_lab.storage.folder import RunFolder
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Carry, Params, take
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -41,13 +41,13 @@ class Policy:
     """One seed's trained policy for one env copy. Pure: `jit`, `vmap` and `scan` it."""
 
     algorithm: Algorithm
-    params: Any
+    params: Params
 
-    def init(self, key: Array) -> Any:
+    def init(self, key: Array) -> Carry:
         """The carry at the start of an episode."""
         return self.algorithm.initial_carry(key)
 
-    def __call__(self, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
+    def __call__(self, key: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array]:
         """The new carry, and an action for each agent."""
         spec = self.algorithm.env.spec
         if timestep.obs.features.shape != (spec.num_agents, *spec.features):
@@ -59,13 +59,14 @@ class Policy:
 
     def render(self, path: str | os.PathLike[str], episode_seed: int = 0, title: str = "") -> Path:
         """Play a test episode, in which this policy acts for every agent, and draw it in a new .png or .gif file."""
-        env, options = self.algorithm.env, validate(EvaluateSettings, {"render": path, "seed": episode_seed})
+        env = self.algorithm.env
+        options = validate(EvaluateSettings, {"render": path, "seed": episode_seed})
         if not isinstance(env, Renders) or options.render is None:
             raise InputError("This needs a file's name, and an env that can draw itself with a method `render`.")
-        player = EpisodeRunner(env, learned(self.algorithm), 1)
+        runner = EpisodeRunner(env, learned(self.algorithm), 1)
         options.render.parent.mkdir(parents=True, exist_ok=True)
         with simulator_session(env), replacing(options.render) as draft:
-            env.render(player.record(take(self.params, None), keys.TEST, options.seed), draft, title)
+            env.render(runner.record(take(self.params, None), keys.TEST, options.seed), draft, title)
         return options.render
 
 
@@ -108,10 +109,11 @@ class Run:
         """summary.json, from the last time that the run reached its end; None if it never has."""
         return self._folder.read_summary()
 
-    def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env[Any] | None = None) -> Policy:
+    def policy(self, seed: int | None = None, checkpoint: str = "best", env: Env | None = None) -> Policy:
         """The policy of the seed with this value (default: the first), for the run's env or for `env`."""
         validate(EvaluateSettings, {"checkpoint": checkpoint})
-        place, algorithm = self._place(seed), self._algorithm(env)
+        place = self._place(seed)
+        algorithm = self._algorithm(env)
         self._warn_if_foreign(algorithm.env, getattr(env, "config", None))
         params = self.restore_for(algorithm, self._config).weights.choose(checkpoint)
         return Policy(algorithm, jax.device_put(take(params, place)))
@@ -121,7 +123,7 @@ class Run:
         episodes: int = 1,
         seed: int | None = None,
         checkpoint: str = "best",
-        env: Env[Any] | None = None,
+        env: Env | None = None,
         episode_seed: int = 0,
     ) -> list[Episode]:
         """The first test episodes of a `policy`, step by step: states, timesteps, actions and any attention."""
@@ -133,7 +135,7 @@ class Run:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
 
         `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `opponent`, `render` or `out`;
-        `overrides` changes the env, as in `{"env.num_aircraft": 100}`, or `algo.actions`.
+        `overrides` changes the env, by its `env.` keys, or `algo.actions`.
         """
         given = sources.flatten({**settings, **(overrides or {})})
         free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
@@ -142,7 +144,7 @@ class Run:
         evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
         if options.policy is not None:
             return evaluation.of_baseline()
-        algorithm = compose.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
+        algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
         restored = self.restore_for(algorithm, replace(self._config, env=env_part))
         return evaluation.of(
             Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint)),
@@ -159,7 +161,8 @@ class Run:
         """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""
         given = sources.flatten({"out": out, **settings, **(overrides or {})})
         env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [], True)
-        options, algorithm = validate(ExportSettings, given), self._algorithm(env)
+        options = validate(ExportSettings, given)
+        algorithm = self._algorithm(env)
         weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
         seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
         params = take(weights.choose(options.checkpoint), self._place(seed))
@@ -170,7 +173,8 @@ class Run:
     def restore_for(self, algorithm: Algorithm, config: Config) -> Restored:
         """This run's weights, without its replay, provided that they fit `algorithm`, which `config` describes."""
         shapes = jax.eval_shape(lambda: jax.vmap(algorithm.init_params)(jax.random.split(jax.random.key(0), 1)))
-        own, other = sources.flatten(self.config), sources.flatten(config.as_dict())
+        own = sources.flatten(self.config)
+        other = sources.flatten(config.as_dict())
         try:
             restored = self._folder.checkpoints.restore(shapes)
             if (stored := len(restored.weights.selection.best_step)) != len(self.seeds):
@@ -190,7 +194,7 @@ class Run:
 
     def _changed_env(
         self, given: sources.Values, own: list[str], free: list[str], all_cases: bool = False
-    ) -> tuple[Env[Any], Part]:
+    ) -> tuple[Env, Part]:
         """`given` may hold env keys, a command's `own`, and the algorithm's that are `free`."""
         for key in given:
             other_env = key in ("env.name", "env.target") and given[key] != self._values.get(key)
@@ -200,9 +204,9 @@ class Run:
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         part = compose.part("env", compose.without_stale(self._values, given) | given)
         if all_cases or not self._trained_on(part):
-            part = compose.with_all_cases(part, given)
-        compose.refuse_unused(compose.unused(given, part))
-        env, part = compose.build_env(part, given)
+            part = building.with_all_cases(part, given)
+        unused_keys.refuse(unused_keys.find(given, part))
+        env, part = building.build_env(part, given)
         if "policy" not in given:
             self._warn_if_foreign(env, part.settings)
         return env, part
@@ -212,12 +216,12 @@ class Run:
         if not self._config.env.settings.data_keys:
             return set()
         recorded = self._folder.read_seen()
-        return seen_by_training(compose.build_env(self._config.env, {})[0]) if recorded is None else recorded
+        return seen_by_training(building.build_env(self._config.env, {})[0]) if recorded is None else recorded
 
     def _trained_on(self, env: Part) -> bool:
         return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)
 
-    def _warn_if_foreign(self, env: Env[Any], settings: Any) -> None:
+    def _warn_if_foreign(self, env: Env, settings: Any) -> None:
         own = self._config.env.settings
         for key in own.convention_keys + (() if env.spec.anonymous else own.layout_keys):
             if (was := getattr(own, key)) != getattr(settings, key, was):
@@ -228,9 +232,9 @@ class Run:
         best = self.restore_for(algorithm, self._config).weights.choose("best")
         return Trained(self.path, algorithm, self._config.env, best)
 
-    def _algorithm(self, env: Env[Any] | None = None) -> Algorithm:
-        env = compose.build_env(self._config.env, {})[0] if env is None else env
-        return compose.build_algorithm(self._config.algo, env, self._config.env.name)
+    def _algorithm(self, env: Env | None = None) -> Algorithm:
+        env = building.build_env(self._config.env, {})[0] if env is None else env
+        return building.build_algorithm(self._config.algo, env, self._config.env.name)
 
 
 def open_trained(path: Path) -> Trained:

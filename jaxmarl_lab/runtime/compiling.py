@@ -26,12 +26,12 @@ def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> An
     return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 
 
-def compile_all(programs: Iterable[jax.stages.Lowered]) -> None:
+def compile_all(programs: Iterable[jax.stages.Lowered]) -> list[jax.stages.Compiled]:
     """Compile each program while the next is traced. The jitted functions then find them ready."""
     pool = ThreadPoolExecutor(max_workers=1)  # XLA has threads of its own, and each compile takes much memory
     try:
-        for job in [pool.submit(_compile, program) for program in programs]:
-            job.result()
+        jobs = [pool.submit(_compile, program) for program in programs]
+        return [job.result() for job in jobs]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -39,7 +39,8 @@ def compile_all(programs: Iterable[jax.stages.Lowered]) -> None:
 @contextmanager
 def in_background(*groups: Iterable[jax.stages.Lowered]) -> Iterator[list[Future[None]]]:
     """Trace and compile one group after another while the block runs. Yields a job to wait on for each."""
-    pool, abandoned = ThreadPoolExecutor(max_workers=1), Event()
+    pool = ThreadPoolExecutor(max_workers=1)
+    abandoned = Event()
 
     def prepare(programs: Iterable[jax.stages.Lowered]) -> None:
         for program in takewhile(lambda _: not abandoned.is_set(), programs):
@@ -55,7 +56,8 @@ def in_background(*groups: Iterable[jax.stages.Lowered]) -> Iterator[list[Future
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _compile(program: jax.stages.Lowered) -> None:
-    program.compile()
+def _compile(program: jax.stages.Lowered) -> jax.stages.Compiled:
+    compiled = program.compile()
     if platform.libc_ver()[0] == "glibc":  # which would hold on to the compiler's freed memory for the whole run
         ctypes.CDLL(None).malloc_trim(0)
+    return compiled

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,13 +28,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def refuse_if_too_large(
-    state_bytes: int, footprint: Mapping[str, int], seeds: int, folder: Path, devices: int = 1, hosts: int = 1
-) -> None:
-    """`state_bytes` is what checkpoints hold of all seeds; `footprint` is the algorithm's estimate for one."""
-    keys = [f"algo.{max(footprint, key=footprint.__getitem__)}"] if footprint else []
-    advice = f"Lower {' or '.join(keys + ['seeds'] * (seeds > 1)) or 'the sizes of the algorithm'}."
-    working = max(state_bytes, seeds * sum(footprint.values())) // hosts
+class TooLarge(InputError):
+    """A run does not fit this machine."""
+
+
+def program_bytes(program: jax.stages.Compiled) -> int:
+    """What one call needs beyond its arguments."""
+    memory = program.memory_analysis()
+    return memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes if memory else 0
+
+
+def refuse_if_too_large(state_bytes: int, working: int, advice: str, folder: Path, devices: int = 1) -> None:
+    """`state_bytes` is what checkpoints hold of all seeds, and `working` what this host needs while it trains."""
     device = jax.local_devices()[0]
     stats = device.memory_stats() if device.platform != "cpu" else None
     # Saving and restoring hold one more copy of the state on the host.
@@ -52,7 +56,7 @@ def refuse_if_too_large(
 
 def refuse_if_short(what: str, needed: int, free: int, advice: str) -> None:
     if needed > free:
-        raise InputError(f"This run needs about {_size(needed)} of {what}, and {_size(free)} is free. {advice}")
+        raise TooLarge(f"This run needs about {_size(needed)} of {what}, and {_size(free)} is free. {advice}")
 
 
 def _size(count: int) -> str:

@@ -15,7 +15,8 @@ class StopRequest:
         self.deferred = False
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        repeated, self.signal = self.signal == signal.SIGINT == number, number
+        repeated = self.signal == signal.SIGINT == number
+        self.signal = number
         if repeated or not self.deferred:
             raise KeyboardInterrupt
 

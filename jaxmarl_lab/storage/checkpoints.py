@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envs_native import InputError
-from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.selection import Selection
+from jaxmarl_lab.trees import Params, PyTree
 
 KEPT = 2
 logger = logging.getLogger("jaxmarl_lab")
@@ -19,17 +19,17 @@ logger = logging.getLogger("jaxmarl_lab")
 class Weights(NamedTuple):
     """The small part of a checkpoint, which is read without the learner's replay."""
 
-    latest: Any
+    latest: Params
     selection: Selection
 
-    def choose(self, checkpoint: str) -> Any:
+    def choose(self, checkpoint: str) -> Params:
         return self.selection.best if checkpoint == "best" else self.latest
 
 
 class Restored(NamedTuple):
     step: int
     weights: Weights
-    learner: Any
+    learner: PyTree
     timing: dict[str, float]
     settings: dict[str, str]  # that it was trained with; none in format 1
 
@@ -44,20 +44,20 @@ class Checkpoints:
         return sorted((int(name) for name in names if name.isascii() and name.isdigit()), reverse=True)
 
     def save(
-        self, step: int, weights: Weights, learner: Any, timing: Mapping[str, float], settings: Mapping[str, str]
+        self, step: int, weights: Weights, learner: PyTree, timing: Mapping[str, float], settings: Mapping[str, str]
     ) -> None:
         """An old checkpoint goes only once the new one has opened, so a failed save leaves what there was."""
         self.folder.mkdir(exist_ok=True)
         try:
             self._sweep()
-            notes = {"format": FORMAT, "timing": dict(timing), "settings": dict(settings)}
+            notes = {"timing": dict(timing), "settings": dict(settings)}
             pytrees.save(self.folder / str(step), {"policy": weights, "learner": learner}, notes)
             for old in self.steps()[KEPT:]:
                 (self.folder / str(old)).rename(self.folder / f"{old}.old-tmp")  # never half deleted under its name
         finally:
             self._sweep()
 
-    def restore(self, params: Any, learner: Any = None) -> Restored:
+    def restore(self, params: Params, learner: PyTree = None) -> Restored:
         """The newest sound checkpoint, for weights shaped like `params`; with the learner, if its shapes are given."""
         templates = {"policy": Weights(params, Selection.start(params))}
         faults = []

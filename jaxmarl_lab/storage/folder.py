@@ -78,7 +78,8 @@ class RunFolder:
         for section, part in (("algo", config.algo), ("env", config.env)):
             copies = {}
             for key, files in part.settings.inputs().items():
-                place, named = Path("inputs", f"{section}.{key}"), Path(getattr(part.settings, key))
+                place = Path("inputs", f"{section}.{key}")
+                named = Path(getattr(part.settings, key))
                 (self.path / place).mkdir(parents=True, exist_ok=True)
                 for file in files:
                     copies[file] = (place / file.name).as_posix()

@@ -24,7 +24,8 @@ class Logs:
 
     def __init__(self, folder: Path, step: int | None, tracker: Tracker | None = None) -> None:
         """Open the logs as they stood at the checkpoint of `step`, or empty. Later rows will be written again."""
-        self._folder, self._tracker = folder, tracker
+        self._folder = folder
+        self._tracker = tracker
         self._events: dict[int, Any] = {}
         self._columns: dict[str, list[str]] = {}
         kept = {name: [] if step is None else self._stored(name, step) for name in TABLES}
@@ -69,27 +70,29 @@ class Logs:
 
     def _chart(self, name: str, rows: Iterable[Row], tracker: Tracker | None) -> None:
         for row in rows if name in CHARTED else ():
-            seed, step = int(row["seed"]), int(row["step"])
+            seed = int(row["seed"])
+            step = int(row["step"])
             scalars = {
                 f"{CHARTED[name]}/{key}": float(value)
                 for key, value in row.items()
                 if key not in ("seed", "step") and not np.isnan(value)
             }
-            values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
-            self._emit(seed, step=step, summary={"value": values})
+            self._write_events(seed, step, scalars)
             if tracker:
                 tracker.log(seed, step, scalars)
 
-    def _emit(self, seed: int, **content: Any) -> None:
-        from tensorboardX.proto.event_pb2 import Event  # here, since the import would delay the first training step
-        from tensorboardX.record_writer import RecordWriter
+    def _write_events(self, seed: int, step: int, scalars: Mapping[str, float]) -> None:
+        from tensorboardX import event_file_writer, summary  # here, since that would delay the first training step
 
-        if seed not in self._events:
+        if seed not in self._events:  # a SummaryWriter would start two threads for each seed
             folder = self._folder / "tensorboard" / f"seed_{seed}"
             folder.mkdir(parents=True, exist_ok=True)
-            self._events[seed] = RecordWriter(str(folder / f"events.out.tfevents.{int(time.time())}"))
-            self._emit(seed, file_version="brain.Event:2")
-        self._events[seed].write(Event(wall_time=time.time(), **content).SerializeToString())
+            self._events[seed] = event_file_writer.EventsWriter(str(folder / "events"))
+        for tag, value in scalars.items():
+            event = event_file_writer.event_pb2.Event(
+                wall_time=time.time(), step=step, summary=summary.scalar(tag, value)
+            )
+            self._events[seed].write_event(event)
         self._events[seed].flush()
 
 

@@ -2,14 +2,12 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
 
 from jaxmarl_lab.storage.files import replacing
-from jaxmarl_lab.storage.pytrees import Damaged
-from jaxmarl_lab.trees import named_leaves
+from jaxmarl_lab.storage.pytrees import Damaged, Misfit, rebuild
+from jaxmarl_lab.trees import Params, PyTree, named_leaves
 
 
 class Snapshots:
@@ -20,17 +18,17 @@ class Snapshots:
         """Oldest first."""
         return sorted(int(path.stem) for path in self._folder.glob("*.npz") if path.stem.isdecimal())
 
-    def save(self, step: int, params: Any) -> None:
+    def save(self, step: int, params: Params) -> None:
         self._folder.mkdir(exist_ok=True)
         with replacing(self._folder / f"{step}.npz") as draft:
             np.savez(draft, **named_leaves(params, "/"))
 
-    def load(self, step: int, like: Any) -> Any:
+    def load(self, step: int, like: PyTree) -> Params:
         try:
             with np.load(self._folder / f"{step}.npz") as stored:
-                leaves = [stored[name].reshape(leaf.shape) for name, leaf in named_leaves(like, "/").items()]
-                return jax.tree.unflatten(jax.tree.structure(like), leaves)
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                arrays = {name.replace("/", "."): array for name, array in stored.items() if array.size}
+            return rebuild(like, arrays, run_format=1)  # a snapshot does not say, and today's passes unchanged
+        except (OSError, ValueError, Misfit, EOFError, zipfile.BadZipFile) as error:
             raise Damaged(str(error)) from None
 
     def drop_after(self, step: int) -> None:

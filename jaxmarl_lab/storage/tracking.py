@@ -35,7 +35,9 @@ class Tracker:
     """The run folder has everything, so a failure here is a warning and training goes on."""
 
     def __init__(self, config: Config, folder: Path) -> None:
-        self._config, self._folder, self._name = config, folder / "wandb", folder.name
+        self._config = config
+        self._folder = folder / "wandb"
+        self._name = folder.name
         self._runs: dict[int, Any] = {}
         self._failed = False
         mark = self._folder / "group.txt"

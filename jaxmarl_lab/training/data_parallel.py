@@ -8,12 +8,12 @@ import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_native import InputError
-from envs_native.capabilities import ResetsInPlace, RunsOnHost
+from envs_native.capabilities import is_hosted
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.common.devices import AXIS
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.training.hosts import HERE
-from jaxmarl_lab.trees import is_key, to_host
+from jaxmarl_lab.trees import PyTree, is_key, to_host
 
 
 def request_devices(count: int) -> None:
@@ -26,13 +26,13 @@ def request_devices(count: int) -> None:
 class Split:
     """Arrays keep the shapes that they have on one device, so a checkpoint does not depend on the split."""
 
-    def __init__(self, algorithm: Algorithm, state: Any, count: int) -> None:
+    def __init__(self, algorithm: Algorithm, state: PyTree, count: int) -> None:
         """`state` is the shapes of a TrainState."""
         try:
             axes = algorithm.copy_axes(state.learner, count)
         except InputError as error:
             raise InputError(f"devices={count} does not suit this algorithm: {error}.") from None
-        if isinstance(algorithm.env, ResetsInPlace | RunsOnHost):
+        if is_hosted(algorithm.env):
             raise InputError(f"devices={count} needs an env in JAX, and this one runs on the host.")
         self._mesh = Mesh(_chosen(count), (AXIS,))
 
@@ -48,17 +48,17 @@ class Split:
     def run(self, iterate: Callable[..., Any]) -> Callable[..., Any]:
         """`iterate(state, *shared)` on every device, each with its own copies."""
 
-        def split(state: Any, *shared: Any) -> Any:
+        def split(state: PyTree, *shared: Any) -> PyTree:
             specs = self._specs, *[PartitionSpec()] * len(shared)
             mapped = jax.shard_map(iterate, mesh=self._mesh, in_specs=specs, out_specs=self._specs, check_vma=False)
             return mapped(state, *shared)
 
         return split
 
-    def spread(self, state: Any) -> Any:
+    def spread(self, state: PyTree) -> PyTree:
         """Lay out those leaves that are not yet; every host must hold them whole."""
 
-        def place(leaf: Any, sharding: NamedSharding) -> Any:
+        def place(leaf: PyTree, sharding: NamedSharding) -> PyTree:
             if isinstance(getattr(leaf, "sharding", None), NamedSharding):
                 return leaf
             whole = to_host(leaf)
@@ -67,7 +67,7 @@ class Split:
 
         return jax.tree.map(place, state, self.layout)
 
-    def readable(self, tree: Any) -> Any:
+    def readable(self, tree: PyTree) -> PyTree:
         """With the parts that lie on other hosts fetched. All hosts must call it."""
         leaves, structure = jax.tree.flatten(tree)
         apart = {

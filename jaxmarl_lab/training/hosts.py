@@ -72,7 +72,8 @@ def join(settings: ClusterSettings) -> None:
             shutdown_timeout_seconds=JOIN_SECONDS,
             coordinator_bind_address=coordinator,  # and not every interface
         )
-        HERE.rank, HERE.count = jax.process_index(), jax.process_count()
+        HERE.rank = jax.process_index()
+        HERE.count = jax.process_count()
     except RuntimeError as error:
         raise HostLost(f"The hosts did not find each other: {_first_line(error)}") from None
     finally:
@@ -83,7 +84,8 @@ def exchange(message: Message, wanted: Sequence[int]) -> list[Message]:
     """Every host calls it with a message of its own, and gets those of the `wanted` hosts."""
     packed = io.BytesIO()
     np.savez(packed, np.frombuffer(json.dumps(message.notes).encode(), np.uint8), *message.arrays)
-    data, received = np.frombuffer(packed.getbuffer(), np.uint8), [io.BytesIO() for _ in wanted]
+    data = np.frombuffer(packed.getbuffer(), np.uint8)
+    received = [io.BytesIO() for _ in wanted]
     with in_step():
         sizes = process_allgather(np.array([len(data)], np.uint64).view(np.uint32)).view(np.uint64)[:, 0].tolist()
         size = next((size for size in PIECES if max(sizes) <= 4 * size), PIECES[-1])

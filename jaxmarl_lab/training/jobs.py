@@ -1,8 +1,7 @@
-"""Seeing a job through: from its folders as they stand, by way of training, to its final figures and pictures."""
+"""Train the runs that share one compiled program, resuming where a checkpoint exists, then evaluate them."""
 
 import signal
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -26,6 +25,7 @@ from jaxmarl_lab.training.hosts import HERE
 from jaxmarl_lab.training.loop import Training
 from jaxmarl_lab.training.records import Record
 from jaxmarl_lab.training.seed_batches import SeedBatches
+from jaxmarl_lab.trees import Params, PyTree
 
 
 class OutOfStep(Exception):
@@ -33,14 +33,14 @@ class OutOfStep(Exception):
 
 
 def run_training(
-    lanes: SeedBatches, records: Sequence[Record], display: Display, place: str, way_on: Callable[[], str]
+    batches: SeedBatches, records: Sequence[Record], display: Display, place: str, resume_hint: Callable[[], str]
 ) -> list[Summary]:
-    """`place` says where the runs are, and `way_on()` how to continue them. Their folders must be locked."""
+    """`place` says where the runs are, and `resume_hint()` how to continue them. Their folders must be locked."""
     config = records[0].config
     with cache.cached(), stop_requests() as stop:
         try:
-            training = Training(lanes, records, display)
-            if (count := len(records) * config.train.seeds) < HERE.count and not lanes.spans_hosts:
+            training = Training(batches, records, display)
+            if (count := len(records) * config.train.seeds) < HERE.count and not batches.spans_hosts:
                 display.say(f"Only {count} of {HERE.count} hosts will have work. Give more seeds, or devices=N.")
             initial_params = _restore(training)
             for record in records:
@@ -51,18 +51,18 @@ def run_training(
             display.say(f"{config.title}, {seeds}{origin}, in {place}")
             if config.train.steps > config.train.horizon:
                 display.say(f"The schedules end at step {config.train.horizon:,}, and keep their last values after it.")
-            with display, simulator_session(lanes.algorithm.env, way_on):
+            with display, simulator_session(batches.algorithm.env, resume_hint):
                 training.run(stop, initial_params)
                 display.phase("evaluating")
                 summaries = [
                     _conclude(training, *point, display) for point in zip(records, training.latest, strict=True)
                 ]
         except KeyboardInterrupt:
-            raise Interrupted(f"Stopped. {way_on()}", stop.signal or signal.SIGINT) from None
+            raise Interrupted(f"Stopped. {resume_hint()}", stop.signal or signal.SIGINT) from None
         except HostLost as error:
-            raise HostLost(f"{error} {way_on()}") from None
+            raise HostLost(f"{error} {resume_hint()}") from None
         except OSError as error:
-            raise RunError(f"Cannot write to {place}: {error.strerror or error}. {way_on()}") from error
+            raise RunError(f"Cannot write to {place}: {error.strerror or error}. {resume_hint()}") from error
     if not training.healthy:  # only now, so that a report counts this setting too
         raise RunError(
             f"Every seed has diverged by step {training.step}; their last good weights are in {place}. "
@@ -75,9 +75,9 @@ def run_training(
     return summaries
 
 
-def _restore(training: Training) -> list[Any] | None:
+def _restore(training: Training) -> list[Params] | None:
     """Put `training` at its newest sound checkpoints. If there are none yet, return any weights to start from."""
-    found = [_stored(record.folder, training.lanes.shapes) for record in training.records]
+    found = [_stored(record.folder, training.batches.shapes) for record in training.records]
     if len({stored.step if isinstance(stored, Restored) else None for stored in found}) > 1:
         raise OutOfStep
     if isinstance(found[0], Restored):
@@ -86,7 +86,7 @@ def _restore(training: Training) -> list[Any] | None:
     return None if found[0] is None else found
 
 
-def _stored(folder: RunFolder, shapes: Any) -> Any:
+def _stored(folder: RunFolder, shapes: PyTree) -> PyTree:
     """A checkpoint, or else the weights from `init=`, or else None."""
     params = shapes.learner.params
     try:
@@ -105,16 +105,22 @@ def _stored(folder: RunFolder, shapes: Any) -> Any:
     return None
 
 
-def _conclude(training: Training, record: Record, last: Any, display: Display) -> Summary:
+def _conclude(training: Training, record: Record, last: Params, display: Display) -> Summary:
     """Measure each seed's best and `last` weights on the test episodes, and draw the pictures."""
     from jaxmarl_lab.analysis.curves import draw_curves  # matplotlib would hold up every start
 
-    algorithm, config, folder, selection = training.lanes.algorithm, record.config, record.folder, record.selection
-    env, seeds, opponent, title = algorithm.env, config.train.seed_values, training.evaluator.opponent, config.title
-    results = training.player.play(selection.best, keys.TEST, 0, config.train.episodes)
+    algorithm = training.batches.algorithm
+    config = record.config
+    folder = record.folder
+    selection = record.selection
+    env = algorithm.env
+    seeds = config.train.seed_values
+    opponent = training.evaluator.opponent
+    title = config.title
+    results = training.runner.play(selection.best, keys.TEST, 0, config.train.episodes)
     latest = results
     if (selection.best_step < training.step).any():
-        latest = training.player.play(last, keys.TEST, 0, config.train.episodes)
+        latest = training.runner.play(last, keys.TEST, 0, config.train.episodes)
     summary = summarise(
         results,
         training.references,
@@ -131,12 +137,13 @@ def _conclude(training: Training, record: Record, last: Any, display: Display) -
         latest=latest,
         seen=folder.read_seen() or seen_by_training(env),
     )
-    places, last_step = dict(enumerate(seeds)), np.where(selection.healthy, training.step, selection.diverged_at)
+    places = dict(enumerate(seeds))
+    last_step = np.where(selection.healthy, training.step, selection.diverged_at)
     write_text(folder.episodes["best"], as_csv(episode_rows(places, selection.best_step, results)))
     write_text(folder.episodes["latest"], as_csv(episode_rows(places, last_step, latest)))
     if opponent:
         display.phase("playing the round robin")
-        hold_round_robin(algorithm, training.lanes.shapes.learner.params, config.train, folder, title)
+        hold_round_robin(algorithm, training.batches.shapes.learner.params, config.train, folder, title)
         title += f" against {opponent.name}"
     write_json(folder.summary, summary)
     with replacing(folder.path / "curves.png") as draft:
@@ -144,5 +151,5 @@ def _conclude(training: Training, record: Record, last: Any, display: Display) -
         draw_curves(metrics, losses, training.evaluator.spec.headline, summary["baselines"], title, draft)
     if isinstance(env, Renders):
         with replacing(folder.path / "trajectory.png") as draft:
-            env.render(training.player.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")
+            env.render(training.runner.record(selection.best, keys.TEST, 0), draft, f"{title}, seed {seeds[0]}")
     return summary

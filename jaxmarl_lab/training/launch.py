@@ -1,5 +1,6 @@
-"""Starting or resuming a run. All checks come before the first write."""
+"""Starting or resuming a run. A run that is refused leaves no folder."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from envs_native.settings import user_path
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import building, compose, sources, unused_keys
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.display.notebook import display_here
@@ -19,12 +20,11 @@ from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.storage import pytrees, tracking
 from jaxmarl_lab.storage.folder import RunFolder, claim_default
 from jaxmarl_lab.training.data_parallel import request_devices
-from jaxmarl_lab.training.hosts import HERE
 from jaxmarl_lab.training.jobs import run_training
 from jaxmarl_lab.training.records import Record
 from jaxmarl_lab.training.resuming import reopen
 from jaxmarl_lab.training.seed_batches import SeedBatches
-from jaxmarl_lab.trees import size_in_bytes, take
+from jaxmarl_lab.trees import Params, take
 
 
 def fit(
@@ -56,62 +56,68 @@ def _start(given: Values, quiet: bool) -> Run:
     out = config.train.out
     if out:
         RunFolder(out).refuse_if_taken()
-    chosen = compose.chosen(given, config)
-    (config,), lanes = prepare([config], chosen, out or Path("runs").absolute(), new=True)
-    compose.refuse_unused(compose.unused(chosen, config.env, lanes.algorithm))
-    origin = origin_of(config, lanes)
+    chosen = unused_keys.chosen(given, config)
+    (config,), batches = prepare([config], chosen, out or Path("runs").absolute(), new=True)
+    unused_keys.refuse(unused_keys.find(chosen, config.env, batches.algorithm))
+    origin = origin_of(config, batches)
     folder = RunFolder(out) if out else claim_default(f"{config.algo.label}-{config.env.label}")
     with folder.locked():
         with folder.drafting() as draft:
             create(draft, config, origin)
-        return _run(config, lanes, folder, quiet)
+        try:
+            return _run(config, batches, folder, quiet)
+        except machine.TooLarge:
+            if not folder.checkpoints.steps():
+                shutil.rmtree(folder.path)
+                if not out and not any(folder.path.parent.iterdir()):
+                    folder.path.parent.rmdir()
+            raise
 
 
-def _resume(path: Any, given: Values, quiet: bool) -> Run:
+def _resume(path: str | Path, given: Values, quiet: bool) -> Run:
     folder = RunFolder(user_path(path))
     folder.read_config()  # before the lock leaves a file in what may not be a run folder
     with folder.locked():
-        (config,), lanes = prepare([reopen(folder, given)], {}, folder.path)
-        return _run(config, lanes, folder, quiet)
+        (config,), batches = prepare([reopen(folder, given)], {}, folder.path)
+        return _run(config, batches, folder, quiet)
 
 
 def prepare(
     configs: Sequence[Config], given: Values, place: Path, new: bool = False
 ) -> tuple[list[Config], SeedBatches]:
     """Build what trains `configs`, which differ only in sweepable keys, and complete them with what it decided."""
-    train, count = configs[0].train, len(configs) * configs[0].train.seeds
+    train = configs[0].train
+    count = len(configs) * configs[0].train.seeds
     if train.wandb:
         tracking.refuse_if_unusable(count)
     request_devices(train.devices)
-    env, env_part = compose.build_env(configs[0].env, given)
-    algorithm = compose.build_algorithm(configs[0].algo, env, env_part.name)
+    env, env_part = building.build_env(configs[0].env, given)
+    algorithm = building.build_algorithm(configs[0].algo, env, env_part.name)
     for key, testing in (("episodes", True), ("validation_episodes", False)):
         if new and key not in given and (cases := episodes.cases(env, testing)):
             train = train.model_copy(update={key: cases})
     swept = [config.algo.settings.model_dump(include=config.algo.settings.sweepable()) for config in configs]
     settings = [algorithm.config.model_copy(update=values) for values in swept]
-    lanes = SeedBatches(algorithm, train, [own.hyper() for own in settings])
-    state_bytes = len(configs) * size_in_bytes(lanes.shapes)
-    hosts = 1 if train.devices > 1 else min(HERE.count, count)  # that share the lanes out
-    machine.refuse_if_too_large(state_bytes, algorithm.footprint(), count, place, len(lanes.devices), hosts)
+    batches = SeedBatches(algorithm, train, [own.hyper() for own in settings])
+    batches.refuse_if_too_large(place)
     episodes.batch_size(env, max(train.episodes, train.validation_episodes), train.seeds)
     envs = [env_part, *(config.env if not new else env_part for config in configs[1:])]  # each has its own input files
     completed = zip(configs, settings, envs, strict=True)
-    return [Config(replace(config.algo, settings=own), part, train) for config, own, part in completed], lanes
+    return [Config(replace(config.algo, settings=own), part, train) for config, own, part in completed], batches
 
 
 class Origin(NamedTuple):
-    params: Any  # to start from, or None
+    params: Params  # to start from, or None
     seen: set[str]  # digests of the cases that will have trained or chosen the run's weights
 
 
-def origin_of(config: Config, lanes: SeedBatches) -> Origin:
+def origin_of(config: Config, batches: SeedBatches) -> Origin:
     """With `init`, seed k starts from the best weights of that run's seed k, going round again if it has fewer."""
-    seen = seen_by_training(lanes.algorithm.env)
+    seen = seen_by_training(batches.algorithm.env)
     if config.train.init is None:
         return Origin(None, seen)
     source = Run(config.train.init)
-    best = source.restore_for(lanes.algorithm, config).weights.choose("best")
+    best = source.restore_for(batches.algorithm, config).weights.choose("best")
     return Origin(take(best, np.arange(config.train.seeds) % len(source.seeds)), seen | source.seen_cases())
 
 
@@ -123,13 +129,14 @@ def create(folder: RunFolder, config: Config, origin: Origin) -> None:
     folder.write_config(config)
 
 
-def _run(config: Config, lanes: SeedBatches, folder: RunFolder, quiet: bool) -> Run:
-    def way_on() -> str:
+def _run(config: Config, batches: SeedBatches, folder: RunFolder, quiet: bool) -> Run:
+    def resume_hint() -> str:
         steps = folder.checkpoints.steps()
         saved = f"The run is saved at step {steps[0]:,}" if steps else "Nothing has been saved yet"
         return f"{saved}. Continue with:\n  {folder.resume_command}"
 
-    display, record = display_here(quiet), Record(config, folder, lanes.shapes.learner.params)
-    display.table(*run_training(lanes, [record], display, str(folder.path), way_on))
+    display = display_here(quiet)
+    record = Record(config, folder, batches.shapes.learner.params)
+    display.table(*run_training(batches, [record], display, str(folder.path), resume_hint))
     display.say(f"Curves, logs and checkpoints are in {folder.path}")
     return Run(folder.path)

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
-from envs_native.capabilities import ResetsInPlace, RunsOnHost
+from envs_native.capabilities import is_hosted
 from jaxmarl_lab import keys
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import learned
@@ -23,6 +22,7 @@ from jaxmarl_lab.training.hosts import HERE
 from jaxmarl_lab.training.multi_host import Leader
 from jaxmarl_lab.training.records import Record
 from jaxmarl_lab.training.seed_batches import SeedBatches
+from jaxmarl_lab.trees import Params, PyTree
 
 EVALUATIONS = 20  # over the schedule, unless eval_every is given
 LOGS_PER_EVALUATION = 5
@@ -37,22 +37,28 @@ class Training:
     Training does not wait for the evaluation's program: the first weights are kept, and evaluated a little later.
     """
 
-    def __init__(self, lanes: SeedBatches, records: Sequence[Record], display: Display) -> None:
-        self.lanes, self.records, self._display = lanes, records, display
-        self._learners = Leader(lanes, [record.config for record in records]) if HERE.count > 1 else lanes
-        algorithm, settings = lanes.algorithm, records[0].config.train
-        self.evaluator, self._settings = Evaluator(algorithm.env, algorithm), settings
-        self._spec, self._stride = self.evaluator.spec, algorithm.config.steps_per_iteration
+    def __init__(self, batches: SeedBatches, records: Sequence[Record], display: Display) -> None:
+        self.batches = batches
+        self.records = records
+        self._display = display
+        self._learners = Leader(batches, [record.config for record in records]) if HERE.count > 1 else batches
+        algorithm = batches.algorithm
+        settings = records[0].config.train
+        self.evaluator = Evaluator(algorithm.env, algorithm)
+        self._settings = settings
+        self._spec = self.evaluator.spec
+        self._stride = algorithm.config.steps_per_iteration
         self._last = -(-settings.steps // self._stride)
         self._evaluate_every = max(1, round((settings.eval_every or settings.horizon / EVALUATIONS) / self._stride))
         self._log_every = max(1, self._evaluate_every // LOGS_PER_EVALUATION)
         episodes = max(settings.episodes, settings.validation_episodes)
-        self.player = self.evaluator.player(learned(algorithm), episodes, settings.seeds)
+        self.runner = self.evaluator.runner(learned(algorithm), episodes, settings.seeds)
         self.references = self.evaluator.references(settings.episodes)
-        self._iteration, self.restored = 0, False
-        self._first_params: list[Any] = []  # of each point, until they have been evaluated
+        self._iteration = 0
+        self.restored = False
+        self._first_params: list[Params] = []  # of each point, until they have been evaluated
         self._saved_step: int | None = None
-        self.latest: list[Any] = []  # each point's last weights, once training has ended
+        self.latest: list[Params] = []  # each point's last weights, once training has ended
 
     @property
     def step(self) -> int:
@@ -68,28 +74,30 @@ class Training:
         for record, checkpoint in zip(self.records, checkpoints, strict=True):
             record.restore(checkpoint)
         self._learners.restore([checkpoint.learner for checkpoint in checkpoints])
-        self._iteration, self.restored = checkpoints[0].step // self._stride, True
+        self._iteration = checkpoints[0].step // self._stride
+        self.restored = True
         self._saved_step = self.step
 
-    def run(self, stop: StopRequest, initial_params: Sequence[Any] | None = None) -> None:
+    def run(self, stop: StopRequest, initial_params: Sequence[Params] | None = None) -> None:
         """Train until the last step or until every seed has diverged. A signal saves, then raises KeyboardInterrupt."""
         self._display.phase("compiling")
         with self._timed("compile"):
-            compiling.compile_all(self._programs(initial_params))
+            programs = compiling.compile_all(self._programs(initial_params))
+            self.batches.refuse_if_too_large(self.records[0].folder.path, programs)
             if not self.restored:
                 self._learners.start(initial_params)
                 self._first_params = [
                     jax.tree.map(np.array, self._learners.params(point)) for point in range(len(self.records))
                 ]
-            if len(self.lanes.devices) > 1:
+            if len(self.batches.devices) > 1:
                 self._learners.advance(0, 0)  # each further device compiles on its first call
         self._display.phase("training")
-        for_evaluations = self.player.lower(self.lanes.shapes.learner.params)
-        for_the_end = (program for player in self.references.values() for program in player.lower(None))
+        for_evaluations = self.runner.lower(self.batches.shapes.learner.params)
+        for_the_end = (program for runner in self.references.values() for program in runner.lower(None))
         with ExitStack() as stack:
             for record in self.records:
                 stack.enter_context(record.opened(self.step if self.restored else None))
-            self._player_ready, _ = stack.enter_context(compiling.in_background(for_evaluations, for_the_end))
+            self._runner_ready, _ = stack.enter_context(compiling.in_background(for_evaluations, for_the_end))
             stop.deferred = True
             self._loop(stop)
             if stop.signal:
@@ -99,10 +107,11 @@ class Training:
         self._learners.release()  # the replay is not needed for the final evaluation
 
     def _loop(self, stop: StopRequest) -> None:
-        chunk, self._saved_at = 1, time.monotonic()
+        chunk = 1
+        self._saved_at = time.monotonic()
         # The first save precedes the second evaluation, so that a run with results and no checkpoint has lost it.
         first_save = min(self._evaluate_every, self._last) - self._log_every
-        if isinstance(self.lanes.algorithm.env, ResetsInPlace | RunsOnHost):
+        if is_hosted(self.batches.algorithm.env):
             first_save = 0  # a simulator that cannot evaluate says so at once
         while self._iteration < self._last and self.healthy and not stop.signal:
             if self._first_params and self._iteration >= first_save:
@@ -121,33 +130,34 @@ class Training:
         if self._saved_step != self.step:
             self._save()
 
-    def _programs(self, initial_params: Sequence[Any] | None) -> Iterator[jax.stages.Lowered]:
+    def _programs(self, initial_params: Sequence[Params] | None) -> Iterator[jax.stages.Lowered]:
         if not self.restored:
-            yield self.lanes.lower_start(initial_params)  # which compiles while the larger one is traced
-        yield self.lanes.lower_advance()
+            yield self.batches.lower_start(initial_params)  # which compiles while the larger one is traced
+        yield self.batches.lower_advance()
 
     def _advance(self, chunk: int) -> int:
         """Run up to `chunk` iterations, stopping where something is due. Returns the size for the next chunk."""
         ahead = [every - self._iteration % every for every in (self._log_every, self._evaluate_every)]
-        count, began = min(chunk, self._last - self._iteration, *ahead), time.perf_counter()
-        with self._timed("train"), logged(self.lanes.algorithm.env):
+        count = min(chunk, self._last - self._iteration, *ahead)
+        began = time.perf_counter()
+        with self._timed("train"), logged(self.batches.algorithm.env):
             self._learners.advance(self._iteration, count)
         self._iteration += count
         self._display.advance(self.step, self._last * self._stride)
         return max(1, min(2 * chunk, int(count * CHUNK_SECONDS / (time.perf_counter() - began))))
 
-    def _latest_params(self, point: int) -> Any:
+    def _latest_params(self, point: int) -> Params:
         return self.records[point].selection.latest(self._learners.params(point))
 
-    def _evaluate(self, step: int, params_of: Callable[[int], Any]) -> None:
+    def _evaluate(self, step: int, params_of: Callable[[int], PyTree]) -> None:
         with self._timed("compile"):
-            self._player_ready.result()
+            self._runner_ready.result()
         found = []
         for point, record in enumerate(self.records):
             if record.selection.healthy_at(step).any():
                 with self._timed("evaluate"):
                     params = params_of(point)
-                    results = self.player.play(params, keys.VALIDATION, 0, self._settings.validation_episodes)
+                    results = self.runner.play(params, keys.VALIDATION, 0, self._settings.validation_episodes)
                     if self.evaluator.opponent and self._settings.snapshots:
                         record.folder.snapshots.save(step, params)
                 found.append(record.note_evaluation(step, params, results, self._spec))
@@ -164,7 +174,8 @@ class Training:
             for point, record in enumerate(self.records):
                 record.save(self.step, self._learners.state(point))
             gc.collect(1)  # Orbax leaves the arrays in reference cycles
-        self._saved_step, self._saved_at = self.step, time.monotonic()
+        self._saved_step = self.step
+        self._saved_at = time.monotonic()
 
     @contextmanager
     def _timed(self, activity: str) -> Iterator[None]:

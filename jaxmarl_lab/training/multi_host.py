@@ -1,4 +1,4 @@
-"""Training on several hosts. The first runs the command as if alone, and has the others train their share of the lanes.
+"""Training on several hosts. The first runs the command as if alone, and has the others train their share of the seeds.
 
 So only the first reads and writes the run folder, evaluates and decides. Each of its orders is one exchange, and the
 answers to it another.
@@ -15,7 +15,7 @@ import numpy as np
 
 from envs_native import InputError
 from envs_native.settings import user_path
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import building, compose, sources
 from jaxmarl_lab.config.schema import ClusterSettings, Config
 from jaxmarl_lab.runtime import cache, compiling
 from jaxmarl_lab.runtime.errors import HostLost, Interrupted, RunError
@@ -25,7 +25,7 @@ from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.training import hosts
 from jaxmarl_lab.training.hosts import HERE, Message
 from jaxmarl_lab.training.seed_batches import SeedBatches
-from jaxmarl_lab.trees import to_host
+from jaxmarl_lab.trees import Params, PyTree, to_host
 
 ENDINGS: dict[str, Callable[[str], BaseException]] = {
     "input": InputError,
@@ -76,10 +76,10 @@ class Leader:
         self._own = own
         self._order("open", lambda: None, [[config.as_dict() for config in configs]])
 
-    def start(self, params: Sequence[Any] | None) -> None:
+    def start(self, params: Sequence[Params] | None) -> None:
         self._order("start", lambda: self._own.start(params), trees=params)
 
-    def restore(self, states: Sequence[Any]) -> None:
+    def restore(self, states: Sequence[PyTree]) -> None:
         self._order("restore", lambda: self._own.restore(states), trees=states)
 
     def advance(self, done: int, iterations: int) -> None:
@@ -89,16 +89,16 @@ class Leader:
         points = self._order("drain_logs", self._own.drain_logs)
         return [{name: means[name] for name in self._own.log_names} for means in points]
 
-    def params(self, point: int) -> Any:
+    def params(self, point: int) -> Params:
         return self._order("params", lambda: self._own.params(point), [point])
 
-    def state(self, point: int) -> Any:
+    def state(self, point: int) -> PyTree:
         return self._order("state", lambda: self._own.state(point), [point])
 
     def release(self) -> None:
         self._order("release", self._own.release)
 
-    def _order(self, order: str, own: Callable[[], Any], arguments: Sequence[Any] = (), trees: Any = None) -> Any:
+    def _order(self, order: str, own: Callable[[], PyTree], arguments: Sequence[Any] = (), trees: PyTree = None) -> Any:
         """Have every host do as `own` does here, and join their rows."""
         hosts.exchange(Message({"order": order, "arguments": arguments}, _arrays(trees)), [])
         with hosts.in_step() if self._own.spans_hosts else nullcontext():
@@ -116,7 +116,8 @@ class Leader:
 def _follow() -> None:
     """Carry out orders until the last. A signal is passed on to the first host, which saves and ends the run."""
     with stop_requests() as stop, ExitStack() as job:
-        stop.deferred, follower = True, _Follower(job, stop)
+        stop.deferred = True
+        follower = _Follower(job, stop)
         (order,) = hosts.exchange(Message({}), [0])
         while order.notes["order"] != "end":
             (order,) = hosts.exchange(follower.answer(order) if order.notes["order"] else Message({}), [0])
@@ -126,10 +127,15 @@ def _follow() -> None:
 
 class _Follower:
     def __init__(self, job: ExitStack, stop: StopRequest) -> None:
-        self._job, self._stop, self._compiling = job, stop, ExitStack()
+        self._job = job
+        self._stop = stop
+        self._compiling = ExitStack()
 
     def answer(self, order: Message) -> Message:
-        name, arguments, result, failure = order.notes["order"], order.notes["arguments"], None, None
+        name = order.notes["order"]
+        arguments = order.notes["arguments"]
+        result = None
+        failure = None
         try:
             if name == "open":
                 self._open(*arguments)
@@ -139,28 +145,30 @@ class _Follower:
             if HERE.cut_off:
                 raise
             failure = f"{type(error).__name__}: {error}"
-        signalled, self._stop.signal = self._stop.signal, None
+        signalled = self._stop.signal
+        self._stop.signal = None
         return Message({"error": failure, "signal": signalled}, _arrays(result))
 
     def _open(self, values: Sequence[Mapping[str, Any]]) -> None:
         self._job.close()
         configs = [compose.check(sources.flatten(own)) for own in values]
-        first, self._points = configs[0], len(configs)
-        algorithm = compose.build_algorithm(first.algo, compose.build_env(first.env, {})[0], first.env.name)
-        self._lanes = SeedBatches(algorithm, first.train, [config.algo.settings.hyper() for config in configs])
+        first = configs[0]
+        self._points = len(configs)
+        algorithm = building.build_algorithm(first.algo, building.build_env(first.env, {})[0], first.env.name)
+        self._batches = SeedBatches(algorithm, first.train, [config.algo.settings.hyper() for config in configs])
         self._job.enter_context(simulator_session(algorithm.env))
         self._job.enter_context(cache.cached())
-        self._compiling.enter_context(compiling.in_background([self._lanes.lower_advance()]))
+        self._compiling.enter_context(compiling.in_background([self._batches.lower_advance()]))
 
     def _obey(self, name: str, arguments: Sequence[Any], arrays: Sequence[np.ndarray]) -> Any:
         self._compiling.close()
-        lanes = self._lanes
+        batches = self._batches
         if name in ("start", "restore"):
-            like = [lanes.shapes.learner.params if name == "start" else lanes.shapes] * self._points
+            like = [batches.shapes.learner.params if name == "start" else batches.shapes] * self._points
             arguments = [jax.tree.unflatten(jax.tree.structure(like), arrays) if arrays else None]
-        with hosts.in_step() if lanes.spans_hosts else nullcontext():
-            return getattr(lanes, name)(*arguments)
+        with hosts.in_step() if batches.spans_hosts else nullcontext():
+            return getattr(batches, name)(*arguments)
 
 
-def _arrays(tree: Any) -> list[np.ndarray]:
+def _arrays(tree: PyTree) -> list[np.ndarray]:
     return [to_host(leaf) for leaf in jax.tree.leaves(tree)]

@@ -14,7 +14,7 @@ from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.training import pure
 from jaxmarl_lab.training.data_parallel import Split
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Params, PyTree, take
 
 MAX_LOGS = 64
 
@@ -22,7 +22,7 @@ MAX_LOGS = 64
 class TrainState(NamedTuple):
     """All that training changes. Every leaf has a leading axis over seeds."""
 
-    learner: Any
+    learner: PyTree
     log_sums: Array  # [MAX_LOGS] since the last row of train.csv, in the order of `Program.log_names`
     log_counts: Array
 
@@ -30,11 +30,11 @@ class TrainState(NamedTuple):
 class Block(NamedTuple):
     """The seeds of one call of the program, each with numeric settings of its own. Leaves are [seeds]."""
 
-    seeds: Any
-    hyper: dict[str, Any]
+    seeds: PyTree
+    hyper: dict[str, PyTree]
 
     @classmethod
-    def of(cls, seeds: Any, hypers: Sequence[Hyper]) -> Self:
+    def of(cls, seeds: PyTree, hypers: Sequence[Hyper]) -> Self:
         return cls(np.asarray(seeds, np.uint32), {key: np.array([hyper[key] for hyper in hypers]) for key in hypers[0]})
 
 
@@ -52,7 +52,8 @@ class Program:
         """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many."""
         self.algorithm = algorithm
         self.log_names: list[str] = []  # known once `advance` has been traced
-        self._block, self._horizon = Block.of(seeds, [algorithm.config.hyper()] * len(seeds)), np.int32(horizon)
+        self._block = Block.of(seeds, [algorithm.config.hyper()] * len(seeds))
+        self._horizon = np.int32(horizon)
         self._start = compiling.jit(_over_seeds(self._start_seed, len(seeds)), hot=False)
         self._advance = compiling.jit(self._iterate, donate_argnums=0)
         self.shapes: TrainState = self._start.eval_shape(self._block, None)
@@ -67,10 +68,10 @@ class Program:
             state = jax.tree.map(lambda like, sharding: like.update(sharding=sharding), state, self._split.layout)
         return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3)
 
-    def lower_start(self, params: Any = None) -> jax.stages.Lowered:
+    def lower_start(self, params: Params = None) -> jax.stages.Lowered:
         return self._start.lower(self._block, params)
 
-    def start(self, params: Any = None, block: Block | None = None) -> TrainState:
+    def start(self, params: Params = None, block: Block | None = None) -> TrainState:
         """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
         state = self._start(block or self._block, params)
         return self._split.spread(state) if self._split else state
@@ -90,12 +91,13 @@ class Program:
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, np.ndarray]:
         """The means [seeds, MAX_LOGS] since the last call; NaN where there was none."""
-        sums, counts = np.asarray(state.log_sums), np.asarray(state.log_counts)
+        sums = np.asarray(state.log_sums)
+        counts = np.asarray(state.log_counts)
         means = sums / np.where(counts > 0, counts, np.nan)
         cleared = state._replace(log_sums=jnp.array(np.zeros_like(sums)), log_counts=jnp.array(np.zeros_like(counts)))
         return self._split.spread(cleared) if self._split else cleared, means
 
-    def _start_seed(self, block: Block, params: Any) -> TrainState:
+    def _start_seed(self, block: Block, params: Params) -> TrainState:
         learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
         return TrainState(learner, jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
 
@@ -108,7 +110,7 @@ class Program:
 
         return jax.lax.fori_loop(done, done + iterations, once, state)
 
-    def _logged(self, state: TrainState, learner: Any, logs: dict[str, Array]) -> TrainState:
+    def _logged(self, state: TrainState, learner: PyTree, logs: dict[str, Array]) -> TrainState:
         if len(logs) > MAX_LOGS:
             raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
         if taken := logs.keys() & {"seed", "step"}:

@@ -8,30 +8,31 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native import InputError
-from envs_native.capabilities import ResetsInPlace, RunsOnHost
+from envs_native.capabilities import is_hosted
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import building, compose, sources, unused_keys
 from jaxmarl_lab.config.schema import TrainSettings
+from jaxmarl_lab.trees import Params, PyTree
 
 OF_THE_RUN = ("steps", "schedule_steps")  # the command's other keys are those of the runner
 
 
 class TrainResult(NamedTuple):
-    params: Any  # the last weights, for `Policy(algorithm, params)`
+    params: Params  # the last weights, for `Policy(algorithm, params)`
     metrics: dict[str, Array]  # [iterations] the columns of train.csv; NaN before the first update
 
 
-def start(algorithm: Algorithm, key: Array, hyper: Hyper, params: Any = None) -> Any:
+def start(algorithm: Algorithm, key: Array, hyper: Hyper, params: Params = None) -> PyTree:
     """The learner's state at step 0, from fresh weights or from `params`."""
     params_key, key = jax.random.split(jax.random.fold_in(key, keys.TRAINING))
     return algorithm.init(key, algorithm.init_params(params_key) if params is None else params, hyper)
 
 
 def iterate(
-    algorithm: Algorithm, state: Any, hyper: Hyper, number: Array, horizon: Array
-) -> tuple[Any, dict[str, Array]]:
+    algorithm: Algorithm, state: PyTree, hyper: Hyper, number: Array, horizon: Array
+) -> tuple[PyTree, dict[str, Array]]:
     """The iteration of this `number`, in schedules of `horizon` env steps: the new state, and its logs."""
     clock = Clock(number * algorithm.config.steps_per_iteration, horizon)
     return algorithm.iterate(state, {"shaping_weight": algorithm.config.shaping_weight(clock), **hyper}, clock)
@@ -51,14 +52,14 @@ def make_train(
     """
     given = sources.flatten({**sources.flatten({"algo": algo, "env": env, **settings}), **(overrides or {})})
     config = compose.compose(given)
-    chosen = compose.chosen(given, config)
-    built_env, env_part = compose.build_env(config.env, chosen)
-    if isinstance(built_env, ResetsInPlace | RunsOnHost):
+    chosen = unused_keys.chosen(given, config)
+    built_env, env_part = building.build_env(config.env, chosen)
+    if is_hosted(built_env):
         raise InputError(f"env={config.env.label} runs outside JAX, so its run is no pure function. Use fit.")
-    algorithm = compose.build_algorithm(config.algo, built_env, env_part.name)
+    algorithm = building.build_algorithm(config.algo, built_env, env_part.name)
     of_the_runner = [key for key in given if key in TrainSettings.model_fields and key not in OF_THE_RUN]
     needs = dict.fromkeys(of_the_runner, "fit, since this run has one key, no files and no evaluation")
-    compose.refuse_unused(needs | compose.unused(chosen, env_part, algorithm))
+    unused_keys.refuse(needs | unused_keys.find(chosen, env_part, algorithm))
     iterations = -(-config.train.steps // algorithm.config.steps_per_iteration)
 
     def whole_run(key: Array, traced: Mapping[str, Any] | None = None) -> TrainResult:
@@ -69,7 +70,7 @@ def make_train(
         if not jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
             key = jax.random.wrap_key_data(key)
 
-        def once(state: Any, number: Array) -> tuple[Any, dict[str, Array]]:
+        def once(state: PyTree, number: Array) -> tuple[PyTree, dict[str, Array]]:
             state, logs = iterate(algorithm, state, hyper, number, jnp.int32(config.train.horizon))
             return state, {**logs, "step": (number + 1) * algorithm.config.steps_per_iteration}
 

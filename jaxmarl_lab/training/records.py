@@ -19,6 +19,7 @@ from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.logs import Logs, episode_rows, seed_rows
 from jaxmarl_lab.storage.selection import Selection
 from jaxmarl_lab.storage.tracking import Tracker
+from jaxmarl_lab.trees import Params, PyTree
 
 ACTIVITIES = ("compile", "train", "evaluate", "checkpoint")
 
@@ -26,9 +27,11 @@ logger = logging.getLogger("jaxmarl_lab")
 
 
 class Record:
-    def __init__(self, config: Config, folder: RunFolder, params: Any, label: str = "") -> None:
+    def __init__(self, config: Config, folder: RunFolder, params: Params, label: str = "") -> None:
         """`params` gives the shapes of the weights; `label` tells the run from others that train with it."""
-        self.config, self.folder, self._label = config, folder, label
+        self.config = config
+        self.folder = folder
+        self._label = label
         self.selection = Selection.start(params)
         self._trained_from = 0 if config.train.init else config.algo.settings.first_update
         self.seconds = {f"{activity}_seconds": 0.0 for activity in ACTIVITIES}
@@ -49,7 +52,7 @@ class Record:
     def timing(self, step: int) -> dict[str, Any]:
         return {name: round(seconds, 3) for name, seconds in self.seconds.items()} | {"env_steps": step}
 
-    def log(self, step: int, params: Any, means: dict[str, np.ndarray], state: Callable[[], Any]) -> None:
+    def log(self, step: int, params: Params, means: dict[str, np.ndarray], state: Callable[[], PyTree]) -> None:
         """`state` fetches the learner, should a seed have diverged."""
         before = self._healthy_seeds(step)
         self._logs.append("train.csv", seed_rows(before, step, means))
@@ -59,7 +62,7 @@ class Record:
             seed = f"{before[place]} of {self._label}" if self._label else before[place]
             logger.warning("Seed %s diverged by step %d, and keeps its last good weights.", seed, step)
 
-    def note_evaluation(self, step: int, params: Any, results: Results, spec: EnvSpec) -> dict[str, np.ndarray]:
+    def note_evaluation(self, step: int, params: Params, results: Results, spec: EnvSpec) -> dict[str, np.ndarray]:
         """Returns each metric's mean for each healthy seed."""
         means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
         self.selection = self.selection.note_evaluation(params, means, spec, step).disregard_before(self._trained_from)
@@ -70,12 +73,12 @@ class Record:
         self._logs.append("timing.csv", [{"step": step, **self.seconds, **untrained}])
         return {name: values[list(seeds)] for name, values in means.items()}
 
-    def save(self, step: int, state: Any) -> None:
+    def save(self, step: int, state: PyTree) -> None:
         self.refuse_faulty_env(step, state)
         weights = Weights(self.selection.latest(state.learner.params), self.selection)
         self.folder.checkpoints.save(step, weights, state, self.timing(step), self._settings)
 
-    def refuse_faulty_env(self, step: int, state: Any) -> None:
+    def refuse_faulty_env(self, step: int, state: PyTree) -> None:
         """Raise RunError if the env has given a seed something that is not finite."""
         for part in jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, rollout.Copies)):
             if isinstance(part, rollout.Copies) and part.fault is not None and part.fault.any():
@@ -84,5 +87,6 @@ class Record:
                 raise FaultyEnv(int(part.fault[tuple(place)]), when)
 
     def _healthy_seeds(self, step: int) -> dict[int, int]:
-        seeds, healthy = self.config.train.seed_values, self.selection.healthy_at(step)
+        seeds = self.config.train.seed_values
+        healthy = self.selection.healthy_at(step)
         return {place: seed for place, seed in enumerate(seeds) if healthy[place]}

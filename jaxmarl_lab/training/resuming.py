@@ -14,13 +14,15 @@ ADVICE = f"only {', '.join(FREE_ON_RESUME)} can. To start a new run from these w
 
 def reopen(folder: RunFolder, given: Values) -> Config:
     """The config with which a run goes on, after the changes in `given`."""
-    values, logged = folder.read_config(), folder.read_log("metrics.csv")
+    values = folder.read_config()
+    logged = folder.read_log("metrics.csv")
     if (last := max(logged.get("step", ()), default=0)) and not folder.checkpoints.steps():
         raise InputError(
             f"{folder.path} has logs up to step {last} and no checkpoint, so it cannot go on. "
             f"To repeat the run in a new folder, use config={folder.config}"
         )
-    stored, config = compose.check(values), compose.check(values | given)
+    stored = compose.check(values)
+    config = compose.check(values | given)
     _refuse_changes(stored, config, given)
     horizon = _horizon_if_unedited(folder, stored)
     if folder.checkpoints.steps() and (others := set(logged.get("seed", ())) - set(stored.train.seed_values)):
@@ -34,7 +36,8 @@ def reopen(folder: RunFolder, given: Values) -> Config:
 
 
 def _refuse_changes(stored: Config, config: Config, given: Values) -> None:
-    before, after = sources.flatten(stored.as_dict()), sources.flatten(config.as_dict())
+    before = sources.flatten(stored.as_dict())
+    after = sources.flatten(config.as_dict())
     for key in given:
         if key not in FREE_ON_RESUME and (key not in before or before[key] != after[key]):
             was = f" from {before[key]} to {after[key]}" if key in before else ""
@@ -43,7 +46,8 @@ def _refuse_changes(stored: Config, config: Config, given: Values) -> None:
 
 def _horizon_if_unedited(folder: RunFolder, stored: Config) -> int:
     """The length of the schedules. Raises InputError if config.yaml or an input is not what trained the checkpoint."""
-    trained, now = folder.checkpoints.settings(), fingerprints.of_training(stored)
+    trained = folder.checkpoints.settings()
+    now = fingerprints.of_training(stored)
     if stored.train.schedule_steps is None:  # so it follows `steps`, which may be edited
         del now["schedule_steps"]
     for key, text in now.items():

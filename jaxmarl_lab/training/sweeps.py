@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
 from envs_native.settings import user_path
-from jaxmarl_lab.config import compose, sources
+from jaxmarl_lab.config import compose, sources, unused_keys
 from jaxmarl_lab.config.grid import Point, points
 from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Config
@@ -23,6 +23,7 @@ from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
 from jaxmarl_lab.evaluation.summary import is_final
 from jaxmarl_lab.runs.run import Run
 from jaxmarl_lab.runtime.errors import HostLost, RunError
+from jaxmarl_lab.runtime.machine import TooLarge
 from jaxmarl_lab.storage.files import write_json
 from jaxmarl_lab.storage.folder import RunFolder, claim_default
 from jaxmarl_lab.training import launch
@@ -59,60 +60,75 @@ def sweep(
 
 def _create(wanted: Sequence[Point]) -> RunFolder:
     """Check every point, then write all their folders, so that the sweep can be resumed from its first moment."""
-    configs, seen = [_composed(point) for point in wanted], dict[str, str]()
-    for point, config in zip(wanted, configs, strict=True):
-        if (content := json.dumps(config.as_dict())) in seen:
-            raise InputError(f"{seen[content]} and {point.label} are the same settings.")
-        seen[content] = point.label
+    configs = _distinct_configs(wanted)
     request_devices(max(config.train.devices for config in configs))
     if out := configs[0].train.out:
         RunFolder(out).refuse_if_taken()
-    jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
-    origins: dict[int, launch.Origin] = {}
-    swept = [key for key, value in wanted[0].values.items() if any(one.values.get(key) != value for one in wanted)]
-    idle: list[dict[str, str]] = []  # in each job, the keys without effect; one that is not swept may serve another
     place = out or Path("runs").absolute()
+    jobs = _grouped(range(len(wanted)), [_shared(config, config.as_dict()) for config in configs])
     jobs = [part for job in jobs for part in _split_if_untraced(job, configs, place)]
-    for job in jobs:
-        try:
-            chosen = compose.chosen(wanted[job[0]].values, configs[job[0]])
-            completed, lanes = launch.prepare([configs[at] for at in job], chosen, place, new=True)
-            idle.append(compose.unused(chosen, completed[0].env, lanes.algorithm))
-            compose.refuse_unused({key: need for key, need in idle[-1].items() if key in swept})
-            origins |= dict.fromkeys(job, launch.origin_of(completed[0], lanes))
-        except InputError as error:
-            together = f" and {len(job) - 1} more in its program" * (len(job) > 1)
-            raise InputError(f"{wanted[job[0]].label}{together}: {error}") from None
-        if isinstance(lanes.algorithm.env, RunsOnHost):
-            lanes.algorithm.env.close()
-        for at, config in zip(job, completed, strict=True):
-            configs[at] = config
-    compose.refuse_unused({key: need for key, need in idle[0].items() if all(key in own for own in idle)})
-    root, digits = RunFolder(out) if out else claim_default("sweep"), len(str(len(wanted) - 1))
-    names = [
-        f"{at:0{digits}}_{re.sub(r'[^A-Za-z0-9.=+-]+', '_', point.label)[:LONGEST_NAME]}".rstrip("._")
-        for at, point in enumerate(wanted)
-    ]
+    prepared = _prepare(wanted, configs, jobs, place)
+    job_of = {at: number for number, job in enumerate(jobs) for at in job}
+    root = RunFolder(out) if out else claim_default("sweep")
+    runs = []
     with root.locked(), root.drafting() as draft:
-        for at, name in enumerate(names):
+        for at, point in enumerate(wanted):
+            label = re.sub(r"[^A-Za-z0-9.=+-]+", "_", point.label)[:LONGEST_NAME]
+            name = f"{at:0{len(str(len(wanted) - 1))}}_{label}".rstrip("._")
             (draft.path / name).mkdir()
-            launch.create(RunFolder(draft.path / name), configs[at], origins[at])
-        number = {at: number for number, job in enumerate(jobs) for at in job}
-        runs = [{"folder": name, "label": wanted[at].label, "job": number[at]} for at, name in enumerate(names)]
+            launch.create(RunFolder(draft.path / name), *prepared[at])
+            runs.append({"folder": name, "label": point.label, "job": job_of[at]})
         write_json(draft.sweep, {"format": FORMAT, "runs": runs})
     return root
+
+
+def _distinct_configs(wanted: Sequence[Point]) -> list[Config]:
+    configs = [_composed(point) for point in wanted]
+    labels: dict[str, str] = {}
+    for point, config in zip(wanted, configs, strict=True):
+        content = json.dumps(config.as_dict())
+        if content in labels:
+            raise InputError(f"{labels[content]} and {point.label} are the same settings.")
+        labels[content] = point.label
+    return configs
+
+
+def _prepare(
+    wanted: Sequence[Point], configs: Sequence[Config], jobs: Sequence[list[int]], place: Path
+) -> dict[int, tuple[Config, launch.Origin]]:
+    """Each point's completed config. A swept key must have an effect in every job, and any other key in some."""
+    swept = {key for key, value in wanted[0].values.items() if any(one.values.get(key) != value for one in wanted)}
+    prepared: dict[int, tuple[Config, launch.Origin]] = {}
+    unused = []
+    for job in jobs:
+        first = wanted[job[0]]
+        try:
+            chosen = unused_keys.chosen(first.values, configs[job[0]])
+            completed, batches = launch.prepare([configs[at] for at in job], chosen, place, new=True)
+            unused.append(unused_keys.find(chosen, completed[0].env, batches.algorithm))
+            unused_keys.refuse({key: need for key, need in unused[-1].items() if key in swept})
+            origin = launch.origin_of(completed[0], batches)
+        except InputError as error:
+            together = f" and {len(job) - 1} more in its program" if len(job) > 1 else ""
+            raise InputError(f"{first.label}{together}: {error}") from None
+        if isinstance(batches.algorithm.env, RunsOnHost):
+            batches.algorithm.env.close()
+        prepared |= {at: (config, origin) for at, config in zip(job, completed, strict=True)}
+    unused_keys.refuse({key: need for key, need in unused[0].items() if all(key in own for own in unused)})
+    return prepared
 
 
 def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path) -> list[list[int]]:
     """A user's algorithm may read a swept key from its config, which would give every point the first one's value."""
 
     def programs(config: Config) -> list[str]:
-        lanes = launch.prepare([config], {}, place)[1]
-        acting = EpisodeRunner(lanes.algorithm.env, learned(lanes.algorithm), 1, config.train.seeds)
-        lowered = lanes.lower_start(None), lanes.lower_advance(), *acting.lower(lanes.shapes.learner.params)
+        batches = launch.prepare([config], {}, place)[1]
+        acting = EpisodeRunner(batches.algorithm.env, learned(batches.algorithm), 1, config.train.seeds)
+        lowered = batches.lower_start(None), batches.lower_advance(), *acting.lower(batches.shapes.learner.params)
         return [program.as_text() for program in lowered]
 
-    first, last = configs[job[0]], configs[job[-1]]  # which differ in every key that the job sweeps
+    first = configs[job[0]]  # which differ in every key that the job sweeps
+    last = configs[job[-1]]
     if len(job) == 1 or not first.algo.target or programs(first) == programs(last):
         return [job]
     logger.warning(
@@ -147,7 +163,8 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
     if not root.sweep.is_file():
         root.read_config()  # which says what else it is
         raise InputError(f"{root.path} is not the folder of a sweep: it has no {root.sweep.name}.")
-    display, failures = display_here(quiet), []
+    display = display_here(quiet)
+    failures = []
     with root.locked():
         listed = _read(root)
         configs = {folder: reopen(folder, given) for folder in listed}
@@ -164,7 +181,7 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
                 jobs += [[folder] for folder in job]
             except HostLost:
                 raise
-            except RunError as error:
+            except (RunError, TooLarge) as error:
                 logger.warning("%s", error)
                 failures += [listed[folder][0] for folder in job]
     _show(listed, display)
@@ -196,15 +213,15 @@ def _train(labels: Mapping[RunFolder, str], given: Values, root: RunFolder, quie
     with ExitStack() as stack:
         for folder in labels:
             stack.enter_context(folder.locked())
-        configs, lanes = launch.prepare([reopen(folder, given) for folder in labels], {}, root.path)
+        configs, batches = launch.prepare([reopen(folder, given) for folder in labels], {}, root.path)
         records = [
-            Record(config, folder, lanes.shapes.learner.params, label)
+            Record(config, folder, batches.shapes.learner.params, label)
             for config, (folder, label) in zip(configs, labels.items(), strict=True)
         ]
         place = str(root.path if len(records) > 1 else records[0].folder.path)
         changes = [f"{key}={'null' if value is None else value}" for key, value in given.items()]  # for the later jobs
-        way_on = f"Continue the sweep with:\n  {root.resume_command} {shlex.join(changes)}".rstrip()
-        run_training(lanes, records, display_here(quiet), place, lambda: way_on)
+        resume_hint = f"Continue the sweep with:\n  {root.resume_command} {shlex.join(changes)}".rstrip()
+        run_training(batches, records, display_here(quiet), place, lambda: resume_hint)
 
 
 def _show(listed: Mapping[RunFolder, tuple[str, int]], display: Display) -> None:

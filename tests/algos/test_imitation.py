@@ -10,7 +10,7 @@ from envs_native import Box, Discrete, EnvSpec, InputError
 from envs_native.capabilities import Demonstration
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos import Clock
-from jaxmarl_lab.config import compose
+from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.networks.discriminator import Discriminator
 from tests.probes import Probe, timestep
 
@@ -66,7 +66,7 @@ def learned(name, env, iterations, **settings):
     given = {"algo.name": name, "env.name": "custom", "env.target": f"{__name__}:{type(env).__name__}"}
     settings = {"hidden": 16, "num_envs": 16, "batch_size": 32, "lr": 1e-2, "expert_episodes": 32} | settings
     config = compose.compose(given | {f"algo.{key}": value for key, value in settings.items()})
-    algorithm = compose.build_algorithm(config.algo, env, "follow")
+    algorithm = building.build_algorithm(config.algo, env, "follow")
     hyper = algorithm.config.hyper()
 
     @jax.jit

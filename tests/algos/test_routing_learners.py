@@ -14,17 +14,12 @@ import jaxmarl_lab
 from envs_native import Box, EnvSpec, Graph, InputError, Observation, team_step
 from envs_native.routing import load_topology, next_hops
 from envs_native.routing.matrix_files import read_tables
-from jaxmarl_lab import evaluate, export, keys, losses
-from jaxmarl_lab.algos.common import exploration
-from jaxmarl_lab.config import compose
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
-from jaxmarl_lab.training.program import Program
+from jaxmarl_lab import evaluate, export, losses
+from jaxmarl_lab.algos.off_policy import noise
+from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.trees import take
 from tests import probes
-
-KEY = jax.random.key(0)
-SMALL_DDPG = {"hidden": [16], "critic_hidden": [32, 32], "rollout_steps": 4, "updates": 4, "batch_size": 64}
-SMALL_DDPG |= {"warmup_steps": 0, "replay_frames": 2000, "gamma": 0.5, "tau": 0.1, "lr": 0.005, "critic_lr": 0.01}
+from tests.algos.helpers import KEY, SMALL_DDPG, build, learn
 
 
 class Aim(probes.Probe):
@@ -59,23 +54,6 @@ class Neighbourly(probes.Probe):
         return self._show(state[0] + 1, state[1], -jnp.abs(action - jnp.roll(state[1], -1, 0)).mean())
 
 
-def build(name, env, **settings):
-    return compose.build_algorithm(
-        compose.part("algo", {"algo.name": name} | {f"algo.{key}": value for key, value in settings.items()}),
-        env,
-        "custom",
-    )
-
-
-def learn(algorithm, iterations=300):
-    """The mean return afterwards, and the mean logs of the last tenth."""
-    program = Program(algorithm, [0], iterations * algorithm.config.steps_per_iteration)
-    state = program.drain_logs(program.advance(program.start(), 0, iterations * 9 // 10))[0]
-    state, logs = program.drain_logs(program.advance(state, iterations * 9 // 10, iterations // 10))
-    played = EpisodeRunner(algorithm.env, learned(algorithm), 64).play(state.learner.params, keys.TEST, 0, 64)
-    return played["return"].mean(), dict(zip(program.log_names, logs[0], strict=False))
-
-
 @pytest.mark.parametrize(
     "settings", [{}, pytest.param({"critic": "central", "twin_critics": True}, marks=pytest.mark.slow)]
 )
@@ -100,23 +78,25 @@ def test_only_a_central_critic_sees_the_others_and_never_its_own_old_action(crit
 
     def value(actions):
         params = jax.tree.map(lambda leaf: jnp.abs(leaf) + 0.1, algorithm.init_params(KEY))
-        scene = algorithm._normalised(params["moments"], algorithm._scene(algorithm.env.reset(KEY)[1]))
-        own, others = algorithm._focus(take(scene._replace(action=actions), None), jnp.array([1]))
+        _, view = algorithm.actor.observer.perceive(
+            params, None, algorithm.initial_carry(KEY), algorithm.env.reset(KEY)[1]
+        )
+        own, others = algorithm._focus(take(view._replace(action=actions), None), jnp.array([1]))
         return algorithm.critic.apply(params["critic"], own.features, jnp.ones((1, 1)), others).sum()
 
     assert (jax.jit(jax.grad(value))(jnp.ones((2, 1)))[:, 0] != 0).tolist() == [critic == "central", False]
 
 
 def test_the_noise_starts_and_stays_at_a_fifth_and_remembers():
-    first = exploration.stationary_noise(KEY, (20_000,), 0.2, 0.4)
-    second = exploration.next_noise(jax.random.key(1), first, 0.2, 0.4)
+    first = noise.stationary_noise(KEY, (20_000,), 0.2, 0.4)
+    second = noise.next_noise(jax.random.key(1), first, 0.2, 0.4)
     np.testing.assert_allclose([first.std(), second.std()], 0.2, rtol=0.02)
     assert np.corrcoef(first, second)[0, 1] == pytest.approx(0.98, abs=0.002)
 
 
 @given(st.floats(-1, 1), st.floats(0.01, 0.99), st.sampled_from([-1, 1]))
 def test_noise_moves_any_action_and_keeps_it_in_range(action, size, sign):
-    moved = exploration.perturbed(jnp.float32(action), sign * size)
+    moved = noise.perturbed(jnp.float32(action), sign * size)
     assert abs(moved) <= 1 and abs(moved - action) == pytest.approx(size, abs=1e-6)
 
 
@@ -144,9 +124,9 @@ def test_link_pg_ends_on_its_best_try():
 
         return jax.lax.scan(step, (algorithm.initial_carry(key), *env.reset(key)), jax.random.split(key, 3))[1]
 
-    paid = jax.jit(jax.vmap(rewards))(jax.random.split(KEY, 16))
-    np.testing.assert_allclose(paid[:, 2], paid[:, :2].max(1), rtol=1e-6)
-    assert 0 < (paid[:, 0] > paid[:, 1]).mean() < 1
+    found = jax.jit(jax.vmap(rewards))(jax.random.split(KEY, 16))
+    np.testing.assert_allclose(found[:, 2], found[:, :2].max(1), rtol=1e-6)
+    assert 0 < (found[:, 0] > found[:, 1]).mean() < 1
 
 
 @pytest.mark.slow
@@ -175,7 +155,7 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
     (tmp_path / "four").rename("gone")
     run = jaxmarl_lab.load(run.path.rename("moved"))
     assert run.policy().algorithm.env.topology.size == 4
-    with pytest.raises(InputError, match="traffic is random"):
+    with pytest.raises(InputError, match=r"drawn at random.*env.traffic=FILE"):
         run.export("nothing", {"env.traffic": "EXP"}, refine=5)
 
     own = ["env.topology=other.csv", "env.traffic=five, peak.csv", "env.simulator=packet", "env.simulator_seed=3"]
@@ -191,17 +171,18 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
 
     check = ["env=routing", "policy=table", "env.table=weights/next_hops", "env.units=same", "env.logs=logs"]
     assert evaluate.main([*check, *own, "out=check.json", "render=check.gif"]) == 0
-    summary, paid = json.loads((tmp_path / "check.json").read_text()), [float(row["cost"]) for row in results]
+    summary, found = json.loads((tmp_path / "check.json").read_text()), [float(row["cost"]) for row in results]
     assert summary["simulator"] == "packet" and summary["episodes"] == 3
-    np.testing.assert_allclose(np.loadtxt(tmp_path / "logs" / "rewardLog.csv"), paid, atol=6e-4)
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "logs" / "rewardLog.csv"), found, atol=6e-4)
     by_hops = summary["baselines"]["hop_count"]
     assert by_hops["cost_ratio"]["mean"] == 1 > summary["metrics"]["cost_ratio"]["mean"]
-    assert summary["metrics"]["cost_ratio"]["mean"] == pytest.approx(np.mean(paid) / by_hops["cost"]["mean"], rel=1e-5)
+    assert summary["metrics"]["cost_ratio"]["mean"] == pytest.approx(np.mean(found) / by_hops["cost"]["mean"], rel=1e-5)
     assert summary["baselines"]["search"]["cost_ratio"]["mean"] < summary["baselines"]["random"]["cost_ratio"]["mean"]
 
 
 @pytest.mark.slow
-def test_ddpg_trains_through_the_packet_simulator_with_two_seeds():
+def test_ddpg_trains_through_the_packet_simulator_with_two_seeds(monkeypatch):
+    monkeypatch.setattr(Evaluator, "references", lambda *_: {})  # each baseline takes seconds to compile
     small = {f"algo.{key}": value for key, value in SMALL_DDPG.items()} | {"algo.num_envs": 2}
     overrides = small | {"env.nodes": 3, "env.simulator": "packet", "env.actions": "DELTA", "env.matrices": 3}
     run = jaxmarl_lab.fit(

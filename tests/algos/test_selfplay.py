@@ -83,21 +83,21 @@ def test_pfsp_meets_the_hard_opponents_and_forgets_whom_it_replaces():
     rule = pools.Prioritised(SelfPlayConfig(pool_size=2, pool_additions=4, learner_share=0))
     choose, note = jax.jit(rule.choose), jax.jit(rule.note)
     pool = choose(rule.init(jnp.zeros(())), KEY, 1.0, None, 0.2)[0]
-    assert rule.chances(pool).tolist() == [1, 0]
+    assert rule.probabilities(pool).tolist() == [1, 0]
     pool = choose(pool, KEY, 1.0, None, 0.25)[0]
     pool = note(note(pool, results([0.75] * 5000, origin=0)), results([0.25] * 5000, origin=1))
-    np.testing.assert_allclose(rule.chances(pool), [0.1, 0.9], atol=0.005)
+    np.testing.assert_allclose(rule.probabilities(pool), [0.1, 0.9], atol=0.005)
     pool, choice = choose(pool, KEY, 2.0, None, 0.5)
     pool = note(pool, results([1] * 5000, origin=0))  # games that were under way against the one who left
     assert (pool.members.tolist(), pool.games[0], choice.policy) == ([2, 1], 0, choice.origin)
     assert note(pool, results([1] * 5000, origin=2)).games[0] == 5000
 
 
-def test_a_side_sees_its_own_team_and_the_rival_plays_the_other():
+def test_a_side_sees_its_own_team_and_the_opponent_plays_the_other():
     def answer(which, key, carry, view):
         return carry, (view.obs.features[:, 0] > 0).astype(int)
 
-    env = sides.duel(probes.Outguess(), sides.Opponent(lambda key: None, answer))
+    env = sides.single_team(probes.Outguess(), sides.Opponent(lambda key: None, answer))
 
     def play(key):
         state, first = env.reset(key)
@@ -115,8 +115,8 @@ def test_a_game_is_played_against_one_opponent_from_start_to_end():
     hyper = algorithm.config.hyper()
 
     def iterate(state, _):
-        game, rivals = state.ppo.copies.state, state.rivals
-        seen = game.world[0][0], rivals.policies["agents"]["params"]["encoder"]["kernel"][game.rival[0]].sum()
+        game, opponents = state.ppo.copies.state, state.opponents
+        seen = game.world[0][0], opponents.policies["agents"]["params"]["encoder"]["kernel"][game.opponent[0]].sum()
         return algorithm.iterate(state, hyper, Clock(jnp.int32(0), jnp.int32(1)))[0], seen
 
     def run():

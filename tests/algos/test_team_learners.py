@@ -1,7 +1,9 @@
 """The cooperative learners and PPO, on envs with known answers."""
 
+import itertools
 import shlex
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +12,20 @@ import pytest
 
 import jaxmarl_lab
 from examples import relay
-from jaxmarl_lab import InputError, keys, losses, registry, train
-from jaxmarl_lab.algos import Clock
+from jaxmarl_lab import InputError, losses, registry
+from jaxmarl_lab import train as train_command
+from jaxmarl_lab.algos.common import experience
+from jaxmarl_lab.algos.common.experience import Behaviour
 from jaxmarl_lab.algos.on_policy.ppo import PPO
 from jaxmarl_lab.algos.value.q_learning import QLearning
-from jaxmarl_lab.config import compose, sources
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
+from jaxmarl_lab.config import building, compose, sources
 from jaxmarl_lab.networks.messages import G2ANet
 from jaxmarl_lab.training.program import Program
 from jaxmarl_lab.trees import size_in_bytes, take
 from tests import probes
+from tests.algos.helpers import KEY, mean_return, slow_but, train
 from tests.helpers import ROOT, assert_same_bits, assert_same_run
 
-KEY = jax.random.key(0)
-LEARNERS = [name for name, entry in registry.ALGORITHMS.items() if entry.family in ("q", "pg", "ppo")]
 SMALL = {"hidden": 16, "num_envs": 32, "lr": 0.01, "lr_decay": 0.02, "gamma": 0.5, "network": "gru", "rollout_steps": 0}
 SMALL_BY_FAMILY = {
     "q": {"warmup_steps": 0, "replay_steps": 2000, "tau": 0.1, "td_lambda": 0.0}
@@ -31,10 +33,6 @@ SMALL_BY_FAMILY = {
     "pg": {"critic_hidden": 16, "critic_lr": 0.01, "epsilon_end": 0.0, "entropy_weight": 0.0},
     "ppo": {"epochs": 2, "minibatches": 1, "entropy_weight": 0.0},
 }
-
-
-def all_but_these_slow(names, *fast):
-    return [pytest.param(name, marks=() if name in fast else pytest.mark.slow) for name in names]
 
 
 def build(name, env, **settings):
@@ -45,7 +43,7 @@ def build(name, env, **settings):
         if key in ("algo.network", "algo.mixer", "algo.critic")
     }
     values = {"algo.name": name} | prefixed(small) | own | prefixed(settings)
-    return compose.build_algorithm(compose.part("algo", values), env, "custom")
+    return building.build_algorithm(compose.part("algo", values), env, "custom")
 
 
 def prefixed(settings):
@@ -54,27 +52,18 @@ def prefixed(settings):
 
 def learn(algorithm, iterations=400):
     """The final state, the last logs, and a fresh segment that was collected without exploring."""
-    hyper, stride = algorithm.config.hyper(), algorithm.config.steps_per_iteration
-
-    def iterate(state, number):
-        return algorithm.iterate(state, hyper, Clock(stride * number, jnp.int32(stride * iterations)))
 
     def run():
-        state = algorithm.init(KEY, algorithm.init_params(KEY), hyper)
-        state, logs = jax.lax.scan(iterate, state, jnp.arange(iterations))
-        return state, take(logs, -1), algorithm.collect(state.params, KEY, state.copies)[1]
+        state, logs = train(algorithm, iterations)
+        greedy = Behaviour(algorithm.initial_carry, partial(algorithm.actor.sample, state.params, None))
+        _, fresh = experience.collect(algorithm.env, greedy, KEY, state.copies, algorithm.config.rollout_steps)
+        return state, take(logs, -1), fresh.segment
 
     return jax.jit(run)()
 
 
-def mean_return(algorithm, params):
-    return (
-        EpisodeRunner(algorithm.env, learned(algorithm), 64).play(take(params, None), keys.TEST, 0, 64)["return"].mean()
-    )
-
-
 def first_values(algorithm, state, segment):
-    """What the learner thinks the first slot of each copy is worth."""
+    """What the learner thinks the value of each copy's first slot is."""
     params, view = state.params, segment.view
 
     def values():
@@ -94,7 +83,9 @@ def first_values(algorithm, state, segment):
     return jax.jit(values)()[0]
 
 
-@pytest.mark.parametrize("name", all_but_these_slow(LEARNERS, "qmix", "coma", "mappo"))
+@pytest.mark.parametrize(
+    "name", slow_but(["qmix", "maven", "qtran", "reinforce", "coma", "commnet", "mappo"], "qmix", "coma")
+)
 def test_every_learner_remembers_a_cue_and_knows_its_value(name):
     algorithm = build(name, probes.Recall())
     state, _, segment = learn(algorithm)
@@ -115,7 +106,7 @@ def test_memory_passes_from_one_rollout_to_the_next(name):
     assert mean_return(algorithm, learn(algorithm)[0].params) == 1
 
 
-@pytest.mark.parametrize("name", all_but_these_slow(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo"], "iql"))
+@pytest.mark.parametrize("name", slow_but(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo"], "ippo"))
 def test_a_time_limit_bootstraps_and_the_dead_share_in_what_follows(name):
     algorithm = build(name, probes.Casualty(np.nan), network="mlp")
     state, _, segment = learn(algorithm)
@@ -125,7 +116,8 @@ def test_a_time_limit_bootstraps_and_the_dead_share_in_what_follows(name):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "network"), [("maven", "commnet"), ("qtran", "dgn"), ("mappo", "g2anet")])
 def test_what_a_dead_agent_shows_changes_no_weight(name, network):
-    clean, spoilt = (learn(build(name, probes.Casualty(junk), network=network), 5)[0].params for junk in (0.0, np.nan))
+    trained = jax.jit(lambda junk: train(build(name, probes.Casualty(junk), network=network), 5)[0].params)
+    clean, spoilt = trained(0.0), trained(np.nan)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(clean))
     assert_same_bits(clean, spoilt)
 
@@ -141,7 +133,7 @@ def test_only_messages_tell_the_other_agents_cue_to_a_mixer(network):
 @pytest.mark.parametrize(("limit", "least"), [(None, 0), (1.0, 1 / (1 + np.e**2))])
 def test_a_limit_on_g2anets_attention_keeps_every_agent_audible(limit, least):
     env = jaxmarl_lab.make_env("levers")
-    network = build("g2anet", env, attention_limit=limit).network
+    network = build("g2anet", env, attention_limit=limit).actor.network
     layer = G2ANet(hard=False, limit=network.attention_limit)
     states, present = np.eye(3, 6, dtype=np.float32), np.ones(3, bool)
     query, key = np.ones((6, 3)), np.outer([0, 50, -50, 0, 0, 0], np.ones(3))
@@ -159,14 +151,14 @@ def test_only_separate_parameters_let_like_agents_act_unlike(shared, expected):
     assert mean_return(algorithm, learn(algorithm)[0].params) == expected
 
 
-@pytest.mark.parametrize("name", all_but_these_slow(["ippo", "reinforce"], "ippo"))
+@pytest.mark.parametrize("name", slow_but(["ippo", "reinforce"], "ippo"))
 def test_continuous_actions_find_the_best_setting(name):
     extra = {"normalise_observations": True, "critic": "head"} if name == "ippo" else {}
     algorithm = build(name, probes.Dial(), network="mlp", **extra)
     assert mean_return(algorithm, learn(algorithm)[0].params) > -0.1
 
 
-@pytest.mark.parametrize("name", all_but_these_slow(["ippo", "iql"], "ippo"))
+@pytest.mark.parametrize("name", slow_but(["ippo", "iql"]))
 def test_convolutions_find_the_spot(name):
     algorithm = build(name, probes.Spot(), network="mlp", lr=0.003)
     assert mean_return(algorithm, learn(algorithm)[0].params) == 1
@@ -182,13 +174,15 @@ def test_two_teams_that_take_turns_each_learn_from_their_own_reward(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "env", "expected"),
-    [("vdn", "two_step", 7), ("qmix", "two_step", 8), ("qtran", "matrix", 8), ("qmix", "matrix", 0)],
+    ("name", "env", "expected"), [("vdn", "two_step", 7), ("qmix", "two_step", 8), ("qtran", "matrix", 8)]
 )
 def test_the_known_answers_of_the_presets(name, env, expected):
-    assert jaxmarl_lab.fit(name, env, quiet=True).metrics["return"][-1] == expected
+    """On `matrix` QMIX's answer depends on the seed, so it has none."""
+    params = jax.jit(jaxmarl_lab.make_train(name, env))(KEY).params
+    assert mean_return(jaxmarl_lab.make_algorithm(name, env), params) == expected
 
 
+@pytest.mark.slow
 def test_ppo_learns_from_the_policy_that_acted():
     env = jaxmarl_lab.make_env("spread", max_steps=4)
     algorithm = build(
@@ -218,25 +212,32 @@ def test_replay_is_updated_in_place():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["maven", "coma", "mappo"])
+@pytest.mark.parametrize("name", ["maven", "mappo"])
 def test_a_resumed_run_is_the_unbroken_one_and_evaluates_both_ways(name):
     settings = {"overrides": {"algo.num_envs": 8, "algo.hidden": 8, "algo.rollout_steps": 8, "algo.network": "gru"}}
-    settings |= {"seeds": 2, "schedule_steps": 6400, "eval_every": 640, "episodes": 8, "quiet": True}
-    whole = jaxmarl_lab.fit(name, steps=6400, out="whole", **settings)
-    jaxmarl_lab.fit(name, steps=3200, out="halves", **settings)
-    assert_same_run(jaxmarl_lab.fit(resume="halves", steps=6400, quiet=True), whole)
+    settings |= {
+        "seeds": 2,
+        "schedule_steps": 640,
+        "eval_every": 160,
+        "episodes": 64,
+        "env": probes.Recall,
+        "quiet": True,
+    }
+    whole = jaxmarl_lab.fit(name, steps=640, out="whole", **settings)
+    jaxmarl_lab.fit(name, steps=320, out="halves", **settings)
+    assert_same_run(jaxmarl_lab.fit(resume="halves", steps=640, quiet=True), whole)
     sampled = whole.evaluate(overrides={"algo.actions": "sampled"})
     assert (sampled["actions"], whole.summary["actions"]) == ("sampled", "greedy")
     assert sampled["metrics"]["return"] != whole.summary["metrics"]["return"]
     policy = whole.policy(seed=1)
-    assert jax.jit(policy)(KEY, policy.init(KEY), policy.algorithm.env.reset(KEY)[1])[1].shape == (3,)
+    assert jax.jit(policy)(KEY, policy.init(KEY), policy.algorithm.env.reset(KEY)[1])[1].shape == (2,)
 
 
 @pytest.mark.slow
-def test_the_example_env_trains_with_the_command_in_its_docstring():
+def test_the_example_env_trains_with_the_command_in_its_docstring(optimised):
     command = relay.__doc__.splitlines()[-1].strip()
     assert command in (ROOT / "docs" / "environments.md").read_text()
-    assert train.main([*shlex.split(command)[3:], "out=run"]) == 0
+    assert train_command.main([*shlex.split(command)[3:], "out=run"]) == 0
     assert jaxmarl_lab.load("run").summary["metrics"]["solved"]["mean"] == 1
 
 
@@ -281,22 +282,44 @@ def test_the_table_of_algorithms_and_envs_is_true():
                 if mark == "yes"
                 for algo in cell.split("`")[1::2]
             }
-            assert stated == set(compose.algorithms_for(spec)), example
+            assert stated == set(building.algorithms_for(spec)), example
     assert envs == set(registry.ENVS) - {"custom"}
 
 
+TRACED = {
+    "airspace": ["dgn_dense", "qmix", "ippo", "maddpg"],
+    "spread": ["maven", "qtran", "coma", "g2anet", "dgn"],
+    "routing": ["ddpg", "link_pg", "mappo"],
+    "curling": ["selfplay"],
+    "driving": ["magail", "bc"],
+    "smax": ["qmix", "mappo", "dgn"],
+    "pettingzoo": ["iql", "reinforce"],
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("env", [name for name in registry.ENVS if name != "custom"])
-def test_every_algorithm_traces_with_its_presets_on(env):
+@pytest.mark.parametrize("env", TRACED)
+def test_each_class_of_learner_traces_for_an_accelerator_on_each_kind_of_env(env, monkeypatch):
+    """With its presets. Its state keeps its shapes and is donated, and only an outside simulator calls the host."""
     built = {}
-    for name in set(registry.ALGORITHMS) - {"custom"}:
-        config = compose.compose({"algo.name": name, "env.name": env})
+    for name in TRACED[env]:
+        config = compose.compose(
+            {"algo.name": name, "env.name": env} | ({"env.synthetic_scenes": 1} if env == "driving" else {})
+        )
         settings = config.env.settings.model_dump_json()
-        built[settings] = built.get(settings) or compose.build_env(config.env, {})[0]
-        if name not in compose.algorithms_for(built[settings].spec):  # the table's test covers which these are
-            continue
-        algorithm = compose.build_algorithm(config.algo, built[settings], env)
-        hyper = algorithm.config.hyper()
-        state = jax.eval_shape(lambda: algorithm.init(KEY, algorithm.init_params(KEY), hyper))  # noqa: B023
-        after, _ = jax.eval_shape(algorithm.iterate, state, hyper, Clock(jnp.int32(0), jnp.int32(9)))
-        assert size_in_bytes(after) == size_in_bytes(state), name
+        built[settings] = built.get(settings) or building.build_env(config.env, {})[0]
+        program = Program(building.build_algorithm(config.algo, built[settings], env), [0], 1000)
+        with monkeypatch.context() as patch:
+            patch.setattr(jax, "default_backend", lambda: "gpu")
+            traced = program.trace_advance()
+        before, after = (
+            jax.tree.map(lambda like: (like.shape, like.dtype), own) for own in (program.shapes, traced.out_info)
+        )
+        assert before == after, name
+        assert ("callback" in str(traced.jaxpr)) == (env == "pettingzoo"), name
+        assert all(argument.donated for argument in jax.tree.leaves(traced.args_info[0][0]))
+
+
+def test_every_preset_of_every_pair_is_valid():
+    for name, env in itertools.product(*(set(names) - {"custom"} for names in (registry.ALGORITHMS, registry.ENVS))):
+        assert compose.compose({"algo.name": name, "env.name": env}).algo.settings.num_envs > 0

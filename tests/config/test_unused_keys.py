@@ -14,7 +14,7 @@ from tests.helpers import ROOT
 @pytest.fixture
 def only_set_up(monkeypatch):
     """`fit` and `sweep` stop where training would begin."""
-    monkeypatch.setattr(launch, "_run", lambda config, lanes, folder, quiet: jaxmarl_lab.load(folder.path))
+    monkeypatch.setattr(launch, "_run", lambda config, batches, folder, quiet: jaxmarl_lab.load(folder.path))
     monkeypatch.setattr(sweeps, "_continue", lambda root, *_: [*map(jaxmarl_lab.load, sorted(root.path.glob("*/")))])
 
 

@@ -47,7 +47,7 @@ def refusal(command, arguments, capsys):
         ("algo=dgn env.num_aircraft=457", "too many for the airspace: the random layout has room for 456"),
         ("algo=dgn env.scenario=none.csv", "none.csv: there is no such file"),
         ("algo=dgn algo.replay_frames=1e9", "is free. Lower algo.replay_frames."),
-        ("algo=dgn algo.batch_size=1e7 seeds=2", "Lower algo.batch_size or seeds."),
+        ("algo=dgn algo.replay_frames=1e8 seeds=99", "Lower algo.replay_frames or seeds."),
         ("algo=dgn env=custom env.target=tests.probes:Dial", "cannot learn env=custom: it needs discrete actions"),
         ("algo=dgn env=custom env.target=nowhere:Env", "cannot be imported"),
         ("algo=dgn init=nowhere", "is not a run folder"),
@@ -125,7 +125,7 @@ def test_a_policy_is_pure_jittable_and_chosen_by_seed_value(trained):
     timestep = jax.jit(env.reset)(key)[1]
     policy = trained.policy(seed=6, env=env)
     carry, action = jax.jit(policy)(key, policy.init(key), timestep)
-    assert (action.shape, carry.filled.tolist()) == ((7,), [True, False])
+    assert (action.shape, carry.history.filled.tolist()) == ((7,), [True, False])
     assert not np.array_equal(*(trained.policy(seed).params["params"]["head"]["kernel"] for seed in (5, 6)))
     with pytest.raises(InputError, match=r"run.policy\(env=env\)"):
         trained.policy()(key, carry, timestep)

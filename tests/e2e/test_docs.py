@@ -27,7 +27,7 @@ from PIL import Image
 import jaxmarl_lab
 from envs_native.driving import write_synthetic
 from jaxmarl_lab import InputError
-from jaxmarl_lab.config import compose, grid, sources
+from jaxmarl_lab.config import building, compose, grid, sources, unused_keys
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.evaluation.matches import Evaluator
 from tests.bridges.test_routing_simulators import install
@@ -127,10 +127,10 @@ class Story:
         """Build the env and the learner of a train command, all of whose keys must have an effect."""
         configs = []
         for values, config in configs_of(self.take(text)):
-            chosen = compose.chosen(values, config)
-            env, env_part = compose.build_env(config.env, chosen)
-            algorithm = compose.build_algorithm(config.algo, env, config.env.name)
-            assert not compose.unused(chosen, env_part, algorithm)
+            chosen = unused_keys.chosen(values, config)
+            env, env_part = building.build_env(config.env, chosen)
+            algorithm = building.build_algorithm(config.algo, env, config.env.name)
+            assert not unused_keys.find(chosen, env_part, algorithm)
             getattr(env, "close", lambda: None)()
             configs.append(config.as_dict())
         return configs
@@ -420,6 +420,15 @@ def test_the_page_on_python_runs():
         env={**os.environ, "PYTHONPATH": ROOT},
     )
     assert found == "(4, 2) 5 __main__:Normed\n"
+
+
+@pytest.mark.slow
+def test_the_learner_on_the_page_about_new_ones_learns():
+    shown = 'print(run.summary["latest"]["return"]["mean"])'
+    found = subprocess.check_output(
+        [sys.executable, "-c", program("new-algorithm") + shown], text=True, env={**os.environ, "PYTHONPATH": ROOT}
+    )
+    assert float(found.split()[-1]) >= 7  # random play gets 5
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))])

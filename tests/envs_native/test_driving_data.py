@@ -19,7 +19,7 @@ from envs_native.driving.scene import log_velocity, parse_scene
 from envs_native.driving.synthetic import synthetic_scenario
 from envs_native.driving.traffic import TrafficModel
 from envs_native.driving.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
-from jaxmarl_lab.config import compose
+from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.storage.folder import RunFolder
 from tests.helpers import assert_same_bits
 from tests.scenes import FRAMES, REAL, needs_real, scenario, vehicle, write
@@ -156,7 +156,7 @@ def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
 
 def test_training_and_practice_draw_only_on_training_scenes(tmp_path):
     write(tmp_path, *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(5)))
-    env = compose.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
+    env = building.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
     env._begin = lambda scene, *_: scene  # the first observation would only cost time
     practice = env.practice()
     practice._begin = env._begin
@@ -166,7 +166,7 @@ def test_training_and_practice_draw_only_on_training_scenes(tmp_path):
     scenes = jax.jit(jax.vmap(env.reset))(keys)
     assert set(scenes.tolist()) == {0, 1, 2}
     assert (env.spec.tests_on_training_data, env.cases(testing=True)) == (False, 1)
-    assert compose.make_env("driving", scenarios=tmp_path / "sd_0.pkl").spec.tests_on_training_data
+    assert building.make_env("driving", scenarios=tmp_path / "sd_0.pkl").spec.tests_on_training_data
 
 
 def test_no_code_in_a_file_is_run(tmp_path):

@@ -15,8 +15,8 @@ import jaxmarl_lab
 from envs_native import Discrete, EnvSpec, InputError, Observation, Settings, check_env, team_step
 from jaxmarl_lab import evaluate, rollout, train
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr
-from jaxmarl_lab.config import compose
-from jaxmarl_lab.evaluation.episodes import baseline_named, reference_players
+from jaxmarl_lab.config import building, compose
+from jaxmarl_lab.evaluation.episodes import baseline_named, reference_runners
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.runtime.errors import RunError
 from jaxmarl_lab.storage.tables import read_table
@@ -122,7 +122,7 @@ def test_a_run_is_scored_on_the_latest_of_its_matrices_and_on_all_of_any_others(
 
 
 def test_cases_that_the_run_behind_init_trained_on_are_known_again(monkeypatch):
-    monkeypatch.setattr(launch, "_run", lambda config, lanes, folder, quiet: jaxmarl_lab.load(folder.path))
+    monkeypatch.setattr(launch, "_run", lambda config, batches, folder, quiet: jaxmarl_lab.load(folder.path))
     stored = jaxmarl_lab.load(DATA / "runs" / "format-1" / "ddpg")
     files = {key: stored.config["env"][key] for key in ("topology", "traffic", "units")}
     its_own = jaxmarl_lab.make_env("routing", **files, load=3).case_digests(testing=True)
@@ -133,13 +133,13 @@ def test_cases_that_the_run_behind_init_trained_on_are_known_again(monkeypatch):
 
 @pytest.mark.parametrize(("literal", "peak"), [("data/*.csv", 2.0), ("inputs/*/*", 2000.0)])
 def test_a_run_reads_its_copy_of_a_file_as_it_read_the_file(literal, peak, monkeypatch):
-    monkeypatch.setattr(launch, "_run", lambda config, lanes, folder, quiet: (lanes.algorithm.env, folder))
+    monkeypatch.setattr(launch, "_run", lambda config, batches, folder, quiet: (batches.algorithm.env, folder))
     Path("data").mkdir()
     Path("data/ring.csv").write_text("a,b\nb,c\nc,a\n")
     Path("data/t[1].csv").write_text("Traffic (Mbit/s)\n,a,b,c\na,0,1,2\nb,1,0,1\nc,1,1,0\n")
     files = {"env.topology": "data/ring.csv", "env.traffic": "data/t[1].csv", "env.literal": [literal]}
     trained_in, folder = jaxmarl_lab.fit("ddpg", overrides=files)
-    reopened = compose.build_env(compose.check(folder.read_config()).env, {})[0]
+    reopened = building.build_env(compose.check(folder.read_config()).env, {})[0]
     assert trained_in.traffic.matrices.max() == reopened.traffic.matrices.max() == pytest.approx(peak, rel=1e-3)
 
 
@@ -164,7 +164,7 @@ def test_columns_that_a_stored_run_ignored_are_not_ignored_in_another_file():
 
 def test_on_a_large_network_a_search_is_played_only_on_request():
     env = jaxmarl_lab.make_env("routing", topology="gabriel/100/0")
-    assert "search" not in reference_players(env, 1) and baseline_named(env, "search")
+    assert "search" not in reference_runners(env, 1) and baseline_named(env, "search")
 
 
 @pytest.mark.parametrize(("by_seed", "by_episode"), [(0.3, 8.0), (1.0, 0.0), (0.0, 3.0)])

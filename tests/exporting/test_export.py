@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from jaxmarl_lab import export
-from jaxmarl_lab.config import compose
+from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.exporting.artefacts import write_policy
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.trees import named_leaves
@@ -35,7 +35,7 @@ def test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_impor
     assert export.main([f"run={trained.path}", "out=out", "seed=6", "checkpoint=latest", "env.num_aircraft=9"]) == 0
     about = json.loads(Path("out/policy.json").read_text())
     assert (about["seed"], about["inputs"]["features"]["shape"][0], "reward" in about["inputs"]) == (6, 9, False)
-    env = compose.make_env("airspace", num_aircraft=9, size=40)
+    env = building.make_env("airspace", num_aircraft=9, size=40)
     policy, key = trained.policy(6, "latest", env), jax.random.key(0)
     np.testing.assert_array_equal(
         np.load("out/policy.npz")["params/head/kernel"], policy.params["params"]["head"]["kernel"]
@@ -65,8 +65,8 @@ def test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_impor
 )
 def test_every_family_exports_with_its_memory_and_its_draws(values):
     config = compose.compose(values)
-    env = compose.build_env(config.env, {})[0]
-    algorithm, rng = compose.build_algorithm(config.algo, env, config.env.name), np.random.default_rng(0)
+    env = building.build_env(config.env, {})[0]
+    algorithm, rng = building.build_algorithm(config.algo, env, config.env.name), np.random.default_rng(0)
     shapes = jax.eval_shape(algorithm.init_params, jax.random.key(0))
     params = jax.tree.map(lambda like: rng.normal(0, 0.1, like.shape).astype(like.dtype), shapes)
     if "moments" in params:

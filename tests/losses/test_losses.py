@@ -118,4 +118,4 @@ def test_our_attention_is_the_recorded_masked_softmax(sparse):
 def test_gradients_are_clipped_before_adam_sees_them():
     params = {"w": jnp.zeros(2)}
     _, state = optim.ADAM.descend(params, optim.ADAM.init(params), {"w": jnp.array([30.0, 40.0])}, 1.0, max_norm=5.0)
-    np.testing.assert_allclose(state.mu, [0.3, 0.4], rtol=1e-5)
+    np.testing.assert_allclose(state.mu["w"], [0.3, 0.4], rtol=1e-5)

@@ -1,4 +1,8 @@
-"""A stored run of each format opens whole: its logs, its policies, and its learner, which goes on as it would have."""
+"""A stored run of each format opens whole: its logs, its policies, and its learner, which goes on as it would have.
+
+figures.json has what each run's own version gave, the first row of train.csv after resuming among it. It leaves out
+the columns that follow from random draws which Q-learning and link_pg have made otherwise since format 3.
+"""
 
 import json
 import shutil
@@ -7,9 +11,12 @@ import pytest
 
 import jaxmarl_lab
 from jaxmarl_lab import registry
-from jaxmarl_lab.config.migrations import FORMAT
+from jaxmarl_lab.config.migrations import FORMAT, migrate
+from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.tables import read_table
+from jaxmarl_lab.training import jobs
 from tests.helpers import DATA
 
 STORED = sorted(path.parent for path in (DATA / "runs").glob("*/*/config.yaml"))
@@ -21,10 +28,18 @@ def test_every_format_and_every_family_of_learners_is_stored():
     assert stored == {entry.target for entry in registry.ALGORITHMS.values()} - {None}
 
 
+def test_only_format_1_has_other_defaults():
+    values = {"algo.name": "ddpg", "env.name": "airspace"}
+    assert migrate(values, 1)["env.separation"] == "sampled" and migrate(values, 1)["algo.hand_over"] is False
+    assert migrate(values, 2) == values
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_run_gives_its_figures_and_resumes(path, monkeypatch):
     monkeypatch.setattr(Evaluator, "references", lambda *_: {})  # each baseline takes seconds to compile
+    monkeypatch.setattr(Display, "table", lambda *_: None)
+    monkeypatch.setattr(jobs, "_conclude", lambda *_: None)  # so do the pictures and a tournament
     expected = json.loads((path.parent / "figures.json").read_text())[path.name]
     run = jaxmarl_lab.load(shutil.copytree(path, "stored"))
     stored, logged, again = run.summary, run.metrics, run.evaluate()
@@ -36,7 +51,7 @@ def test_a_stored_run_gives_its_figures_and_resumes(path, monkeypatch):
 
     steps = 2 * run.config["steps"]
     longer = jaxmarl_lab.fit(resume=run.path, steps=steps, quiet=True)
-    assert longer.metrics["step"][-1] == steps and min(longer.summary["best_step"]) > 0
+    assert longer.metrics["step"][-1] == steps == RunFolder(run.path).checkpoints.steps()[0]
     for name, column in logged.items():
         assert longer.metrics[name][: len(column)] == pytest.approx(column, nan_ok=True), name
     losses = read_table(run.path / "train.csv")

@@ -52,13 +52,13 @@ def test_a_checkpoint_opens_under_any_legal_name(tmp_path_factory, parts):
 
 
 def test_a_save_that_does_not_open_neither_counts_nor_deletes(monkeypatch):
-    save = pytrees.orbax.save_checkpointables
+    save = pytrees.orbax.Checkpointer.save
 
-    def lossy(path, *arguments, **options):
-        save(path, *arguments, **options)
+    def lossy(checkpointer, path, *arguments, **options):
+        save(checkpointer, path, *arguments, **options)
         (path / "learner" / "manifest.ocdbt").unlink()
 
-    at_step(monkeypatch, 9, lambda: monkeypatch.setattr(pytrees.orbax, "save_checkpointables", lossy))
+    at_step(monkeypatch, 9, lambda: monkeypatch.setattr(pytrees.orbax.Checkpointer, "save", lossy))
     with pytest.raises(RunError, match=r"does not open.*saved at step 9"):
         fit(out="run", checkpoint_seconds=0)
     assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["8", "9"]
@@ -115,6 +115,7 @@ def sweep(**keys):
     return jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1]}, overrides=TOY, quiet=True, **keys)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_stopped_while_its_folders_are_written_begins_again(monkeypatch):
     create = launch.create
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
@@ -125,6 +126,7 @@ def test_a_sweep_that_is_stopped_while_its_folders_are_written_begins_again(monk
     assert [dial(run, checkpoint="latest") for run in sweep(out="grid")] == pytest.approx([1, 2], abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_stopped_while_its_folders_are_moved_resumes(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(RunFolder, "_move_in", lambda self: self.sweep.exists() and crash())
@@ -133,6 +135,7 @@ def test_a_sweep_that_is_stopped_while_its_folders_are_moved_resumes(monkeypatch
     assert [dial(run, checkpoint="latest") for run in runs] == pytest.approx([1, 2], abs=0.02)
 
 
+@pytest.mark.slow
 def test_training_leaves_the_cache_of_other_programs_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     before = dict(jax.config.values)

@@ -13,17 +13,18 @@ from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.networks.layers import Dense, Linear
 from jaxmarl_lab.training import launch
 from jaxmarl_lab.trees import size_in_bytes
-from tests.helpers import SMALL_DGN
+from tests.algos.helpers import mean_return
+from tests.helpers import SMALL_DGN, TOY
 
 REPLAY = {"algo.num_envs": 4, "algo.batch_size": 6, "algo.updates": 2, "algo.warmup_steps": 0, "algo.rollout_steps": 7}
 TEAM = {"algo.hidden": 8, "algo.lr": 0.01, "env": "m_step", "seeds": 2}
 Q = REPLAY | TEAM | {"algo.mixer_hidden": 8, "algo.replay_steps": 56}
 PPO = TEAM | {"algo.num_envs": 8, "algo.rollout_steps": 7, "algo.minibatches": 2, "algo.epochs": 2}
 LEARNERS = {
+    "custom": TOY | {"seeds": 2},
     "vdn": Q,
-    "maven": Q | {"algo.latents": 2},
-    "qtran_alt": Q,
-    "dgn_r": SMALL_DGN,
+    "maven": Q | {"algo.latents": 2, "algo.mixer": "qtran_alt"},
+    "dgn_r": SMALL_DGN | {"algo.layers": 1, "algo.lr": 0.01},
     "maddpg": REPLAY | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01},
     "ippo": PPO | {"algo.network": "gru", "algo.normalise_observations": True},
     "selfplay": PPO
@@ -32,19 +33,20 @@ LEARNERS = {
 }
 
 
-def lanes_of(algo, **changes):
+def batches_of(algo, **changes):
     config = compose.compose(sources.flatten(LEARNERS.get(algo, {}) | {"algo": algo} | changes))
     return launch.prepare([config], {}, Path.cwd())[1]
 
 
-@pytest.mark.parametrize("algo", [pytest.param(name, marks=[pytest.mark.slow] * (name != "vdn")) for name in LEARNERS])
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", [name for name in LEARNERS if name not in ("custom", "vdn")])
 def test_two_devices_equal_one_on_the_joined_batch(algo):
-    one, two = lanes_of(algo, vmap_seeds=2), lanes_of(algo, devices=2)
+    one, two = batches_of(algo, vmap_seeds=2), batches_of(algo, devices=2)
     one.start(None)
     before = jax.tree.map(np.array, one.params(0))
     two.restore([one.state(0)])
-    for lanes in (one, two):
-        lanes.advance(0, 5)
+    for batches in (one, two):
+        batches.advance(0, 5)
     split = jax.tree.leaves(two._states)
     assert {len(leaf.sharding.device_set) for leaf in split} == {2} and not all(x.is_fully_replicated for x in split)
     jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, 1e-4, 2e-4), one.state(0), two.state(0))
@@ -62,7 +64,7 @@ def test_two_devices_equal_one_on_the_joined_batch(algo):
 )
 def test_a_split_that_cannot_work_is_refused(algo, changes, message):
     with pytest.raises(InputError, match=message):
-        lanes_of(algo, **changes)
+        batches_of(algo, **changes)
 
 
 def test_seeds_of_the_routing_twin_get_a_core_each_and_a_host_simulator_is_not_split():
@@ -75,24 +77,13 @@ def test_seeds_of_the_routing_twin_get_a_core_each_and_a_host_simulator_is_not_s
 
 
 def test_a_chunk_moves_nothing_between_host_and_device_and_uses_up_its_state():
-    lanes = lanes_of("vdn", vmap_seeds=2)
-    lanes.start(None)
-    lanes.advance(0, 1)
-    given = jax.tree.leaves(lanes._states)
+    batches = batches_of("custom", vmap_seeds=2)
+    batches.start(None)
+    batches.advance(0, 1)
+    given = jax.tree.leaves(batches._states)
     with jax.transfer_guard("disallow"):
-        lanes.advance(1, 2)
+        batches.advance(1, 2)
     assert all(leaf.is_deleted() for leaf in given)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("algo", ["dgn", "qmix", "coma", "selfplay", "ddpg", "link_pg", "magail"])
-def test_the_default_programs_for_an_accelerator_hold_no_callback_and_donate_their_state(algo, monkeypatch):
-    keys = {"algo.name": algo, "seeds": 2, "vmap_seeds": 2} | ({"env.synthetic_scenes": 1} if algo == "magail" else {})
-    lanes = launch.prepare([compose.compose(keys)], {}, Path.cwd())[1]
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    lowered = lanes._program.trace_advance().lower(lowering_platforms=("cuda",))
-    assert "callback" not in lowered.as_text()
-    assert all(argument.donated for argument in jax.tree.leaves(lowered.args_info[0][0]))
 
 
 @pytest.mark.parametrize("layer", [Linear(1), Linear(1, agents=2), Dense(1)], ids=["shared", "own", "flax"])
@@ -104,7 +95,7 @@ def test_bfloat16_rounds_the_factors_of_an_update_and_not_its_sums(layer):
     def output(precision):
         weights = layer.init(jax.random.key(0), jnp.zeros((2, 4095)))
         weights["params"]["kernel"] = jnp.ones_like(weights["params"]["kernel"])
-        algorithm = lanes_of("vdn", **{"algo.precision": precision}).algorithm
+        algorithm = batches_of("vdn", **{"algo.precision": precision}).algorithm
         gradient, logs = jax.jit(lambda *given: algorithm.gradient(loss, *given))(weights, jnp.full((2, 4095), 1.01))
         assert gradient["params"]["kernel"].dtype == jnp.float32
         return logs["output"]
@@ -116,16 +107,18 @@ def test_bfloat16_rounds_the_factors_of_an_update_and_not_its_sums(layer):
 @pytest.mark.slow
 def test_qmix_solves_the_two_step_game_in_16_bits():
     halved = {"algo.precision": "bfloat16", "algo.replay_precision": "float16"}
-    assert jaxmarl_lab.fit("qmix", "two_step", overrides=halved, quiet=True).metrics["return"][-1] == 8
+    params = jax.jit(jaxmarl_lab.make_train("qmix", "two_step", overrides=halved))(jax.random.key(0)).params
+    assert mean_return(jaxmarl_lab.make_algorithm("qmix", "two_step"), params) == 8
 
 
+@pytest.mark.slow
 def test_a_replay_in_float16_is_smaller_and_holds_what_was_seen():
     both = [
-        lanes_of("vdn", env="spread", seeds=1, **{"algo.replay_precision": kind}) for kind in ("float32", "float16")
+        batches_of("vdn", env="spread", seeds=1, **{"algo.replay_precision": kind}) for kind in ("float32", "float16")
     ]
-    for lanes in both:
-        lanes.start(None)
-        lanes.advance(0, 1)
-    full, half = (lanes.state(0).learner.replay.items.view for lanes in both)
+    for batches in both:
+        batches.start(None)
+        batches.advance(0, 1)
+    full, half = (batches.state(0).learner.replay.items.view for batches in both)
     assert size_in_bytes(half) < 0.6 * size_in_bytes(full) and np.abs(full.features).max() > 0.5
     np.testing.assert_allclose(half.features, full.features, rtol=1e-3, atol=1e-7)

@@ -14,6 +14,9 @@ from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.trees import named_leaves, take
 from tests import probes
+from tests.algos.helpers import mean_return
+from tests.algos.test_imitation import Follow
+from tests.algos.test_routing_learners import Neighbourly
 from tests.helpers import TOY
 
 KEY = jax.random.key(0)
@@ -35,6 +38,12 @@ class Batched(nn.Module):
         return nn.BatchNorm(use_running_average=False)(features)
 
 
+class Dropping(nn.Module):
+    @nn.compact
+    def __call__(self, features, train):
+        return nn.Dropout(0.5, deterministic=not train)(features)
+
+
 class Flat(nn.Module):
     def __call__(self, features):
         return features.reshape(1, -1)
@@ -49,6 +58,7 @@ class MyPPO(PPO):
         lr: float = 0.5
 
 
+@pytest.mark.slow
 def test_the_pure_run_ends_with_the_weights_of_the_runner():
     keys = {"steps": 600, "overrides": {"algo.hidden": 8, "algo.network": "mlp", "algo.warmup_steps": 100}}
     run = jaxmarl_lab.fit("vdn", "two_step", seed=3, seeds=2, eval_every=48, quiet=True, **keys)
@@ -81,8 +91,6 @@ def test_what_a_pure_run_cannot_do_is_refused(keys, message):
         make_train("ippo", **keys)
 
 
-DRIVING = {"env.synthetic_scenes": 1, "env.practice_steps": 4}
-SHORT = {"algo.rollout_steps": 8}
 LEARNERS = {
     "qmix": ("two_step", {}),
     "coma": ("two_step", {}),
@@ -91,9 +99,9 @@ LEARNERS = {
     "maddpg": ("two_step", {}),
     "maven": ("two_step", {}),
     "selfplay": (probes.Outguess, {}),
-    "link_pg": ("routing", {"env.rounds": 2}),
-    "bc": ("driving", DRIVING),
-    "magail": ("driving", DRIVING | SHORT),
+    "link_pg": (Neighbourly, {}),
+    "bc": (Follow, {}),
+    "magail": (Follow, {"algo.rollout_steps": 8}),
 }
 
 
@@ -121,9 +129,10 @@ def test_each_loss_runs_on_a_batch_of_its_own_and_trains_a_users_network(name):
 @pytest.mark.parametrize(("algo", "keys"), [("ippo", {}), ("vdn", {"algo.share_parameters": False})])
 def test_a_users_recurrent_cell_remembers_within_an_episode(algo, keys):
     keys = keys | {"algo.network": Remembering, "algo.lr": 0.01, "algo.rollout_steps": 8}
-    run = jaxmarl_lab.fit(algo, probes.Recall, steps=40_000, overrides=keys, quiet=True)
-    assert run.summary["latest"]["return"]["mean"] == 1  # half that without a memory
-    assert jaxmarl_lab.load(run.path).config["algo"]["network"] == f"{__name__}:Remembering"
+    params = jax.jit(make_train(algo, probes.Recall, steps=40_000, overrides=keys))(KEY).params
+    algorithm = make_algorithm(algo, probes.Recall, keys)
+    assert mean_return(algorithm, params) == 1  # half that without a memory
+    assert algorithm.config.network == f"{__name__}:Remembering"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +142,8 @@ def test_a_users_recurrent_cell_remembers_within_an_episode(algo, keys):
         ("ippo", "nowhere:Net", "cannot be imported"),
         ("ippo", "tests.probes:Dial", "subclass of flax"),
         ("ippo", "flax.linen:Dense", "give its fields defaults"),
-        ("ippo", Batched, "keeps batch_stats"),
+        ("ippo", Batched, "changes its variables while it acts"),
+        ("ippo", Dropping, "draws random numbers"),
         ("ippo", Flat, "should map"),
         ("dgn", Remembering, "is recurrent"),
     ],

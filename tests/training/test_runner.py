@@ -5,22 +5,27 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import yaml
 
 import jaxmarl_lab
 from jaxmarl_lab import InputError
+from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.runtime.errors import Interrupted, RunError
 from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.training.program import Program
-from tests.helpers import TOY, assert_same_bits, assert_same_run, at_step, crash
+from tests.helpers import ROOT, TOY, assert_same_bits, assert_same_run, at_step, crash
+from tests.probes import Drifter
 
 
 def fit(**changes):
@@ -71,7 +76,7 @@ def test_stderr_is_over_the_seeds_and_over_the_episodes_that_they_share(unbroken
     assert_same_bits(alone.policy(1).params, unbroken.policy(1).params)  # a seed does not depend on its company
 
 
-@pytest.mark.parametrize("checkpoint_seconds", [0, 1000])
+@pytest.mark.parametrize("checkpoint_seconds", [pytest.param(0, marks=pytest.mark.slow), 1000])
 def test_a_crashed_and_moved_run_resumes_exactly(unbroken, monkeypatch, checkpoint_seconds):
     at_step(monkeypatch, 13, crash)
     with pytest.raises(SystemExit):
@@ -84,8 +89,8 @@ def test_a_crashed_and_moved_run_resumes_exactly(unbroken, monkeypatch, checkpoi
     assert not list(Path("moved/checkpoints").glob("*tmp"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_names_the_way_on(unbroken, monkeypatch, number):
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_a_signal_saves_and_says_how_to_resume(unbroken, monkeypatch, number):
     before = signal.getsignal(number)
     at_step(monkeypatch, 6, lambda: os.kill(os.getpid(), number))
     with pytest.raises(Interrupted, match=r"saved at step 7. Continue with:\n.*train 'resume=.*/my run'") as stopped:
@@ -107,7 +112,7 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:10])
 
 
-@pytest.mark.parametrize("damage", [truncate, Path.unlink])
+@pytest.mark.parametrize("damage", [truncate, pytest.param(Path.unlink, marks=pytest.mark.slow)])
 def test_a_damaged_checkpoint_falls_back_and_says_so(unbroken, caplog, damage):
     run = jaxmarl_lab.load(shutil.copytree(unbroken.path, "hurt"))
     for file in [file for file in Path("hurt/checkpoints/20").rglob("d/*") if file.is_file()]:
@@ -158,11 +163,11 @@ def test_a_policy_loads_without_the_learner(unbroken):
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(unbroken, monkeypatch):
     def fill_the_disk():
-        def half_save(path, *args, **kwargs):
+        def half_save(checkpointer, path, *args, **kwargs):
             path.with_suffix(".orbax-checkpoint-tmp").mkdir()
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-        patch.setattr(pytrees.orbax, "save_checkpointables", half_save)
+        patch.setattr(pytrees.orbax.Checkpointer, "save", half_save)
 
     with monkeypatch.context() as patch:
         at_step(patch, 9, fill_the_disk)
@@ -212,10 +217,40 @@ def test_too_little_disk_is_refused_with_the_estimate(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=10**8))
     with pytest.raises(InputError, match=r"about 3.0 GB of disk.*100.0 MB is free. Lower algo.replay or seeds"):
         monkeypatch.setattr(machine, "free_memory", lambda: 10**12)
-        machine.refuse_if_too_large(10**9, {"replay": 5, "batch": 1}, 2, Path.cwd() / "new")
+        machine.refuse_if_too_large(10**9, 10**9, "Lower algo.replay or seeds.", Path.cwd() / "new")
 
 
-def test_a_run_compiles_once_and_the_next_is_served_by_the_cache():
+class Greedy(Drifter):
+    """Its state is tiny, and each iteration sorts `num_envs` thousand numbers."""
+
+    def iterate(self, state, hyper, clock):
+        state, logs = super().iterate(state, hyper, clock)
+        return state, logs | {"median": jnp.median(jax.random.uniform(state.key, (1000 * self.config.num_envs,)))}
+
+
+def test_memory_is_judged_from_the_compiled_program(monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda: 10**8)
+    with pytest.raises(InputError, match=r"MB of memory, and 100.0 MB is free. Lower algo.num_envs\."):
+        fit(**{"algo.target": f"{__name__}:Greedy", "algo.num_envs": 30_000})
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_gives_its_cause_and_nothing_else():
+    program = (
+        "import pathlib, resource, signal, numpy; from jaxmarl_lab.storage import pytrees\n"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5))\n"
+        "try: pytrees.save(pathlib.Path('full'), {'part': list(numpy.random.rand(20, 10**5))}, {})\n"
+        "except OSError as error: print(error)"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
+    assert (ended.stdout, ended.stderr) == ("File too large\n", "")
+
+
+def test_a_run_compiles_once_and_the_next_is_served_by_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     events = []
 
     def listen(name, **_):
@@ -234,7 +269,7 @@ def test_a_run_compiles_once_and_the_next_is_served_by_the_cache():
 
 def test_the_folder_describes_itself(unbroken):
     config = yaml.safe_load((unbroken.path / "config.yaml").read_text())
-    assert (config["format"], config["versions"]["jax"], config["algo"]["rate"]) == (2, jax.__version__, 0.1)
+    assert (config["format"], config["versions"]["jax"], config["algo"]["rate"]) == (FORMAT, jax.__version__, 0.1)
     assert json.loads((unbroken.path / "summary.json").read_text())["timing"]["env_steps"] == 20
     assert read_table(unbroken.path / "timing.csv")["train_seconds"][-1] > 0
     for seed in (0, 1):

@@ -49,6 +49,7 @@ def test_points_share_a_program_and_each_is_the_run_that_it_would_be_alone(swept
     assert all(f"Drifter rate={rate}," in table for rate in RATES["algo.rate"])
 
 
+@pytest.mark.slow
 def test_the_command_gives_other_keys_a_job_each_and_goes_on_past_a_failure(capsys, caplog):
     assert train.main(["-m", *words(TOY), "algo.explode_above=-1,2", "algo.rate=0.1,0.2", "out=é 1,2"]) == 1
     out, err = capsys.readouterr()
@@ -77,6 +78,7 @@ class Careless(probes.Drifter):
         return super().iterate(state, {"rate": self.config.rate}, clock)
 
 
+@pytest.mark.slow
 def test_a_key_that_is_read_from_the_config_still_gives_each_point_its_value(caplog):
     runs = sweep({"algo.rate": [0.05, 0.2]}, out="out", seeds=1, **{"algo.target": f"{__name__}:Careless"})
     assert [float(run.policy(0, "latest").params["dial"]) for run in runs] == pytest.approx([1, 4], abs=0.02)
@@ -150,20 +152,20 @@ def test_a_key_that_evaluation_reads_is_not_swept_in_one_program():
 
 
 @pytest.mark.parametrize(("width", "devices"), [(2, 2), (4, 2), (100, 1)])
-def test_blocks_on_several_devices_give_what_single_lanes_do(width, devices):
+def test_blocks_on_several_devices_give_what_single_seeds_do(width, devices):
     """Three points of three seeds, so that blocks straddle the points and the last is filled up."""
 
     def trained(**layout):
         values = sources.flatten(TOY | {"seeds": 3, "seed": 7} | layout)
         configs = [compose.compose(values | {"algo.rate": rate}) for rate in RATES["algo.rate"]]
-        lanes = launch.prepare(configs, {}, Path.cwd())[1]
-        lanes.start(None)
-        lanes.advance(0, 3)
-        lanes.restore([jax.tree.map(np.array, lanes.state(point)) for point in range(3)])
+        batches = launch.prepare(configs, {}, Path.cwd())[1]
+        batches.start(None)
+        batches.advance(0, 3)
+        batches.restore([jax.tree.map(np.array, batches.state(point)) for point in range(3)])
         with jax.transfer_guard_device_to_host("disallow"):
-            lanes.advance(3, 2)
-        used = {leaf.device for leaf in jax.tree.leaves(lanes._states)}
-        return used, lanes.drain_logs(), [lanes.state(point) for point in range(3)]
+            batches.advance(3, 2)
+        used = {leaf.device for leaf in jax.tree.leaves(batches._states)}
+        return used, batches.drain_logs(), [batches.state(point) for point in range(3)]
 
     (used, *blocks), (_, *single) = trained(vmap_seeds=width), trained()
     assert len(used) == devices

@@ -1,13 +1,13 @@
 """Replay of decisions: from a step on which an agent acted to the next on which it acts, or its episode ends.
 
-Rewards in between are discounted and summed, so value flows through the steps on which the agent has no say, and no
+Rewards in between are discounted and summed, so value flows through the steps on which the agent does not act, and no
 network runs on them. Where everybody always acts, this is ordinary one-step replay.
 
 The ring holds *frames*: what all agents saw on a step on which some decision opened or closed. A decision is filed
 in the frame that closes it, and points back to the frame that opened it, so no observation is stored twice.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jax import Array
 
 from envs_native.api import TimeStep
 from jaxmarl_lab import buffers
-from jaxmarl_lab.trees import select, take
+from jaxmarl_lab.trees import PyTree, select, take
 
 
 class Decision(NamedTuple):
@@ -28,12 +28,12 @@ class Decision(NamedTuple):
 
 
 class Frame(NamedTuple):
-    view: Any  # whatever the network reads
+    view: PyTree  # whatever the network reads
     closed: Decision  # [agents]
     closed_count: Array  # [] how many of them are valid
 
 
-class Replay(NamedTuple):
+class Frames(NamedTuple):
     frames: buffers.Ring
     pending: Decision  # [copies, agents] still open
 
@@ -45,24 +45,26 @@ class Sample(NamedTuple):
     decision: Decision
 
 
-def init(view: Any, copies: int, agents: int, capacity: int) -> Replay:
+def init(view: PyTree, copies: int, agents: int, capacity: int) -> Frames:
     """An empty replay for frames whose view is shaped like `view`."""
     pending = Decision(*(jnp.zeros((copies, agents), kind) for kind in (bool, jnp.uint32, jnp.int32, float, float)))
-    return Replay(buffers.init(Frame(view, take(pending, 0), jnp.int32(0)), capacity), pending)
+    return Frames(buffers.init(Frame(view, take(pending, 0), jnp.int32(0)), capacity), pending)
 
 
 def add(
-    replay: Replay, view: Any, timestep: TimeStep, action: Array, gamma: Array, teammates: np.ndarray | None = None
-) -> Replay:
+    replay: Frames, view: PyTree, timestep: TimeStep, action: Array, gamma: Array, teammates: np.ndarray | None = None
+) -> Frames:
     """File a rollout, whose arguments are all [time, copies, ...].
 
     With `teammates` [agents, agents], the future is the team's: the last decision of an agent that has left closes
     when a teammate next acts, and keeps its discount until the whole team has terminated.
     """
 
-    def follow(carry: tuple[Decision, Array], now: tuple[TimeStep, Array]) -> tuple[Any, tuple[Decision, Array]]:
-        (pending, written), (timestep, action) = carry, now
-        ended, resumes = timestep.terminated, timestep.acting
+    def follow(carry: tuple[Decision, Array], now: tuple[TimeStep, Array]) -> tuple[PyTree, tuple[Decision, Array]]:
+        pending, written = carry
+        timestep, action = now
+        ended = timestep.terminated
+        resumes = timestep.acting
         if teammates is not None:
             ended = (timestep.terminated[:, None] | ~teammates).all(-1)
             teammate_acts = ((timestep.acting & ~timestep.terminated)[:, None] & teammates).any(-1)
@@ -82,10 +84,10 @@ def add(
     (pending, _), (closed, keep) = jax.lax.scan(follow, (replay.pending, replay.frames.written), (timestep, action))
     frames = Frame(view, closed, closed.valid.sum(-1, dtype=jnp.int32))
     frames = jax.tree.map(lambda leaf: leaf.reshape(keep.size, *leaf.shape[2:]), frames)
-    return Replay(buffers.add(replay.frames, frames, keep.reshape(-1)), pending)
+    return Frames(buffers.add(replay.frames, frames, keep.reshape(-1)), pending)
 
 
-def sample(key: Array, replay: Replay, shape: tuple[int, ...]) -> Sample:
+def sample(key: Array, replay: Frames, shape: tuple[int, ...]) -> Sample:
     """Draw decisions uniformly, with replacement. One whose opening frame has been overwritten is not `valid`."""
     stored: Frame = replay.frames.items
     after, rank = buffers.sample_entries(key, stored.closed_count, shape)

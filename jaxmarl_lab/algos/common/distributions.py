@@ -1,27 +1,41 @@
 """Each agent's distribution over its actions. Leaves are [..., agents, actions], and results [..., agents]."""
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native.api import pick_action
 from jaxmarl_lab import losses
 
 NEVER = -1e9
+
+
+class Distribution(Protocol):
+    """A pytree. `sample` is called for one env copy."""
+
+    def sample(self, key: Array) -> Array: ...
+
+    def mode(self) -> Array: ...
+
+    def log_prob(self, action: Array) -> Array: ...
+
+    def entropy(self) -> Array: ...
 
 
 class Categorical(NamedTuple):
     log_p: Array
 
     @classmethod
-    def of(cls, logits: Array, available: Array, epsilon: Array | None = None) -> Self:
+    def of(cls, logits: Array, available: Array | None, epsilon: Array | None = None) -> Self:
         """The softmax over the available actions, of which a share `epsilon` is spread evenly over them."""
+        available = jnp.ones(logits.shape, bool) if available is None else available
         if epsilon is None:
             return cls(jax.nn.log_softmax(jnp.where(available, logits, NEVER)))
-        chances = losses.masked_policy(logits, available, epsilon)
-        return cls(jnp.where(chances > 0, jnp.log(jnp.maximum(chances, 1e-15)), NEVER))
+        probability = losses.masked_policy(logits, available, epsilon)
+        return cls(jnp.where(probability > 0, jnp.log(jnp.maximum(probability, 1e-15)), NEVER))
 
     def sample(self, key: Array) -> Array:
         return jax.random.categorical(key, self.log_p)
@@ -34,6 +48,38 @@ class Categorical(NamedTuple):
 
     def entropy(self) -> Array:
         return -(jnp.exp(self.log_p) * self.log_p).sum(-1)
+
+
+class EpsilonGreedy(NamedTuple):
+    q: Array
+    available: Array | None
+    epsilon: Array  # [..., agents]
+
+    @classmethod
+    def of(cls, q: Array, available: Array | None, epsilon: Array | None) -> Self:
+        return cls(q, available, jnp.full(q.shape[:-1], 0.0 if epsilon is None else epsilon))
+
+    def explore(self, key: Array) -> tuple[Array, Array]:
+        """Which agents act at random, and how. One draw serves twice: below epsilon, it is uniform there."""
+        draw = jax.random.uniform(key, self.epsilon.shape)
+        explores = draw < self.epsilon
+        return explores, pick_action(jnp.where(explores, draw / self.epsilon, 0.0), self.q.shape[-1], self.available)
+
+    def sample(self, key: Array) -> Array:
+        return jnp.where(*self.explore(key), self.mode())
+
+    def mode(self) -> Array:
+        return losses.greedy_action(self.q, self.available).astype(jnp.int32)
+
+    def log_prob(self, action: Array) -> Array:
+        return self._categorical().log_prob(action)
+
+    def entropy(self) -> Array:
+        return self._categorical().entropy()
+
+    def _categorical(self) -> Categorical:
+        greedy = self.mode()[..., None] == jnp.arange(self.q.shape[-1])
+        return Categorical.of(jnp.where(greedy, 0.0, NEVER), self.available, self.epsilon[..., None])
 
 
 class Gaussian(NamedTuple):
@@ -56,4 +102,17 @@ class Gaussian(NamedTuple):
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
 
 
-Distribution = Categorical | Gaussian
+class Deterministic(NamedTuple):
+    action: Array
+
+    def sample(self, key: Array) -> Array:
+        return self.action
+
+    def mode(self) -> Array:
+        return self.action
+
+    def log_prob(self, action: Array) -> Array:
+        return jnp.where((action == self.action).all(-1), 0.0, NEVER)
+
+    def entropy(self) -> Array:
+        return jnp.zeros(self.action.shape[:-1])

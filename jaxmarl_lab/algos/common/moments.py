@@ -9,6 +9,7 @@ from jaxmarl_lab.algos.common.devices import ONE_DEVICE, Devices
 from jaxmarl_lab.losses.masks import keep
 
 MEMORY = 100  # batches
+FEATURE_LIMIT = 10.0  # deviations
 
 
 def standardised(values: Array, mask: Array, devices: Devices = ONE_DEVICE) -> Array:
@@ -39,15 +40,21 @@ class Moments(NamedTuple):
 
     def updated(self, values: Array, mask: Array, devices: Devices = ONE_DEVICE) -> "Moments":
         """`values` is [*mask.shape, *shape]."""
-        axes, count = tuple(range(mask.ndim)), devices.sum(mask.sum())
+        axes = tuple(range(mask.ndim))
+        count = devices.sum(mask.sum())
         mean = devices.sum(keep(values, mask).sum(axes)) / jnp.maximum(count, 1)
         variance = devices.sum((keep(values - mean, mask) ** 2).sum(axes)) / jnp.maximum(count, 1)
-        share, shift = (count > 0) / jnp.minimum(self.batches + 1, MEMORY), mean - self.mean
+        share = (count > 0) / jnp.minimum(self.batches + 1, MEMORY)
+        shift = mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * variance
         return Moments(self.mean + share * shift, variance, self.batches + (count > 0))
 
     def normalise(self, values: Array) -> Array:
         return (values - self.mean) / self.deviation
+
+    def clipped(self, values: Array) -> Array:
+        """Normalised, for a network to read."""
+        return jnp.clip(self.normalise(values), -FEATURE_LIMIT, FEATURE_LIMIT)
 
     def restore(self, values: Array) -> Array:
         return values * self.deviation + self.mean

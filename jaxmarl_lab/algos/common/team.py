@@ -1,109 +1,126 @@
-"""What the cooperative learners and PPO share: an actor, collecting segments with it, and their credit."""
+"""The base of the on-policy learners, and of a user's: the shared parts, set up from a `TeamConfig`."""
 
 from functools import partial
 from typing import Any
 
+import flax.linen as nn
 import jax
-import jax.numpy as jnp
+import optax
 from jax import Array
 
-from envs_native.api import Env, EnvSpec
-from envs_native.capabilities import PoolsMetrics
+from envs_native.api import Env, EnvSpec, TimeStep
 from jaxmarl_lab import rollout
-from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
-from jaxmarl_lab.algos.common import optim
-from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput
-from jaxmarl_lab.algos.common.segments import Credit, Segment
+from jaxmarl_lab.algos.base import Hyper
+from jaxmarl_lab.algos.common import experience, optim, team_parts
+from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput, Sampled
+from jaxmarl_lab.algos.common.credit import Credit, segment_credit
+from jaxmarl_lab.algos.common.distributions import Distribution
+from jaxmarl_lab.algos.common.experience import Behaviour, Segment
+from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
+from jaxmarl_lab.algos.common.learner import ActorAlgorithm
 from jaxmarl_lab.algos.common.team_config import TeamConfig
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.networks.interface import Outputs
+from jaxmarl_lab.trees import Batch, Hidden, Logs, Params, take
 
-LONGEST_DEFAULT_ROLLOUT = 128
 
-
-class TeamAlgorithm(Actor, Algorithm):
-    """A subclass adds `init_params`, `init` and `iterate`."""
+class TeamAlgorithm(ActorAlgorithm):
+    """A subclass adds `init_params`, `init` and `iterate`. It may hand in a `network` or an `observer` of its own."""
 
     config: TeamConfig
 
-    def __init__(self, config: TeamConfig, env: Env[Any], **network: Any) -> None:
-        steps = config.rollout_steps or min(env.spec.max_steps + 1, LONGEST_DEFAULT_ROLLOUT)
-        super().__init__(config.model_copy(update={"rollout_steps": steps}), env, **network)
+    def __init__(
+        self,
+        config: TeamConfig,
+        env: Env,
+        network: nn.Module | None = None,
+        observer: Observer | None = None,
+        **fields: Any,
+    ) -> None:
+        """`fields` are those of the agents' network, if that is ours."""
+        super().__init__(config.model_copy(update={"rollout_steps": team_parts.rollout_steps(config, env.spec)}), env)
+        network = network or team_parts.network(config, env.spec, **fields)
+        self.actor = Actor(network, observer or team_parts.observer(config, env), self.policy, perceive=self.perceive)
+        self.actions = config.actions
         self.optimiser = optim.OPTIMISERS[config.optimiser]
+        self._stochastic = team_parts.StochasticPolicy(config, env.spec)
 
     @classmethod
     def misfit(cls, config: Any, spec: EnvSpec) -> str | None:
-        if config.network == "g2anet" and spec.num_agents < 2:
-            return "g2anet needs two agents or more"
-        if config.network in ("commnet", "g2anet", "dgn") and spec.num_teams > 1:
-            return f"the messages of algo.network={config.network} would reach the other teams"
-        if not config.share_parameters and spec.anonymous:
-            return "its agents are anonymous, so algo.share_parameters must be true"
-        return None
+        return team_parts.misfit(config, spec)
+
+    def agent_params(self, key: Array) -> Params:
+        """Fresh weights of all that acts."""
+        return self.actor.init(key, self.blank_view()) | self._stochastic.init()
+
+    def policy(self, params: Params, head: Array, view: View, epsilon: Array | None) -> Distribution:
+        """What the agents draw their actions from. Here the network's `head` gives logits, or a Gaussian's mean."""
+        return self._stochastic(params, head, view, epsilon)
+
+    def log_std(self, params: Params) -> Array:
+        """Of that Gaussian."""
+        return self._stochastic.log_std(params)
+
+    def view(self, key: Array | None, memory: PolicyCarry, timestep: TimeStep) -> View:
+        """Without a `key`, g2anet's gates take their mode."""
+        return self.actor.observer.view(key, memory, timestep)
+
+    def perceive(
+        self, params: Params, key: Array | None, memory: PolicyCarry, timestep: TimeStep
+    ) -> tuple[PolicyCarry, View]:
+        """The `view` of one copy. A learner may add to it, and to `memory.episode`."""
+        return self.actor.observer.complete(params, memory, timestep, self.view(key, memory, timestep))
+
+    def blank_view(self) -> View:
+        """Zeros in the shapes of one step of one copy, [1, 1, ...]."""
+        view = jax.eval_shape(self.view, None, self.initial_carry(None), self.actor.observer.timestep_shapes)
+        return take(optax.tree.zeros_like(view), (None, None))
+
+    def forward(self, params: Params, hidden: Hidden, view: View) -> Outputs:
+        """Run the agents over `view` [time, copies, ...], from the recurrent state `hidden` [1, copies, ...]."""
+        return self.actor.forward(params, hidden, view)
+
+    def log_prob(self, params: Params, segment: Segment) -> Array:
+        """[T, copies, agents] of the actions in `segment`, under the policy of `params`."""
+        return self.actor.evaluate(params, segment.hidden, take(segment.view, slice(-1)), segment.action).log_prob
+
+    def decide(
+        self, params: Params, epsilon: Array | None, keys: Array | None, memory: PolicyCarry, timestep: TimeStep
+    ) -> Sampled:
+        """Act in a batch of copies; without `keys`, greedily."""
+        return self.actor.sample(params, epsilon, keys, memory, timestep)
 
     def collect(
         self,
-        params: Any,
+        params: Params,
         key: Array,
         copies: rollout.Copies,
         epsilon: Array | None = None,
-        watch: Any = None,
-        env: Env[Any] | None = None,
+        watch: rollout.Watch | None = None,
+        env: Env | None = None,
     ) -> tuple[rollout.Copies, Segment, PolicyOutput]:
         """One rollout: the copies after it, its segment, and what was chosen on each of its T + 1 timesteps.
 
         `env` may stand in for the learner's own, if it has the same spec.
         """
-        decide, played = partial(self.decide, params, epsilon), self.env if env is None else env
+        behaviour = Behaviour(self.initial_carry, partial(self.decide, params, epsilon))
+        copies, fresh = experience.collect(env or self.env, behaviour, key, copies, self.config.rollout_steps, watch)
+        return copies, fresh.segment, fresh.output
 
-        def noted(state: Any) -> tuple[Any, Array | None]:
-            scored = played.spec.score != "return" and not isinstance(played, PoolsMetrics)
-            return watch and watch(state), played.metrics(state).get(played.spec.score) if scored else None
-
-        after, (timestep, _, record, (watched, score)) = rollout.collect(
-            played, self.initial_carry, decide, copies, self.config.rollout_steps, noted
-        )
-        last_keys = self.devices.own(jax.random.split(key, len(copies.key) * self.devices.count))
-        last = decide(last_keys, after.carry, after.timestep)[2]
-        (view, acted), timestep = jax.tree.map(
-            lambda slots, final: jnp.concatenate([slots, final[None]]), (record, timestep), (last, after.timestep)
-        )
-        hidden, ends = take(copies.carry.hidden, None), (timestep.terminated, timestep.done)
-        shaping = take(timestep.shaping, slice(1, None))
-        segment = Segment(hidden, view, acted.action[:-1], timestep.reward[1:], *ends, watched, shaping)
-        return after, segment, acted._replace(score=score)
-
-    def collect_batch(self, params: Any, key: Array, size: int) -> Any:
+    def collect_batch(self, params: Params, key: Array, size: int) -> Batch:
         """A `Segment` of `size` env copies, which explore as at the end of training."""
         return self.first_rollout(params, key, size)[0]
 
     def first_rollout(
-        self, params: Any, key: Array, size: int, env: Env[Any] | None = None
+        self, params: Params, key: Array, size: int, env: Env | None = None
     ) -> tuple[Segment, PolicyOutput]:
         start_key, key = jax.random.split(key)
-        copies = rollout.start(self.env if env is None else env, self.initial_carry, start_key, size)
+        copies = rollout.start(env or self.env, self.initial_carry, start_key, size)
         return self.collect(params, key, copies, self.config.hyper().get("epsilon_end"), env=env)[1:]
-
-    def episode_logs(self, segment: Segment, acted: PolicyOutput) -> dict[str, Array]:
-        """The mean score of the training episodes that ended in a rollout; NaN if none did."""
-        if acted.score is None:
-            return {}
-        total, count = self.devices.sum((jnp.where(segment.done[:-1], acted.score, 0.0).sum(), segment.done[:-1].sum()))
-        return {self.env.spec.score: total / count}
 
     def credit(self, segment: Segment, hyper: Hyper) -> Credit:
         """What each agent learns from in `segment`."""
-        if segment.shaping is not None:
-            segment = segment._replace(reward=segment.reward + hyper.get("shaping_weight", 0.0) * segment.shaping)
-        return Credit(self.env.spec, segment, self.config.reward == "own", hyper["reward_scale"])
+        return segment_credit(self.env.spec, segment, self.config.reward == "own", hyper)
 
-    def epsilon(self, hyper: Hyper, clock: Clock) -> Array:
-        progress = clock.step / (hyper["epsilon_fraction"] * clock.horizon)
-        return optim.ramp(hyper["epsilon_start"], hyper["epsilon_end"], progress)
-
-    def footprint(self) -> dict[str, int]:
-        config = self.config
-        world = rollout.copy_bytes(self.env, config.rollout_steps)
-        return {
-            "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * self.slot_bytes()[0],
-            "hidden": 10 * self.weight_bytes(),
-        }
+    def episode_logs(self, segment: Segment, acted: PolicyOutput) -> Logs:
+        """The mean score of the training episodes that ended in a rollout; NaN if none did."""
+        return experience.episode_logs(self.env, segment, acted)

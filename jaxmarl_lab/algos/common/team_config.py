@@ -17,6 +17,7 @@ class TeamConfig(AlgorithmConfig):
     traced: ClassVar[tuple[str, ...]] = TRACED
     has_memory: ClassVar[bool] = True
     """The learner reads whole segments, so its network may be recurrent."""
+    size_keys: ClassVar[tuple[str, ...]] = (*AlgorithmConfig.size_keys, "hidden")
     continuous_keys = ("first_log_std", "min_std")
 
     rollout_steps: Count = Field(0, ge=0, le=300_003)

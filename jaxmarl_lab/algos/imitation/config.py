@@ -12,9 +12,10 @@ from jaxmarl_lab.networks.agents import RECURRENT, Kind
 
 class ImitationConfig(TeamConfig):
     has_memory = False
+    size_keys = (*TeamConfig.size_keys, "expert_episodes", "batch_size")
 
     network: Kind = "mlp"
-    """The agents' network: mlp; dgn, which hears neighbours; or module:Class. It can have no memory."""
+    """The agents' network: mlp; dgn, with messages; or module:Class. It can have no memory."""
     last_action: bool = False
     """Must stay false: a copy that sees the expert's last action learns to repeat it."""
     expert_episodes: Count = Field(256, ge=1, le=1_000_000)
@@ -82,7 +83,7 @@ class MAGAILConfig(ImitationConfig, PPOConfig):
     discriminate: Literal["next_state", "action"] = "next_state"
     """What the discriminator reads beside an agent's features: how they change, or the action."""
     discriminator: Literal["agent", "attention"] = "agent"
-    """It judges each agent alone, or attends over all agents of the step with algo.heads heads."""
+    """It scores each agent alone, or attends over all agents of the step with algo.heads heads."""
     discriminator_hidden: Count = Field(64, ge=1, le=8192)
     """Width of its layers."""
     discriminator_updates: Count = Field(16, ge=1, le=100_000)

@@ -1,292 +1,187 @@
 """DDPG (Lillicrap et al., 2016) with one actor shared by all agents. With a central critic it is MADDPG."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
 from jax import Array
 
 from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
-from jaxmarl_lab import losses, rollout
-from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
-from jaxmarl_lab.algos.common import decisions, exploration, optim, replaying
-from jaxmarl_lab.algos.common.distributions import NEVER
+from jaxmarl_lab import losses
+from jaxmarl_lab.algos.base import READS_NO_IMAGES, Clock, Hyper, loss_defaults
+from jaxmarl_lab.algos.common import actions
+from jaxmarl_lab.algos.common.actor import Actor, Sampled
+from jaxmarl_lab.algos.common.credit import DecisionCredit
+from jaxmarl_lab.algos.common.distributions import Categorical, Deterministic
+from jaxmarl_lab.algos.common.experience import Behaviour, Rollout
+from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
 from jaxmarl_lab.algos.common.moments import Moments
+from jaxmarl_lab.algos.common.off_policy import OffPolicy, OffPolicyState
+from jaxmarl_lab.algos.common.replay import DecisionBatch, DecisionReplay
+from jaxmarl_lab.algos.off_policy import noise
 from jaxmarl_lab.algos.off_policy.ddpg_config import DDPGConfig
-from jaxmarl_lab.networks import fresh_params
-from jaxmarl_lab.networks.agents import with_index
+from jaxmarl_lab.networks import fresh_params, statistics
+from jaxmarl_lab.networks.agents import FeedForward
 from jaxmarl_lab.networks.critics import ActionCritic, Others
-from jaxmarl_lab.networks.custom import WithHead, load_torso
-from jaxmarl_lab.networks.layers import MLP
-from jaxmarl_lab.sides import team_rewards
-from jaxmarl_lab.trees import size_in_bytes, take
+from jaxmarl_lab.networks.custom import load_torso
+from jaxmarl_lab.networks.interface import Inputs, Network
+from jaxmarl_lab.trees import Logs, OptState, Params, take
 
-FEATURE_LIMIT = 10.0  # deviations
-
-
-class StepView(NamedTuple):
-    """One step as the networks read it. Replay holds it before it is normalised."""
-
-    features: Array  # [agents, F]
-    present: Array
-    acting: Array
-    available: Array | None
-    action: Array  # [agents, size] from -1 to 1, or one-hot; zero for an agent that has no say
-    state: Array | None
+RATES = {"actor": "lr", "critic": "critic_lr"}
 
 
 class DDPGBatch(NamedTuple):
-    """Leaves are [decisions, ...], and the scenes are normalised."""
-
-    before: StepView
-    after: StepView
-    agent: Array
-    decision: decisions.Decision
+    decisions: DecisionBatch  # with normalised views
     unit: Array  # [] of the rewards, in which the critic learns
 
 
-class DDPGState(NamedTuple):
-    params: Any  # "actor", "critic", and the "moments" that they were trained with
-    target: Any
-    optimisers: Any
-    replay: decisions.Replay
-    copies: rollout.Copies
-    key: Array
+class DDPG(OffPolicy):
+    """Its params are the "actor", the "critic", and the running "moments" that they were trained with."""
 
-
-class DDPG(Algorithm):
     Config = DDPGConfig
     config: DDPGConfig
+    replay: DecisionReplay
 
-    def __init__(self, config: DDPGConfig, env: Env[Any]) -> None:
+    def __init__(self, config: DDPGConfig, env: Env) -> None:
         super().__init__(config, env)
-        action = env.spec.action
-        self._box = action if isinstance(action, Box) else None
-        self._shape = env.spec.num_agents, action.n if isinstance(action, Discrete) else action.size
-        self.actor: Any = MLP((*config.hidden, self._shape[1]), starts_at_zero=True)
-        if config.network:
-            self.actor = WithHead(load_torso(config.network), self._shape[1])
-        self.critic = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
-        self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
-        self._blank = jax.eval_shape(self._scene, self._start[1])
-        teams = np.array(env.spec.teams or [0] * env.spec.num_agents)
-        hands_over = config.reward == "team" and config.hand_over and len(teams) > 1
-        self._teammates = teams[:, None] == teams if hands_over else None
+        spec = env.spec
+        observer = Observer(
+            env=env,
+            segments=False,
+            agent_index=spec.num_agents > 1,
+            global_state=config.critic == "central" and not spec.anonymous,
+            normalise=True,
+            compress=config.compress_features,
+            read_edges=config.read_edges,
+        )
+        network = FeedForward(config.hidden, actions.width(spec.action), load_torso(config.network))
+        self.actor = Actor(network, observer, self.policy, name="actor")
+        self.critic: Network = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
+        own_reward = config.reward == "own"
+        self.replay = DecisionReplay(
+            self.actor, config.replay_frames, config.num_envs, own_reward, config.hand_over, joint_actions=True
+        )
 
     @classmethod
     def misfit(cls, config: DDPGConfig, spec: EnvSpec) -> str | None:
         if isinstance(spec.action, Discrete) and config.critic == "local":
             return "it needs continuous actions, and these are discrete"
-        return "it reads no images, and this env shows one" if spec.image else None
+        return READS_NO_IMAGES if spec.image else None
 
     def unused(self) -> dict[str, str]:
-        graph = self._start[1].obs.graph
+        graph = self.actor.observer.timestep_shapes.obs.graph
         edges = {"read_edges": "an env whose graph has edge features"} if graph is None or graph.edges is None else {}
         return super().unused() | edges
 
-    def init_params(self, key: Array) -> Any:
-        (actor_key, critic_key), blank = jax.random.split(key), optax.tree.zeros_like(self._blank)
-        moments = {name: Moments.start(values.shape[-1:]) for name, values in _observed(blank).items()}
-        own, others = self._focus(self._normalised(moments, take(blank, None)), jnp.zeros(1, int))
-        return {
-            "actor": fresh_params(self.actor, actor_key, own.features),
+    def policy(self, params: Params, head: Array, view: View, epsilon: Array | None) -> Categorical | Deterministic:
+        if isinstance(self.actor.space, Box):
+            return Deterministic(jnp.tanh(head))
+        return Categorical.of(head, view.available)
+
+    def init_params(self, key: Array) -> Params:
+        actor_key, critic_key = jax.random.split(key)
+        view = take(self.actor.observer.blank_view(), 0)
+        view = view._replace(action=jnp.zeros((*view.acting.shape, actions.width(self.actor.space))))
+        own, others = self._focus(view, jnp.zeros(1, int))
+        return self.actor.init(actor_key) | {
             "critic": fresh_params(self.critic, critic_key, own.features, own.action, others),
-            "moments": moments | {"reward": Moments.start()},
+            "moments": self.actor.observer.initial_moments() | {"reward": Moments.start()},
         }
 
-    def init(self, key: Array, params: Any, hyper: Hyper) -> DDPGState:
-        config, (key, env_key) = self.config, jax.random.split(key)
-        weights = {name: params[name] for name in ("actor", "critic")}
-        optimisers = {name: optim.ADAM.init(part) for name, part in weights.items()}
-        copies = rollout.start(self.env, partial(self._first_noise, hyper), env_key, config.num_envs)
-        replay = decisions.init(self._blank, config.num_envs, self._shape[0], config.replay_frames)
-        return DDPGState(params, weights, optimisers, replay, copies, key)
+    def behaviour(self, params: Params, hyper: Hyper, epsilon: Array) -> Behaviour:
+        """A discrete action is drawn. A continuous one gets Ornstein-Uhlenbeck noise, which `carry.episode` holds."""
+        if isinstance(self.actor.space, Discrete):
+            return super().behaviour(params, hyper, epsilon)
+        theta = hyper["noise_theta"]
+        sigma = hyper["noise_sigma"]
 
-    def act(self, params: Any, key: Array, carry: Any, timestep: TimeStep) -> tuple[Any, Array]:
-        seen = self._normalised(params["moments"], self._scene(timestep))
-        return carry, self._for_env(self._choice(self.actor.apply(params["actor"], seen.features), seen))
+        def initial_carry(key: Array) -> PolicyCarry:
+            carry = self.initial_carry(key)
+            return carry._replace(episode=noise.stationary_noise(key, carry.previous.shape, theta, sigma))
 
-    def iterate(self, state: DDPGState, hyper: Hyper, clock: Clock) -> tuple[DDPGState, dict[str, Array]]:
-        config, (key, sample_key) = self.config, jax.random.split(state.key)
-        progress = clock.step / clock.horizon
-        epsilon = optim.ramp(jnp.ones(()), hyper["epsilon_end"], progress / hyper["epsilon_fraction"])
-        decay = clock.decay(hyper["lr_decay"])
-        copies, replay, moments = self._collect(state, hyper, epsilon)
-        batches = decisions.sample(sample_key, replay, (config.updates, config.batch_size))
+        def sample(keys: Array, carry: PolicyCarry, timestep: TimeStep) -> Sampled:
+            carry, view = self.actor.observe(params, None, carry, timestep)
+            carry = carry._replace(
+                episode=jax.vmap(noise.next_noise, (0, 0, None, None))(keys, carry.episode, theta, sigma)
+            )
+            _, output = self.actor.choose(params, None, None, carry, view)
+            action = noise.perturbed(output.action, 2 * epsilon * carry.episode)
+            return self.actor.commit(carry, view, output._replace(action=action))
 
-        def update(number: Array, learner: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Array]]:
-            weights, target, optimisers = learner
-            batch = self._batch(replay, self.devices.own(take(batches, number)), moments)
-            gradient, logs = self.gradient(self.loss, weights, batch, hyper, target)
-            weights, optimisers = dict(weights), dict(optimisers)
-            for name, rate in (("actor", hyper["lr"]), ("critic", hyper["critic_lr"])):
-                weights[name], optimisers[name] = optim.ADAM.descend(
-                    weights[name], optimisers[name], gradient[name], rate * decay, hyper.get("max_grad_norm")
-                )
-            return (weights, optax.incremental_update(weights, target, hyper["tau"]), optimisers), logs
+        return Behaviour(initial_carry, sample)
 
-        first = {name: state.params[name] for name in state.target}, state.target, state.optimisers
-        names = "q", "saturation", "td_loss"
-        (weights, target, optimisers), logs, _ = replaying.update_round(config, clock, names, update, first)
-        state = DDPGState(weights | {"moments": moments}, target, optimisers, replay, copies, key)
-        return state, logs | {"lr": hyper["lr"] * decay} | ({"epsilon": epsilon} if self._box else {})
+    def iterate(self, state: OffPolicyState, hyper: Hyper, clock: Clock) -> tuple[OffPolicyState, Logs]:
+        state, logs = super().iterate(state, hyper, clock)
+        if isinstance(self.actor.space, Discrete):
+            del logs["epsilon"]
+        return state, logs
 
-    def collect_batch(self, params: Any, key: Array, size: int) -> DDPGBatch:
-        """`size` decisions, drawn from one rollout that explores as at the end of training."""
-        hyper, (start_key, sample_key) = self.config.hyper(), jax.random.split(key)
-        _, replay, moments = self._collect(self.init(start_key, params, hyper), hyper, hyper["epsilon_end"])
-        return self._batch(replay, decisions.sample(sample_key, replay, (size,)), moments)
+    def learn_from_fresh(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> tuple[OffPolicyState, Logs]:
+        view, done = take((fresh.view, fresh.timestep.done), slice(-1))
+        moments = self.actor.observer.updated_moments(state.params, view, view.present, ~done)
+        reward = self.replay.reward(fresh, hyper)
+        moments["reward"] = moments["reward"].updated(reward, reward != 0)
+        return state._replace(params=state.params | {"moments": moments}), {}
 
-    def _batch(self, replay: decisions.Replay, sample: decisions.Sample, moments: Any) -> DDPGBatch:
-        before, after = (self._normalised(moments, take(replay.frames.items.view, at)) for at in sample[:2])
-        unit = moments["reward"].rms if self.config.reward_unit == "rms" else moments["reward"].deviation
-        return DDPGBatch(before, after, sample.agent, sample.decision, unit)
+    def prepare(self, params: Params, batch: DecisionBatch) -> DDPGBatch:
+        normalised = partial(self.actor.observer.normalised, params)
+        rewards = params["moments"]["reward"]
+        unit = rewards.rms if self.config.reward_unit == "rms" else rewards.deviation
+        return DDPGBatch(batch._replace(before=normalised(batch.before), after=normalised(batch.after)), unit)
 
-    def copy_axes(self, state: DDPGState, devices: int) -> Any:
-        return replaying.copy_axes(self.config, state, devices)
+    def init_optimiser(self, weights: Params) -> OptState:
+        return {name: self.optimiser.init(weights[name]) for name in RATES}
 
-    def footprint(self) -> dict[str, int]:
-        config, agents = self.config, self._shape[0]
-        frame = size_in_bytes(jax.eval_shape(lambda: decisions.init(self._blank, 1, agents, 1).frames.items))
-        world = rollout.copy_bytes(self.env, config.rollout_steps)
-        return {
-            "replay_frames": config.replay_frames * frame,
-            "batch_size": config.batch_size * (6 * frame + 64 * agents * sum(config.hidden + config.critic_hidden)),
-            "updates": config.updates * config.batch_size * (8 * agents + 64),
-            "num_envs": config.num_envs * world + 3 * config.steps_per_iteration * frame,
-            "hidden": 10 * self.weight_bytes(),
-        }
+    def descend(
+        self, weights: Params, state: OptState, gradient: Params, hyper: Hyper, decay: Array
+    ) -> tuple[Params, OptState]:
+        rates = {name: decay * hyper[key] for name, key in RATES.items()}
+        return self.optimiser.descend_each(weights, state, gradient, rates, hyper.get("max_grad_norm"))
 
-    def _collect(self, state: DDPGState, hyper: Hyper, epsilon: Array) -> tuple[rollout.Copies, decisions.Replay, Any]:
-        """One rollout: the copies after it, and the replay and the moments with it in them."""
-
-        def explore(key: Array, noise: Any, timestep: TimeStep) -> tuple[Any, Array, StepView]:
-            seen = self._normalised(state.params["moments"], scene := self._scene(timestep))
-            action = self._choice(self.actor.apply(state.params["actor"], seen.features), seen, key)
-            if self._box:
-                noise = exploration.next_noise(key, noise, hyper["noise_theta"], hyper["noise_sigma"])
-                action = exploration.perturbed(action, 2 * epsilon * noise) * seen.acting[:, None]
-            return noise, self._for_env(action), scene._replace(action=action)
-
-        copies, (timestep, _, scenes, _) = rollout.collect(
-            self.env, partial(self._first_noise, hyper), jax.vmap(explore), state.copies, self.config.rollout_steps
-        )
-        timestep, scenes = self.devices.joined((timestep, scenes), 1)
-        spec, reward = self.env.spec, rollout.shaped_reward(timestep, hyper.get("shaping_weight", 0.0))
-        if self.config.reward == "team":
-            reward = team_rewards(spec, reward)[..., jnp.array(spec.teams or [0] * spec.num_agents)]
-        no_choice = jnp.zeros(reward.shape, jnp.int32)  # the actions are in the scenes
-        replay = decisions.add(
-            state.replay, scenes, timestep._replace(reward=reward), no_choice, hyper["gamma"], self._teammates
-        )
-        counted = {"features": scenes.present, "state": ~timestep.done, "reward": reward != 0}
-        moments = {
-            name: state.params["moments"][name].updated(values, counted[name])
-            for name, values in (_observed(scenes) | {"reward": reward}).items()
-        }
-        return copies, replay, moments
-
-    def loss(
-        self, params: Any, batch: DDPGBatch, hyper: Hyper | None = None, target: Any = None
-    ) -> tuple[Array, dict[str, Array]]:
+    @loss_defaults
+    def loss(self, params: Params, batch: DDPGBatch, hyper: Hyper, target: Params) -> tuple[Array, Logs]:
         """The critic's loss plus the actor's; neither has a gradient in the other's weights."""
+        before, after, agent, heir, decision = batch.decisions
+        next_policy = self.policy(target, self.actor.forward(target, None, after).head, after, None)
+        after = after._replace(action=actions.encode(self.actor.space, next_policy.mode(), after.acting))
+        next_value = self._values(target, *self._focus(after, heir)).min(-1, keepdims=True)
+        returns = DecisionCredit(decision, 1 / batch.unit).targets(next_value, hyper["gamma"])
+        own, others = self._focus(before, agent)
+        values = self._values(params, own, others)
+        error = losses.td_loss(values, jnp.broadcast_to(returns, values.shape), decision.valid)
 
-        def values(critic: Any, own: StepView, others: Others | None) -> Any:
-            return self.critic.apply(critic, own.features, own.action, others)
+        def value_of(action: Array) -> Array:
+            return self._values(jax.lax.stop_gradient(params), own._replace(action=action), others)[:, 0]
 
-        hyper = hyper or self.config.hyper()
-        target = jax.lax.stop_gradient(params) if target is None else target
-        before, after, _, decision, unit = batch
-        after = after._replace(action=self._choice(self.actor.apply(target["actor"], after.features), after))
-        next_value = values(target["critic"], *self._focus(after, self._heir(after, batch.agent))).min(0)
-        own, others = self._focus(before, batch.agent)
-        errors = jax.vmap(losses.q_loss, (0, None, None, None, None))(
-            values(params["critic"], own, others),
-            decision.reward / unit,
-            decision.discount,
-            next_value,
-            decision.valid,
-        )
-        outputs: Any = self.actor.apply(params["actor"], own.features)
-
-        def worth(action: Array) -> Array:
-            return values(jax.lax.stop_gradient(params["critic"]), own._replace(action=action), others)[0]
-
-        if self._box:
-            q = losses.masked_mean(worth(jnp.tanh(outputs)), decision.valid)
+        head = statistics.apply(self.actor.network, params["actor"], None, own, training=True).head
+        policy = self.policy(params, head, take(before._replace(global_state=None, raw=None), _rows(agent)), None)
+        if isinstance(policy, Deterministic):
+            q = value_of(policy.action)
         else:  # a critic's slope at a one-hot corner says little, so every action is put to it
-            each = jnp.broadcast_to(jnp.eye(self._shape[1])[:, None], (self._shape[1], *outputs.shape))
-            q = (jax.nn.softmax(_masked(outputs, own)) * jax.vmap(worth, out_axes=1)(each)).sum(-1)
-            q = losses.masked_mean(q, decision.valid)
-        saturation = losses.masked_mean(outputs**2, decision.valid)
-        error, q, saturation = (self.devices.weight(decision.valid) * term for term in (errors.mean(), q, saturation))
+            each = jnp.broadcast_to(jnp.eye(head.shape[-1])[:, None], (head.shape[-1], *head.shape))
+            q = (jnp.exp(policy.log_p) * jax.vmap(value_of, out_axes=1)(each)).sum(-1)
+        weight = self.devices.weight(decision.valid)
+        error *= weight
+        q = weight * losses.masked_mean(q, decision.valid)
+        saturation = weight * losses.masked_mean(head**2, decision.valid)
         loss = error - q + hyper["saturation_weight"] * saturation
-        return loss, {"td_loss": error, "q": q * unit, "saturation": saturation}
+        return loss, {"td_loss": error, "q": q * batch.unit, "saturation": saturation}
 
-    def _heir(self, after: StepView, agent: Array) -> Array:
-        """Whose value follows each decision: the agent's own, or once it has left that of a teammate."""
-        if self._teammates is None:
-            return agent
-        is_itself = jnp.arange(self._shape[0]) == agent[:, None]
-        fitness = 4 * after.acting + 2 * after.present + is_itself
-        return jnp.where(jnp.asarray(self._teammates)[agent], fitness, -1).argmax(-1)
+    def _values(self, params: Params, own: Inputs, others: Others | None) -> Array:
+        """[decisions, critics]"""
+        return self.critic.apply(params["critic"], own.features, own.action, others).T
 
-    def _focus(self, scenes: StepView, agent: Array) -> tuple[StepView, Others | None]:
-        """One agent's part of each of a batch of scenes, and what its critic sees of the rest."""
-        own = take(scenes._replace(state=None), (jnp.arange(len(agent)), agent))
-        mask = scenes.present & (jnp.arange(self._shape[0]) != agent[:, None])
-        return own, Others(
-            scenes.features, scenes.action, mask, scenes.state
-        ) if self.config.critic == "central" else None
-
-    def _choice(self, outputs: Any, seen: StepView, key: Array | None = None) -> Array:
-        """From the actor's outputs to an action as the critic reads it. With a `key`, a discrete one is drawn."""
-        if self._box:
-            return jnp.tanh(outputs) * seen.acting[..., None]
-        logits = _masked(outputs, seen)
-        chosen = logits.argmax(-1) if key is None else jax.random.categorical(key, logits)
-        return jax.nn.one_hot(chosen, self._shape[1]) * seen.acting[..., None]
-
-    def _for_env(self, action: Array) -> Array:
-        if box := self._box:
-            return box.low + (action + 1) / 2 * (box.high - box.low)
-        return action.argmax(-1).astype(jnp.int32)
-
-    def _first_noise(self, hyper: Hyper, key: Array) -> Array | None:
-        if not self._box:
-            return None
-        return exploration.stationary_noise(key, self._shape, hyper["noise_theta"], hyper["noise_sigma"])
-
-    def _scene(self, timestep: TimeStep) -> StepView:
-        spec, obs, present = self.env.spec, timestep.obs, timestep.present
-        features = (obs.features / jnp.asarray(spec.feature_scale or 1.0)).reshape(spec.num_agents, -1)
-        if self.config.read_edges and obs.graph is not None and obs.graph.edges is not None:
-            edges = jnp.where(obs.graph.mask[..., None], obs.graph.edges, 0.0)
-            features = jnp.concatenate([features, obs.graph.mask, edges.reshape(spec.num_agents, -1)], -1)
-        features = jnp.where(present[:, None], features, 0.0)
-        if self.config.compress_features:
-            features = jnp.sign(features) * jnp.log1p(jnp.abs(features))
-        state = None
-        if obs.state is not None and self.config.critic == "central" and not spec.anonymous:
-            state = (obs.state / jnp.asarray(spec.state_scale or 1.0)).reshape(-1)
-        return StepView(features, present, timestep.acting & present, obs.action_mask, jnp.zeros(self._shape), state)
-
-    def _normalised(self, moments: Any, scene: StepView) -> StepView:
-        scaled: dict[str, Any] = {
-            name: jnp.clip(moments[name].normalise(values), -FEATURE_LIMIT, FEATURE_LIMIT)
-            for name, values in _observed(scene).items()
-        }
-        if self._shape[0] > 1 and not self.env.spec.anonymous:
-            scaled["features"] = with_index(scaled["features"])
-        return scene._replace(**scaled)
+    def _focus(self, views: View, agent: Array) -> tuple[Inputs, Others | None]:
+        """One agent's inputs in each of a batch of views, and what its critic sees of the rest."""
+        inputs = self.actor.observer.inputs(views)
+        own = take(inputs, _rows(agent))
+        if self.config.critic == "local":
+            return own, None
+        assert views.action is not None
+        mask = views.present & (jnp.arange(self.env.spec.num_agents) != agent[:, None])
+        return own, Others(inputs.features, views.action, mask, views.global_state)
 
 
-def _observed(scene: StepView) -> dict[str, Array]:
-    return {"features": scene.features} | ({} if scene.state is None else {"state": scene.state})
-
-
-def _masked(logits: Array, scene: StepView) -> Array:
-    return logits if scene.available is None else jnp.where(scene.available, logits, NEVER)
+def _rows(agent: Array) -> tuple[Array, Array]:
+    return jnp.arange(len(agent)), agent

@@ -16,6 +16,7 @@ class DDPGConfig(AlgorithmConfig):
         *("lr", "critic_lr", "lr_decay", "max_grad_norm", "gamma", "tau", "saturation_weight"),
         *("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction"),
     )
+    size_keys = (*AlgorithmConfig.size_keys, "replay_frames", "batch_size", "updates", "hidden", "critic_hidden")
     continuous_keys = ("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction")
 
     critic: Literal["local", "central"] = "local"
@@ -31,7 +32,7 @@ class DDPGConfig(AlgorithmConfig):
     reward: Literal["team", "own"] = "team"
     """Whose reward an agent learns from."""
     hand_over: bool = True
-    """With the team's reward, an agent that leaves is worth what its teammates still earn; if false, nothing."""
+    """With the team's reward, an agent that leaves takes the value of a teammate; if false, zero."""
     reward_unit: Literal["rms", "deviation"] = "rms"
     """Values are learned in units of this statistic of the rewards that are not zero."""
     read_edges: bool = False
@@ -73,7 +74,7 @@ class DDPGConfig(AlgorithmConfig):
 
     @classmethod
     def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
-        return stored | {"hand_over": False, "reward_unit": "deviation"}
+        return stored if run_format > 1 else stored | {"hand_over": False, "reward_unit": "deviation"}
 
     def unused(self) -> dict[str, str]:
         needs = {} if self.reward == "team" else {"hand_over": "algo.reward=team"}

@@ -1,242 +1,206 @@
-"""A policy gradient for puzzles that are answered in rounds, with one agent shared over a graph.
+"""A policy gradient for instances that are answered in rounds, with one agent shared over a graph.
 
 The env's state is a value, so one round can be played many times over. The learner tries a group of mirrored actions
 from the same state, and moves towards those that did better than their group. It needs no critic.
 """
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from pydantic import Field, model_validator
 
-from envs_native.api import Box, Env, EnvSpec, Graph, TimeStep
-from envs_native.settings import Count
-from jaxmarl_lab import losses
-from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock, Hyper
-from jaxmarl_lab.algos.common import optim
+from envs_native.api import Box, Env, EnvSpec, TimeStep
+from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
+from jaxmarl_lab.algos.common import actions, optim
+from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput
 from jaxmarl_lab.algos.common.distributions import Gaussian
-from jaxmarl_lab.networks import fresh_params
-from jaxmarl_lab.networks.custom import TorsoName, load_torso
+from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
+from jaxmarl_lab.algos.common.learner import ActorAlgorithm
+from jaxmarl_lab.algos.on_policy.link_pg_config import LinkPGConfig
+from jaxmarl_lab.networks.custom import load_torso
 from jaxmarl_lab.networks.relations import RelationalNetwork
-from jaxmarl_lab.trees import select, size_in_bytes, take
+from jaxmarl_lab.trees import Logs, OptState, Params, PyTree, select, take
 
 FIRST_SPREAD = -1.5  # before the sigmoid
 
 
-class LinkPGConfig(AlgorithmConfig):
-    traced = ("lr", "lr_decay", "max_grad_norm", "optimism", "entropy_weight")
-
-    num_envs: Count = Field(256, ge=2, le=1_000_000)
-    """Actions tried in each step; each group of them shares an env copy."""
-    rollout_steps: Count = Field(0, ge=0, le=1000)
-    """Steps between updates: always the env's rounds."""
-    group: Count = Field(8, ge=2, le=4096, multiple_of=2)
-    """Actions tried from one state, in mirrored pairs."""
-    network: TorsoName | None = None
-    """Your own flax module, as module:Class, which reads each link's features before the messages."""
-    hidden: Count = Field(48, ge=1, le=8192)
-    """Width of every layer."""
-    layers: Count = Field(3, ge=0, le=16)
-    """Rounds of messages between neighbouring links."""
-    keep_best: bool = True
-    """In the last round, repeat the answer that was paid best, and do not try another."""
-    actions: Literal["greedy", "sampled"] = "sampled"
-    """How evaluation chooses each try: the mean, or a draw as in training."""
-    optimism: float = Field(1.0, ge=0, le=1)
-    """The share that is forgiven of what a try falls short of the best so far, which can be gone back to."""
-    min_std: float = Field(0.17, gt=0, le=1)
-    """A floor under the policy's deviation, in units in which the env's range is ±1."""
-    entropy_weight: float = Field(0.0, ge=0)
-    """Weight of the policy's entropy."""
-    lr: float = Field(1.5e-3, gt=0)
-    """Adam's learning rate at the start."""
-    lr_decay: float = Field(0.03, gt=0, le=1)
-    """Share of that rate that is left from the schedule's end on; it falls linearly."""
-    max_grad_norm: float | None = Field(1.0, gt=0)
-    """Limit on the gradient's norm; null for none."""
-
-    @model_validator(mode="after")
-    def _whole_groups(self) -> Self:
-        if self.num_envs % self.group:
-            raise ValueError(f"algo.num_envs={self.num_envs} should be a multiple of algo.group={self.group}")
-        return self
-
-
-class Try(NamedTuple):
+class Attempt(NamedTuple):
     action: Array  # [agents, size] in units in which the env's range is ±1
     features: Array  # [agents, F] that it led to
     reward: Array
 
 
-class SearchCarry(NamedTuple):
-    age: Array  # rounds played on this puzzle
-    last: Array  # the action
-    best: Try
+@dataclass(frozen=True, kw_only=True)
+class SearchObserver(Observer):
+    """Shows the best attempt on this instance, which `carry.episode` holds, and how the last one differed from it.
+
+    A view's `previous` is that best action, and its `age` the round.
+    """
+
+    rounds: int
+
+    def initial_carry(self) -> PolicyCarry:
+        carry = super().initial_carry()
+        features = jnp.zeros((self.env.spec.num_agents, *self.env.spec.features))
+        return carry._replace(episode=Attempt(carry.previous, features, jnp.zeros(())))
+
+    def blank_view(self) -> View:
+        _, view = jax.eval_shape(partial(self.perceive, None, None), self.initial_carry(), self.timestep_shapes)
+        return take(optax.tree.zeros_like(view), (None, None))
+
+    def perceive(
+        self, params: Params, key: Array | None, carry: PolicyCarry, timestep: TimeStep
+    ) -> tuple[PolicyCarry, View]:
+        view = self.view(key, carry, timestep)
+        number = carry.age % self.rounds
+        tried = number > 0
+        last = Attempt(carry.previous * tried, view.features, self.env.spec.team_reward(timestep.reward))
+        change = (number > 1) * (last.reward - carry.episode.reward) / (jnp.abs(carry.episode.reward) + 1e-30)
+        best = select((number <= 1) | (change >= 0), last, carry.episode)
+        moved = tried * (last.action - carry.episode.action)
+        shared = jnp.array([tried, number / self.rounds, jnp.tanh(20 * change), jnp.sign(change)])
+        own = [best.features, last.features - best.features, moved, moved * jnp.sign(change)]
+        features = jnp.concatenate([*own, jnp.broadcast_to(shared, (len(moved), len(shared)))], -1)
+        view = view._replace(features=features, previous=best.action, age=number, graph=timestep.obs.graph)
+        return carry._replace(episode=best), view
 
 
-class LinkView(NamedTuple):
-    features: Array
-    graph: Graph
-    origin: Array  # the action that the network's output is added to
+class GroupState(NamedTuple):
+    world: PyTree
+    rewards: Array  # [group] the team's, for each action of the last step
 
 
-class Copy(NamedTuple):
-    state: Any
-    timestep: TimeStep
+@dataclass
+class Groups:
+    """An env whose step takes a group of actions, [group, agents, size], and goes on from the first of them."""
+
+    env: Env
+    size: int
+    spec: EnvSpec
+
+    def reset(self, key: Array) -> tuple[GroupState, TimeStep]:
+        world, timestep = self.env.reset(key)
+        return GroupState(world, jnp.zeros(self.size)), timestep
+
+    def step(self, key: Array, state: GroupState, action: Array) -> tuple[GroupState, TimeStep]:
+        worlds, timesteps = jax.vmap(self.env.step, (None, None, 0))(key, state.world, action)
+        return GroupState(take(worlds, 0), self.spec.team_reward(timesteps.reward)), take(timesteps, 0)
+
+    def metrics(self, state: GroupState) -> Logs:
+        return self.env.metrics(state.world)
 
 
 class LinkPGBatch(NamedTuple):
-    """Leaves are [instances × rounds, ...]."""
+    """Leaves are [rounds, instances, ...]."""
 
-    view: LinkView
+    view: View
     action: Array  # [..., group, agents, size]
     advantage: Array  # [..., group]
 
 
 class LinkPGState(NamedTuple):
-    params: Any
-    optimiser: Any
-    copies: Copy
+    params: Params
+    optimiser: OptState
+    copies: rollout.Copies
     key: Array
 
 
-class LinkPG(Algorithm):
+class LinkPG(ActorAlgorithm):
     Config = LinkPGConfig
     config: LinkPGConfig
 
-    def __init__(self, config: LinkPGConfig, env: Env[Any]) -> None:
-        assert isinstance(env.spec.action, Box) and env.spec.rounds
+    def __init__(self, config: LinkPGConfig, env: Env) -> None:
+        assert env.spec.rounds
         super().__init__(config.model_copy(update={"rollout_steps": env.spec.rounds}), env)
-        self._box, self._rounds, self.actions = env.spec.action, env.spec.rounds, config.actions
-        self.network = RelationalNetwork(2 * self._box.size, config.hidden, config.layers, load_torso(config.network))
-        self._start = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+        outputs = 2 * actions.width(env.spec.action)
+        network = RelationalNetwork(outputs, config.hidden, config.layers, load_torso(config.network))
+        observer = SearchObserver(env=env, global_state=False, rounds=env.spec.rounds)
+        self.actor = Actor(network, observer, self.policy, name=None)
+        self.actions = config.actions
+        self._groups = Groups(env, config.group, env.spec)
 
     @classmethod
     def misfit(cls, config: LinkPGConfig, spec: EnvSpec) -> str | None:
-        if not spec.rounds or not isinstance(spec.action, Box):
-            return (
-                "it needs an agent for each link, and rounds to try weights in, as with env=routing env.control=links"
-            )
-        return None
+        if spec.rounds and isinstance(spec.action, Box):
+            return None
+        return "it needs continuous actions that are tried in rounds, by an agent for each link"
 
     def unused(self) -> dict[str, str]:
         needs = super().unused() | {"rollout_steps": "another algorithm, since this one updates after env.rounds steps"}
-        if self._rounds == 1:
+        if self.env.spec.rounds == 1:
             needs |= dict.fromkeys(("keep_best", "optimism"), "env.rounds above 1")
         return needs
 
-    def init_params(self, key: Array) -> Any:
-        view = jax.eval_shape(lambda first: self._perceive(self.initial_carry(key), first)[1], self._start[1])
-        return fresh_params(self.network, key, *optax.tree.zeros_like(view)[:2])
+    def policy(self, params: Params, head: Array, view: View, epsilon: Array | None) -> Gaussian:
+        """About the best action so far."""
+        assert view.previous is not None
+        change, spread = jnp.split(head, 2, -1)
+        return Gaussian(change + view.previous, jnp.log(self.config.min_std + jax.nn.sigmoid(spread + FIRST_SPREAD)))
 
-    def init(self, key: Array, params: Any, hyper: Hyper) -> LinkPGState:
+    def init_params(self, key: Array) -> Params:
+        return self.actor.init(key)
+
+    def init(self, key: Array, params: Params, hyper: Hyper) -> LinkPGState:
         key, env_key = jax.random.split(key)
-        return LinkPGState(params, optim.ADAM.init(params), self._fresh_copies(env_key, self._puzzles), key)
+        copies = rollout.start(self._groups, self.initial_carry, env_key, self.config.num_envs // self.config.group)
+        return LinkPGState(params, optim.ADAM.init(params), copies, key)
 
-    def initial_carry(self, key: Array | None) -> SearchCarry:
-        spec = self.env.spec
-        middle = jnp.zeros((spec.num_agents, self._box.size))
-        return SearchCarry(
-            jnp.int32(0), middle, Try(middle, jnp.zeros((spec.num_agents, *spec.features)), jnp.zeros(()))
-        )
+    def act_batch(
+        self, params: Params, keys: Array, carry: PolicyCarry, timestep: TimeStep
+    ) -> tuple[PolicyCarry, Array]:
+        carry, action = super().act_batch(params, keys, carry, timestep)
+        if self.config.keep_best and self.config.rollout_steps > 1:
+            is_last_round = carry.age % self.config.rollout_steps == 0
+            action = select(is_last_round, actions.to_env(self.actor.space, carry.episode.action), action)
+        return carry, action
 
-    def act(self, params: Any, key: Array, carry: SearchCarry, timestep: TimeStep) -> tuple[SearchCarry, Array]:
-        memory, view = self._perceive(carry, timestep)
-        policy = self._policy(params, view)
-        action = jnp.clip(policy.sample(key) if self.actions == "sampled" else policy.mode(), -1, 1)
-        if self.config.keep_best and self._rounds > 1:
-            action = jnp.where(memory.age == self._rounds - 1, memory.best.action, action)
-        return self._played(memory, action), self._for_env(action)
-
-    def iterate(self, state: LinkPGState, hyper: Hyper, clock: Clock) -> tuple[LinkPGState, dict[str, Array]]:
-        key, play_key, reset_key = jax.random.split(state.key, 3)
-        copies, batch, rewards = self._collect(state.params, play_key, state.copies, hyper)
+    def iterate(self, state: LinkPGState, hyper: Hyper, clock: Clock) -> tuple[LinkPGState, Logs]:
+        key, reset_key = jax.random.split(state.key)
+        copies, batch, rewards = self._collect(state.params, state.copies, hyper)
         gradient, logs = self.gradient(self.loss, state.params, batch, hyper)
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
-        params, optimiser = optim.ADAM.descend(
-            state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm")
-        )
-        copies = select(copies.timestep.done, self._fresh_copies(reset_key, self._puzzles), copies)
+        limit = hyper.get("max_grad_norm")
+        params, optimiser = optim.ADAM.descend(state.params, state.optimiser, gradient, rate, limit)
+        copies = rollout.restart(self._groups, self.initial_carry, reset_key, copies)
         return LinkPGState(params, optimiser, copies, key), logs | {"reward": rewards.mean(), "lr": rate}
 
-    def footprint(self) -> dict[str, int]:
-        config, graph = self.config, self._start[1].obs.graph
-        network = 4 * config.hidden * (1 + config.layers) * (graph.mask.size + 12 * len(graph.mask))
-        return {"num_envs": 12 * config.num_envs * size_in_bytes(self._start) + self._puzzles * self._rounds * network}
-
-    @property
-    def _puzzles(self) -> int:
-        return self.config.num_envs // self.config.group
-
-    def collect_batch(self, params: Any, key: Array, size: int) -> LinkPGBatch:
+    def collect_batch(self, params: Params, key: Array, size: int) -> LinkPGBatch:
         """Every round of `size` instances."""
-        start_key, key = jax.random.split(key)
-        return self._collect(params, key, self._fresh_copies(start_key, size), self.config.hyper())[1]
+        return self._collect(params, rollout.start(self._groups, self.initial_carry, key, size), self.config.hyper())[1]
 
-    def _collect(self, params: Any, key: Array, copies: Copy, hyper: Hyper) -> tuple[Copy, LinkPGBatch, Array]:
-        play = jax.vmap(partial(self._play_puzzle, params, hyper))
-        copies, (views, actions, gains, rewards) = play(jax.random.split(key, len(copies.timestep.reward)), copies)
-        batch = LinkPGBatch(views, actions, losses.group_advantages(gains))
-        return copies, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), batch), rewards
-
-    def loss(
-        self, params: Any, batch: LinkPGBatch, hyper: Hyper | None = None, target: Any = None
-    ) -> tuple[Array, dict[str, Array]]:
-        """The policy gradient of each try's advantage within its group. It needs no `target`."""
-        hyper = hyper or self.config.hyper()
-        views, actions, advantage = batch
-        policy = jax.vmap(partial(self._policy, params))(views)
-        log_prob = take(policy, (slice(None), None)).log_prob(actions).sum(-1)
-        surrogate = losses.policy_gradient_loss(log_prob, advantage, jnp.ones(advantage.shape, bool))
+    @loss_defaults
+    def loss(self, params: Params, batch: LinkPGBatch, hyper: Hyper, target: Params) -> tuple[Array, Logs]:
+        """The policy gradient of each action's advantage within its group. It needs no `target`."""
+        policy = self.policy(params, self.actor.forward(params, None, batch.view).head, batch.view, None)
+        log_prob = take(policy, (slice(None), slice(None), None)).log_prob(batch.action).sum(-1)
+        surrogate = losses.policy_gradient_loss(log_prob, batch.advantage, jnp.ones(log_prob.shape, bool))
         logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
         return surrogate - hyper["entropy_weight"] * policy.entropy().sum(-1).mean(), logs
 
-    def _fresh_copies(self, key: Array, count: int) -> Copy:
-        return Copy(*jax.vmap(self.env.reset)(jax.random.split(key, count)))
+    def _collect(
+        self, params: Params, copies: rollout.Copies, hyper: Hyper
+    ) -> tuple[rollout.Copies, LinkPGBatch, Array]:
+        """One instance in each copy: the copies after it, the batch, and the rewards."""
 
-    def _play_puzzle(self, params: Any, hyper: Hyper, key: Array, copy: Copy) -> tuple[Copy, Any]:
-        """Each round goes on from the first of its group's actions, so the states are those that the policy meets."""
+        def try_group(keys: Array, carry: PolicyCarry, timestep: TimeStep) -> tuple[PolicyCarry, Array, PyTree]:
+            carry, view = self.actor.observe(params, None, carry, timestep)
+            head = self.actor.forward(params, None, view, training=False).head
+            group = jax.vmap(self._mirrored)(self.policy(params, head, view, None), keys)
+            carry, *_ = self.actor.commit(carry, view, PolicyOutput(group[:, 0], None, None, None))
+            return carry, actions.to_env(self.actor.space, group), (view, group, carry.episode.reward)
 
-        def one_round(now: tuple[Copy, SearchCarry], key: Array) -> tuple[tuple[Copy, SearchCarry], Any]:
-            (noise_key, step_key), (memory, view) = jax.random.split(key), self._perceive(now[1], now[0].timestep)
-            policy = self._policy(params, view)
-            noise = jax.random.normal(noise_key, (self.config.group // 2, *policy.mean.shape))
-            actions = policy.mean + jnp.exp(policy.log_std) * jnp.concatenate([noise, -noise])
-            clipped = jnp.clip(actions, -1, 1)
-            after = Copy(*jax.vmap(self.env.step, (None, None, 0))(step_key, now[0].state, self._for_env(clipped)))
-            rewards = self.env.spec.team_reward(after.timestep.reward)
-            forgiven = hyper["optimism"] * (memory.age > 0) * jnp.maximum(memory.best.reward - rewards, 0.0)
-            return (take(after, 0), self._played(memory, clipped[0])), (view, actions, rewards + forgiven, rewards)
+        steps = self.config.rollout_steps
+        copies, trajectory = rollout.collect(self._groups, None, try_group, copies, steps, lambda state: state.rewards)
+        view, group, best = trajectory.record
+        rewards = jnp.concatenate([trajectory.watched[1:], copies.state.rewards[None]])
+        forgiven = hyper["optimism"] * (view.age > 0)[..., None] * jnp.maximum(best[..., None] - rewards, 0.0)
+        return copies, LinkPGBatch(view, group, losses.group_advantages(rewards + forgiven)), rewards
 
-        (copy, _), record = jax.lax.scan(
-            one_round, (copy, self.initial_carry(None)), jax.random.split(key, self._rounds)
-        )
-        return copy, record
-
-    def _perceive(self, memory: SearchCarry, timestep: TimeStep) -> tuple[SearchCarry, LinkView]:
-        """The network sees the best try so far, and how the last one differed from it."""
-        assert timestep.obs.graph is not None
-        tried = memory.age > 0
-        last = Try(memory.last * tried, timestep.obs.features, self.env.spec.team_reward(timestep.reward))
-        change = (memory.age > 1) * (last.reward - memory.best.reward) / (jnp.abs(memory.best.reward) + 1e-30)
-        best = select((memory.age <= 1) | (change >= 0), last, memory.best)
-        moved = tried * (last.action - memory.best.action)
-        shared = jnp.array([tried, memory.age / self._rounds, jnp.tanh(20 * change), jnp.sign(change)])
-        own = [best.features, last.features - best.features, moved, moved * jnp.sign(change)]
-        features = jnp.concatenate([*own, jnp.broadcast_to(shared, (len(moved), len(shared)))], -1)
-        return memory._replace(best=best), LinkView(features, timestep.obs.graph, best.action)
-
-    def _played(self, memory: SearchCarry, action: Array) -> SearchCarry:
-        return SearchCarry((memory.age + 1) % self._rounds, action, memory.best)
-
-    def _policy(self, params: Any, view: LinkView) -> Gaussian:
-        outputs: Any = self.network.apply(params, view.features, view.graph)
-        change, spread = jnp.split(outputs, 2, -1)
-        return Gaussian(view.origin + change, jnp.log(self.config.min_std + jax.nn.sigmoid(spread + FIRST_SPREAD)))
-
-    def _for_env(self, action: Array) -> Array:
-        return self._box.low + (action + 1) / 2 * (self._box.high - self._box.low)
+    def _mirrored(self, policy: Gaussian, key: Array) -> Array:
+        noise = jax.random.normal(key, (self.config.group // 2, *policy.mean.shape))
+        return policy.mean + jnp.exp(policy.log_std) * jnp.concatenate([noise, -noise])

@@ -27,13 +27,13 @@ class PPOConfig(TeamConfig):
     td_lambda: float = Field(0.95, ge=0, le=1)
     """λ of the generalised advantage estimate."""
     waiting_lambda: float = Field(1.0, ge=0, le=1)
-    """λ across steps in which the agent has no say; at 1, all that they pay goes to the decision before them."""
+    """λ across steps in which the agent does not act; at 1, all their reward goes to the decision before them."""
     max_grad_norm: float | None = Field(0.5, gt=0)
     """Limit on the gradient's norm; null for none."""
     clip: float = Field(0.2, gt=0)
-    """How far the ratio of new to old chances may gainfully move from 1."""
+    """How far the ratio of new to old probabilities may usefully move from 1."""
     value_clip: float | None = Field(0.2, gt=0)
-    """How far a value may gainfully move in one round; null for no limit."""
+    """How far a value may usefully move in one round; null for no limit."""
     value_weight: float = Field(0.5, ge=0)
     """Weight of the critic's loss."""
     entropy_weight: float = Field(0.01, ge=0)

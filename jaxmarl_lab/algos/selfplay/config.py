@@ -10,6 +10,8 @@ from jaxmarl_lab.networks.agents import Kind
 
 
 class SelfPlayConfig(PPOConfig):
+    size_keys = (*PPOConfig.size_keys, "pool_size")
+
     network: Kind = "gru"
     """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
     min_std: float = Field(0.02, ge=0, le=0.5)
@@ -19,7 +21,7 @@ class SelfPlayConfig(PPOConfig):
     pool_size: Count = Field(5, ge=1, le=1000)
     """Frozen policies that are kept."""
     learner_share: float = Field(0.8, ge=0, le=1)
-    """Chance that a new opponent is a copy of the learner, and not drawn from the pool."""
+    """Probability that a new opponent is a copy of the learner, and not drawn from the pool."""
     window: Count = Field(200, ge=1, le=1_000_000)
     """With tenure, the last games by which a promotion is judged."""
     promotion: float = Field(0.55, ge=0, lt=1)

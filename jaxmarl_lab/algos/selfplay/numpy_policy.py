@@ -7,14 +7,17 @@ import numpy as np
 
 
 class Network:
-    """One game's worth of memory. Call it on every step of the env, also while the agent has no say."""
+    """For one game. Call it on every step of the env, also while the agent does not act."""
 
     def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
-        self._weights, self._settings = weights, settings
-        self._hidden, self._previous = np.zeros(weights["waiting"].size), np.zeros(settings["outputs"])
+        self._weights = weights
+        self._settings = settings
+        self._hidden = np.zeros(weights["waiting"].size)
+        self._previous = np.zeros(settings["outputs"])
 
     def __call__(self, features: np.ndarray, image: np.ndarray | None, team: int, acting: bool) -> Any:
-        weights, settings = self._weights, self._settings
+        weights = self._weights
+        settings = self._settings
         features = np.append(features, team)
         if "mean" in weights:
             limit = settings["feature_limit"]
@@ -38,7 +41,8 @@ class Network:
         for layer in range(self._settings["convolutions"]):
             side = 2 if layer else 3
             image = np.pad(image, [(0, -image.shape[0] % side), (0, -image.shape[1] % side), (0, 0)])
-            rows, columns = image.shape[0] // side, image.shape[1] // side
+            rows = image.shape[0] // side
+            columns = image.shape[1] // side
             patches = image.reshape(rows, side, columns, -1).swapaxes(1, 2).reshape(rows, columns, -1)
             image = np.maximum(self._linear(f"Convolutions_0/Linear_{layer}/", patches), 0)
         return image.reshape(-1)
@@ -58,5 +62,6 @@ class Network:
             self._previous = np.eye(len(head))[action]
             return action
         noise = sampled * np.exp(self._weights["log_std"]) * np.random.normal(size=head.shape)
-        self._previous, (low, high) = acting * np.clip(head + noise, -1, 1), self._settings["box"]
+        self._previous = acting * np.clip(head + noise, -1, 1)
+        low, high = self._settings["box"]
         return low + (self._previous + 1) / 2 * (high - low)

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
-from jaxmarl_lab.trees import select, take
+from jaxmarl_lab.trees import Logs, Params, select, take
 
 FROM_LEARNER = -1
-PRIOR_GAMES, MEMORY_GAMES = 10.0, 2000.0  # behind pfsp's estimate of the score against a member
+PRIOR_GAMES = 10.0  # drawn games behind pfsp's first estimate of the score against a member
+MEMORY_GAMES = 2000.0  # over which older results fade
 
 
 class GameResults(NamedTuple):
@@ -24,20 +25,20 @@ class GameResults(NamedTuple):
 
 class Choice(NamedTuple):
     due: Array  # the opponent is to change
-    policy: Any
+    policy: Params
     origin: Array
 
 
-def repeated(policy: Any, count: int) -> Any:
+def repeated(policy: Params, count: int) -> Params:
     return jax.tree.map(lambda leaf: jnp.repeat(leaf[None], count, 0), policy)
 
 
-def stored(members: Any, place: Array, policy: Any, wanted: Array) -> Any:
+def stored(members: Params, place: Array, policy: Params, wanted: Array) -> Params:
     return jax.tree.map(lambda pool, leaf: pool.at[place].set(jnp.where(wanted, leaf, pool[place])), members, policy)
 
 
 class TenurePool(NamedTuple):
-    members: Any
+    members: Params
     tenure: Array  # [size] games for which each held out; 0 for an empty place
     serial: Array  # [size] the promotion that stored it
     wins: Array  # [window] a ring of the last games
@@ -51,21 +52,25 @@ class Tenure:
     def __init__(self, config: SelfPlayConfig) -> None:
         self._config = config
 
-    def init(self, policy: Any) -> TenurePool:
-        size, zero = self._config.pool_size, jnp.int32(0)
+    def init(self, policy: Params) -> TenurePool:
+        size = self._config.pool_size
+        zero = jnp.int32(0)
         empty = jnp.zeros(size, jnp.int32)
         return TenurePool(repeated(policy, size), empty, empty, jnp.zeros(self._config.window, bool), zero, zero)
 
     def note(self, pool: TenurePool, results: GameResults) -> TenurePool:
-        counts, window = results.ended & results.current, self._config.window
-        number, games = pool.games + jnp.cumsum(counts) - 1, pool.games + counts.sum(dtype=jnp.int32)
+        counts = results.ended & results.current
+        window = self._config.window
+        number = pool.games + jnp.cumsum(counts) - 1
+        games = pool.games + counts.sum(dtype=jnp.int32)
         place = jnp.where(counts & (number >= games - window), number % window, window)
         return pool._replace(wins=pool.wins.at[place].set(results.score == 1, mode="drop"), games=games)
 
     def choose(
-        self, pool: TenurePool, key: Array, learner: Any, outgoing: Choice, progress: Array
+        self, pool: TenurePool, key: Array, learner: Params, outgoing: Choice, progress: Array
     ) -> tuple[TenurePool, Choice]:
-        config, (source_key, place_key) = self._config, jax.random.split(key)
+        config = self._config
+        source_key, place_key = jax.random.split(key)
         due = (pool.games >= config.window) & (pool.wins.sum() > int(config.promotion * config.window + 1e-6))
         weakest = jnp.where(pool.tenure == pool.tenure.min(), pool.serial, pool.promotions + 1).argmin()
         kept = due & (outgoing.origin == FROM_LEARNER) & (pool.games > pool.tenure[weakest])
@@ -79,14 +84,14 @@ class Tenure:
             pool.promotions + due,
         )
         place = jax.random.categorical(place_key, jnp.where(pool.tenure > 0, 0.0, -jnp.inf))
-        return pool, _either(source_key, config, due, learner, take(pool.members, place), place)
+        return pool, _learner_or_member(source_key, config, due, learner, take(pool.members, place), place)
 
-    def logs(self, pool: TenurePool) -> dict[str, Array]:
+    def logs(self, pool: TenurePool) -> Logs:
         return {"pool": (pool.tenure > 0).sum(), "promotions": pool.promotions}
 
 
 class PrioritisedPool(NamedTuple):
-    members: Any
+    members: Params
     points: Array  # [size] the learner's against each, with older games fading
     games: Array  # [size]
     snapshots: Array  # taken so far; the newest take the places of the oldest
@@ -98,34 +103,37 @@ class Prioritised:
     def __init__(self, config: SelfPlayConfig) -> None:
         self._config = config
 
-    def init(self, policy: Any) -> PrioritisedPool:
+    def init(self, policy: Params) -> PrioritisedPool:
         empty = jnp.zeros(self._config.pool_size)
         return PrioritisedPool(repeated(policy, len(empty)), empty, empty, jnp.int32(1))
 
     def note(self, pool: PrioritisedPool, results: GameResults) -> PrioritisedPool:
         against = results.ended & (results.origin == self._names(pool)[:, None])
-        games, points = against.sum(-1), jnp.where(against, results.score, 0.0).sum(-1)
+        games = against.sum(-1)
+        points = jnp.where(against, results.score, 0.0).sum(-1)
         fade = jnp.exp(-games / MEMORY_GAMES)
         return pool._replace(points=fade * pool.points + points, games=fade * pool.games + games)
 
-    def chances(self, pool: PrioritisedPool) -> Array:
+    def probabilities(self, pool: PrioritisedPool) -> Array:
         score = (pool.points + PRIOR_GAMES / 2) / (pool.games + PRIOR_GAMES)
         weight = jnp.where(jnp.arange(len(score)) < pool.snapshots, (1 - score) ** 2, 0.0)
         return weight / weight.sum()
 
     def choose(
-        self, pool: PrioritisedPool, key: Array, learner: Any, outgoing: Choice, progress: Array
+        self, pool: PrioritisedPool, key: Array, learner: Params, outgoing: Choice, progress: Array
     ) -> tuple[PrioritisedPool, Choice]:
-        config, (source_key, place_key) = self._config, jax.random.split(key)
-        due, oldest = progress * config.pool_additions >= pool.snapshots, pool.snapshots % config.pool_size
+        config = self._config
+        source_key, place_key = jax.random.split(key)
+        due = progress * config.pool_additions >= pool.snapshots
+        oldest = pool.snapshots % config.pool_size
         known = ~due | (jnp.arange(config.pool_size) != oldest)
         members = stored(pool.members, oldest, learner, due)
         pool = PrioritisedPool(members, pool.points * known, pool.games * known, pool.snapshots + due)
-        place = jax.random.categorical(place_key, jnp.log(self.chances(pool)))
+        place = jax.random.categorical(place_key, jnp.log(self.probabilities(pool)))
         member = take(members, place), self._names(pool)[place]
-        return pool, _either(source_key, config, jnp.bool_(True), learner, *member)
+        return pool, _learner_or_member(source_key, config, jnp.bool_(True), learner, *member)
 
-    def logs(self, pool: PrioritisedPool) -> dict[str, Array]:
+    def logs(self, pool: PrioritisedPool) -> Logs:
         return {"pool": jnp.minimum(pool.snapshots, self._config.pool_size)}
 
     def _names(self, pool: PrioritisedPool) -> Array:
@@ -134,7 +142,9 @@ class Prioritised:
         return places + jnp.maximum(pool.snapshots - 1 - places, 0) // len(places) * len(places)
 
 
-def _either(key: Array, config: SelfPlayConfig, due: Array, learner: Any, member: Any, name: Array) -> Choice:
+def _learner_or_member(
+    key: Array, config: SelfPlayConfig, due: Array, learner: Params, member: Params, name: Array
+) -> Choice:
     fresh = jax.random.bernoulli(key, config.learner_share)
     origin = jnp.where(fresh, FROM_LEARNER, name).astype(jnp.int32)
     return Choice(due, select(fresh, learner, member), origin)

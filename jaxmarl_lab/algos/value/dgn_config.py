@@ -24,6 +24,7 @@ class DGNConfig(AlgorithmConfig):
         "epsilon_end",
         "epsilon_fraction",
     )
+    size_keys = (*AlgorithmConfig.size_keys, "replay_frames", "batch_size", "updates", "hidden")
 
     network: TorsoName | None = None
     """Your own flax module, as module:Class, which reads each agent's features before the attention."""
@@ -72,9 +73,9 @@ class DGNConfig(AlgorithmConfig):
     attention_weight: float = Field(0.1, ge=0)
     """Weight of that KL in the loss."""
     epsilon_start: float = Field(0.85, ge=0, le=1)
-    """Chance of a random action until the first update."""
+    """Probability of a random action until the first update."""
     epsilon_end: float = Field(0.05, ge=0, le=1)
-    """Chance of a random action once it has fallen."""
+    """Probability of a random action once it has fallen."""
     epsilon_fraction: float = Field(0.4, gt=0, le=1)
     """Share of the schedule over which it falls."""
 

@@ -1,6 +1,7 @@
 """MAVEN (Mahajan et al., 2019): Q-learning in which a latent, drawn once per episode, selects a way of playing."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,21 +11,52 @@ from jax import Array
 from envs_native.api import Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import NEEDS_ONE_TEAM, Hyper
-from jaxmarl_lab.algos.common.actor import PolicyCarry, PolicyOutput
-from jaxmarl_lab.algos.common.segments import Segment, View
+from jaxmarl_lab.algos.common import actions, team_parts
+from jaxmarl_lab.algos.common.actor import Actor
+from jaxmarl_lab.algos.common.distributions import Categorical
+from jaxmarl_lab.algos.common.experience import Rollout, Segment
+from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
+from jaxmarl_lab.algos.common.off_policy import OffPolicyState
 from jaxmarl_lab.algos.value.q_config import MavenConfig, QConfig
-from jaxmarl_lab.algos.value.q_learning import QLearning, QState
+from jaxmarl_lab.algos.value.q_learning import Backup, QLearning, epsilon_greedy
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.interface import Network
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.networks.mixers import Team
-from jaxmarl_lab.trees import select, take
+from jaxmarl_lab.trees import Hidden, Logs, Params, select, take
 
 
 class LatentEpisode(NamedTuple):
     latent: Array
     opening: Array  # the state that it was drawn in
     earned: Array  # the team's return so far
+
+
+@dataclass(frozen=True, kw_only=True)
+class LatentObserver(Observer):
+    """Draws the latent from `chooser` when an episode begins, and shows it in every view."""
+
+    chooser: Network
+
+    def initial_carry(self) -> PolicyCarry:
+        carry = super().initial_carry()
+        state = jax.eval_shape(lambda first: self.view(None, carry, first).state, self.timestep_shapes)
+        return carry._replace(episode=LatentEpisode(jnp.int32(0), jnp.zeros(state.shape), jnp.zeros(())))
+
+    def blank_view(self) -> View:
+        return super().blank_view()._replace(latent=jnp.zeros((1, 1), jnp.int32))
+
+    def perceive(
+        self, params: Params, key: Array | None, carry: PolicyCarry, timestep: TimeStep
+    ) -> tuple[PolicyCarry, View]:
+        view_key, latent_key = (None, None) if key is None else jax.random.split(key)
+        view = self.view(view_key, carry, timestep)
+        choice = Categorical.of(self.chooser.apply(params["chooser"], view.state), None)
+        latent = choice.mode() if latent_key is None else choice.sample(latent_key)
+        going_on = carry.episode._replace(earned=carry.episode.earned + self.env.spec.team_reward(timestep.reward))
+        episode = select(carry.age == 0, LatentEpisode(latent, view.state, jnp.zeros(())), going_on)
+        return carry._replace(episode=episode), view._replace(latent=episode.latent)
 
 
 class LatentDiscriminator(nn.Module):
@@ -34,8 +66,12 @@ class LatentDiscriminator(nn.Module):
     latents: int
 
     @nn.compact
-    def __call__(self, behaviour: Array, first: Array) -> Array:
-        states = GRU(self.width)(jnp.zeros((behaviour.shape[1], self.width)), behaviour, first)
+    def __call__(self, q: Array, view: View) -> Array:
+        """It reads every agent's softmax over its values, and the state."""
+        assert view.available is not None and view.age is not None
+        probability = losses.masked_policy(q, view.available & view.present[..., None])
+        behaviour = jnp.concatenate([probability.reshape(*q.shape[:2], -1), view.state], -1)
+        states = GRU(self.width)(jnp.zeros((behaviour.shape[1], self.width)), behaviour, view.age == 0)
         return MLP((32, self.latents))(states)
 
 
@@ -43,79 +79,50 @@ class Maven(QLearning):
     Config = MavenConfig
     config: MavenConfig
 
-    def __init__(self, config: MavenConfig, env: Env[Any]) -> None:
+    def __init__(self, config: MavenConfig, env: Env) -> None:
+        self.chooser: Network = MLP((128, config.latents), starts_at_zero=True)
+        self.discriminator: Network = LatentDiscriminator(config.hidden, config.latents)
         identities = env.spec.num_agents if config.agent_index and not env.spec.anonymous else 0
-        super().__init__(config, env, latents=config.latents, identities=identities)
-        self.chooser: Any = MLP((128, config.latents), starts_at_zero=True)
-        self.discriminator: Any = LatentDiscriminator(config.hidden, config.latents)
-        plain = super().initial_carry
-        self._state_size = jax.eval_shape(lambda first: self.view(None, plain(None), first).state, self._start[1]).size
+        network = team_parts.network(config, env.spec, latents=config.latents, identities=identities)
+        observer = team_parts.observer(config, env, LatentObserver, chooser=self.chooser)
+        super().__init__(config, env, Actor(network, observer, epsilon_greedy))
 
     @classmethod
     def misfit(cls, config: QConfig, spec: EnvSpec) -> str | None:
         return NEEDS_ONE_TEAM if spec.num_teams > 1 else super().misfit(config, spec)
 
-    def initial_carry(self, key: Array | None) -> PolicyCarry:
-        episode = LatentEpisode(jnp.int32(0), jnp.zeros(self._state_size), jnp.zeros(()))
-        return super().initial_carry(key)._replace(episode=episode)
-
-    def blank_view(self) -> View:
-        return super().blank_view()._replace(latent=jnp.zeros((1, 1), jnp.int32))
-
-    def perceive(
-        self, params: Any, key: Array | None, memory: PolicyCarry, timestep: TimeStep
-    ) -> tuple[PolicyCarry, View]:
-        view_key, latent_key = (None, None) if key is None else jax.random.split(key)
-        view = self.view(view_key, memory, timestep)
-        logits = self.chooser.apply(params["chooser"], view.state)
-        latent = logits.argmax() if latent_key is None else jax.random.categorical(latent_key, logits)
-        going_on = memory.episode._replace(earned=memory.episode.earned + self.env.spec.team_reward(timestep.reward))
-        episode = select(memory.age == 0, LatentEpisode(latent, view.state, jnp.zeros(())), going_on)
-        return memory._replace(episode=episode), view._replace(latent=episode.latent)
-
-    def team(self, params: Any, hidden: Array | None, view: View) -> Team:
-        assert view.latent is not None
+    def team(self, params: Params, hidden: Hidden, view: View) -> Team:
         state = jnp.concatenate([view.state, jax.nn.one_hot(view.latent, self.config.latents)], -1)
         return super().team(params, hidden, view)._replace(state=state)
 
-    def init_params(self, key: Array) -> Any:
+    def init_params(self, key: Array) -> Params:
         key, chooser_key, discriminator_key = jax.random.split(key, 3)
-        view = self.blank_view()
-        behaviour = self._behaviour(jnp.zeros((*view.present.shape, self.network.outputs)), view)
+        view = self.actor.observer.blank_view()
+        q = jnp.zeros((*view.present.shape, actions.width(self.actor.space)))
         return super().init_params(key) | {
             "chooser": fresh_params(self.chooser, chooser_key, view.state),
-            "discriminator": fresh_params(self.discriminator, discriminator_key, behaviour, view.age == 0),
+            "discriminator": fresh_params(self.discriminator, discriminator_key, q, view),
         }
 
-    def init(self, key: Array, params: Any, hyper: Hyper) -> QState:
+    def init(self, key: Array, params: Params, hyper: Hyper) -> OffPolicyState:
         return super().init(key, params, hyper)._replace(extra=self.optimiser.init(params["chooser"]))
 
-    def log_names(self) -> tuple[str, ...]:
-        return (*super().log_names(), "discriminator_loss")
-
-    def loss(
-        self, params: Any, batch: Segment, hyper: Hyper | None = None, target: Any = None
-    ) -> tuple[Array, dict[str, Array]]:
-        """Q-learning's loss, plus the discriminator's."""
-        hyper = hyper or self.config.hyper()
-        target = jax.lax.stop_gradient(params) if target is None else target
-        online, lagging = (self.team(weights, batch.hidden, batch.view) for weights in (params, target))
-        loss, logs = self.value_loss(params, target, online, lagging, batch, hyper)
+    def terms(self, params: Params, batch: Segment, backup: Backup, hyper: Hyper) -> tuple[Array, Logs]:
+        """It adds the discriminator's loss."""
+        loss, logs = super().terms(params, batch, backup, hyper)
         view = take(batch.view, slice(-1))
         assert view.latent is not None
-        logits = self.discriminator.apply(params["discriminator"], self._behaviour(online.q[:-1], view), view.age == 0)
+        logits = self.discriminator.apply(params["discriminator"], backup.now.q, view)
         last_steps = ~batch.done[:-1] & batch.done.at[-1].set(True)[1:]
-        surprise = losses.discriminator_loss(logits, view.latent, last_steps)
-        logs["discriminator_loss"] = self.devices.weight(last_steps) * surprise
-        return loss + hyper["diversity_weight"] * logs["discriminator_loss"], logs
+        error = self.devices.weight(last_steps) * losses.discriminator_loss(logits, view.latent, last_steps)
+        return loss + hyper["diversity_weight"] * error, logs | {"discriminator_loss": error}
 
-    def learn_from_fresh(
-        self, state: QState, segment: Segment, acted: PolicyOutput, hyper: Hyper
-    ) -> tuple[QState, Any]:
+    def learn_from_fresh(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> tuple[OffPolicyState, Logs]:
         """One step of REINFORCE for the latent policy, on the episodes that have just ended."""
-        ended, episodes = segment.done[:-1], take(acted.episode, slice(-1))
+        state, logs = super().learn_from_fresh(state, fresh, hyper)
+        ended, episodes = take((fresh.timestep.done, fresh.output.episode), slice(-1))
 
-        def loss(weights: Any) -> tuple[Array, Array]:
+        def loss(weights: Params) -> tuple[Array, Array]:
             logits = self.chooser.apply(weights, episodes.opening)
             earned = hyper["reward_scale"] * episodes.earned
             return losses.latent_policy_loss(logits, episodes.latent, earned, ended, hyper["latent_entropy"]), logits
@@ -124,11 +131,5 @@ class Maven(QLearning):
         before = state.params["chooser"], state.extra
         after = self.optimiser.descend(*before, gradient, hyper["latent_lr"], hyper.get("max_grad_norm"))
         weights, optimiser = select(ended.any(), after, before)
-        entropy = -(jax.nn.softmax(logits) * jax.nn.log_softmax(logits)).sum(-1).mean()
-        return state._replace(params=state.params | {"chooser": weights}, extra=optimiser), {"latent_entropy": entropy}
-
-    def _behaviour(self, q: Array, view: View) -> Array:
-        """What the discriminator reads: every agent's softmax over its values, and the state."""
-        assert view.available is not None
-        chances = losses.masked_policy(q, view.available & view.present[..., None])
-        return jnp.concatenate([chances.reshape(*view.age.shape, -1), view.state], -1)
+        state = state._replace(params=state.params | {"chooser": weights}, extra=optimiser)
+        return state, logs | {"latent_entropy": Categorical.of(logits, None).entropy().mean()}

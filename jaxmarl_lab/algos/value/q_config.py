@@ -18,6 +18,7 @@ class QConfig(TeamConfig):
         "opt_weight",
         "nopt_weight",
     )
+    size_keys = (*TeamConfig.size_keys, "replay_steps", "batch_size", "updates", "mixer_hidden")
 
     num_envs: Count = Field(16, ge=1, le=1_000_000)
     """Env copies that each seed steps together."""
@@ -51,9 +52,9 @@ class QConfig(TeamConfig):
     tau: float = Field(0.05, gt=0, le=1)
     """How far it then moves towards the online network; 1 copies."""
     epsilon_start: float = Field(1.0, ge=0, le=1)
-    """Chance of a random action at the start."""
+    """Probability of a random action at the start."""
     epsilon_end: float = Field(0.05, ge=0, le=1)
-    """Chance of a random action once it has fallen."""
+    """Probability of a random action once it has fallen."""
     epsilon_fraction: float = Field(0.2, gt=0, le=1)
     """Share of the schedule over which it falls."""
 

@@ -1,0 +1,56 @@
+format: 3
+algo:
+  name: dgn
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  network: null
+  hidden: 4
+  heads: 1
+  layers: 1
+  window: 3
+  window_decay: 0.8
+  graph: weighted
+  replay_frames: 64
+  warmup_steps: 32
+  updates: 2
+  batch_size: 8
+  lr: 0.004
+  lr_decay: 0.02
+  max_grad_norm: 10.0
+  gamma: 0.95
+  tau: 0.02
+  double_q: true
+  reward_scale: 1.0
+  huber_delta: 3.0
+  pessimism: 1.0
+  regularise_attention: false
+  attention_weight: 0.1
+  epsilon_start: 0.85
+  epsilon_end: 0.05
+  epsilon_fraction: 0.4
+env:
+  name: two_step
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 8
+devices: 1
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: 60.0
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
