@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test test-slow test-lowest lint docs
+.PHONY: train test test-slow test-core test-lowest lint docs
 
 train: $(VENV)/.core
 	$(BIN)/python -m jaxmarl_lab.train algo=dgn $(ARGS)
@@ -12,7 +12,14 @@ test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow: $(VENV)/.dev
-	$(BIN)/python -m pytest -n 2 -m slow $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow $(ARGS)
+
+# For a second Python, with another jax: the learners' shared parts, the runner, checkpoints and export.
+CORE_TESTS := tests/losses tests/algos/test_parts.py tests/algos/test_replay.py tests/training/test_devices.py \
+	tests/training/test_runner.py tests/exporting/test_export.py
+
+test-core: $(VENV)/.dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(CORE_TESTS) $(ARGS)
 
 # A few tests that between them use every dependency, each at the lowest version that pyproject.toml allows.
 LOWEST := .venv-lowest

@@ -7,23 +7,30 @@ import pytest
 from hypothesis import settings
 
 import jaxmarl_lab
-from tests.helpers import SMALL_DGN
+from tests.helpers import ROOT, SMALL_DGN
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 # Tests spend their time compiling, not running, and these halve it. One of the wheel's tests runs without them.
 OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
-os.environ.setdefault("XLA_FLAGS", f"--xla_backend_optimization_level=0{OLD_EMITTERS}")
+os.environ.setdefault(
+    "XLA_FLAGS", f"--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1{OLD_EMITTERS}"
+)
+os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # for the processes that tests start
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".compilation_cache")  # shared by workers, commands and later test runs
 gc.set_threshold(100_000)  # tracing makes many small objects
 jax.config.update("jax_default_matmul_precision", "highest")
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_num_cpu_devices", 2)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    """Compiled programs go to a folder of this test run's own, which its workers and commands share."""
-    own = tmp_path_factory.getbasetemp()
-    os.environ["XDG_CACHE_HOME"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache")
+@pytest.fixture(scope="module", autouse=True)
+def curves_only_end_to_end(request):
+    """Drawing them is a third of a toy run's time."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name not in ("e2e", "reports"):
+            patch.setattr("jaxmarl_lab.analysis.curves.draw_curves", lambda *arguments: arguments[-1].touch())
+        yield
 
 
 @pytest.fixture(autouse=True)
