@@ -7,6 +7,7 @@ from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian
 from jaxmarl_lab.algos.common.experience import Segment
 from jaxmarl_lab.algos.common.inputs import Observer, View
 from jaxmarl_lab.algos.common.off_policy import OffPolicy
+from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
 from jaxmarl_lab.algos.common.optim import Optimiser
 from jaxmarl_lab.algos.common.replay import DecisionReplay, SegmentReplay
 from jaxmarl_lab.algos.common.team import TeamAlgorithm
@@ -40,6 +41,7 @@ __all__ = [
     "Maven",
     "Observer",
     "OffPolicy",
+    "OffPolicyConfig",
     "Optimiser",
     "PolicyGradient",
     "QLearner",

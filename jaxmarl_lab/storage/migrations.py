@@ -55,12 +55,10 @@ def upgraded(stored: Arrays, wanted: Shapes) -> Arrays:
 
 
 def _placed(array: np.ndarray, name: str, wanted: Shapes) -> Arrays:
-    """Under `name`, if that is wanted. An optimiser's moments were one flat vector for all the leaves below it."""
-    if name in wanted:
-        return {name: array}
-    shapes = {leaf: like.shape[1:] for leaf, like in wanted.items() if leaf.startswith(f"{name}.")}
+    """Under `name`, if that is wanted. An optimiser's moments were one flat vector for all leaves at or below it."""
+    shapes = {leaf: like.shape[1:] for leaf, like in wanted.items() if f"{leaf}.".startswith(f"{name}.")}
     sizes = [math.prod(shape) for shape in shapes.values()]
-    if not name.endswith((".mu", ".nu")) or array.shape[1:] != (sum(sizes),):
-        return {}
+    if not re.search(r"\b(mu|nu)$", name) or array.shape[1:] != (sum(sizes),):
+        return {name: array} if name in wanted else {}
     parts = np.split(array, np.cumsum(sizes)[:-1], axis=1)
     return {leaf: part.reshape(len(array), *shape) for (leaf, shape), part in zip(shapes.items(), parts, strict=True)}

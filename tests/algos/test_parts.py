@@ -10,13 +10,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import Box, Discrete, EnvSpec
-from jaxmarl_lab.algos import PPO, Actor, Observer, Optimiser
+from jaxmarl_lab import losses
+from jaxmarl_lab.algos import (
+    DGN,
+    PPO,
+    Actor,
+    DecisionReplay,
+    Gaussian,
+    Observer,
+    OffPolicy,
+    Optimiser,
+    SegmentReplay,
+    loss_defaults,
+)
 from jaxmarl_lab.algos.common import actions, optim
 from jaxmarl_lab.algos.common.distributions import Categorical, EpsilonGreedy
-from jaxmarl_lab.networks import MLP, Outputs, statistics
+from jaxmarl_lab.networks import MLP, FeedForward, Outputs, fresh_params, statistics
 from jaxmarl_lab.trees import named_leaves, take
 from tests import probes
 from tests.algos.helpers import KEY, SMALL_DDPG, build, learn, mean_return, slow_but, train
+from tests.algos.test_routing_learners import Aim
 
 
 @given(st.floats(-50, 50), st.floats(0.1, 50), st.floats(0, 1))
@@ -84,7 +97,7 @@ def test_ppo_takes_an_autoregressive_network():
 class BatchNormed(nn.Module):
     @nn.compact
     def __call__(self, features, train):
-        features = nn.BatchNorm(use_running_average=not train, momentum=0.9)(features)
+        features = nn.BatchNorm(use_running_average=not train, momentum=0.5)(features)
         return nn.relu(nn.Dense(16)(features))
 
 
@@ -95,25 +108,29 @@ def test_a_step_moves_batch_statistics_as_flax_does_and_the_weights_as_optax_doe
             return BatchNormed()(features, train=True)
 
     network, features = Training(), 5 + jax.random.normal(KEY, (32, 3))
-    variables = network.init(KEY, features)
+    variables = statistics.init(network, KEY, features)
+    plainly = {name: dict(own) for name, own in variables.items()}
     plain = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(0.1))
 
     @jax.jit
     def ours():
-        gradient = jax.grad(lambda own: statistics.apply(network, own, features, training=True).sum())(variables)
+        gradient = jax.grad(lambda own: statistics.apply(network, own, features, mode="train").sum())(variables)
         return optim.ADAM.descend(variables, optim.ADAM.init(variables), gradient, 0.1, 0.5)[0]
 
     @jax.jit
     def theirs():
         def loss(params):
-            outputs, updated = network.apply(variables | {"params": params}, features, mutable=["batch_stats"])
+            outputs, updated = network.apply(plainly | {"params": params}, features, mutable=["batch_stats"])
             return outputs.sum(), updated
 
         gradient, updated = jax.grad(loss, has_aux=True)(variables["params"])
         steps, _ = plain.update(gradient, plain.init(gradient))
         return {"params": optax.apply_updates(variables["params"], steps), **updated}
 
-    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-5), ours(), theirs())
+    jax.tree.map(
+        lambda *pair: np.testing.assert_allclose(*pair, atol=1e-5),
+        *(named_leaves(found, "/") for found in (ours(), theirs())),
+    )
 
 
 class FarOff(probes.Probe):
@@ -130,7 +147,7 @@ class FarOff(probes.Probe):
 
 
 SMALL = {
-    "ippo": {"num_envs": 32, "rollout_steps": 4, "minibatches": 1, "share_parameters": False, "lr": 0.01},
+    "ippo": {"num_envs": 32, "rollout_steps": 4, "minibatches": 1, "share_parameters": False, "lr": 0.002},
     "dgn": {"hidden": 8, "layers": 1, "rollout_steps": 4, "updates": 2, "warmup_steps": 0, "replay_frames": 500},
     "maddpg": SMALL_DDPG | {"critic": "central"},
 }
@@ -157,3 +174,72 @@ def test_any_optax_transformation_serves_and_keeps_its_own_state():
     params, states = optimiser.descend_each(params, states, gradient, {"first": 0.1, "second": 1.0}, 5.0)
     np.testing.assert_allclose(states["first"][1].trace, [3.5, 4.5])  # each part is clipped by itself
     np.testing.assert_allclose([*params["first"], *params["second"]], [0.65, 0.55, -0.5], rtol=1e-6)
+
+
+def test_each_agents_stacked_weights_can_have_an_optimiser_of_their_own():
+    weights = build("ippo", FarOff(), share_parameters=False, hidden=4).agent_params(KEY)
+    states = jax.vmap(optim.ADAM.init)(weights)
+    gradient = optax.tree.ones_like(weights)
+    stepped, state = optim.ADAM.descend(*take((weights, states, gradient), 1), 0.5)
+    assert state.count == 1 and states.count.tolist() == [0, 0]
+    jax.tree.map(lambda new, old: np.testing.assert_allclose(new, old[1] - 0.5, atol=1e-4), stepped, weights)
+
+
+def test_weights_beside_a_networks_variables_are_no_statistics():
+    params = DGN(DGN.Config(layers=0, hidden=2), FarOff()).init_params(KEY)
+    params["auxiliary"] = fresh_params(MLP((1,)), KEY, jnp.ones(1))
+    after, _ = optim.ADAM.descend(params, optim.ADAM.init(params), optax.tree.full_like(params, 100.0), 1e-3)
+    assert optax.tree.max(jax.tree.map(jnp.abs, optax.tree.sub(after, params))) == pytest.approx(1e-3, rel=1e-3)
+
+
+@pytest.mark.slow
+def test_with_batch_statistics_ppos_ratio_starts_at_one():
+    algorithm = build("ippo", FarOff(), network=BatchNormed, rollout_steps=4)
+
+    @jax.jit
+    def logs():
+        params = jax.tree.map(
+            lambda leaf: leaf + 1e-3 * jax.random.uniform(KEY, leaf.shape), algorithm.init_params(KEY)
+        )
+        return algorithm.loss(params, algorithm.collect_batch(params, KEY, 8))[1]
+
+    assert logs()["kl"] < 1e-9 < np.log(2) - 1e-4 - logs()["entropy"]
+
+
+def test_a_learners_own_decide_and_log_std_serve_in_evaluation_too():
+    class Stubborn(PPO):
+        def log_std(self, params):
+            return jnp.full(1, -4.0)
+
+        def decide(self, *arguments):
+            carry, action, record = super().decide(*arguments)
+            return carry, action + 7, record
+
+    algorithm = Stubborn(PPO.Config(hidden=2), probes.Dial())
+    params = algorithm.init_params(KEY)
+    assert algorithm.act(params, KEY, algorithm.initial_carry(KEY), probes.Dial().reset(KEY)[1])[1] == 7
+    assert algorithm.policy(params, jnp.zeros(1), None, None).log_std == -4
+
+
+@pytest.mark.parametrize("segments", [True, False])
+def test_either_replay_gives_a_users_learner_continuous_actions_and_normalised_views(segments):
+    class Regression(OffPolicy):
+        def init_params(self, key):
+            return self.actor.init(key)
+
+        @loss_defaults
+        def loss(self, params, batch, hyper, target):
+            credit = self.replay.credit(batch, hyper)
+            view = take(batch.view, slice(-1)) if segments else batch.before
+            logs = {"action": batch.action[..., 0, 0], "feature": view.features[..., 0, 0]}
+            logs = {name: losses.masked_mean(values**2, credit.counted[..., 0]) for name, values in logs.items()}
+            return 0.0 * optax.tree.sum(params), logs
+
+    def head(params, head, view, epsilon):
+        return Gaussian(head, jnp.full(head.shape, np.log(0.2)))
+
+    algorithm = Regression(OffPolicy.Config(warmup_steps=0, updates=1, rollout_steps=6), Aim())
+    algorithm.actor = Actor(FeedForward((), 1), Observer(env=Aim(), segments=segments, normalise=True), head)
+    algorithm.replay = SegmentReplay(algorithm.actor, 64, 6) if segments else DecisionReplay(algorithm.actor, 500, 32)
+    logs = take(jax.jit(lambda: train(algorithm, 3)[1])(), -1)
+    assert logs["action"] == pytest.approx(0.04, rel=0.4) and 0.1 < logs["feature"] < 1.5  # raw, it is about 3,000

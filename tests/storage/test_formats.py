@@ -7,6 +7,9 @@ the columns that follow from random draws which Q-learning and link_pg have made
 import json
 import shutil
 
+import jax
+import numpy as np
+import optax
 import pytest
 
 import jaxmarl_lab
@@ -14,9 +17,11 @@ from jaxmarl_lab import registry
 from jaxmarl_lab.config.migrations import FORMAT, migrate
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.training import jobs
+from jaxmarl_lab.trees import named_leaves, take
 from tests.helpers import DATA
 
 STORED = sorted(path.parent for path in (DATA / "runs").glob("*/*/config.yaml"))
@@ -32,6 +37,17 @@ def test_only_format_1_has_other_defaults():
     values = {"algo.name": "ddpg", "env.name": "airspace"}
     assert migrate(values, 1)["env.separation"] == "sampled" and migrate(values, 1)["algo.hand_over"] is False
     assert migrate(values, 2) == values
+
+
+@pytest.mark.parametrize("weights", [np.zeros(()), {"b": np.zeros(2), "a": [np.zeros((2, 3)), np.zeros(())]}])
+def test_a_flattened_adam_becomes_the_plain_one(weights):
+    gradient = jax.tree.map(lambda leaf: np.random.default_rng(leaf.size).normal(size=leaf.shape), weights)
+    flat, plain = (
+        take({"optimiser": adam.update(gradient, adam.init(weights))[1]}, None)
+        for adam in (optax.flatten(optax.scale_by_adam()), optax.scale_by_adam())
+    )
+    migrated = pytrees.rebuild(plain, jax.device_get(named_leaves(flat, ".")), run_format=1)
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-5), migrated, plain)
 
 
 @pytest.mark.slow

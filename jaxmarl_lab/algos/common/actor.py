@@ -14,7 +14,7 @@ from envs_native.api import Box, TimeStep
 from jaxmarl_lab.algos.common import actions
 from jaxmarl_lab.algos.common.distributions import Distribution
 from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
-from jaxmarl_lab.networks import fresh_params, statistics
+from jaxmarl_lab.networks import statistics
 from jaxmarl_lab.networks.interface import Outputs
 from jaxmarl_lab.trees import Hidden, Params, PyTree, take
 
@@ -62,11 +62,12 @@ class Actor:
         return getattr(self.network, "autoregressive", False)
 
     def init(self, key: Array, view: View | None = None) -> Params:
-        """Fresh weights, for views like the observer's or like `view`."""
+        """Fresh weights and any running statistics, for views like the observer's or like `view`."""
         view = self.observer.blank_view() if view is None else view
         view = self._given(view, actions.blank(self.space, view.acting.shape[-1]))
-        variables = fresh_params(self.network, key, self.blank_hidden(), self.observer.inputs(view))
-        return {self.name: variables} if self.name else variables
+        variables = statistics.init(self.network, key, self.blank_hidden(), self.observer.inputs(view))
+        params = {self.name: variables} if self.name else variables
+        return params | {"moments": self.observer.initial_moments()} if self.observer.normalise else params
 
     def initial_carry(self, key: Array | None = None) -> PolicyCarry:
         recurrent = getattr(self.network, "initial_hidden", None)
@@ -77,16 +78,16 @@ class Actor:
         """The recurrent state of one copy, [1, agents, ...]."""
         return take(self.initial_carry().hidden, None)
 
-    def forward(self, params: Params, hidden: Hidden, view: View, training: bool = True) -> Outputs:
+    def forward(self, params: Params, hidden: Hidden, view: View, mode: statistics.Mode = "train") -> Outputs:
         """Run the network over `view` [time, copies, ...], from the recurrent state `hidden` [1, copies, ...]."""
         variables = params[self.name] if self.name else params
-        return statistics.apply(self.network, variables, take(hidden, 0), self.observer.inputs(view), training=training)
+        return statistics.apply(self.network, variables, take(hidden, 0), self.observer.inputs(view), mode=mode)
 
     def evaluate(
         self, params: Params, hidden: Hidden, view: View, action: Array, epsilon: Array | None = None
     ) -> Evaluated:
         """The policy over `view`, in one pass, and the log-probability that it gives to each agent's `action`."""
-        outputs = self.forward(params, hidden, self._given(view, action))
+        outputs = self.forward(params, hidden, self._given(view, action), "track")
         policy = self.policy(params, outputs.head, view, epsilon)
         return Evaluated(policy.log_prob(action), policy, outputs)
 
@@ -113,7 +114,7 @@ class Actor:
 
         def draw(earlier: Array) -> tuple[Hidden, PolicyOutput]:
             step = take(self._given(view, earlier), None)
-            outputs = take(self.forward(params, take(carry.hidden, None), step, training=False), 0)
+            outputs = take(self.forward(params, take(carry.hidden, None), step, mode="act"), 0)
             policy = self.policy(params, outputs.head, view, epsilon)
             action = policy.mode() if keys is None else jax.vmap(type(policy).sample)(policy, keys)
             return outputs.hidden, PolicyOutput(action, policy.log_prob(action), outputs.states, carry.episode)

@@ -40,7 +40,7 @@ class Credit:
     [T, copies, agents].
     """
 
-    def __init__(self, spec: EnvSpec, segment: Segment, own: bool, reward_scale: Array) -> None:
+    def __init__(self, spec: EnvSpec, segment: Segment, own: bool, reward_scale: Array | float) -> None:
         view = segment.view
         self._teams = RewardGroups(spec, own)
         over = self._teams.total(segment.terminated.astype(float)) == self._teams.size
@@ -74,7 +74,7 @@ class Credit:
 class DecisionCredit:
     """`Credit` for single decisions, whose arrays are [decisions, 1]. The replay has pooled and discounted already."""
 
-    def __init__(self, decision: Decision, reward_scale: Array) -> None:
+    def __init__(self, decision: Decision, reward_scale: Array | float) -> None:
         self._discount = decision.discount[:, None]
         self.reward = reward_scale * decision.reward[:, None]
         self.counted = self.decided = decision.valid[:, None]
@@ -89,4 +89,4 @@ class DecisionCredit:
 def segment_credit(spec: EnvSpec, segment: Segment, own: bool, hyper: Hyper) -> Credit:
     """With the env's shaped reward, for as long as that lasts."""
     reward = rollout.shaped_reward(segment, hyper.get("shaping_weight", 0.0))
-    return Credit(spec, segment._replace(reward=reward), own, hyper["reward_scale"])
+    return Credit(spec, segment._replace(reward=reward), own, hyper.get("reward_scale", 1.0))

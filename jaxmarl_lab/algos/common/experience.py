@@ -33,6 +33,9 @@ class Segment(NamedTuple):
     watched: PyTree = None  # [T] what the learner noted of the env's state
     shaping: Array | None = None  # like `reward`, where the env has a shaped one
 
+    def map_views(self, function: Callable[[View], View]) -> "Segment":
+        return self._replace(view=function(self.view))
+
     def before_and_after(self, function: Callable[[Hidden, View], Values]) -> tuple[Values, Values]:
         """`function` of the views before each action, and of those after it."""
         values = function(self.hidden, self.view)

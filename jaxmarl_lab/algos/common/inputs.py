@@ -65,6 +65,8 @@ class Observer:
     env: Env
     segments: bool = True
     """Views will be read in sequence, so each has `previous` and `age`, and an action available to every agent."""
+    scale: bool = True
+    """Divide the features by the env's `feature_scale`."""
     last_action: bool = False
     agent_index: bool = False
     global_state: bool = True
@@ -186,7 +188,8 @@ class Observer:
     def _features(self, timestep: TimeStep) -> Array:
         spec = self.env.spec
         graph = timestep.obs.graph
-        features = (timestep.obs.features / jnp.asarray(spec.feature_scale or 1.0)).reshape(spec.num_agents, -1)
+        scale = jnp.asarray(spec.feature_scale if self.scale and spec.feature_scale else 1.0)
+        features = (timestep.obs.features / scale).reshape(spec.num_agents, -1)
         if self.read_edges and graph is not None and graph.edges is not None:
             edges = keep(graph.edges, graph.mask).reshape(spec.num_agents, -1)
             features = jnp.concatenate([features, graph.mask, edges], -1)

@@ -4,7 +4,7 @@ from jax import Array
 
 from envs_native.api import TimeStep
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper
-from jaxmarl_lab.algos.common.actor import Actor
+from jaxmarl_lab.algos.common.actor import Actor, Sampled
 from jaxmarl_lab.algos.common.inputs import PolicyCarry
 from jaxmarl_lab.algos.common.optim import ramp
 from jaxmarl_lab.trees import Params, take
@@ -25,8 +25,14 @@ class ActorAlgorithm(Algorithm):
         self, params: Params, keys: Array, carry: PolicyCarry, timestep: TimeStep
     ) -> tuple[PolicyCarry, Array]:
         if self.actions == "sampled":
-            return self.actor.sample(params, self.config.hyper().get("epsilon_end"), keys, carry, timestep)[:2]
-        return self.actor.sample(params, None, None, carry, timestep)[:2]
+            return self.decide(params, self.config.hyper().get("epsilon_end"), keys, carry, timestep)[:2]
+        return self.decide(params, None, None, carry, timestep)[:2]
+
+    def decide(
+        self, params: Params, epsilon: Array | None, keys: Array | None, memory: PolicyCarry, timestep: TimeStep
+    ) -> Sampled:
+        """Act in a batch of copies; without `keys`, greedily."""
+        return self.actor.sample(params, epsilon, keys, memory, timestep)
 
     def epsilon(self, hyper: Hyper, clock: Clock) -> Array:
         """How much to explore now."""

@@ -6,7 +6,7 @@ Each then takes its share of one batch. Results and checkpoints are therefore th
 
 from abc import abstractmethod
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +15,13 @@ from jax import Array
 
 from envs_native.settings import InputError
 from jaxmarl_lab import rollout
-from jaxmarl_lab.algos.base import Clock, Hyper
+from jaxmarl_lab.algos.base import AlgorithmConfig, Clock, Hyper
 from jaxmarl_lab.algos.common import experience, optim
 from jaxmarl_lab.algos.common.experience import Behaviour, Rollout
 from jaxmarl_lab.algos.common.learner import ActorAlgorithm
+from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
 from jaxmarl_lab.algos.common.replay import Replay
-from jaxmarl_lab.trees import Batch, Logs, OptState, Params, PyTree, without
+from jaxmarl_lab.trees import Batch, Logs, OptState, Params, PyTree, take, without
 
 
 class OffPolicyState(NamedTuple):
@@ -46,10 +47,11 @@ class _Weights(NamedTuple):
 class OffPolicy(ActorAlgorithm):
     """A subclass sets `actor` and `replay`, and adds `init_params` and `loss`.
 
-    Its config has `warmup_steps`, `updates` and `batch_size`, and traces `lr`, `lr_decay`, `gamma`, `tau`,
-    `epsilon_end` and `epsilon_fraction`. Running statistics under `params["moments"]` get no gradient.
+    Running statistics under `params["moments"]` get no gradient. Those of the observer are kept up, and batches come
+    normalised by them.
     """
 
+    Config: ClassVar[type[AlgorithmConfig]] = OffPolicyConfig
     replay: Replay
     optimiser = optim.ADAM
     target_every = 1
@@ -63,7 +65,7 @@ class OffPolicy(ActorAlgorithm):
 
     def behaviour(self, params: Params, hyper: Hyper, epsilon: Array) -> Behaviour:
         """The policy that collects."""
-        return Behaviour(self.initial_carry, partial(self.actor.sample, params, epsilon))
+        return Behaviour(self.initial_carry, partial(self.decide, params, epsilon))
 
     def learn_from_fresh(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> tuple[OffPolicyState, Logs]:
         """A place for what is learned from each rollout before it is replayed: the new state, and logs."""
@@ -71,7 +73,7 @@ class OffPolicy(ActorAlgorithm):
 
     def prepare(self, params: Params, batch: Batch) -> Batch:
         """From the replay's batch to the one that `loss` takes."""
-        return batch
+        return batch.map_views(lambda view: self.actor.observer.normalised(params, view.unnormalised()))
 
     def init_optimiser(self, weights: Params) -> OptState:
         return self.optimiser.init(weights)
@@ -99,6 +101,10 @@ class OffPolicy(ActorAlgorithm):
         copies, fresh = experience.collect(self.env, behaviour, collect_key, state.copies, self.config.rollout_steps)
         fresh = self.devices.joined(fresh, axis=1)
         state = state._replace(replay=self.replay.add(state.replay, fresh, hyper), copies=copies, key=key)
+        if self.actor.observer.normalise:
+            view, done = take((fresh.view, fresh.timestep.done), slice(-1))
+            moments = self.actor.observer.updated_moments(state.params, view, view.present, ~done)
+            state = state._replace(params=state.params | {"moments": moments})
         state, fresh_logs = self.learn_from_fresh(state, fresh, hyper)
         warm = clock.step + self.config.steps_per_iteration >= self.config.warmup_steps
         state, logs = self._update_round(state, draw_key, hyper, decay, warm)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native.api import Box
 from jaxmarl_lab import buffers, rollout
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.algos.common import actions, decisions
@@ -55,7 +56,7 @@ class SegmentReplay:
         return buffers.init(jax.eval_shape(self._blank_item), self.capacity)
 
     def add(self, state: buffers.Ring, experience: Rollout, hyper: Hyper) -> buffers.Ring:
-        items = _recast(experience.segment, self.precision)
+        items = _recast(experience.segment.map_views(View.unnormalised), self.precision)
         return buffers.add(state, items, jnp.ones(len(items.done), bool))
 
     def draw(self, state: buffers.Ring, key: Array, shape: tuple[int, ...]) -> Array:
@@ -94,7 +95,7 @@ def _recast(segment: Segment, dtype: str) -> Segment:
 
 
 class DecisionBatch(NamedTuple):
-    """Leaves are [decisions, ...]. The views are not normalised."""
+    """Leaves are [decisions, ...]. The views are of all agents."""
 
     before: View
     after: View
@@ -104,8 +105,13 @@ class DecisionBatch(NamedTuple):
 
     @property
     def action(self) -> Array:
-        """[decisions, 1] a discrete one."""
-        return self.decision.action[:, None]
+        """The deciding agent's: [decisions, 1], or [decisions, 1, width] encoded where the views hold actions."""
+        if self.before.action is None:
+            return self.decision.action[:, None]
+        return self.before.action[jnp.arange(len(self.agent)), self.agent, None]
+
+    def map_views(self, function: Callable[[View], View]) -> "DecisionBatch":
+        return self._replace(before=function(self.before), after=function(self.after))
 
     def before_and_after(self, function: Callable[[Hidden, View], Values]) -> tuple[Values, Values]:
         return function(None, self.before), function(None, self.after)
@@ -122,7 +128,7 @@ class DecisionReplay:
     hand_over: bool = False
     """The last decision of an agent that leaves goes on to its teammates' future."""
     joint_actions: bool = False
-    """Keep what all agents did in each view's `action`, for a critic."""
+    """Keep what all agents did in each view's `action`, for a critic. Continuous actions are always kept so."""
 
     @property
     def teams(self) -> RewardGroups:
@@ -142,7 +148,7 @@ class DecisionReplay:
     def add(self, state: decisions.Frames, experience: Rollout, hyper: Hyper) -> decisions.Frames:
         timestep, view, action = take((experience.timestep, experience.view, experience.output.action), slice(-1))
         timestep = timestep._replace(reward=self.reward(experience, hyper))
-        index = jnp.zeros(view.acting.shape, jnp.int32) if self.joint_actions else action
+        index = jnp.zeros(view.acting.shape, jnp.int32) if self._keeps_joint else action
         teammates = self.teams.together if self._hands_over else None
         return decisions.add(state, self._kept(view, action), timestep, index, hyper["gamma"], teammates)
 
@@ -160,7 +166,7 @@ class DecisionReplay:
         return DecisionBatch(before, after, drawn.agent, heir, drawn.decision)
 
     def credit(self, batch: DecisionBatch, hyper: Hyper) -> DecisionCredit:
-        return DecisionCredit(batch.decision, hyper["reward_scale"])
+        return DecisionCredit(batch.decision, hyper.get("reward_scale", 1.0))
 
     def fresh_batch(self, collect: Collect, key: Array, size: int, hyper: Hyper) -> DecisionBatch:
         experience = collect(self.copies)
@@ -169,9 +175,13 @@ class DecisionReplay:
         return small.gather(state, small.draw(state, key, (size,)))
 
     @property
+    def _keeps_joint(self) -> bool:
+        return self.joint_actions or isinstance(self.actor.space, Box)
+
+    @property
     def _hands_over(self) -> bool:
         return self.hand_over and bool((self.teams.size > 1).any())
 
     def _kept(self, view: View, action: Array) -> View:
-        joint = actions.encode(self.actor.space, action, view.acting) if self.joint_actions else None
+        joint = actions.encode(self.actor.space, action, view.acting) if self._keeps_joint else None
         return view.unnormalised()._replace(action=joint)

@@ -12,7 +12,7 @@ from envs_native.api import Env, EnvSpec, TimeStep
 from jaxmarl_lab import rollout
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.algos.common import experience, optim, team_parts
-from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput, Sampled
+from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput
 from jaxmarl_lab.algos.common.credit import Credit, segment_credit
 from jaxmarl_lab.algos.common.distributions import Distribution
 from jaxmarl_lab.algos.common.experience import Behaviour, Segment
@@ -54,7 +54,7 @@ class TeamAlgorithm(ActorAlgorithm):
 
     def policy(self, params: Params, head: Array, view: View, epsilon: Array | None) -> Distribution:
         """What the agents draw their actions from. Here the network's `head` gives logits, or a Gaussian's mean."""
-        return self._stochastic(params, head, view, epsilon)
+        return self._stochastic(params, head, view, epsilon, self.log_std)
 
     def log_std(self, params: Params) -> Array:
         """Of that Gaussian."""
@@ -77,17 +77,11 @@ class TeamAlgorithm(ActorAlgorithm):
 
     def forward(self, params: Params, hidden: Hidden, view: View) -> Outputs:
         """Run the agents over `view` [time, copies, ...], from the recurrent state `hidden` [1, copies, ...]."""
-        return self.actor.forward(params, hidden, view)
+        return self.actor.forward(params, hidden, view, "track")
 
     def log_prob(self, params: Params, segment: Segment) -> Array:
         """[T, copies, agents] of the actions in `segment`, under the policy of `params`."""
         return self.actor.evaluate(params, segment.hidden, take(segment.view, slice(-1)), segment.action).log_prob
-
-    def decide(
-        self, params: Params, epsilon: Array | None, keys: Array | None, memory: PolicyCarry, timestep: TimeStep
-    ) -> Sampled:
-        """Act in a batch of copies; without `keys`, greedily."""
-        return self.actor.sample(params, epsilon, keys, memory, timestep)
 
     def collect(
         self,

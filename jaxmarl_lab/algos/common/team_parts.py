@@ -1,5 +1,6 @@
 """The observer, the network and the policy that the keys of a `TeamConfig` describe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +79,14 @@ class StochasticPolicy:
         floor = self.config.min_std
         return jnp.log(floor + jnp.exp(params["log_std"])) if floor else params["log_std"]
 
-    def __call__(self, params: Params, head: Array, view: View, epsilon: Array | None) -> Distribution:
+    def __call__(
+        self,
+        params: Params,
+        head: Array,
+        view: View,
+        epsilon: Array | None,
+        log_std: Callable[[Params], Array] | None = None,
+    ) -> Distribution:
         if isinstance(self.spec.action, Discrete):
             return Categorical.of(head, view.available, epsilon)
-        return Gaussian(head, jnp.broadcast_to(self.log_std(params), head.shape))
+        return Gaussian(head, jnp.broadcast_to((log_std or self.log_std)(params), head.shape))

@@ -1,6 +1,5 @@
 """DDPG (Lillicrap et al., 2016) with one actor shared by all agents. With a central critic it is MADDPG."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -84,10 +83,10 @@ class DDPG(OffPolicy):
         view = take(self.actor.observer.blank_view(), 0)
         view = view._replace(action=jnp.zeros((*view.acting.shape, actions.width(self.actor.space))))
         own, others = self._focus(view, jnp.zeros(1, int))
-        return self.actor.init(actor_key) | {
-            "critic": fresh_params(self.critic, critic_key, own.features, own.action, others),
-            "moments": self.actor.observer.initial_moments() | {"reward": Moments.start()},
-        }
+        params = self.actor.init(actor_key)
+        params["critic"] = fresh_params(self.critic, critic_key, own.features, own.action, others)
+        params["moments"]["reward"] = Moments.start()
+        return params
 
     def behaviour(self, params: Params, hyper: Hyper, epsilon: Array) -> Behaviour:
         """A discrete action is drawn. A continuous one gets Ornstein-Uhlenbeck noise, which `carry.episode` holds."""
@@ -118,17 +117,15 @@ class DDPG(OffPolicy):
         return state, logs
 
     def learn_from_fresh(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> tuple[OffPolicyState, Logs]:
-        view, done = take((fresh.view, fresh.timestep.done), slice(-1))
-        moments = self.actor.observer.updated_moments(state.params, view, view.present, ~done)
         reward = self.replay.reward(fresh, hyper)
-        moments["reward"] = moments["reward"].updated(reward, reward != 0)
+        moments = state.params["moments"]
+        moments = moments | {"reward": moments["reward"].updated(reward, reward != 0)}
         return state._replace(params=state.params | {"moments": moments}), {}
 
     def prepare(self, params: Params, batch: DecisionBatch) -> DDPGBatch:
-        normalised = partial(self.actor.observer.normalised, params)
         rewards = params["moments"]["reward"]
         unit = rewards.rms if self.config.reward_unit == "rms" else rewards.deviation
-        return DDPGBatch(batch._replace(before=normalised(batch.before), after=normalised(batch.after)), unit)
+        return DDPGBatch(super().prepare(params, batch), unit)
 
     def init_optimiser(self, weights: Params) -> OptState:
         return {name: self.optimiser.init(weights[name]) for name in RATES}
@@ -154,7 +151,7 @@ class DDPG(OffPolicy):
         def value_of(action: Array) -> Array:
             return self._values(jax.lax.stop_gradient(params), own._replace(action=action), others)[:, 0]
 
-        head = statistics.apply(self.actor.network, params["actor"], None, own, training=True).head
+        head = statistics.apply(self.actor.network, params["actor"], None, own, mode="train").head
         policy = self.policy(params, head, take(before._replace(global_state=None, raw=None), _rows(agent)), None)
         if isinstance(policy, Deterministic):
             q = value_of(policy.action)

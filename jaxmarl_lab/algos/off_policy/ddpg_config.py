@@ -5,18 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from envs_native.settings import Count
-from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
 from jaxmarl_lab.networks.custom import TorsoName
 
 Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
 
 
-class DDPGConfig(AlgorithmConfig):
-    traced = (
-        *("lr", "critic_lr", "lr_decay", "max_grad_norm", "gamma", "tau", "saturation_weight"),
-        *("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction"),
-    )
-    size_keys = (*AlgorithmConfig.size_keys, "replay_frames", "batch_size", "updates", "hidden", "critic_hidden")
+class DDPGConfig(OffPolicyConfig):
+    traced = (*OffPolicyConfig.traced, "critic_lr", "saturation_weight", "noise_theta", "noise_sigma")
+    size_keys = (*OffPolicyConfig.size_keys, "replay_frames", "hidden", "critic_hidden")
     continuous_keys = ("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction")
 
     critic: Literal["local", "central"] = "local"
@@ -42,25 +39,9 @@ class DDPGConfig(AlgorithmConfig):
 
     replay_frames: Count = Field(100_000, ge=1, le=1_000_000_000)
     """Replay capacity, in env steps on which some agent's decision began or ended."""
-    warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
-    """Env steps before the first update."""
-    updates: Count = Field(16, ge=1, le=100_000)
-    """Gradient steps after each rollout."""
-    batch_size: Count = Field(128, ge=1, le=10_000_000)
-    """Decisions per gradient step."""
 
-    lr: float = Field(1e-3, gt=0)
-    """The actor's learning rate (Adam) at the start."""
     critic_lr: float = Field(2e-3, gt=0)
-    """The critic's."""
-    lr_decay: float = Field(0.1, gt=0, le=1)
-    """Share of those rates that is left from the schedule's end on; they fall linearly."""
-    max_grad_norm: float | None = Field(10.0, gt=0)
-    """Limit on each gradient's norm; null for none."""
-    gamma: float = Field(0.9, ge=0, le=1)
-    """Discount per env step."""
-    tau: float = Field(0.02, gt=0, le=1)
-    """How far the target networks move towards the online ones after each gradient step."""
+    """The critic's learning rate at the start; algo.lr is the actor's."""
     saturation_weight: float = Field(1e-3, ge=0)
     """Weight of the actor's squared outputs before tanh or softmax, which keeps their gradients alive."""
     noise_theta: float = Field(0.2, gt=0, le=10)

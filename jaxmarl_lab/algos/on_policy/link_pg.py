@@ -119,7 +119,7 @@ class LinkPG(ActorAlgorithm):
         super().__init__(config.model_copy(update={"rollout_steps": env.spec.rounds}), env)
         outputs = 2 * actions.width(env.spec.action)
         network = RelationalNetwork(outputs, config.hidden, config.layers, load_torso(config.network))
-        observer = SearchObserver(env=env, global_state=False, rounds=env.spec.rounds)
+        observer = SearchObserver(env=env, global_state=False, scale=config.scale_features, rounds=env.spec.rounds)
         self.actor = Actor(network, observer, self.policy, name=None)
         self.actions = config.actions
         self._groups = Groups(env, config.group, env.spec)
@@ -132,6 +132,8 @@ class LinkPG(ActorAlgorithm):
 
     def unused(self) -> dict[str, str]:
         needs = super().unused() | {"rollout_steps": "another algorithm, since this one updates after env.rounds steps"}
+        if self.env.spec.feature_scale is None:
+            needs["scale_features"] = "an env with a feature_scale"
         if self.env.spec.rounds == 1:
             needs |= dict.fromkeys(("keep_best", "optimism"), "env.rounds above 1")
         return needs
@@ -176,7 +178,7 @@ class LinkPG(ActorAlgorithm):
     @loss_defaults
     def loss(self, params: Params, batch: LinkPGBatch, hyper: Hyper, target: Params) -> tuple[Array, Logs]:
         """The policy gradient of each action's advantage within its group. It needs no `target`."""
-        policy = self.policy(params, self.actor.forward(params, None, batch.view).head, batch.view, None)
+        policy = self.policy(params, self.actor.forward(params, None, batch.view, "track").head, batch.view, None)
         log_prob = take(policy, (slice(None), slice(None), None)).log_prob(batch.action).sum(-1)
         surrogate = losses.policy_gradient_loss(log_prob, batch.advantage, jnp.ones(log_prob.shape, bool))
         logs = {"policy_loss": surrogate, "deviation": jnp.exp(policy.log_std).mean()}
@@ -189,7 +191,7 @@ class LinkPG(ActorAlgorithm):
 
         def try_group(keys: Array, carry: PolicyCarry, timestep: TimeStep) -> tuple[PolicyCarry, Array, PyTree]:
             carry, view = self.actor.observe(params, None, carry, timestep)
-            head = self.actor.forward(params, None, view, training=False).head
+            head = self.actor.forward(params, None, view, mode="act").head
             group = jax.vmap(self._mirrored)(self.policy(params, head, view, None), keys)
             carry, *_ = self.actor.commit(carry, view, PolicyOutput(group[:, 0], None, None, None))
             return carry, actions.to_env(self.actor.space, group), (view, group, carry.episode.reward)

@@ -1,6 +1,6 @@
 """The keys of link_pg."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -25,6 +25,8 @@ class LinkPGConfig(AlgorithmConfig):
     """Width of every layer."""
     layers: Count = Field(3, ge=0, le=16)
     """Rounds of messages between neighbouring links."""
+    scale_features: bool = True
+    """Divide the features by the env's feature_scale, as the other learners do."""
     keep_best: bool = True
     """In the last round, repeat the answer with the best reward, and do not try another."""
     actions: Literal["greedy", "sampled"] = "sampled"
@@ -41,6 +43,10 @@ class LinkPGConfig(AlgorithmConfig):
     """Share of that rate that is left from the schedule's end on; it falls linearly."""
     max_grad_norm: float | None = Field(1.0, gt=0)
     """Limit on the gradient's norm; null for none."""
+
+    @classmethod
+    def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        return stored if run_format > 2 else stored | {"scale_features": False}
 
     @model_validator(mode="after")
     def _whole_groups(self) -> Self:

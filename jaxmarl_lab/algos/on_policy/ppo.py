@@ -18,7 +18,7 @@ from jaxmarl_lab.algos.common.inputs import View
 from jaxmarl_lab.algos.common.moments import Moments, standardised
 from jaxmarl_lab.algos.common.team import TeamAlgorithm
 from jaxmarl_lab.algos.on_policy.ppo_config import PPOConfig
-from jaxmarl_lab.networks import fresh_params, statistics
+from jaxmarl_lab.networks import statistics
 from jaxmarl_lab.networks.interface import Inputs, Network, beside
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.trees import Hidden, Logs, OptState, Params, PyTree, take, without
@@ -70,8 +70,8 @@ class PPO(TeamAlgorithm):
             inputs = [jax.eval_shape(self.actor.evaluate, params, hidden, view, action).outputs.states]
         else:
             inputs = [take(self.blank_critic_hidden(1), 0), self._critic_inputs(view)]
-        moments = self.actor.observer.initial_moments() | {"value": Moments.start()}
-        return params | {"critic": fresh_params(self.critic, critic_key, *inputs), "moments": moments}
+        moments = params.get("moments", {}) | {"value": Moments.start()}
+        return params | {"critic": statistics.init(self.critic, critic_key, *inputs), "moments": moments}
 
     def blank_critic_hidden(self, copies: int) -> Hidden:
         """The critic's recurrent state at the start of an episode, [1, copies, agents, ...]."""
@@ -122,13 +122,13 @@ class PPO(TeamAlgorithm):
         return PPOState(params=None, optimiser=None, critic_hidden=1, copies=0, key=None)  # type: ignore[arg-type]
 
     def value_of(
-        self, weights: Params, hidden: Hidden, view: View, states: Array | None, training: bool = True
+        self, weights: Params, hidden: Hidden, view: View, states: Array | None, mode: statistics.Mode = "track"
     ) -> tuple[Array, Hidden]:
         """The values in the critic's own units, and its recurrent state after each step. `states` are the agents'."""
         if self.config.critic == "head":
             return self.critic.apply(weights["critic"], states)[..., 0], None
         outputs = statistics.apply(
-            self.critic, weights["critic"], take(hidden, 0), self._critic_inputs(view), training=training
+            self.critic, weights["critic"], take(hidden, 0), self._critic_inputs(view), mode=mode
         )
         return outputs.head[..., 0], outputs.hidden
 
@@ -140,7 +140,7 @@ class PPO(TeamAlgorithm):
         credit = self.credit(segment, hyper)
         view = take(segment.view, slice(-1))
         moments = self.actor.observer.updated_moments(params, view, credit.counted, ~segment.done[:-1], self.devices)
-        value, critic_hidden = self.value_of(params, hidden, segment.view, acted.states, training=False)
+        value, critic_hidden = self.value_of(params, hidden, segment.view, acted.states, mode="act")
         in_rewards = moments["value"].restore(value) if config.normalise_values else value
         target = credit.targets(in_rewards[1:], hyper["gamma"], hyper["td_lambda"], hyper["waiting_lambda"])
         advantage = target - in_rewards[:-1]

@@ -61,8 +61,7 @@ class DGN(QLearner):
         return state, {"acting_share": fresh.timestep.acting[:-1].mean()}
 
     def prepare(self, params: Params, batch: DecisionBatch) -> DecisionBatch:
-        focus = jax.vmap(self.actor.focus)
-        return batch._replace(before=focus(batch.before, batch.agent), after=focus(batch.after, batch.agent))
+        return batch.map_views(lambda view: jax.vmap(self.actor.focus)(view, batch.agent))
 
     def team(self, params: Params, hidden: Hidden, view: View) -> Team:
         outputs = self.actor.forward_focused(params, view)

@@ -5,26 +5,13 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from envs_native.settings import Count
-from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
 from jaxmarl_lab.networks.custom import TorsoName
 
 
-class DGNConfig(AlgorithmConfig):
-    traced = (
-        "lr",
-        "lr_decay",
-        "max_grad_norm",
-        "gamma",
-        "tau",
-        "reward_scale",
-        "huber_delta",
-        "pessimism",
-        "attention_weight",
-        "epsilon_start",
-        "epsilon_end",
-        "epsilon_fraction",
-    )
-    size_keys = (*AlgorithmConfig.size_keys, "replay_frames", "batch_size", "updates", "hidden")
+class DGNConfig(OffPolicyConfig):
+    traced = (*OffPolicyConfig.traced, "reward_scale", "huber_delta", "pessimism", "attention_weight", "epsilon_start")
+    size_keys = (*OffPolicyConfig.size_keys, "replay_frames", "hidden")
 
     network: TorsoName | None = None
     """Your own flax module, as module:Class, which reads each agent's features before the attention."""
@@ -43,10 +30,6 @@ class DGNConfig(AlgorithmConfig):
 
     replay_frames: Count = Field(30_000, ge=1, le=1_000_000_000)
     """Replay capacity, in env steps on which some agent's decision began or ended."""
-    warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
-    """Env steps before the first update."""
-    updates: Count = Field(16, ge=1, le=100_000)
-    """Gradient steps after each rollout."""
     batch_size: Count = Field(256, ge=1, le=10_000_000)
     """Decisions per gradient step."""
 
@@ -54,12 +37,8 @@ class DGNConfig(AlgorithmConfig):
     """Adam's learning rate at the start."""
     lr_decay: float = Field(0.02, gt=0, le=1)
     """Share of that rate that is left from the schedule's end on; it falls linearly."""
-    max_grad_norm: float | None = Field(10.0, gt=0)
-    """Limit on the gradient's norm; null for none."""
     gamma: float = Field(0.95, ge=0, le=1)
     """Discount per env step."""
-    tau: float = Field(0.02, gt=0, le=1)
-    """How far the target network moves towards the online one after each gradient step."""
     double_q: bool = True
     """Choose the next action with the online network and value it with the target."""
     reward_scale: float = Field(1.0, gt=0)
@@ -74,10 +53,6 @@ class DGNConfig(AlgorithmConfig):
     """Weight of that KL in the loss."""
     epsilon_start: float = Field(0.85, ge=0, le=1)
     """Probability of a random action until the first update."""
-    epsilon_end: float = Field(0.05, ge=0, le=1)
-    """Probability of a random action once it has fallen."""
-    epsilon_fraction: float = Field(0.4, gt=0, le=1)
-    """Share of the schedule over which it falls."""
 
     def unused(self) -> dict[str, str]:
         needs = {}

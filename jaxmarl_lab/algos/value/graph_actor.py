@@ -13,6 +13,7 @@ from jaxmarl_lab.algos.common.inputs import PolicyCarry, View
 from jaxmarl_lab.networks import graphs
 from jaxmarl_lab.networks.attention import GraphAgents
 from jaxmarl_lab.networks.interface import Outputs
+from jaxmarl_lab.networks.statistics import Mode
 from jaxmarl_lab.sparse import map_where
 from jaxmarl_lab.trees import Hidden, Params, take
 
@@ -30,9 +31,9 @@ class GraphActor(Actor):
         field, graph = graphs.focus(view._replace(available=None, graph=None), view.graph, agent, self.network.layers)
         return field._replace(available=take(view.available, agent[None]), graph=graph)
 
-    def forward_focused(self, params: Params, view: View, training: bool = True) -> Outputs:
+    def forward_focused(self, params: Params, view: View, mode: Mode = "train") -> Outputs:
         """The outputs [..., 1, ...] of the agents in focus."""
-        return replace(self, network=self.network.clone(focused=True)).forward(params, None, view, training)
+        return replace(self, network=self.network.clone(focused=True)).forward(params, None, view, mode)
 
     def choose(
         self, params: Params, epsilon: Array | None, keys: Array | None, carry: PolicyCarry, view: View
@@ -50,7 +51,7 @@ class GraphActor(Actor):
 
         def greedy(row: Array) -> Array:
             own = self.focus(take(view, row // agents), row % agents)
-            return self.policy(params, self.forward_focused(params, own, training=False).head, own, None).mode()[0]
+            return self.policy(params, self.forward_focused(params, own, mode="act").head, own, None).mode()[0]
 
         block = min(wanted.size, max(32, math.ceil(wanted.size / 24)))
         action = map_where(greedy, wanted.reshape(-1), action.reshape(-1), block).reshape(copies, agents)
