@@ -73,7 +73,7 @@ class Observer:
     normalise: bool = False
     """Standardise the features and the global state by the running statistics in `params["moments"]`."""
     compress: bool = False
-    """Take sign(x) ln(1 + |x|) of the features."""
+    """Take `sign(x) * log1p(abs(x))` of the features."""
     read_edges: bool = False
     """Append the features of an agent's edges to its own."""
     graph: Literal["weighted", "binary"] | None = None
