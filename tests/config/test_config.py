@@ -102,7 +102,7 @@ def test_importing_starts_no_device_and_changes_no_setting():
         "for name in ('jaxmarl_lab', 'envs_native', 'bridges'):\n"
         "    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + '.'):\n"
         "        importlib.import_module(module.name)\n"
-        "from jax._src import xla_bridge\n"
-        "print(xla_bridge.backends_are_initialized(), before.items() <= jax.config.values.items())"
+        "print(before.items() <= jax.config.values.items())\n"
+        "jax.config.update('jax_num_cpu_devices', 3); print(len(jax.devices()))"  # refused once a device has started
     )
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split() == ["False", "True"]
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split() == ["True", "3"]
