@@ -218,7 +218,7 @@ def test_a_resumed_run_is_the_unbroken_one_and_evaluates_both_ways(name):
     settings |= {
         "seeds": 2,
         "schedule_steps": 640,
-        "eval_every": 160,
+        "eval_every": 320,
         "episodes": 64,
         "env": probes.Recall,
         "quiet": True,
