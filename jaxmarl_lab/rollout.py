@@ -163,9 +163,8 @@ class _Supply(NamedTuple):
             return (wanted & (stock.used - stock.first >= spares)).any()
 
         def restocked(stock: _Stock) -> _Stock:
-            first = jnp.maximum(
-                stock.first, stock.used
-            )  # with just `used`, XLA lifts the resets out and always runs them
+            # It is `used`, but with that alone XLA lifts the resets out of the loop and always runs them.
+            first = jnp.maximum(stock.first, stock.used)
             return _Stock(self._prepare(first), first, stock.used)
 
         # A loop of one round or none, since under `vmap` over seeds a `cond` would always run.

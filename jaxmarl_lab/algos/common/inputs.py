@@ -1,5 +1,6 @@
 """From an env's timestep to a network's inputs. Every learner prepares them here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -96,8 +97,11 @@ class Observer:
 
     def blank_view(self) -> View:
         """Zeros in the shapes of one step of one copy, [1, 1, ...]."""
-        view = jax.eval_shape(lambda first: self.view(None, self.initial_carry(), first), self.timestep_shapes)
-        return take(optax.tree.zeros_like(view), (None, None))
+        return self.blank_of(lambda first: self.view(None, self.initial_carry(), first))
+
+    def blank_of(self, view_of: Callable[[TimeStep], View]) -> View:
+        """Likewise for the view that `view_of` makes of a timestep."""
+        return take(optax.tree.zeros_like(jax.eval_shape(view_of, self.timestep_shapes)), (None, None))
 
     def perceive(
         self, params: Params, key: Array | None, carry: PolicyCarry, timestep: TimeStep

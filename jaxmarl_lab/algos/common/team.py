@@ -5,7 +5,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import optax
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
@@ -72,8 +71,7 @@ class TeamAlgorithm(ActorAlgorithm):
 
     def blank_view(self) -> View:
         """Zeros in the shapes of one step of one copy, [1, 1, ...]."""
-        view = jax.eval_shape(self.view, None, self.initial_carry(None), self.actor.observer.timestep_shapes)
-        return take(optax.tree.zeros_like(view), (None, None))
+        return self.actor.observer.blank_of(lambda first: self.view(None, self.initial_carry(None), first))
 
     def forward(self, params: Params, hidden: Hidden, view: View) -> Outputs:
         """Run the agents over `view` [time, copies, ...], from the recurrent state `hidden` [1, copies, ...]."""

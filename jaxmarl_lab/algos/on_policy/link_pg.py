@@ -5,12 +5,10 @@ from the same state, and moves towards those that did better than their group. I
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from envs_native.api import Box, Env, EnvSpec, TimeStep
@@ -50,8 +48,7 @@ class SearchObserver(Observer):
         return carry._replace(episode=Attempt(carry.previous, features, jnp.zeros(())))
 
     def blank_view(self) -> View:
-        _, view = jax.eval_shape(partial(self.perceive, None, None), self.initial_carry(), self.timestep_shapes)
-        return take(optax.tree.zeros_like(view), (None, None))
+        return self.blank_of(lambda first: self.perceive(None, None, self.initial_carry(), first)[1])
 
     def perceive(
         self, params: Params, key: Array | None, carry: PolicyCarry, timestep: TimeStep
