@@ -20,7 +20,8 @@ def slow_but(names, *fast):
 def build(name, env, **settings):
     """A learner at its class's defaults, with no preset."""
     values = {"algo.name": name} | {f"algo.{key}": value for key, value in settings.items()}
-    return compose.part("algo", values).kind(compose.part("algo", values).settings, env)
+    part = compose.part("algo", values)
+    return part.kind(part.settings, env)
 
 
 def train(algorithm, iterations, hyper=None):

@@ -88,9 +88,9 @@ def test_the_runner_trains_several_seeds_behind_one_host_call_a_step():
 @pytest.mark.slow
 def test_the_regulariser_steadies_attention():
     env = jaxmarl_lab.make_env("airspace", num_aircraft=8, size=30)
-    dgn = DGN(DGNConfig(**SMALL, regularise_attention=True, layers=1, reward_scale=0.1), env)
+    dgn = DGN(DGNConfig(**SMALL, regularise_attention=True, reward_scale=0.1), env)
     divergence = jax.jit(lambda weight: train(dgn, 100, {"attention_weight": weight})[1]["attention_kl"])
-    assert 0 < divergence(1.0)[-20:].mean() < 0.5 * divergence(0.0)[-20:].mean()
+    assert 0 < divergence(1.0)[-20:].mean() < 0.2 * divergence(0.0)[-20:].mean()
 
 
 @pytest.mark.parametrize("epsilon", [pytest.param(None, marks=pytest.mark.slow), 0.3])
