@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import PyTree
 
 
@@ -45,7 +46,7 @@ def in_blocks(function: Callable[..., PyTree], most: int) -> Callable[..., PyTre
 
     def blocked(*arguments: PyTree) -> PyTree:
         size = jax.tree.leaves(arguments)[0].shape[-1]
-        if size <= most or jax.default_backend() != "cpu":
+        if size <= most or hardware.on_gpu():
             return function(*arguments)
         count = -(-size // most)
         width = -(-size // count)

@@ -5,6 +5,7 @@ bootstrap from it; the action chosen there is ignored, and the next slot holds t
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import jax
@@ -12,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import Env, TimeStep
 from envs_native.capabilities import ResetsInPlace
-from jaxmarl_lab.trees import Carry, PyTree, select, take
+from jaxmarl_lab.trees import Carry, PyTree, select
 
 Act = Callable[[Array, Carry, TimeStep], tuple[Carry, Array, PyTree]]
 """(keys, carry, timestep) to (carry, action, whatever the learner wants recorded), all batched over copies."""
@@ -123,7 +125,10 @@ def collect(
             now.timestep, action, record, watched
         )
 
-    first = copies._replace(key=next_keys[0]), supply and supply.empty(copies)
+    first = (
+        copies._replace(key=next_keys[0]),
+        supply and (supply.full(steps) if hardware.on_gpu() else supply.empty(copies)),
+    )
     (last, _), trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))
     return last, trajectory
 
@@ -141,7 +146,8 @@ class _Stock(NamedTuple):
 
 class _Supply(NamedTuple):
     """Under `vmap`, a reset on every step would cost on every step. So starts are prepared ahead: as many as
-    `spec.min_steps` foresees, and more when a copy runs out.
+    `spec.min_steps` foresees, and more when a copy runs out. A GPU would have to ask the host on every step whether
+    one has, so there all that could be needed are prepared at once. Both draw the same starts.
     """
 
     env: Env
@@ -155,6 +161,11 @@ class _Supply(NamedTuple):
         starts = jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (spares, *leaf.shape)), like)
         return _Stock(starts, jnp.full(count, -spares, jnp.int32), jnp.zeros(count, jnp.int32))
 
+    def full(self, steps: int) -> _Stock:
+        """For episodes of a single step, each of which takes two slots."""
+        first = jnp.zeros(self.reset_keys.shape[1], jnp.int32)
+        return _Stock(self._prepare(first, -(-steps // 2)), first, first)
+
     def take(self, stock: _Stock, wanted: Array) -> tuple[_Stock, _Start]:
         """Each copy's next start, which is used up where it is `wanted`."""
         spares, count = self.reset_keys.shape
@@ -165,22 +176,24 @@ class _Supply(NamedTuple):
         def restocked(stock: _Stock) -> _Stock:
             # It is `used`, but with that alone XLA lifts the resets out of the loop and always runs them.
             first = jnp.maximum(stock.first, stock.used)
-            return _Stock(self._prepare(first), first, stock.used)
+            return _Stock(self._prepare(first, spares), first, stock.used)
 
-        # A loop of one round or none, since under `vmap` over seeds a `cond` would always run.
-        stock = jax.lax.while_loop(has_run_out, restocked, stock)
-        fresh = take(stock.starts, (jnp.minimum(stock.used - stock.first, spares - 1), jnp.arange(count)))
+        if not hardware.on_gpu():
+            # A loop of one round or none, since under `vmap` over seeds a `cond` would always run.
+            stock = jax.lax.while_loop(has_run_out, restocked, stock)
+        place = stock.used - stock.first
+        fresh = jax.tree.map(lambda leaf: leaf[jnp.minimum(place, len(leaf) - 1), jnp.arange(count)], stock.starts)
         return stock._replace(used=stock.used + wanted), fresh
 
-    def _prepare(self, first: Array) -> _Start:
-        numbered = jax.vmap(_numbered_keys, (1, 0), 1)
+    def _prepare(self, first: Array, size: int) -> _Start:
+        numbered = jax.vmap(partial(_numbered_keys, size=size), (1, 0), 1)
         carry = jax.vmap(jax.vmap(self.initial_carry))(numbered(self.carry_keys, first))
         if isinstance(self.env, ResetsInPlace):
             return _Start(None, carry)
         return _Start(jax.vmap(jax.vmap(self.env.reset))(numbered(self.reset_keys, first)), carry)
 
 
-def _numbered_keys(keys: Array, first: Array) -> Array:
-    """As many of an endless series that begins with `keys`, from its number `first` on."""
-    lap, place = jnp.divmod(first + jnp.arange(len(keys)), len(keys))
+def _numbered_keys(keys: Array, first: Array, size: int) -> Array:
+    """`size` of an endless series that begins with `keys`, from its number `first` on."""
+    lap, place = jnp.divmod(first + jnp.arange(size), len(keys))
     return jnp.where(lap > 0, jax.vmap(jax.random.fold_in)(keys[place], lap), keys[place])

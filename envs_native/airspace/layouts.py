@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.vector import Vector
@@ -42,6 +43,7 @@ def spawn(key: Array, config: AirspaceConfig) -> tuple[Array, Array, Array]:
 def _place_randomly(key: Array, sides: Array, size: float) -> tuple[Array, Array]:
     """Starts and goals [2, N, 2] on the halves `sides` [2, N], and how many of each were placed clear of the others."""
     count = sides.shape[1]
+    tries = max(32, count + count // 2)  # in a round
 
     def attempt(progress: Progress, side: Array, draw: Array) -> Progress:
         """Try one place for the next point. A failed try stays there until a later one replaces it."""
@@ -55,7 +57,7 @@ def _place_randomly(key: Array, sides: Array, size: float) -> tuple[Array, Array
 
     def one_round(carry: tuple[Progress, Array]) -> tuple[Progress, Array]:
         progress, rounds = carry
-        draws = jax.random.uniform(jax.random.fold_in(key, rounds), (max(32, count + count // 2), 2, 2))
+        draws = jax.random.uniform(jax.random.fold_in(key, rounds), (tries, 2, 2))
         progress, _ = jax.lax.scan(lambda now, draw: (jax.vmap(attempt)(now, sides, draw), None), progress, draws)
         return progress, rounds + 1
 
@@ -64,5 +66,18 @@ def _place_randomly(key: Array, sides: Array, size: float) -> tuple[Array, Array
         return (placed < count).any() & (rounds < MAX_ROUNDS)
 
     nothing_placed = jnp.zeros((2, count, 2)), jnp.zeros(2, jnp.int32)
-    progress, _ = jax.lax.while_loop(unfinished, one_round, (nothing_placed, jnp.int32(0)))
-    return progress
+    first = nothing_placed, jnp.int32(0)
+    if hardware.on_gpu():
+        rounds = min(MAX_ROUNDS, math.ceil(_enough_tries(count, size) / tries))
+        return jax.lax.fori_loop(0, rounds, lambda _, carry: one_round(carry), first)[0]
+    return jax.lax.while_loop(unfinished, one_round, first)[0]
+
+
+def _enough_tries(count: int, size: float) -> float:
+    """To place `count` points in all but one episode in 10⁹, were each as hard as the last on a crowded half."""
+    from scipy.stats import binom, nbinom  # which takes half a second to import
+
+    crowd = binom.isf(1e-9, count, 0.5)
+    cover = min(0.5, crowd * math.pi * (SPACING / 2) ** 2 / (2 * size**2))
+    free = 1 - 4 * cover + 3.308 * cover**2 + 1.407 * cover**3  # random sequential adsorption (Schaaf and Talbot, 1989)
+    return count + nbinom.isf(1e-9, count, free)

@@ -11,7 +11,7 @@ from envs_native.settings import Settings
 from jaxmarl_lab import registry
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import sources, unused_keys
-from jaxmarl_lab.config.compose import compose, known_keys, part, presets_for
+from jaxmarl_lab.config.compose import compose, known_keys, part, presets_for, with_hardware
 from jaxmarl_lab.config.schema import Part
 from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.config.validate import refuse_unknown
@@ -66,7 +66,8 @@ def make_env(name: str | type, /, **settings: Any) -> Any:
 def make_algorithm(name: str | type, env: Any, overrides: Mapping[str, Any] | None = None) -> Any:
     """An algorithm by name or class with its presets for `env`, and no run.
 
-    `env` is a name, a class, or an env that is built already. `overrides` has dotted keys, as for `fit`.
+    `env` is a name, a class, or an env that is built already. `overrides` has dotted keys, as for `fit`,
+    and may have `hardware`, for whose presets.
     """
     if isinstance(env, str | type):
         given = sources.flatten({"algo": name, "env": env, **(overrides or {})})
@@ -81,12 +82,11 @@ def make_algorithm(name: str | type, env: Any, overrides: Mapping[str, Any] | No
             if env_part.name != registry.CUSTOM
             else {}
         )
-        refuse_unknown(given, known_keys(given, "algo"))
-        algo = part("algo", presets_for(env_part.name, given | settings) | given)
+        refuse_unknown(given, [*known_keys(given, "algo"), "hardware"])
+        algo = part("algo", presets_for(env_part.name, with_hardware(given) | settings) | given)
     algorithm = build_algorithm(algo, env, env_part.name)
-    unused_keys.refuse(
-        {key: "fit or make_train" for key in given if "." not in key} | unused_keys.find(given, env_part, algorithm)
-    )
+    of_a_run = {key: "fit or make_train" for key in given if "." not in key and key != "hardware"}
+    unused_keys.refuse(of_a_run | unused_keys.find(given, env_part, algorithm))
     return algorithm
 
 

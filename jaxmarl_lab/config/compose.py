@@ -18,16 +18,7 @@ COMMAND_KEYS = ["algo", "env", "config", "resume"]
 
 def compose(given: Values) -> Config:
     """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
-    given = dict(given)
-    if (path := given.pop("config", None)) is not None:
-        from_file, of_run = sources.read_file(user_path(path))
-        from_file = without_stale(from_file, given) if of_run else from_file
-        for section in registry.SECTIONS:
-            name = f"{section}.name"
-            has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)
-            if has_settings and name in from_file and given.get(name, from_file[name]) != from_file[name]:
-                raise InputError(f"{path} holds settings for {section}={from_file[name]}, not {given[name]}.")
-        given = from_file | given
+    given = _over_file(given)
     if "algo.name" not in given:
         refuse_unknown([key for key in given if "." not in key], keys_of(TrainSettings) + COMMAND_KEYS)
         raise InputError(f"Name an algorithm with algo=NAME: {', '.join(registry.ALGORITHMS)}.")
@@ -36,7 +27,32 @@ def compose(given: Values) -> Config:
     if env is None:
         raise InputError(f"algo={algo} has no default env. Name one with env=NAME: {', '.join(registry.ENVS)}.")
     registry.entry("env", env)
+    given = with_hardware(given)
     return check(presets_for(env, given) | given)
+
+
+def devices_of(given: Values) -> int:
+    """The key `devices`. A CPU must be told of it before `compose`, which asks JAX for its kind of device."""
+    return validate(TrainSettings, _over_file(given)).devices
+
+
+def with_hardware(given: Values) -> Values:
+    """With hardware=cpu or gpu, where that was left to the device."""
+    return given | {"hardware": validate(TrainSettings, given).chosen_hardware}
+
+
+def _over_file(given: Values) -> Values:
+    given = dict(given)
+    if (path := given.pop("config", None)) is None:
+        return given
+    from_file, of_run = sources.read_file(user_path(path))
+    from_file = without_stale(from_file, given) if of_run else from_file
+    for section in registry.SECTIONS:
+        name = f"{section}.name"
+        has_settings = any(key.startswith(f"{section}.") and key != name for key in from_file)
+        if has_settings and name in from_file and given.get(name, from_file[name]) != from_file[name]:
+            raise InputError(f"{path} holds settings for {section}={from_file[name]}, not {given[name]}.")
+    return from_file | given
 
 
 def without_stale(stored: Values, given: Values) -> Values:

@@ -13,7 +13,7 @@ FORMAT = 3
 
 def migrate(values: Mapping[str, Any], run_format: int) -> dict[str, Any]:
     """The dotted keys that give a stored run's behaviour today. Each class of settings knows its own changes."""
-    migrated = dict(values)
+    migrated = {"hardware": "cpu", **values}  # before there was this key, there were only a CPU's presets and paths
     for section in registry.SECTIONS if run_format < FORMAT else ():
         prefix = f"{section}."
         with suppress(registry.Unimportable):  # a report reads such a run as it was written

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from envs_native.hardware import Hardware, of_device
 from envs_native.settings import Count, InputError, Settings
 
 MAX_STEPS = 2_000_000_000  # step counters are int32
@@ -31,6 +32,8 @@ class TrainSettings(Settings):
     """Fresh episodes behind the final table."""
     snapshots: Count = Field(8, ge=0, le=50)
     """Where matches are played, the policies from along the run that meet in its closing round robin; 0 for none."""
+    hardware: Literal["auto", "cpu", "gpu"] = "auto"
+    """Whose presets and code paths; auto follows the device. Both run anywhere, and the run records which it took."""
     devices: Count = Field(1, ge=1, le=256)
     """Devices that share each seed's env copies and average its gradients. A CPU can be several."""
     vmap_seeds: Count | None = Field(None, ge=1, le=100_000)
@@ -47,6 +50,11 @@ class TrainSettings(Settings):
     @property
     def seed_values(self) -> list[int]:
         return list(range(self.seed, self.seed + self.seeds))
+
+    @property
+    def chosen_hardware(self) -> Hardware:
+        """For auto it starts JAX's devices."""
+        return of_device() if self.hardware == "auto" else self.hardware
 
     @property
     def horizon(self) -> int:

@@ -48,16 +48,19 @@ def flatten(values: Mapping[str, Any]) -> Values:
 def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Values:
     """configs/env/ENV.yaml, family/FAMILY-TASK.yaml, algo/ALGO.yaml, then pair/ALGO-TASK.yaml, as far as they exist.
 
-    TASK is the env's name, or the task that the registry lists for its env.id. Last come their sections under
-    `when`, each named by a KEY=VALUE that must be among `given`.
+    TASK is the env's name, or the task that the registry lists for its env.id. With hardware=gpu among `given`,
+    gpu/ALGO-TASK.yaml follows. Last come their sections under `when`, each named by a KEY=VALUE that must be given.
     """
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
-    task = task_of(env, (given or {}).get("env.id"))
-    names = f"env/{env}", f"family/{ALGORITHMS[algo].family}-{task}", f"algo/{algo}", f"pair/{algo}-{task}"
+    given = given or {}
+    task = task_of(env, given.get("env.id"))
+    names = [f"env/{env}", f"family/{ALGORITHMS[algo].family}-{task}", f"algo/{algo}", f"pair/{algo}-{task}"]
+    if given.get("hardware") == "gpu":
+        names.append(f"gpu/{algo}-{task}")
     plain: Any = OmegaConf.to_container(OmegaConf.merge(*(_preset(folder / f"{name}.yaml") for name in names)))
     cases = plain.pop("when", {})
-    chosen = {f"{key}={value}".lower() for key, value in (given or {}).items()}
+    chosen = {f"{key}={value}".lower() for key, value in given.items()}
     values = flatten(plain)
     for condition, section in cases.items():
         values |= flatten(section) if condition.lower() in chosen else {}

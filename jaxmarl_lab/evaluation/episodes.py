@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import Env, TimeStep, random_action
 from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics
 from envs_native.settings import InputError
@@ -134,8 +135,8 @@ class EpisodeRunner:
         self._opponent = opponent
         self.seeds = seeds
         self._batch = batch_size(env, episodes, seeds)
-        self._begin = compiling.jit(self._begin_all, hot=False)
-        self._advance = compiling.jit(self._advance_all)
+        self._begin = compiling.jit(hardware.pinned(self._begin_all), hot=False)
+        self._advance = compiling.jit(hardware.pinned(self._advance_all))
 
     def lower(self, params: Params) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""

@@ -89,10 +89,10 @@ def _open(folder: RunFolder) -> LoadedRun:
     values = _settings(config)
     preset = sources.flatten(config.as_dict())
     names = {key: value for key, value in preset.items() if key.endswith((".name", ".target"))}
-    task = {"env.id": preset.get("env.id")}
+    task = {"env.id": preset.get("env.id"), "hardware": config.train.hardware}
     is_subclass = config.algo.name == registry.CUSTOM and config.algo.kind
     learner = registry.learner_of(config.algo.kind) if is_subclass else config.algo.name
-    usual = _settings(compose.as_written(sources.presets(learner, config.env.name, task) | names))
+    usual = _settings(compose.as_written(sources.presets(learner, config.env.name, task) | names | {"hardware": "cpu"}))
     return LoadedRun(folder, config, values, {key for key, value in values.items() if usual.get(key) != value})
 
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from envs_native import Env, InputError, TimeStep
+from envs_native import Env, InputError, TimeStep, hardware
 from envs_native.capabilities import Renders
 from envs_native.settings import user_path
 from jaxmarl_lab import keys
@@ -142,16 +142,22 @@ class Run:
         env, env_part = self._changed_env(given, keys_of(EvaluateSettings), free)
         options = validate(EvaluateSettings, given)
         evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
-        if options.policy is not None:
-            return evaluation.of_baseline()
+        with hardware.using(self._config.train.chosen_hardware):  # so that it gives the run's own figures
+            if options.policy is not None:
+                return evaluation.of_baseline()
+            return self._evaluate(evaluation, env, env_part, given, options.checkpoint)
+
+    def _evaluate(
+        self, evaluation: Evaluation, env: Env, env_part: Part, given: sources.Values, checkpoint: str
+    ) -> Summary:
         algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
         restored = self.restore_for(algorithm, replace(self._config, env=env_part))
         return evaluation.of(
-            Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint)),
+            Trained(self.path, algorithm, env_part, restored.weights.choose(checkpoint)),
             algo=self._config.algo.name,
             actions=algorithm.actions,
             seeds=self.seeds,
-            checkpoint=options.checkpoint,
+            checkpoint=checkpoint,
             selection=restored.weights.selection,
             timing=restored.timing,
             seen=self.seen_cases(),

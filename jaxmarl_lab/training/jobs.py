@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from envs_native import InputError
+from envs_native import InputError, hardware
 from envs_native.capabilities import Renders
 from jaxmarl_lab import keys
 from jaxmarl_lab.display.terminal import Display
@@ -37,7 +37,7 @@ def run_training(
 ) -> list[Summary]:
     """`place` says where the runs are, and `resume_hint()` how to continue them. Their folders must be locked."""
     config = records[0].config
-    with cache.cached(), stop_requests() as stop:
+    with cache.cached(), hardware.using(config.train.chosen_hardware), stop_requests() as stop:
         try:
             training = Training(batches, records, display)
             if (count := len(records) * config.train.seeds) < HERE.count and not batches.spans_hosts:

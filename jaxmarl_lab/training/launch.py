@@ -52,6 +52,7 @@ def train(given: Values, quiet: bool = False) -> Run:
 
 
 def _start(given: Values, quiet: bool) -> Run:
+    request_devices(compose.devices_of(given))
     config = compose.compose(given)
     out = config.train.out
     if out:

@@ -43,7 +43,7 @@ def devices_wanted(given: Mapping[str, Any]) -> int:
             runs = [path.parent for path in folder.path.glob(f"*/{folder.config.name}")] * folder.sweep.is_file()
             counts = [RunFolder(run).read_config().get("devices") for run in runs or [folder.path]]
         elif "config" in given and "devices" not in given:
-            counts = [compose.compose({"config": given["config"]}).train.devices]
+            counts = [compose.devices_of({"config": given["config"]})]
     return max(map(int, re.findall(r"\d{1,9}", str(counts))), default=1)
 
 

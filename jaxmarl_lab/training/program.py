@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native import InputError
+from envs_native import InputError, hardware
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.runtime import compiling
@@ -49,18 +49,22 @@ class Program:
     """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
 
     def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int = 1) -> None:
-        """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many."""
+        """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many.
+
+        It keeps to the code paths of the hardware that is current now.
+        """
         self.algorithm = algorithm
         self.log_names: list[str] = []  # known once `advance` has been traced
         self._block = Block.of(seeds, [algorithm.config.hyper()] * len(seeds))
         self._horizon = np.int32(horizon)
-        self._start = compiling.jit(_over_seeds(self._start_seed, len(seeds)), hot=False)
-        self._advance = compiling.jit(self._iterate, donate_argnums=0)
+        self._start = compiling.jit(_over_seeds(hardware.pinned(self._start_seed), len(seeds)), hot=False)
+        iterate = hardware.pinned(self._iterate)
+        self._advance = compiling.jit(iterate, donate_argnums=0)
         self.shapes: TrainState = self._start.eval_shape(self._block, None)
         self._split = split = Split(algorithm, self.shapes, devices) if devices > 1 else None
         if split:
             layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
-            self._advance = compiling.jit(split.run(self._iterate), donate_argnums=0, **layouts)
+            self._advance = compiling.jit(split.run(iterate), donate_argnums=0, **layouts)
 
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native import InputError
+from envs_native import InputError, hardware
 from envs_native.capabilities import is_hosted
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm, Clock
@@ -16,7 +16,7 @@ from jaxmarl_lab.config import building, compose, sources, unused_keys
 from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.trees import Params, PyTree
 
-OF_THE_RUN = ("steps", "schedule_steps")  # the command's other keys are those of the runner
+OF_THE_RUN = ("steps", "schedule_steps", "hardware")  # the command's other keys are those of the runner
 
 
 class TrainResult(NamedTuple):
@@ -74,7 +74,8 @@ def make_train(
             state, logs = iterate(algorithm, state, hyper, number, jnp.int32(config.train.horizon))
             return state, {**logs, "step": (number + 1) * algorithm.config.steps_per_iteration}
 
-        state, metrics = jax.lax.scan(once, start(algorithm, key, hyper), jnp.arange(iterations))
+        with hardware.using(config.train.chosen_hardware):
+            state, metrics = jax.lax.scan(once, start(algorithm, key, hyper), jnp.arange(iterations))
         return TrainResult(state.params, metrics)
 
     return whole_run

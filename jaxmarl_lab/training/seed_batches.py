@@ -13,6 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from envs_native import hardware
 from envs_native.capabilities import is_hosted
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.base import Hyper
@@ -49,7 +50,8 @@ class SeedBatches:
         self._blocks = own[np.minimum(np.arange(-(-len(own) // width) * width), len(own) - 1)].reshape(-1, width)
         self.devices = devices[: len(self._blocks)]
         self._threads = min(len(self._blocks), machine.cores() if on_cpu else len(self.devices))
-        self._program = Program(algorithm, [0] * width, settings.horizon, settings.devices)
+        with hardware.using(settings.chosen_hardware):
+            self._program = Program(algorithm, [0] * width, settings.horizon, settings.devices)
         self._arguments = [
             Block.of(settings.seed + rows % self._seeds, [points[point] for point in rows // self._seeds])
             for rows in self._blocks

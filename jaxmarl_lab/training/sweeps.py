@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import shlex
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,8 +60,8 @@ def sweep(
 
 def _create(wanted: Sequence[Point]) -> RunFolder:
     """Check every point, then write all their folders, so that the sweep can be resumed from its first moment."""
+    request_devices(max(_of_point(compose.devices_of, point) for point in wanted))
     configs = _distinct_configs(wanted)
-    request_devices(max(config.train.devices for config in configs))
     if out := configs[0].train.out:
         RunFolder(out).refuse_if_taken()
     place = out or Path("runs").absolute()
@@ -83,7 +83,7 @@ def _create(wanted: Sequence[Point]) -> RunFolder:
 
 
 def _distinct_configs(wanted: Sequence[Point]) -> list[Config]:
-    configs = [_composed(point) for point in wanted]
+    configs = [_of_point(compose.compose, point) for point in wanted]
     labels: dict[str, str] = {}
     for point, config in zip(wanted, configs, strict=True):
         content = json.dumps(config.as_dict())
@@ -138,9 +138,9 @@ def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path) -
     return [[at] for at in job]
 
 
-def _composed(point: Point) -> Config:
+def _of_point(read: Callable[[Values], T], point: Point) -> T:
     try:
-        return compose.compose(point.values)
+        return read(point.values)
     except InputError as error:
         raise InputError(f"{point.label}: {error}" if point.label else str(error)) from None
 

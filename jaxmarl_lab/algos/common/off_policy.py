@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from envs_native import hardware
 from envs_native.settings import InputError
 from jaxmarl_lab import rollout
 from jaxmarl_lab.algos.base import AlgorithmConfig, Clock, Hyper
@@ -21,7 +22,7 @@ from jaxmarl_lab.algos.common.experience import Behaviour, Rollout
 from jaxmarl_lab.algos.common.learner import ActorAlgorithm
 from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
 from jaxmarl_lab.algos.common.replay import Replay
-from jaxmarl_lab.trees import Batch, Logs, OptState, Params, PyTree, take, without
+from jaxmarl_lab.trees import Batch, Logs, OptState, Params, PyTree, select, take, without
 
 
 class OffPolicyState(NamedTuple):
@@ -149,6 +150,9 @@ class OffPolicy(ActorAlgorithm):
 
         first = _Weights(without(state.params, "moments"), state.target, state.optimiser, state.updates)
         no_logs = optax.tree.full_like(learn.eval_shape(first)[1], jnp.nan)
-        last, logs = jax.lax.cond(warm, learn, lambda weights: (weights, no_logs), first)
+        if hardware.on_gpu():  # where a branch would make the host wait in every iteration
+            last, logs = select(warm, learn(first), (first, no_logs))
+        else:
+            last, logs = jax.lax.cond(warm, learn, lambda weights: (weights, no_logs), first)
         params = state.params | last.online
         return state._replace(params=params, target=last.target, optimiser=last.optimiser, updates=last.updates), logs

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from jaxmarl_lab.algos.common.actor import Actor, PolicyOutput
 from jaxmarl_lab.algos.common.distributions import EpsilonGreedy
 from jaxmarl_lab.algos.common.inputs import PolicyCarry, View
@@ -20,7 +21,7 @@ from jaxmarl_lab.trees import Hidden, Params, take
 
 @dataclass(frozen=True)
 class GraphActor(Actor):
-    """It is ε-greedy. In a batch of copies with a sparse graph, only agents that act greedily run the network."""
+    """It is ε-greedy. On a CPU, in a batch of sparse graphs, only the agents that act greedily run the network."""
 
     network: GraphAgents
 
@@ -39,7 +40,7 @@ class GraphActor(Actor):
         self, params: Params, epsilon: Array | None, keys: Array | None, carry: PolicyCarry, view: View
     ) -> tuple[Hidden, PolicyOutput]:
         copies, agents = view.acting.shape
-        if copies == 1 or (view.graph is not None and view.graph.neighbours is None):
+        if hardware.on_gpu() or copies == 1 or (view.graph is not None and view.graph.neighbours is None):
             _, output = super().choose(params, epsilon, keys, carry, view)
             return None, output._replace(log_prob=None)
         blind = EpsilonGreedy.of(jnp.zeros((copies, agents, self.network.outputs)), view.available, epsilon)
