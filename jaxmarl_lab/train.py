@@ -3,9 +3,10 @@
 import gc
 import os
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from jaxmarl_lab.cli import run_command
 
@@ -15,14 +16,13 @@ MULTIRUN = ("-m", "--multirun")
 def _on_hosts(given: dict[str, Any], multirun: bool) -> None:
     from jaxmarl_lab.config.schema import ClusterSettings
     from jaxmarl_lab.config.validate import validate
-    from jaxmarl_lab.training import data_parallel, hosts, multi_host
+    from jaxmarl_lab.training import cluster
 
     settings = validate(ClusterSettings, given)
     given = {key: value for key, value in given.items() if key not in ClusterSettings.model_fields}
-    if (count := hosts.expected(settings)) == 1:
+    if cluster.expected(settings) == 1:
         return _train(given, multirun)
-    data_parallel.request_devices(min(multi_host.devices_wanted(given) // count, 256))
-    multi_host.work(settings, given | {"-m": multirun}, partial(_train, given, multirun))
+    cluster.run(settings, given, multirun, partial(_train, multirun=multirun))
 
 
 def _train(given: dict[str, Any], multirun: bool) -> None:
@@ -41,13 +41,22 @@ def _train(given: dict[str, Any], multirun: bool) -> None:
 
 def main(words: Sequence[str]) -> int:
     others = [word for word in words if word not in MULTIRUN]
-    status = run_command(partial(_on_hosts, multirun=len(others) < len(words)), "train", others)
-    if hosts := sys.modules.get("jaxmarl_lab.training.hosts"):
-        hosts.leave(status)
-    return status
+    return run_command(partial(_on_hosts, multirun=len(others) < len(words)), "train", others)
+
+
+def _leave(status: int) -> NoReturn:
+    """A normal exit would wait for hosts that will not come, or for a checkpoint that was given up."""
+    hosts, saving = (sys.modules.get(f"jaxmarl_lab.training.{name}") for name in ("hosts", "saving"))
+    if status and hosts and (hosts.HERE.cut_off or (saving and saving.abandoned())):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if hosts.HERE.count > 1 and not hosts.HERE.rank:
+            time.sleep(1)  # JAX aborts the others as soon as host 0 is gone, and they may have yet to say why they end
+        os._exit(status)
+    sys.exit(status)
 
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # imports and tracing make millions of objects that stay, and collecting takes seconds
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # source lines take a tenth of the tracing
-    sys.exit(main(sys.argv[1:]))
+    _leave(main(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Small operations on pytrees of arrays."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import jax
@@ -28,6 +29,16 @@ Logs = dict[str, Array]
 def take(tree: Tree, index: Any) -> Tree:
     """Index the leading axis of every leaf."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def concatenate(trees: Sequence[Tree]) -> Tree:
+    """Along the leading axis of every leaf, on the host."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
+def with_rows(shapes: Tree, count: int) -> Tree:
+    """Shapes from `jax.eval_shape`, with a leading axis of another length."""
+    return jax.tree.map(lambda like: like.update(shape=(count, *like.shape[1:])), shapes)
 
 
 def select(condition: Array, if_true: Tree, if_false: Tree) -> Tree:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from envs_native import InputError
@@ -34,6 +35,12 @@ def compose(given: Values) -> Config:
 def devices_of(given: Values) -> int:
     """The key `devices`. A CPU must be told of it before `compose`, which asks JAX for its kind of device."""
     return validate(TrainSettings, _over_file(given)).devices
+
+
+def out_of(given: Values) -> Path | None:
+    """The key `out`, whatever is wrong with the others."""
+    values = _over_file({key: given[key] for key in ("config", "out") if key in given})
+    return validate(TrainSettings, {"out": values.get("out")}).out
 
 
 def with_hardware(given: Values) -> Values:

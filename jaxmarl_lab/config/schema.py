@@ -40,8 +40,8 @@ class TrainSettings(Settings):
     """Seeds in one call of the program; null for 1 on a CPU, whose cores take a call each, else a share per device."""
     wandb: str | None = Field(None, pattern=r"^([^/\\#?%:]+/)?[^/\\#?%:]{1,128}$")
     """A Weights & Biases PROJECT or TEAM/PROJECT, which gets a run for each seed (the wandb extra)."""
-    checkpoint_seconds: float = Field(60.0, ge=0)
-    """Least time between checkpoints."""
+    checkpoint_seconds: float | None = Field(None, ge=0)
+    """Least time between checkpoints; null for a minute, or as much more as keeps their cost to 3% of the run."""
     init: Path | None = None
     """A run folder whose best weights this run starts from."""
     out: Path | None = None
@@ -67,7 +67,7 @@ class ClusterSettings(Settings):
     hosts: Count | None = Field(None, ge=1, le=4096)
     """Processes that run this command together; null for the tasks of srun, or else 1."""
     host: Count | None = Field(None, ge=0)
-    """Which of them this is, from 0. Host 0 keeps the run folder."""
+    """Which of them this is, from 0. Host 0 writes the logs, and prints."""
     coordinator: str | None = None
     """ADDRESS:PORT of host 0."""
 

@@ -20,6 +20,7 @@ from jaxmarl_lab.evaluation.matches import Contender, Evaluator, baseline_conten
 from jaxmarl_lab.evaluation.refereed import Trained
 from jaxmarl_lab.evaluation.summary import Summary, summarise
 from jaxmarl_lab.exporting import submissions
+from jaxmarl_lab.runs.seed_runner import SeedRunner, width_for
 from jaxmarl_lab.runtime import cache
 from jaxmarl_lab.runtime.simulators import logged, simulator_session
 from jaxmarl_lab.storage.files import replacing, write_json
@@ -143,7 +144,12 @@ class Evaluation:
             actor = baseline_named(env, subject)
             params = None
         actor = refined(env, actor, options.refine)
-        runner = evaluator.runner(actor, self._episodes, len(about["seeds"]))
+        seeds = len(about["seeds"])
+        runner: Any
+        if isinstance(subject, Trained) and not opponent:  # as in training, so that it gives the run's own figures
+            runner = SeedRunner(env, evaluator, actor, self._episodes, width_for(env, seeds, seeds))
+        else:
+            runner = evaluator.runner(actor, self._episodes, seeds)
         against = evaluator.opponent
         with simulator_session(env):
             with logged(env):

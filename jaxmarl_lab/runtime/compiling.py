@@ -12,6 +12,8 @@ from typing import Any
 
 import jax
 
+from envs_native import hardware
+
 
 def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> Any:
     """`jax.jit`, which on a CPU compiles in half the time and uses AVX-512. What is not `hot` is left unoptimised."""
@@ -47,7 +49,7 @@ def in_background(*groups: Iterable[jax.stages.Lowered]) -> Iterator[list[Future
             _compile(program)
 
     try:
-        jobs = [pool.submit(prepare, programs) for programs in groups]
+        jobs = [pool.submit(hardware.pinned(prepare), programs) for programs in groups]
         yield jobs
         for job in jobs:
             job.result()

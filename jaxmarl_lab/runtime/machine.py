@@ -38,12 +38,14 @@ def program_bytes(program: jax.stages.Compiled) -> int:
     return memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes if memory else 0
 
 
-def refuse_if_too_large(state_bytes: int, working: int, advice: str, folder: Path, devices: int = 1) -> None:
+def refuse_if_too_large(
+    state_bytes: int, working: int, advice: str, folder: Path, devices: int = 1, share: float = 1.0
+) -> None:
     """`state_bytes` is what checkpoints hold of all seeds, and `working` what this host needs while it trains."""
     device = jax.local_devices()[0]
     stats = device.memory_stats() if device.platform != "cpu" else None
-    # Saving and restoring hold one more copy of the state on the host.
-    needs = [("memory", state_bytes * 2 if stats else working + state_bytes, free_memory())]
+    # Saving and restoring hold one more copy of this host's `share` of the state.
+    needs = [("memory", int(share * state_bytes) * 2 if stats else working + int(share * state_bytes), free_memory())]
     if stats and "bytes_limit" in stats:
         free = stats["bytes_limit"] - stats["bytes_in_use"]
         needs.append((f"memory on the {device.device_kind}", working // devices, free))

@@ -13,11 +13,12 @@ class StopRequest:
     def __init__(self) -> None:
         self.signal: int | None = None
         self.deferred = False
+        self.repeated = False  # a second Ctrl-C, after which nothing is waited for
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        repeated = self.signal == signal.SIGINT == number
+        self.repeated = self.signal == signal.SIGINT == number
         self.signal = number
-        if repeated or not self.deferred:
+        if self.repeated or not self.deferred:
             raise KeyboardInterrupt
 
 
@@ -26,7 +27,8 @@ def stop_requests() -> Iterator[StopRequest]:
     request = StopRequest()
     on_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # not under nohup
+    on_hangup = signal.getsignal(signal.SIGHUP) if hasattr(signal, "SIGHUP") else None
+    if on_hangup == signal.SIG_DFL or isinstance(on_hangup, StopRequest):  # not under nohup
         numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, request) for number in numbers if on_main_thread}
     try:

@@ -1,14 +1,15 @@
 """A run's checkpoints: the newest two, each with every seed's latest and best weights and the whole learner."""
 
 import logging
+import math
 import shutil
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from envs_native import InputError
 from jaxmarl_lab.storage import pytrees
+from jaxmarl_lab.storage.pytrees import Notes, Share
 from jaxmarl_lab.storage.selection import Selection
 from jaxmarl_lab.trees import Params, PyTree
 
@@ -37,35 +38,45 @@ class Restored(NamedTuple):
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.none_yet = (
+            folder / "none_yet"
+        )  # tells a run that has not saved so far from one that has lost its checkpoints
+
+    def await_first(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        self.none_yet.touch()
 
     def steps(self) -> list[int]:
         """Newest first."""
         names = (path.name for path in self.folder.glob("*"))
         return sorted((int(name) for name in names if name.isascii() and name.isdigit()), reverse=True)
 
-    def save(
-        self, step: int, weights: Weights, learner: PyTree, timing: Mapping[str, float], settings: Mapping[str, str]
-    ) -> None:
-        """An old checkpoint goes only once the new one has opened, so a failed save leaves what there was."""
-        self.folder.mkdir(exist_ok=True)
+    def save(self, step: int, weights: Weights, learner: PyTree, notes: Notes, share: Share) -> None:
+        """Every host calls it, with its rows. `notes` has the `timing` and the `settings` of a `Restored`.
+
+        An old checkpoint goes only once the new one has opened, so a failed save leaves what there was.
+        """
+        trees = {"policy": weights, "learner": learner}
+        if not share.is_primary:
+            return pytrees.save(self.folder / str(step), trees, notes, share)
         try:
             self._sweep()
-            notes = {"timing": dict(timing), "settings": dict(settings)}
-            pytrees.save(self.folder / str(step), {"policy": weights, "learner": learner}, notes)
+            pytrees.save(self.folder / str(step), trees, notes, share)
+            self.none_yet.unlink(missing_ok=True)
             for old in self.steps()[KEPT:]:
                 (self.folder / str(old)).rename(self.folder / f"{old}.old-tmp")  # never half deleted under its name
         finally:
             self._sweep()
 
-    def restore(self, params: Params, learner: PyTree = None) -> Restored:
+    def restore(
+        self, params: Params, learner: PyTree = None, share: Share | None = None, up_to: float = math.inf
+    ) -> Restored:
         """The newest sound checkpoint, for weights shaped like `params`; with the learner, if its shapes are given."""
-        templates = {"policy": Weights(params, Selection.start(params))}
+        templates = {"policy": Weights(params, Selection.start(params))} | ({"learner": learner} if learner else {})
         faults = []
-        for step in self.steps():
+        for step in (step for step in self.steps() if step <= up_to):
             try:
-                trees, notes = pytrees.load(
-                    self.folder / str(step), templates | ({"learner": learner} if learner else {})
-                )
+                trees, notes = pytrees.load(self.folder / str(step), templates, share)
             except pytrees.Damaged as error:
                 faults.append(f"{self.folder / str(step)} is damaged ({error})")
                 continue

@@ -44,6 +44,12 @@ class RunFolder:
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.snapshots = Snapshots(self.path / "snapshots")
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RunFolder) and self.path == other.path
+
+    def __hash__(self) -> int:
+        return hash(self.path)
+
     @property
     def resume_command(self) -> str:
         return f"python -m jaxmarl_lab.train {shlex.quote(f'resume={self.path}')}"

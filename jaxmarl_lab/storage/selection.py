@@ -60,7 +60,9 @@ class Selection(NamedTuple):
 
 
 def _finite(params: Params) -> np.ndarray:
-    return np.all([np.isfinite(np.asarray(leaf)).reshape(len(leaf), -1).all(1) for leaf in jax.tree.leaves(params)], 0)
+    return np.all(
+        [np.isfinite(np.asarray(leaf)).all(tuple(range(1, leaf.ndim))) for leaf in jax.tree.leaves(params)], 0
+    )
 
 
 def _choose(seeds: np.ndarray, new: Params, old: Params) -> Params:

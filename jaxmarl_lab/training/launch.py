@@ -1,25 +1,31 @@
 """Starting or resuming a run. A run that is refused leaves no folder."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from envs_native import hardware
 from envs_native.settings import user_path
 from jaxmarl_lab.config import building, compose, sources, unused_keys
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
 from jaxmarl_lab.display.notebook import display_here
+from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation import episodes
 from jaxmarl_lab.evaluation.summary import seen_by_training
 from jaxmarl_lab.runs.run import Run
+from jaxmarl_lab.runs.seed_runner import width_for
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.storage import pytrees, tracking
 from jaxmarl_lab.storage.folder import RunFolder, claim_default
+from jaxmarl_lab.training import hosts, saving
 from jaxmarl_lab.training.data_parallel import request_devices
+from jaxmarl_lab.training.hosts import HERE
 from jaxmarl_lab.training.jobs import run_training
 from jaxmarl_lab.training.records import Record
 from jaxmarl_lab.training.resuming import reopen
@@ -48,7 +54,29 @@ def fit(
 def train(given: Values, quiet: bool = False) -> Run:
     given = dict(given)
     resume = given.pop("resume", None)
-    return _start(given, quiet) if resume is None else _resume(resume, given, quiet)
+    if resume is not None:
+        folder = RunFolder(user_path(resume))
+        folder.read_config()  # before the lock leaves a file in what may be no run folder
+        with locked(folder):
+            return _resume(folder, given, quiet)
+    if HERE.rank:  # host 0 checks the command and makes the folder, which has all that the others need
+        return _resume(RunFolder(Path(hosts.gather("")[0])), {}, quiet)
+    return _start(given, quiet)
+
+
+@contextmanager
+def locked(folder: RunFolder) -> Iterator[None]:
+    """Host 0 holds the lock for all."""
+    for writer in saving.abandoned():
+        writer.join()
+    with nullcontext() if HERE.rank else folder.locked():
+        hosts.barrier()
+        yield
+
+
+def display_for(quiet: bool) -> Display:
+    """Host 0 prints for all."""
+    return display_here(quiet or HERE.rank > 0)
 
 
 def _start(given: Values, quiet: bool) -> Run:
@@ -66,6 +94,7 @@ def _start(given: Values, quiet: bool) -> Run:
         with folder.drafting() as draft:
             create(draft, config, origin)
         try:
+            hosts.gather(str(folder.path))
             return _run(config, batches, folder, quiet)
         except machine.TooLarge:
             if not folder.checkpoints.steps():
@@ -75,21 +104,21 @@ def _start(given: Values, quiet: bool) -> Run:
             raise
 
 
-def _resume(path: str | Path, given: Values, quiet: bool) -> Run:
-    folder = RunFolder(user_path(path))
-    folder.read_config()  # before the lock leaves a file in what may not be a run folder
-    with folder.locked():
-        (config,), batches = prepare([reopen(folder, given)], {}, folder.path)
-        return _run(config, batches, folder, quiet)
+def _resume(folder: RunFolder, given: Values, quiet: bool) -> Run:
+    (config,), batches = prepare([reopen(folder, given)], {}, folder.path)
+    return _run(config, batches, folder, quiet)
 
 
 def prepare(
-    configs: Sequence[Config], given: Values, place: Path, new: bool = False
+    configs: Sequence[Config], given: Values, place: Path | None, new: bool = False
 ) -> tuple[list[Config], SeedBatches]:
-    """Build what trains `configs`, which differ only in sweepable keys, and complete them with what it decided."""
+    """Build what trains `configs`, which differ only in sweepable keys, and complete them with what it decided.
+
+    They must fit this machine's memory and the disk at `place`, unless that is None.
+    """
     train = configs[0].train
     count = len(configs) * configs[0].train.seeds
-    if train.wandb:
+    if train.wandb and not HERE.rank:
         tracking.refuse_if_unusable(count)
     request_devices(train.devices)
     env, env_part = building.build_env(configs[0].env, given)
@@ -100,8 +129,11 @@ def prepare(
     swept = [config.algo.settings.model_dump(include=config.algo.settings.sweepable()) for config in configs]
     settings = [algorithm.config.model_copy(update=values) for values in swept]
     batches = SeedBatches(algorithm, train, [own.hyper() for own in settings])
-    batches.refuse_if_too_large(place)
-    episodes.batch_size(env, max(train.episodes, train.validation_episodes), train.seeds)
+    if place:
+        batches.refuse_if_too_large(place)
+        with hardware.using(train.chosen_hardware):
+            width = width_for(env, train.seeds, batches.own_rows)
+            episodes.batch_size(env, max(train.episodes, train.validation_episodes), width)
     envs = [env_part, *(config.env if not new else env_part for config in configs[1:])]  # each has its own input files
     completed = zip(configs, settings, envs, strict=True)
     return [Config(replace(config.algo, settings=own), part, train) for config, own, part in completed], batches
@@ -136,8 +168,9 @@ def _run(config: Config, batches: SeedBatches, folder: RunFolder, quiet: bool) -
         saved = f"The run is saved at step {steps[0]:,}" if steps else "Nothing has been saved yet"
         return f"{saved}. Continue with:\n  {folder.resume_command}"
 
-    display = display_here(quiet)
-    record = Record(config, folder, batches.shapes.learner.params)
-    display.table(*run_training(batches, [record], display, str(folder.path), resume_hint))
+    display = display_for(quiet)
+    record = Record(config, folder, batches.shapes.learner.params, batches.own(0))
+    for summary in run_training(batches, [record], display, str(folder.path), resume_hint):
+        display.table(summary)
     display.say(f"Curves, logs and checkpoints are in {folder.path}")
     return Run(folder.path)

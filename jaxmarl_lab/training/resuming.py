@@ -16,7 +16,8 @@ def reopen(folder: RunFolder, given: Values) -> Config:
     """The config with which a run goes on, after the changes in `given`."""
     values = folder.read_config()
     logged = folder.read_log("metrics.csv")
-    if (last := max(logged.get("step", ()), default=0)) and not folder.checkpoints.steps():
+    last = max(logged.get("step", ()), default=0)
+    if last and not (folder.checkpoints.none_yet.exists() or folder.checkpoints.steps()):
         raise InputError(
             f"{folder.path} has logs up to step {last} and no checkpoint, so it cannot go on. "
             f"To repeat the run in a new folder, use config={folder.config}"

@@ -17,7 +17,6 @@ from jaxmarl_lab.config.grid import Point, points
 from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.config.sources import Values
-from jaxmarl_lab.display.notebook import display_here
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
 from jaxmarl_lab.evaluation.summary import is_final
@@ -26,7 +25,7 @@ from jaxmarl_lab.runtime.errors import HostLost, RunError
 from jaxmarl_lab.runtime.machine import TooLarge
 from jaxmarl_lab.storage.files import write_json
 from jaxmarl_lab.storage.folder import RunFolder, claim_default
-from jaxmarl_lab.training import launch
+from jaxmarl_lab.training import hosts, launch
 from jaxmarl_lab.training.data_parallel import request_devices
 from jaxmarl_lab.training.jobs import OutOfStep, run_training
 from jaxmarl_lab.training.records import Record
@@ -52,7 +51,8 @@ def sweep(
     """
     given = sources.flatten({**sources.flatten(settings), **(overrides or {})})
     if (path := given.pop("resume", None)) is None:
-        return _continue(_create(points(grid or {}, given)), {}, quiet)
+        path = hosts.from_first(lambda: str(_create(points(grid or {}, given)).path))
+        return _continue(RunFolder(Path(path)), {}, quiet)
     if grid:
         raise InputError("resume= continues a sweep as it was made, so no key can have several values.")
     return _continue(RunFolder(user_path(path)), given, quiet)
@@ -163,16 +163,17 @@ def _continue(root: RunFolder, given: Values, quiet: bool) -> list[Run]:
     if not root.sweep.is_file():
         root.read_config()  # which says what else it is
         raise InputError(f"{root.path} is not the folder of a sweep: it has no {root.sweep.name}.")
-    display = display_here(quiet)
+    display = launch.display_for(quiet)
     failures = []
-    with root.locked():
+    with launch.locked(root):
         listed = _read(root)
         configs = {folder: reopen(folder, given) for folder in listed}
         request_devices(max((config.train.devices for config in configs.values()), default=1))
         waiting = [folder for folder in listed if not _finished(folder, configs[folder])]
         # The files may have been edited, or one run resumed by itself, since the jobs were dealt.
         marks = [(listed[at][1], _shared(configs[at], at.read_config()), *at.checkpoints.steps()[:1]) for at in waiting]
-        jobs = _grouped(waiting, marks)
+        names = hosts.from_first(lambda: _grouped([folder.path.name for folder in waiting], marks))
+        jobs = [[RunFolder(root.path / name) for name in job] for job in names]
         for number, job in enumerate(jobs, 1):
             display.say(f"Job {number} of {len(jobs)}: {'; '.join(listed[folder][0] for folder in job)}")
             try:
@@ -210,18 +211,18 @@ def _finished(folder: RunFolder, config: Config) -> bool:
 
 
 def _train(labels: Mapping[RunFolder, str], given: Values, root: RunFolder, quiet: bool) -> None:
-    with ExitStack() as stack:
+    with hosts.together(), ExitStack() as stack:
         for folder in labels:
-            stack.enter_context(folder.locked())
+            stack.enter_context(launch.locked(folder))
         configs, batches = launch.prepare([reopen(folder, given) for folder in labels], {}, root.path)
         records = [
-            Record(config, folder, batches.shapes.learner.params, label)
-            for config, (folder, label) in zip(configs, labels.items(), strict=True)
+            Record(config, folder, batches.shapes.learner.params, batches.own(point), label)
+            for point, (config, (folder, label)) in enumerate(zip(configs, labels.items(), strict=True))
         ]
         place = str(root.path if len(records) > 1 else records[0].folder.path)
         changes = [f"{key}={'null' if value is None else value}" for key, value in given.items()]  # for the later jobs
         resume_hint = f"Continue the sweep with:\n  {root.resume_command} {shlex.join(changes)}".rstrip()
-        run_training(batches, records, display_here(quiet), place, lambda: resume_hint)
+        run_training(batches, records, launch.display_for(quiet), place, lambda: resume_hint)
 
 
 def _show(listed: Mapping[RunFolder, tuple[str, int]], display: Display) -> None:

@@ -1,9 +1,15 @@
 """Two processes on loopback."""
 
+import atexit
+import errno
+import json
 import os
 import re
 import signal
 import socket
+import sys
+import tempfile
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,8 +21,13 @@ import pytest
 import jaxmarl_lab
 from jaxmarl_lab import train
 from jaxmarl_lab.config.schema import ClusterSettings
-from jaxmarl_lab.training import hosts
+from jaxmarl_lab.runs.seed_runner import SeedRunner
+from jaxmarl_lab.storage import pytrees
+from jaxmarl_lab.storage.checkpoints import Checkpoints
+from jaxmarl_lab.training import cluster
+from jaxmarl_lab.training.seed_batches import SeedBatches
 from tests.helpers import TOY, assert_same_run, saved_step, start_command, wait_until, words
+from tests.probes import Drifter
 
 ENDLESS = TOY | {"steps": 10**9, "eval_every": 10**8, "seeds": 2}
 SMALL_VDN = {
@@ -37,15 +48,46 @@ SMALL_VDN = {
 }
 
 
+def trained(batches):
+    return np.concatenate([state.log_sums for state in batches._states])
+
+
+class Watched(Drifter):
+    """Its process prints at its end how many seeds it had in hand, each time that it had any."""
+
+    counts = defaultdict(list)  # noqa: RUF012
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        if "SLURM_PROCID" in os.environ and not self.counts:
+            atexit.register(lambda: print(json.dumps(self.counts)))
+            self.watch("trained", SeedBatches, "advance", lambda result, batches, *_: trained(batches))
+            self.watch("played", SeedRunner, "play", lambda result, *_: result)
+            self.watch("written", Checkpoints, "save", lambda result, _, step, weights, state, *rest: (weights, state))
+            self.watch("restored", Checkpoints, "restore", lambda result, *_: (result.weights, result.learner))
+
+    def watch(self, name, owner, method, pick):
+        call, counts = getattr(owner, method), self.counts[name]
+
+        def watched(*arguments, **options):
+            result = call(*arguments, **options)
+            counts.append(max(map(len, jax.tree.leaves(pick(result, *arguments)))))
+            return result
+
+        setattr(owner, method, watched)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
 
 
 @contextmanager
-def two_hosts(*arguments, slurm=False, second=()):
+def two_hosts(*arguments, slurm=False, second=(), apart=False):
     port, processes = free_port(), []
     for rank, own in enumerate((arguments, (*arguments, *second))):
+        if apart:  # each in a working folder of its own
+            os.chdir(tempfile.mkdtemp(dir=Path.cwd()))
         if slurm:
             job = {"JOB_ID": "1", "STEP_NODELIST": "127.0.0.1", "NTASKS": "2", "PROCID": str(rank), "LOCALID": "0"}
             address = {"JAX_COORDINATOR_PORT": str(port)}
@@ -68,10 +110,16 @@ def finish(*arguments, status=0, **options):
 
 
 @pytest.mark.slow
-def test_a_sweep_that_slurm_starts_gives_the_runs_of_one_process():
-    """Nine seeds in all, so that the hosts' shares differ and one point lies on both."""
-    settings = TOY | {"steps": 4, "seeds": 3}
-    finish("-m", *words(settings), "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
+def test_each_host_has_only_its_share_and_the_runs_are_those_of_one_process():
+    """Nine seeds in all, so that the hosts' shares differ and one point lies on both. They stop and resume once."""
+    settings = TOY | {"steps": 4, "schedule_steps": 4, "seeds": 3, "algo.target": f"{__name__}:Watched"}
+    begun = finish("-m", *words(settings | {"steps": 2}), "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
+    resumed = finish("resume=two", "steps=4", slurm=True)
+    for rank, share in enumerate(([3, 2, 0], [0, 1, 3])):
+        first, second = (json.loads(outputs[rank][0].splitlines()[-1]) for outputs in (begun, resumed))
+        assert first["written"][-3:] == second["restored"] == second["written"] == share
+        assert set(first["trained"] + second["trained"] + first["played"] + second["played"]) == {sum(share)}
+    settings["algo.target"] = TOY["algo.target"]
     for run in jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1, 0.2]}, overrides=settings, out="one", quiet=True):
         assert_same_run(run, jaxmarl_lab.load(Path("two", run.path.name)))
 
@@ -85,6 +133,31 @@ def test_one_learner_over_two_hosts_agrees_with_one_device():
     for seed in whole.seeds:
         split, unsplit = (run.policy(seed, "latest").params for run in (jaxmarl_lab.load("run"), whole))
         jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, atol=1e-5), split, unsplit)
+
+
+class Unlucky(Drifter):
+    """On host 1 the disk fills at step 3."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        write = pytrees._RowsHandler._write
+
+        async def failing(handler, rows, info):
+            if "/3.new-tmp" in str(info.parent_dir):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            await write(handler, rows, info)
+
+        if "host=1" in sys.argv:
+            pytrees._RowsHandler._write = failing
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_on_one_host_ends_both_and_the_last_checkpoint_stands():
+    """With one seed, so that this host has none."""
+    settings = TOY | {"algo.target": f"{__name__}:Unlucky", "checkpoint_seconds": 0}
+    for _, err in finish(*words(settings), "out=run", status=1):
+        assert re.search(r"Host 1 cannot write.*No space left on device. The run is saved at step 2", err), err
+    assert saved_step("run") == 2
 
 
 def kill_one(processes, victim):
@@ -133,6 +206,14 @@ def test_bad_input_ends_both_with_its_message(both, second, message):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a path that is another folder in each process")
+def test_a_folder_that_the_hosts_do_not_share_is_refused(tmp_path):
+    outputs = finish(*words(TOY), "out=/proc/self/cwd/run", apart=True, status=2)
+    assert all("Host 1 does not see" in err and "file system that all share" in err for _, err in outputs)
+    assert all(path.name.startswith("tmp") for path in tmp_path.rglob("*"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -161,8 +242,8 @@ def test_an_incomplete_cluster_is_refused_at_once(arguments, message, capsys):
 )
 def test_only_the_tasks_that_srun_starts_count_as_hosts(variables, count, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(f"SLURM_{variable}".split("=") for variable in variables.split()))
-    assert hosts.expected(ClusterSettings()) == count
-    assert hosts.expected(ClusterSettings(hosts=1)) == 1
+    assert cluster.expected(ClusterSettings()) == count
+    assert cluster.expected(ClusterSettings(hosts=1)) == 1
 
 
 @pytest.mark.parametrize(
@@ -175,8 +256,8 @@ def test_under_slurm_host_0_listens_on_the_address_of_the_first_node_only(nodes,
 
     variables = {"JOB_ID": "4097", "STEP_NODELIST": nodes, "NTASKS": "2", "PROCID": "0"}
     monkeypatch.setattr(os, "environ", {f"SLURM_{key}": value for key, value in variables.items()})
-    monkeypatch.setattr(hosts, "_refuse_if_unusable", lambda coordinator: None)
+    monkeypatch.setattr(cluster, "_refuse_if_unusable", lambda coordinator: None)
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
     with pytest.raises(SystemExit) as stopped:
-        hosts.join(ClusterSettings())
+        cluster.join(ClusterSettings())
     assert stopped.value.code == (f"{first}:61441",) * 2

@@ -15,7 +15,6 @@ import pytest
 import jaxmarl_lab
 from jaxmarl_lab import registry
 from jaxmarl_lab.config.migrations import FORMAT, migrate
-from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.folder import RunFolder
@@ -54,8 +53,7 @@ def test_a_flattened_adam_becomes_the_plain_one(weights):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_a_stored_run_gives_its_figures_and_resumes(path, monkeypatch):
     monkeypatch.setattr(Evaluator, "references", lambda *_: {})  # each baseline takes seconds to compile
-    monkeypatch.setattr(Display, "table", lambda *_: None)
-    monkeypatch.setattr(jobs, "_conclude", lambda *_: None)  # so do the pictures and a tournament
+    monkeypatch.setattr(jobs, "conclude", lambda *_: [])  # so do the pictures and a tournament
     expected = json.loads((path.parent / "figures.json").read_text())[path.name]
     run = jaxmarl_lab.load(shutil.copytree(path, "stored"))
     stored, logged, again = run.summary, run.metrics, run.evaluate()

@@ -18,7 +18,7 @@ from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.training import launch
-from tests.helpers import TOY, assert_same_run, at_step, crash
+from tests.helpers import TOY, assert_same_run, crash
 from tests.training.test_runner import dial, fit, resume
 
 
@@ -56,9 +56,10 @@ def test_a_save_that_does_not_open_neither_counts_nor_deletes(monkeypatch):
 
     def lossy(checkpointer, path, *arguments, **options):
         save(checkpointer, path, *arguments, **options)
-        (path / "learner" / "manifest.ocdbt").unlink()
+        if path.stem == "10":
+            (path / "learner" / "manifest.ocdbt").unlink()
 
-    at_step(monkeypatch, 9, lambda: monkeypatch.setattr(pytrees.orbax.Checkpointer, "save", lossy))
+    monkeypatch.setattr(pytrees.orbax.Checkpointer, "save", lossy)
     with pytest.raises(RunError, match=r"does not open.*saved at step 9"):
         fit(out="run", checkpoint_seconds=0)
     assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["8", "9"]

@@ -162,15 +162,16 @@ def test_a_policy_loads_without_the_learner(unbroken):
 
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(unbroken, monkeypatch):
-    def fill_the_disk():
-        def half_save(checkpointer, path, *args, **kwargs):
-            path.with_suffix(".orbax-checkpoint-tmp").mkdir()
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    save = pytrees.orbax.Checkpointer.save
 
-        patch.setattr(pytrees.orbax.Checkpointer, "save", half_save)
+    def half_save(checkpointer, path, *args, **kwargs):
+        if path.stem != "10":
+            return save(checkpointer, path, *args, **kwargs)
+        path.with_suffix(".orbax-checkpoint-tmp").mkdir()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        at_step(patch, 9, fill_the_disk)
+        patch.setattr(pytrees.orbax.Checkpointer, "save", half_save)
         with pytest.raises(RunError, match=r"No space left on device. The run is saved at step 9"):
             fit(seeds=2, out="full", checkpoint_seconds=0)
     assert sorted(path.name for path in Path("full/checkpoints").iterdir()) == ["8", "9"]
@@ -240,7 +241,7 @@ def test_a_write_that_fails_gives_its_cause_and_nothing_else():
     program = (
         "import pathlib, resource, signal, numpy; from jaxmarl_lab.storage import pytrees\n"
         "signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5))\n"
-        "try: pytrees.save(pathlib.Path('full'), {'part': list(numpy.random.rand(20, 10**5))}, {})\n"
+        "try: pytrees.save(pathlib.Path('full'), {'part': list(numpy.random.rand(20, 1, 10**5))}, {})\n"
         "except OSError as error: print(error)"
     )
     ended = subprocess.run(

@@ -16,6 +16,7 @@ import jaxmarl_lab
 from jaxmarl_lab import InputError, train
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.grid import points, split_sweeps
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.reports.loading import load_runs
 from jaxmarl_lab.runtime.errors import Interrupted
 from jaxmarl_lab.training import launch
@@ -47,6 +48,17 @@ def test_points_share_a_program_and_each_is_the_run_that_it_would_be_alone(swept
     assert swept[0].evaluate()["metrics"] == swept[0].summary["metrics"]
     table = (jaxmarl_lab.compare(swept[0].path.parent, "report", quiet=True).parent / "table.csv").read_text()
     assert all(f"Drifter rate={rate}," in table for rate in RATES["algo.rate"])
+
+
+def test_for_a_gpu_all_seeds_of_all_points_are_evaluated_in_one_call(swept, monkeypatch):
+    play, widths = EpisodeRunner.play, []
+    monkeypatch.setattr(EpisodeRunner, "play", lambda self, *given: widths.append(self.seeds) or play(self, *given))
+    for run, seed_by_seed in zip(sweep(RATES, hardware="gpu"), swept, strict=True):
+        assert run.metrics["return"] == pytest.approx(seed_by_seed.metrics["return"], abs=1e-5)
+        for weights in ("metrics", "latest"):
+            expected = seed_by_seed.summary[weights]["return"]["per_seed"]
+            assert run.summary[weights]["return"]["per_seed"] == pytest.approx(expected, abs=1e-5)
+    assert widths == [6] * (11 + 2) + [1]  # validation, the best and the last weights, and the baseline
 
 
 @pytest.mark.slow
