@@ -29,14 +29,17 @@ def _train(given: dict[str, Any], multirun: bool) -> None:
     from envs_native.settings import user_path
     from jaxmarl_lab.config.grid import split_sweeps
     from jaxmarl_lab.storage.folder import RunFolder
+    from jaxmarl_lab.training import slurm
     from jaxmarl_lab.training.launch import train
     from jaxmarl_lab.training.sweeps import sweep
 
     grid, given = split_sweeps(given) if multirun else ({}, given)
-    if grid or ("resume" in given and RunFolder(user_path(given["resume"])).sweep.is_file()):
+    resumes_sweep = "resume" in given and RunFolder(user_path(given["resume"])).sweep.is_file()
+    launcher, of_the_run = slurm.split_keys(given)
+    if grid or resumes_sweep or launcher:
         sweep(grid, overrides=given)
     else:
-        train(given)
+        train(of_the_run)
 
 
 def main(words: Sequence[str]) -> int:

@@ -5,7 +5,15 @@ from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
-from jaxmarl_lab.config.schema import ClusterSettings, EvaluateSettings, ExportSettings, ReportSettings, TrainSettings
+from jaxmarl_lab.config.schema import (
+    ClusterSettings,
+    EvaluateSettings,
+    ExportSettings,
+    LauncherSettings,
+    ReportSettings,
+    SlurmSettings,
+    TrainSettings,
+)
 
 FORMS = {
     "train": [
@@ -45,6 +53,7 @@ def usage(command: str) -> str:
     blocks.append(_block("keys", _keys(KEYS[command], "")))
     if command == "train":
         blocks.append(_block("keys for several hosts", _keys(ClusterSettings, "")))
+        blocks.append(_block("keys for sweeps on SLURM", _keys(LauncherSettings, "") + _keys(SlurmSettings, "slurm.")))
     for section in sections:
         users: dict[type[Settings], list[str]] = {}
         for name in registry.SECTIONS[section]:

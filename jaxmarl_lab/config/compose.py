@@ -19,7 +19,7 @@ COMMAND_KEYS = ["algo", "env", "config", "resume"]
 
 def compose(given: Values) -> Config:
     """Defaults, then our presets, then the file under the key `config`, then the rest of `given`."""
-    given = _over_file(given)
+    given = over_file(given)
     if "algo.name" not in given:
         refuse_unknown([key for key in given if "." not in key], keys_of(TrainSettings) + COMMAND_KEYS)
         raise InputError(f"Name an algorithm with algo=NAME: {', '.join(registry.ALGORITHMS)}.")
@@ -34,12 +34,12 @@ def compose(given: Values) -> Config:
 
 def devices_of(given: Values) -> int:
     """The key `devices`. A CPU must be told of it before `compose`, which asks JAX for its kind of device."""
-    return validate(TrainSettings, _over_file(given)).devices
+    return validate(TrainSettings, over_file(given)).devices
 
 
 def out_of(given: Values) -> Path | None:
     """The key `out`, whatever is wrong with the others."""
-    values = _over_file({key: given[key] for key in ("config", "out") if key in given})
+    values = over_file({key: given[key] for key in ("config", "out") if key in given})
     return validate(TrainSettings, {"out": values.get("out")}).out
 
 
@@ -48,7 +48,8 @@ def with_hardware(given: Values) -> Values:
     return given | {"hardware": validate(TrainSettings, given).chosen_hardware}
 
 
-def _over_file(given: Values) -> Values:
+def over_file(given: Values) -> Values:
+    """`given`, on top of the file under its key `config`."""
     given = dict(given)
     if (path := given.pop("config", None)) is None:
         return given

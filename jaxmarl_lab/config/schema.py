@@ -13,6 +13,8 @@ from envs_native.settings import Count, InputError, Settings
 MAX_STEPS = 2_000_000_000  # step counters are int32
 MAX_EPISODES = 1_000_000
 MAX_SEED = 2**31 - 1
+WORD = r"^[\w.,+@-]+$"
+SET_BY_US = r"partition|account|time|gres|gpus.*|cpus-per-task|mem|array|signal|output|error|nodes|ntasks.*"  # sbatch's
 
 
 class TrainSettings(Settings):
@@ -80,6 +82,57 @@ class ClusterSettings(Settings):
         port = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", self.coordinator or "", re.ASCII)
         if self.coordinator and not (port and 0 < int(port[1]) < 65536):
             raise ValueError(f"coordinator={self.coordinator} should be ADDRESS:PORT, such as node1:8476")
+        return self
+
+
+class LauncherSettings(Settings):
+    """Where the jobs of a sweep run, which is no part of a run's config."""
+
+    launcher: Literal["none", "slurm", "local"] = "none"
+    """Run a sweep's jobs in this process, submit them to SLURM, or try that in local processes (the slurm extra)."""
+
+
+class SlurmSettings(Settings):
+    """What each job asks for."""
+
+    partition: str | None = Field(None, pattern=WORD)
+    """The partition; null for the cluster's default."""
+    account: str | None = Field(None, pattern=WORD)
+    """The account to charge."""
+    minutes: Count = Field(240, ge=1, le=1_000_000)
+    """The time limit."""
+    gpus: Count = Field(0, ge=0, le=256)
+    """GPUs, all on one node."""
+    gpu_type: str | None = Field(None, pattern=WORD)
+    """Their kind, as the cluster names it, such as h100."""
+    cpus: Count = Field(4, ge=1, le=4096)
+    """Cores."""
+    memory_gb: Count | None = Field(None, ge=1, le=100_000)
+    """Host memory; null for the cluster's default."""
+    parallel: Count = Field(256, ge=1)
+    """The most jobs that run at once."""
+    requeues: Count = Field(5, ge=0)
+    """How often a job that runs out of time is queued again, to go on from its checkpoint."""
+    save_seconds: Count = Field(180, ge=1, le=65_535)
+    """How long before its time limit a job begins to save."""
+    options: dict[str, str | int | bool] = {}  # noqa: RUF012 (pydantic copies it)
+    """More options of sbatch, as in {qos:high,mail-type:FAIL,exclusive:true}."""
+    wait: bool = True
+    """Wait for the jobs and report on them; false to end once they are submitted."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.save_seconds >= 60 * self.minutes:
+            raise ValueError(f"slurm.save_seconds={self.save_seconds} leaves nothing of slurm.minutes={self.minutes}")
+        for name, value in self.options.items():
+            if not re.fullmatch(r"[a-z][a-z-]*", name) or value is False or not str(value).isprintable():
+                raise ValueError(
+                    f"slurm.options: {name!r} should be a long option of sbatch, with true or a line of text"
+                )
+            if re.fullmatch(SET_BY_US, name):
+                raise ValueError(
+                    f"slurm.options cannot set {name}, which follows from the other slurm. keys or the sweep"
+                )
         return self
 
 

@@ -40,6 +40,7 @@ class RunFolder:
         self.episodes = {"best": self.path / "final_episodes.csv", "latest": self.path / "latest_episodes.csv"}
         self._measures = self.path / "measures.json"
         self.seen = self.path / "inputs" / "seen.json"  # digests of the cases that trained or chose its weights
+        self.undecided = self.path / "undecided.json"  # the keys that the user gave, until a job resolves hardware=auto
         self.initial_weights = self.path / "inputs" / "init"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.snapshots = Snapshots(self.path / "snapshots")

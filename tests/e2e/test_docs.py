@@ -30,8 +30,10 @@ from jaxmarl_lab import InputError
 from jaxmarl_lab.config import building, compose, grid, sources, unused_keys
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.training import slurm
 from tests.bridges.test_routing_simulators import install
 from tests.helpers import ROOT, SMALL_DGN
+from tests.helpers import words as as_words
 
 PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 STORIES = {  # pages whose commands use each other's runs
@@ -286,6 +288,12 @@ def test_the_story_of_sweeps(story, no_baselines):
     for name in ("curves", "curves_time", "iqm", "profiles"):
         assert_picture(f"paper/{name}.png")
     assert "<table" in Path("paper/report.html").read_text()
+
+    for text in ("out=runs/grid", "resume=runs/grid"):  # test_slurm.py submits such commands
+        with mock.patch("shutil.which", return_value="found"):
+            launcher, keys = slurm.split_keys(keys_of(story.take(text)))
+        assert (launcher.name, launcher.settings.gpus) == ("slurm", 1)
+        assert "resume" in keys or len(configs_of(("python", "-m", "train", "-m", *as_words(keys)))) == 4
 
     assert story.build("wandb=my_project")[0]["wandb"] == "my_project"
     assert story.build("devices=2")[0]["devices"] == 2

@@ -111,16 +111,16 @@ def finish(*arguments, status=0, **options):
 
 @pytest.mark.slow
 def test_each_host_has_only_its_share_and_the_runs_are_those_of_one_process():
-    """Nine seeds in all, so that the hosts' shares differ and one point lies on both. They stop and resume once."""
+    """Nine seeds in all, so that the hosts' shares differ and one point lies on both. They begin in this process."""
     settings = TOY | {"steps": 4, "schedule_steps": 4, "seeds": 3, "algo.target": f"{__name__}:Watched"}
-    begun = finish("-m", *words(settings | {"steps": 2}), "algo.rate=0.05,0.1,0.2", "out=two", slurm=True)
-    resumed = finish("resume=two", "steps=4", slurm=True)
-    for rank, share in enumerate(([3, 2, 0], [0, 1, 3])):
-        first, second = (json.loads(outputs[rank][0].splitlines()[-1]) for outputs in (begun, resumed))
-        assert first["written"][-3:] == second["restored"] == second["written"] == share
-        assert set(first["trained"] + second["trained"] + first["played"] + second["played"]) == {sum(share)}
-    settings["algo.target"] = TOY["algo.target"]
-    for run in jaxmarl_lab.sweep({"algo.rate": [0.05, 0.1, 0.2]}, overrides=settings, out="one", quiet=True):
+    grid = {"algo.rate": [0.05, 0.1, 0.2]}
+    jaxmarl_lab.sweep(grid, overrides=settings | {"steps": 2}, out="two", quiet=True)
+    outputs = finish("resume=two", "steps=4", slurm=True)
+    for (out, _), share in zip(outputs, ([3, 2, 0], [0, 1, 3]), strict=True):
+        counts = json.loads(out.splitlines()[-1])
+        assert counts["restored"] == counts["written"] == share
+        assert set(counts["trained"] + counts["played"]) == {sum(share)}
+    for run in jaxmarl_lab.sweep(grid, overrides=settings, out="one", quiet=True):
         assert_same_run(run, jaxmarl_lab.load(Path("two", run.path.name)))
 
 
@@ -153,11 +153,10 @@ class Unlucky(Drifter):
 
 @pytest.mark.slow
 def test_a_write_that_fails_on_one_host_ends_both_and_the_last_checkpoint_stands():
-    """With one seed, so that this host has none."""
     settings = TOY | {"algo.target": f"{__name__}:Unlucky", "checkpoint_seconds": 0}
-    for _, err in finish(*words(settings), "out=run", status=1):
-        assert re.search(r"Host 1 cannot write.*No space left on device. The run is saved at step 2", err), err
-    assert saved_step("run") == 2
+    for _, err in finish("-m", *words(settings), "algo.rate=0.1,0.2", "out=out", status=1):
+        assert re.search(r"Host 1 cannot write.*No space left on device. Continue the sweep", err), err
+    assert [saved_step(run) for run in Path("out").glob("?_*")] == [2, 2]
 
 
 def kill_one(processes, victim):
