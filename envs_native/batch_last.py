@@ -17,6 +17,19 @@ from envs_native.api import PyTree
 
 def batch_last(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """From a function whose arrays all end in a batch axis, make one for a single example, to be vmapped."""
+
+    @wraps(function)
+    def single(*arguments: PyTree) -> PyTree:
+        batch_of_one = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], arguments)
+        # An outer `vmap` traces it again, maybe after the block that chose the hardware has ended.
+        results = _merging_batches(hardware.pinned(function))(*batch_of_one)
+        return jax.tree.map(lambda leaf: leaf[..., 0], results)
+
+    return single
+
+
+def _merging_batches(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """`function`, whose last axis takes in that of any `vmap`."""
     wide = jax.custom_batching.custom_vmap(function)
 
     @wide.def_vmap
@@ -26,19 +39,13 @@ def batch_last(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
             return jnp.moveaxis(leaf, 0, -1).reshape(*leaf.shape[1:-1], -1)
 
         def unfold(leaf: Array) -> Array:
-            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], -1, size), -1, 0)
+            return jnp.moveaxis(leaf.reshape(*leaf.shape[:-1], leaf.shape[-1] // size, size), -1, 0)
 
         folded = jax.tree.map(fold, list(arguments), batched)
         results = jax.tree.map(unfold, wide(*folded))
         return results, jax.tree.map(lambda _: True, results)
 
-    @wraps(function)
-    def single(*arguments: PyTree) -> PyTree:
-        batch_of_one = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], arguments)
-        results = wide(*batch_of_one)
-        return jax.tree.map(lambda leaf: leaf[..., 0], results)
-
-    return single
+    return wide
 
 
 def in_blocks(function: Callable[..., PyTree], most: int) -> Callable[..., PyTree]:

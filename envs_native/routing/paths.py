@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 
+from envs_native import hardware
 from envs_native.batch_last import batch_last
 from envs_native.routing.topology import Topology
 
@@ -36,9 +37,23 @@ def next_hops(topology: Topology, weights: ArrayLike) -> Array:
 
 
 def _next_hops(topology: Topology, weights: Array) -> Array:
-    size = topology.size
-    itself = np.eye(topology.size, dtype=bool)[..., None]
     direct = jnp.where(topology.adjacent[..., None], weights[topology.arc % len(weights)], jnp.inf)
+    return (_by_squaring if hardware.on_gpu() else _by_floyd_warshall)(direct)
+
+
+def _by_squaring(direct: Array) -> Array:
+    """About log₂ N min-plus products. XLA fuses each, so its N³ sums are never stored."""
+    size = len(direct)
+    itself = np.eye(size, dtype=bool)[..., None]
+    distance = jnp.where(itself, 0.0, direct)
+    for _ in range((size - 2).bit_length()):
+        distance = (distance[:, :, None] + distance[:, None]).min(0)  # weights are the same both ways
+    return jnp.where(itself, -1, jax.lax.argmin(direct[:, :, None] + distance[:, None], 0, jnp.int32))
+
+
+def _by_floyd_warshall(direct: Array) -> Array:
+    size = len(direct)
+    itself = np.eye(size, dtype=bool)[..., None]
 
     def through(node: Array, distance: Array) -> Array:
         row = distance[node]  # also the column, since weights are the same both ways

@@ -1,7 +1,6 @@
 """The twin: each arc as a finite queue, and the fixed point of their loads and losses.
 
-Inside, arrays end in a batch axis. Flows are kept by destination, [node or arc, destination], so that one sweep
-over the arcs moves all traffic one hop, and no path is ever listed.
+Inside, arrays end in a batch axis, and flows are kept by destination, as in `forwarding`.
 """
 
 from functools import partial
@@ -15,6 +14,7 @@ from jax.typing import ArrayLike
 
 from envs_native.batch_last import batch_last, in_blocks
 from envs_native.routing.costs import Outcome
+from envs_native.routing.forwarding import forwarding
 from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP, Topology
 from envs_native.settings import InputError
 
@@ -77,45 +77,16 @@ def queue(load: Array) -> tuple[Array, Array]:
 
 
 def _by_table(topology: Topology, least_rate: float, traffic: Array, next_hop: Array) -> tuple[Outcome, Loads]:
-    tail = topology.tail
-    head = topology.head
-    itself = np.eye(topology.size, dtype=bool)[..., None]
     rate = _rates(traffic, least_rate)
     service = topology.service_rate[:, None]
-    used = (next_hop[tail] == head[:, None, None]) & ~itself[tail]
-
-    def onward(values: Array) -> Array:
-        """For each node and destination, the entry of `values` [arc, destination] that lies on its way."""
-        return jnp.zeros(rate.shape).at[tail].add(jnp.where(used, values, 0.0))
-
-    def further(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        depth, arrives = loop
-        return depth + 1, jnp.maximum(itself, onward(arrives[head]))
-
-    # A packet crosses at most N arcs, which bounds the sweeps also where the table has loops.
-    start = jnp.int32(0), jnp.broadcast_to(itself, rate.shape).astype(float)
-    depth, arrives = jax.lax.while_loop(lambda loop: (loop[0] < topology.size) & (loop[1].min() < 1), further, start)
-
-    def carried(source: Array, kept: Array) -> Array:
-        passed = jnp.where(used, kept[:, None], 0.0)
-        at_node = jax.lax.fori_loop(1, depth, lambda _, there: source.at[head].add(passed * there[tail]), source)
-        return jnp.where(used, at_node[tail], 0.0).sum(1)
-
-    whole = jnp.ones((len(tail), rate.shape[-1]))
-    offered = carried(rate, whole) / service
-    load = jax.lax.fori_loop(1, ROUNDS, lambda _, load: carried(rate, queue(load)[0]) / service, offered)
+    flows = forwarding(topology, next_hop)
+    whole = jnp.ones((len(service), rate.shape[-1]))
+    offered = flows.carried(rate, whole) / service
+    load = jax.lax.fori_loop(1, ROUNDS, lambda _, load: flows.carried(rate, queue(load)[0]) / service, offered)
     kept, turns = queue(load)
     wait = turns / service
-
-    def extend(_: Array, path: tuple[Array, Array]) -> tuple[Array, Array]:
-        delay, survival = path
-        delay = onward(wait[:, None] + delay[head])
-        survival = onward(kept[:, None] * survival[head]) + itself
-        return delay, survival
-
-    delay, survival = jax.lax.fori_loop(0, depth, extend, (jnp.zeros_like(rate), start[1]))
-    paths = carried((traffic > 0) * 1.0, whole)
-    return _outcome(rate, jnp.where(arrives > 0, delay, jnp.inf), survival), Loads(offered, load, kept, wait, paths)
+    paths = flows.carried((traffic > 0) * 1.0, whole)
+    return _outcome(rate, *flows.along_paths(wait, kept)), Loads(offered, load, kept, wait, paths)
 
 
 def _by_probability(topology: Topology, least_rate: float, traffic: Array, first_port: Array) -> tuple[Outcome, Loads]:
@@ -145,7 +116,9 @@ def _by_probability(topology: Topology, least_rate: float, traffic: Array, first
     seen = visits(kept)
     wait = queue(load)[1] / service
     survival = (seen * itself).sum(1)
-    spent = jnp.zeros_like(rate).at[tail].add(share * (kept * wait)[:, None] * survival[head])
+    by_arc = share * (kept * wait)[:, None] * survival[head]
+    leaving = tail.argsort(stable=True).reshape(topology.size, 2)
+    spent = by_arc[leaving].sum(1)
     delay = jnp.where(survival > 0, (seen * spent).sum(1) / jnp.maximum(survival, 1e-30), jnp.inf)
     loads = Loads(carried(rate, whole) / service, load, kept, wait, carried((traffic > 0) * 1.0, whole))
     return _outcome(rate, delay, jnp.minimum(survival, 1.0)), loads

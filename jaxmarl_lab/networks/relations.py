@@ -1,9 +1,11 @@
 """Message passing over a graph whose edges are of a few kinds."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import Graph
 from jaxmarl_lab.networks.custom import Torso, TorsoClass
 from jaxmarl_lab.networks.interface import Inputs, Outputs
@@ -28,12 +30,33 @@ class RelationalNetwork(nn.Module):
         return Outputs(over_copies(RelationalNetwork._pass_messages, self, features, inputs.graph))
 
     def _pass_messages(self, features: Array, graph: Graph) -> Array:
-        assert graph.edges is not None
+        assert graph.edges is not None and graph.neighbours is not None
         shares = graph.edges / jnp.maximum(graph.edges.sum(1, keepdims=True), 1.0)
         states = Linear(self.width)(features)
         for _ in range(self.layers):
             own = nn.relu(states)
-            heard = jnp.einsum("akr,akw->arw", shares, own[graph.neighbours]).reshape(len(own), -1)
+            heard = neighbour_sums(shares, graph.neighbours, own).reshape(len(own), -1)
             mixed = Linear(self.width)(own) + Linear(self.width)(heard) + Linear(self.width)(own.mean(0))
             states += Linear(self.width)(nn.relu(mixed))
         return MLP((self.width, self.outputs), starts_at_zero=True)(nn.relu(states))
+
+
+def neighbour_sums(shares: Array, neighbours: Array, states: Array) -> Array:
+    """[agents, kinds, W] the `states` [agents, W] of `neighbours` [agents, K], weighted by `shares` [agents, K, kinds].
+
+    A gather's gradient is a scatter-add, whose order a GPU does not keep. So there it is a product with the adjacency
+    matrix, of which only so many rows exist at a time that they are no larger than the gathered states would be.
+    """
+    if not hardware.on_gpu():
+        return jnp.einsum("akr,akw->arw", shares, states[neighbours])
+    agents, slots, kinds = shares.shape
+
+    def of_one(edges: tuple[Array, Array]) -> Array:
+        own_shares, own_neighbours = edges
+        meets = own_neighbours[:, None, None] == jnp.arange(agents)
+        return jnp.where(meets, own_shares[..., None], 0.0).sum(0) @ states
+
+    rows = max(1, slots * states.shape[-1] // kinds)
+    if agents <= rows:
+        return jax.vmap(of_one)((shares, neighbours))
+    return jax.lax.map(jax.checkpoint(of_one), (shares, neighbours), batch_size=rows)

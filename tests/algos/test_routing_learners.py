@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxmarl_lab
-from envs_native import Box, EnvSpec, Graph, InputError, Observation, team_step
+from envs_native import Box, EnvSpec, Graph, InputError, Observation, hardware, team_step
 from envs_native.routing import load_topology, next_hops
 from envs_native.routing.matrix_files import read_tables
 from jaxmarl_lab import evaluate, export, losses
 from jaxmarl_lab.algos.off_policy import noise
 from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.networks.relations import neighbour_sums
 from jaxmarl_lab.trees import take
 from tests import probes
 from tests.algos.helpers import KEY, SMALL_DDPG, build, learn
@@ -197,3 +198,17 @@ def test_ddpg_trains_through_the_packet_simulator_with_two_seeds(monkeypatch):
     )
     assert run.summary["simulator"] == "packet"
     assert len(np.loadtxt("logs/rewardLog.csv")) == 2 * 16 * 3 // 4  # every fourth step is a reset
+
+
+@pytest.mark.parametrize("agents", [5, 23], ids=["whole", "in blocks"])
+def test_dense_messages_and_their_gradient_are_the_gathered_ones(agents):
+    random = np.random.default_rng(0)
+    shares, neighbours = random.random((agents, 3, 2)), random.integers(0, agents, (agents, 3))
+    states = random.normal(size=(agents, 4))
+    found = []
+    for path in ("cpu", "gpu"):
+        with hardware.using(path):
+            loss = jax.value_and_grad(lambda states: jnp.sin(neighbour_sums(shares, neighbours, states)).sum())
+            assert ("scatter-add" in str(jax.make_jaxpr(loss)(states))) == (path == "cpu")
+            found.append(np.append(*jax.jit(loss)(states)))
+    np.testing.assert_allclose(*found, atol=1e-5)
