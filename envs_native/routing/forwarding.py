@@ -5,6 +5,7 @@ A packet crosses at most N arcs, which bounds the work also where the table has 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -98,12 +99,12 @@ class _Doubling(Forwarding):
 
     def along_paths(self, wait: Array, kept: Array) -> tuple[Array, Array]:
         arrives = self._ends[-1] == self._nodes[:, 0]
-        delay = self._over_legs(wait, jnp.add)[-1]
-        survival = self._over_legs(kept, jnp.multiply)[-1]
+        delay = self._over_legs(wait, jnp.add, 0.0)[-1]
+        survival = self._over_legs(kept, jnp.multiply, 1.0)[-1]
         return jnp.where(arrives, delay, jnp.inf), jnp.where(arrives, survival, 0.0)
 
     def _at_nodes(self, source: Array, kept: Array) -> Array:
-        survival = self._over_legs(kept, jnp.multiply)
+        survival = self._over_legs(kept, jnp.multiply, 1.0)
         there = source  # summed over fewer hops than the present leg has
         for number, doubles in enumerate(self._doubles):
             leg = number if doubles else 0
@@ -112,9 +113,9 @@ class _Doubling(Forwarding):
             there = moved + (there if doubles else source)
         return there
 
-    def _over_legs(self, by_arc: Array, combine: jnp.ufunc) -> list[Array]:
+    def _over_legs(self, by_arc: Array, combine: Callable[[Array, Array], Array], neutral: float) -> list[Array]:
         """For each leg, [N, N] the entries of `by_arc` [2E] along it, combined."""
-        legs = [jnp.where(self._arc < 0, combine.identity, _at(by_arc[:, None], jnp.maximum(self._arc, 0)))]
+        legs = [jnp.where(self._arc < 0, neutral, _at(by_arc[:, None], jnp.maximum(self._arc, 0)))]
         for number, doubles in enumerate(self._doubles):
             first = number if doubles else 0
             legs.append(combine(legs[first], _at(legs[-1], self._ends[first])))

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from envs_native import hardware
 from envs_native.batch_last import batch_last, in_blocks
 from envs_native.routing.costs import Outcome
 from envs_native.routing.forwarding import forwarding
@@ -116,12 +117,17 @@ def _by_probability(topology: Topology, least_rate: float, traffic: Array, first
     seen = visits(kept)
     wait = queue(load)[1] / service
     survival = (seen * itself).sum(1)
-    by_arc = share * (kept * wait)[:, None] * survival[head]
-    leaving = tail.argsort(stable=True).reshape(topology.size, 2)
-    spent = by_arc[leaving].sum(1)
+    spent = _by_tail(topology, share * (kept * wait)[:, None] * survival[head])
     delay = jnp.where(survival > 0, (seen * spent).sum(1) / jnp.maximum(survival, 1e-30), jnp.inf)
     loads = Loads(carried(rate, whole) / service, load, kept, wait, carried((traffic > 0) * 1.0, whole))
     return _outcome(rate, delay, jnp.minimum(survival, 1.0)), loads
+
+
+def _by_tail(ring: Topology, values: Array) -> Array:
+    """[N, ...] the sum of `values` [2E, ...] over the two arcs that leave each node."""
+    if hardware.on_gpu():
+        return values[ring.tail.argsort().reshape(ring.size, 2)].sum(1)
+    return jnp.zeros((ring.size, *values.shape[1:])).at[ring.tail].add(values)
 
 
 def _power_series(step: Array) -> Array:
