@@ -10,7 +10,7 @@ from jax import Array
 
 from envs_native.api import Box, TimeStep
 from envs_native.capabilities import Baseline
-from envs_native.curling import features, pilot, players, rewards, rules
+from envs_native.curling import features, pilot, players, rewards, rules, steering
 from envs_native.curling.base import CurlingBase, board
 from envs_native.curling.config import CurlingConfig
 from envs_native.curling.look import Look, look
@@ -50,16 +50,9 @@ class CurlingByThrow(CurlingBase):
         before = state.game
         action = jnp.asarray(action, float)[state.game.team]
         controls, noise = self._inputs(key, action, state.look)
-
-        def held(game: Game) -> Array:
-            return ~game.released & (game.tick < DECISIONS)
-
-        def move(game: Game) -> Game:
-            return rules.move(game, controls[game.tick], jnp.zeros(()), self.config.close_jump)
-
         is_scripted = jnp.isinf(action[2])
         game = select(is_scripted, before, state.look.game)
-        game = jax.lax.while_loop(held, move, game)
+        game = steering.deliver(game, controls, self.config.close_jump)
         game = rules.roll(game, noise)
         game = rules.finish_throw(game, self.config.fair_end_reward)
         game = select(before.done, before._replace(reward=jnp.zeros(2)), game)
@@ -92,7 +85,8 @@ class CurlingByThrow(CurlingBase):
         """The force and turn on each tick for which the stone may be held, and the noise of each that it may roll."""
         draws = jax.random.uniform(key, (2 * DECISIONS + LONGEST_ROLL,), minval=-1.0)
         at_random = jax.vmap(features.from_box)(draws[LONGEST_ROLL:].reshape(DECISIONS, 2))
-        planned = (plan(seen, action) @ pilot.COURSE.reshape(2 * DECISIONS, -1).T).reshape(DECISIONS, 2)
+        course = pilot.COURSE.reshape(2 * DECISIONS, -1).T
+        planned = jnp.matmul(plan(seen, action), course, precision="highest").reshape(DECISIONS, 2)
         scripted = jnp.where(action[2] == PUSHED, jnp.array(players.PUSH), at_random)
         return jnp.where(jnp.isinf(action[2]), scripted, planned), draws[:LONGEST_ROLL]
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.curling import pilot, rules, sheet
+from envs_native.curling import pilot, sheet, steering
 from envs_native.curling.rules import Game
 from envs_native.curling.sheet import CELL, CELLS, FARTHEST, WIDEST
 from envs_native.curling.view import raster
@@ -26,18 +26,10 @@ def look(game: Game) -> Look:
     A stone's estimated position is the mean of the raster points that it covers. `sight.locate` finds the same in the
     rasters themselves; here only the 4 × 4 points round each stone are tested.
     """
-
-    def slide(game: Game, control: Array) -> tuple[Game, tuple[Array, Array]]:
-        game = rules.move(game, control, jnp.zeros(()), close_jump=True)
-        return game, (game.position - game.place, game.heading)
-
     lookout = pilot.choose_lookout(raster(game))
     controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_look(lookout), jnp.arange(pilot.LOOK_TICKS))
-    game, poses = jax.lax.scan(slide, game, controls)
-    offsets, headings = poses
-    views = len(pilot.LOOK_HEADINGS)
-    offset = offsets[-views:]
-    angle = jnp.radians(headings[-views:])
+    game, offset, heading = steering.slide(game, controls, len(pilot.LOOK_HEADINGS))
+    angle = jnp.radians(heading)
     cos = jnp.cos(angle)[:, None]
     sin = jnp.sin(angle)[:, None]
     row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL  # [views, 8]

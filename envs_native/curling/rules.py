@@ -98,20 +98,35 @@ def roll_damping(noise: Array) -> Array:
     return sheet.ROLL_DAMPING + sheet.DAMPING_NOISE * noise
 
 
+def limited(action: Array) -> tuple[Array, Array]:
+    """The force and the turn that `action` [2, ...] gives."""
+    force, turn = jnp.where(jnp.isnan(action), 0.0, action)
+    return jnp.clip(force, sheet.MIN_FORCE, sheet.MAX_FORCE), jnp.clip(turn, -sheet.MAX_TURN, sheet.MAX_TURN)
+
+
+def push(force: Array, heading: Array) -> Array:
+    """[2, ...] what a tick adds to the held stone's velocity."""
+    return force * sheet.DT * jnp.array([jnp.cos(jnp.radians(heading)), jnp.sin(jnp.radians(heading))])
+
+
+def crossing(before: Array, after: Array) -> tuple[Array, Array]:
+    """Whether a tick from the place `before` [2, ...] to `after` ends on the release band, and whether it jumps it."""
+    past = after[1] - RELEASE_LINE
+    # The walls keep a held stone within the line's length, unless it has jumped and gone round a post.
+    on_line = (jnp.abs(past) <= RADIUS) & (jnp.abs(after[0] - BUTTON[0]) <= 200)
+    return on_line, (before[1] - RELEASE_LINE < -RADIUS) & (past > RADIUS)
+
+
 def move(game: Game, action: Array, noise: Array, close_jump: bool) -> Game:
     """A tick up to the test for release."""
-    action = jnp.where(game.released | jnp.isnan(action), 0.0, action)
-    force = jnp.clip(action[0], sheet.MIN_FORCE, sheet.MAX_FORCE)
-    heading = game.heading + jnp.clip(action[1], -sheet.MAX_TURN, sheet.MAX_TURN)
-    push = force * sheet.DT * jnp.array([jnp.cos(jnp.radians(heading)), jnp.sin(jnp.radians(heading))])
+    force, turn = limited(jnp.where(game.released, 0.0, action))
+    heading = game.heading + turn
     damping = jnp.where(game.released, roll_damping(noise), sheet.HELD_DAMPING)
     position, velocity, contacts = physics.advance(game.position, game.velocity, game.owner >= 0, damping)
-    velocity = velocity + jnp.where(game.current[:, None], push, 0.0)
+    velocity = velocity + jnp.where(game.current[:, None], push(force, heading), 0.0)
     moved = game._replace(position=position, velocity=velocity, heading=heading, contacts=contacts, tick=game.tick + 1)
-    past = moved.place[1] - RELEASE_LINE
-    # The walls keep a held stone within the line's length, unless it has jumped and gone round a post.
-    on_line = (jnp.abs(past) <= RADIUS) & (jnp.abs(moved.place[0] - BUTTON[0]) <= 200)
-    jumped = ~game.released & (game.place[1] - RELEASE_LINE < -RADIUS) & (past > RADIUS)
+    on_line, jumped = crossing(game.place, moved.place)
+    jumped &= ~game.released
     return moved._replace(
         released=game.released | on_line | (jumped & close_jump),
         jumps=game.jumps + (jumped & (jnp.arange(2) == game.team)),

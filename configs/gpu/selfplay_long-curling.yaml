@@ -1,0 +1,3 @@
+extends: selfplay-curling
+algo:
+  num_envs: 2048
