@@ -23,6 +23,7 @@ MAX_BYTES = 1_000_000_000  # the arrays are constants of compiled programs, whic
 FIRST_VALIDATION = 1_000_000  # the number of a synthetic scene, as is FIRST_TEST
 FIRST_TEST = 2_000_000
 MOST_HELD_OUT = 8
+VALIDATED = 16  # scenes in each evaluation during training, unless validation_episodes asks for more
 logger = logging.getLogger("jaxmarl_lab")
 
 
@@ -39,6 +40,12 @@ class SceneSplit(NamedTuple):
     def tests_on_training_data(self) -> bool:
         seen = self.training + self.extra + self.validation
         return _without(self.scenes, self.test, seen) != self.test
+
+    @property
+    def validation_order(self) -> list[int]:
+        """The validation scenes, with an even sample of `VALIDATED` first."""
+        sample = _spread_evenly(self.validation, min(VALIDATED, len(self.validation)))
+        return sample + [at for at in self.validation if at not in sample]
 
     def digests(self, testing: bool) -> set[str]:
         numbers = self.test if testing else self.training + self.extra + self.validation

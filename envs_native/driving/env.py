@@ -13,7 +13,7 @@ from envs_native.api import TimeStep
 from envs_native.capabilities import Baseline, Demonstration
 from envs_native.driving import baselines, metrics
 from envs_native.driving.config import DrivingConfig
-from envs_native.driving.datasets import SceneSplit, split_scenes
+from envs_native.driving.datasets import VALIDATED, SceneSplit, split_scenes
 from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
@@ -27,6 +27,7 @@ class Driving(Episodes):
     """An episode is a whole scene. Every eligible car is controlled, and the other vehicles replay their logs."""
 
     Config = DrivingConfig
+    sparse = True
 
     def __init__(self, config: DrivingConfig, physics: Physics = twin, split: SceneSplit | None = None) -> None:
         """A bridge brings its `physics`, and the scenes that have been read already."""
@@ -54,14 +55,14 @@ class Driving(Episodes):
         return self._begin(scene, jnp.int32(0), cast, self._on_log(cast))
 
     def cases(self, testing: bool) -> int:
-        return len(self.split.test if testing else self.split.validation)
+        return len(self.split.test) if testing else min(len(self.split.validation), VALIDATED)
 
     def case_digests(self, testing: bool) -> set[str]:
         return self.split.digests(testing)
 
     def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[DrivingState, TimeStep]:
         test = jnp.array(self.split.test)[number % len(self.split.test)]
-        validation = jnp.array(self.split.validation)[number % len(self.split.validation)]
+        validation = jnp.array(self.split.validation_order)[number % len(self.split.validation)]
         return self.reset_scene(jnp.where(testing, test, validation), number < 0)
 
     def practice(self) -> Practice:

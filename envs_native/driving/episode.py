@@ -27,6 +27,9 @@ def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array, bool]:
 class Episodes:
     """An Env without `reset`. A subclass adds it, and there picks a scene and the controlled cars."""
 
+    sparse = False
+    """Most slots are empty most of the time."""
+
     def __init__(self, config: DrivingConfig, library: Library, physics: Physics, slots: int, steps: int) -> None:
         self.config = config
         self.library = library
@@ -49,18 +52,7 @@ class Episodes:
 
     def step(self, key: Array, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, TimeStep]:
         """In place of an action, a baseline may give the Controls themselves, or the Cars as they are to be next."""
-        bumped: Array | bool = False
-        if isinstance(action, Cars):
-            moved = action
-            ticket = state.ticket
-        else:
-            controls = action if isinstance(action, Controls) else self.controls(state, action)
-            moved, ticket, bumped = self._physics(state, controls)
-        moving = state.acting & ~state.done
-        cars = select(moving, moved, state.cars)
-        after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
-        yaw_rate = vehicle.wrapped(cars.heading - state.cars.heading) / DT
-        return self._observe(after, moving, yaw_rate, bumped)
+        return self._observe(*self._move(state, action))
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return metrics.episode_sums(self.library, state)
@@ -82,6 +74,23 @@ class Episodes:
         action = controls.balanced(state.cars.speed) if balanced else jnp.stack(controls, -1)
         return action.at[:, 0].multiply(state.hand)
 
+    def _move(
+        self, state: DrivingState, action: Array | Controls | Cars
+    ) -> tuple[DrivingState, Array, Array, Array | bool]:
+        """A step up to its sensing: the arguments of `_observe`."""
+        bumped: Array | bool = False
+        if isinstance(action, Cars):
+            moved = action
+            ticket = state.ticket
+        else:
+            controls = action if isinstance(action, Controls) else self.controls(state, action)
+            moved, ticket, bumped = self._physics(state, controls)
+        moving = state.acting & ~state.done
+        cars = select(moving, moved, state.cars)
+        after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
+        yaw_rate = vehicle.wrapped(cars.heading - state.cars.heading) / DT
+        return after, moving, yaw_rate, bumped
+
     def _on_log(self, cast: Cast) -> Cars:
         return Cars(*self.library.logged(cast.car, cast.first), jnp.zeros(len(cast.car)))
 
@@ -102,7 +111,7 @@ class Episodes:
         config = self.config
         cast = state.cast
         present = state.present
-        features, colliding, offroad = observe.sense(self.library, state)
+        features, colliding, offroad = observe.sense(self.library, state, self.sparse)
         if config.observation == "local":
             features = observe.local_features(features, state.hand * yaw_rate, jnp.maximum(cast.last - state.frame, 0))
         colliding = (colliding | bumped) & moved

@@ -40,7 +40,7 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
 
     def counts(values: Array, zero: int) -> Array:
         bins = jnp.clip(jnp.round(values / BIN_WIDTH) + zero, 0, BINS - 1).astype(jnp.int32)
-        return jnp.zeros(BINS).at[bins].add(driven.astype(float))
+        return jnp.zeros(BINS, jnp.int32).at[bins].add(driven.astype(jnp.int32)).astype(float)
 
     speed = speeds(state.track)
     log_speed = speeds(log)

@@ -1,5 +1,6 @@
 """The observation of both simulators: the original's 108 numbers, and features in the car's frame made from them."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from jax import Array
 
 from envs_native.driving import sensors
 from envs_native.driving.library import Boxes, Library
+from envs_native.driving.occupied import map_occupied
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT, own_frame
 
@@ -25,7 +27,16 @@ class Sensed(NamedTuple):
     offroad: Array
 
 
-def sense(library: Library, state: DrivingState) -> Sensed:
+class _Surroundings(NamedTuple):
+    scene: Array
+    frame: Array
+    hand: Array
+    vehicles: Boxes
+    real: Array  # which of those entries are vehicles
+
+
+def sense(library: Library, state: DrivingState, sparse: bool = False) -> Sensed:
+    """Where the cars are `sparse` among the slots, what an absent one senses is meaningless."""
     cars = state.cars
     cast = state.cast
     hand = state.hand
@@ -41,19 +52,27 @@ def sense(library: Library, state: DrivingState) -> Sensed:
         heading=jnp.where(driven, own.heading[slot], logged.heading),
     )
     real = real & (~driven | state.present[slot])
-
-    def one(box: Boxes, itself: Array) -> tuple[Array, ...]:
-        vehicles, colliding = sensors.sense_vehicles(box, hand, others, real & ~itself)
-        solid, any_line = sensors.sense_lines(box, hand, *library.lines.near(state.scene, box.x, box.y))
-        offroad, light = sensors.sense_lane(box, *library.lanes.near(state.scene, box.x, box.y))
-        return vehicles, solid, any_line, library.light(state.scene, light, state.frame), colliding, offroad
-
-    *rays, light, colliding, offroad = jax.vmap(one)(own, same)
+    around = _Surroundings(state.scene, state.frame, hand, others, real)
+    one = partial(_sense_one, library)
+    if sparse:
+        *rays, light, colliding, offroad = map_occupied(one, around, (own, same), state.present)
+    else:
+        *rays, light, colliding, offroad = jax.vmap(one, (None, 0))(around, (own, same))
     goal = library.logged(cast.car, cast.last)
     heading = hand * cars.heading
     motion = [cars.x, hand * cars.y, cars.speed * jnp.cos(heading), cars.speed * jnp.sin(heading), heading]
     numbers = jnp.concatenate([jnp.stack(motion, -1), *rays, jnp.stack([light, goal.x, hand * goal.y], -1)], -1)
     return Sensed(numbers, colliding, offroad)
+
+
+def _sense_one(library: Library, around: _Surroundings, car: tuple[Boxes, Array]) -> tuple[Array, ...]:
+    """`car` is its box, and a mask that marks it among the vehicles."""
+    box, itself = car
+    scene = around.scene
+    vehicles, colliding = sensors.sense_vehicles(box, around.hand, around.vehicles, around.real & ~itself)
+    solid, any_line = sensors.sense_lines(box, around.hand, *library.lines.near(scene, box.x, box.y))
+    offroad, light = sensors.sense_lane(box, *library.lanes.near(scene, box.x, box.y))
+    return vehicles, solid, any_line, library.light(scene, light, around.frame), colliding, offroad
 
 
 def local_features(numbers: Array, yaw_rate: Array, steps_left: Array) -> Array:

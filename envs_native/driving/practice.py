@@ -4,12 +4,15 @@ A whole scene leaves most slots empty most of the time, and a few scenes are soo
 episode takes a few cars from a random frame, and mirrors them, moves their starts and shortens their journeys.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from envs_native.api import TimeStep
+from envs_native import hardware
+from envs_native.api import PyTree, TimeStep
 from envs_native.capabilities import Demonstration
 from envs_native.driving.baselines import tracker
 from envs_native.driving.config import DrivingConfig
@@ -24,6 +27,8 @@ LEAST_STEPS = 10  # that a car's log must have left, for the car to be chosen
 FROM_THE_START = 0.2  # share of episodes that begin where a car's log does
 START_DEVIATIONS = np.array([[1.0], [0.5], [0.05], [0.5]], np.float32)  # ahead, left, heading, speed
 NOISE_MEMORY = 0.8  # the correlation of the expert's noise, from one step to the next
+
+Driver = Callable[[DrivingState, Array, Array], tuple[Controls, Array, Array]]
 
 
 class Practice(Episodes):
@@ -64,18 +69,38 @@ class Practice(Episodes):
         reset_key, noise_key = jax.random.split(key)
         noise = self.config.expert_noise * jax.random.normal(noise_key, (self.spec.max_steps, self.spec.num_agents, 2))
 
-        def step(carry: tuple[DrivingState, Array], fresh: Array) -> tuple[tuple[DrivingState, Array], Demonstration]:
-            state, drift = carry
+        def drive(state: DrivingState, drift: Array, fresh: Array) -> tuple[Controls, Array, Array]:
+            """The disturbed controls, the action that is shown, and the disturbance."""
             drift = NOISE_MEMORY * drift + (1 - NOISE_MEMORY**2) ** 0.5 * fresh
             controls = tracker(self.library, state)
             speed = state.cars.speed
-            disturbed = Controls.from_balanced(controls.balanced(speed) + drift, speed)
-            after, timestep = self.step(key, state, disturbed)
-            return (after, drift), Demonstration(timestep, self.action(state, controls))
+            return Controls.from_balanced(controls.balanced(speed) + drift, speed), self.action(state, controls), drift
 
         state, first = self.reset(reset_key)
-        _, steps = jax.lax.scan(step, (state, jnp.zeros_like(noise[0])), noise)
+        steps = (self._drive_then_sense if hardware.on_gpu() else self._drive_and_sense)(drive, state, noise)
         return Demonstration(prepend(first, steps.timestep), steps.action)
+
+    def _drive_and_sense(self, drive: Driver, start: DrivingState, noise: Array) -> Demonstration:
+        def step(carry: tuple[DrivingState, Array], fresh: Array) -> tuple[tuple[DrivingState, Array], Demonstration]:
+            controls, action, drift = drive(*carry, fresh)
+            state, timestep = self._observe(*self._move(carry[0], controls))
+            return (state, drift), Demonstration(timestep, action)
+
+        return jax.lax.scan(step, (start, jnp.zeros_like(noise[0])), noise)[1]
+
+    def _drive_then_sense(self, drive: Driver, start: DrivingState, noise: Array) -> Demonstration:
+        """The tracker needs no sensors, so those of all steps can be computed at once."""
+
+        def step(carry: tuple[DrivingState, Array], fresh: Array) -> tuple[tuple[DrivingState, Array], PyTree]:
+            controls, action, drift = drive(*carry, fresh)
+            state, *motion = self._move(carry[0], controls)
+            return (state, drift), (action, state.frame, state.cars, motion)
+
+        def sense(frame: Array, cars: Cars, motion: list[Array]) -> TimeStep:
+            return self._observe(start._replace(frame=frame, cars=cars), *motion)[1]
+
+        action, *moves = jax.lax.scan(step, (start, jnp.zeros_like(noise[0])), noise)[1]
+        return Demonstration(jax.vmap(sense)(*moves), action)
 
     def _choose_cars(self, key: Array, scene: Array, frame: Array, lead: Array) -> Array:
         """`lead`, and other cars that are on the road then; -1 where there are too few."""

@@ -1,10 +1,13 @@
 """What one car senses: rays against boxes and lines, contact, and the lane that it is in."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.driving.library import Boxes
 from envs_native.driving.scene import LANE_TOLERANCE, SIDE_RANGE
 from envs_native.driving.strips import BLOCK, squared_distance, window
@@ -63,9 +66,12 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
         leaves = jnp.minimum(-x * per_x + half_x, -y * per_y + half_y)
         return jnp.where((enters <= leaves) & (enters >= 0) & (enters < nearest), enters, nearest), None
 
-    # A loop over boxes keeps the rays on the last axis, and needs no reduction.
     boxes = jnp.where(visible, x, 1e4), y, cos, sin, long, wide
-    distance = jax.lax.scan(cut, jnp.full(VEHICLE_RAYS, VEHICLE_RANGE), boxes, unroll=4)[0]
+    clear = jnp.full(VEHICLE_RAYS, VEHICLE_RANGE)
+    if hardware.on_gpu():
+        distance = jax.vmap(cut, (None, 0))(clear, boxes)[0].min(0)
+    else:  # a loop over boxes keeps the rays on the last axis, and needs no reduction
+        distance = jax.lax.scan(cut, clear, boxes, unroll=4)[0]
     return distance / VEHICLE_RANGE, (overlaps & visible).any()
 
 
@@ -77,25 +83,27 @@ def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tup
     x, y, dx, dy, solid = lines
     x = jnp.where(real, x - own.x, 1e4)
     y = y - own.y
+    segments = x, y, dx, dy, solid
 
-    def cut(block: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
+    def cut(x: Array, y: Array, dx: Array, dy: Array, solid: Array) -> tuple[Array, Array]:
+        """[rays, segments] the distance to each that is solid, and to each of any kind."""
+        per = 1 / (ray_x * dy - ray_y * dx + 1e-20)
+        distance = (x * dy - y * dx) * per
+        share = (x * ray_y - y * ray_x) * per
+        distance = jnp.where((distance >= 0) & (jnp.abs(share - 0.5) <= 0.5001), distance, SIDE_RANGE)
+        return jnp.where(solid > 0, distance, SIDE_RANGE), distance
+
+    def cut_block(block: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
         for strip in range(len(real)):
-            px, py, along_x, along_y, counts = (
-                window(part[strip], block * BLOCK, BLOCK) for part in (x, y, dx, dy, solid)
-            )
-            per = 1 / (ray_x * along_y - ray_y * along_x + 1e-20)
-            distance = (px * along_y - py * along_x) * per
-            share = (px * ray_y - py * ray_x) * per
-            distance = jnp.where((distance >= 0) & (jnp.abs(share - 0.5) <= 0.5001), distance, SIDE_RANGE)
-            nearest = (
-                jnp.minimum(nearest[0], jnp.where(counts > 0, distance, SIDE_RANGE)),
-                jnp.minimum(nearest[1], distance),
-            )
+            found = cut(*(window(part[strip], block * BLOCK, BLOCK) for part in segments))
+            nearest = jax.tree.map(jnp.minimum, nearest, found)
         return nearest
 
-    # One SIMD vector of segments at a time, so that little is left to reduce.
-    clear = jnp.full((SIDE_RAYS, BLOCK), SIDE_RANGE)
-    long, short = jax.lax.fori_loop(0, real.shape[-1] // BLOCK, cut, (clear, clear))
+    if hardware.on_gpu():
+        long, short = jax.tree.map(partial(jnp.minimum, SIDE_RANGE), cut(*(part.ravel() for part in segments)))
+    else:  # one SIMD vector of segments at a time, so that little is left to reduce
+        clear = jnp.full((SIDE_RAYS, BLOCK), SIDE_RANGE)
+        long, short = jax.lax.fori_loop(0, real.shape[-1] // BLOCK, cut_block, (clear, clear))
     return long.min(-1) / SIDE_RANGE, jnp.minimum(short.min(-1) / MARKING_RANGE, 1)
 
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import AnyArray
 
 EXTENT = 8192  # metres to each side of the origin
@@ -82,6 +83,6 @@ class Strips(NamedTuple):
             further = found + (1 << (self.halvings - 1 - step))
             return jnp.where((further <= end) & (keys.at[further - 1].get(mode="clip") < wanted), further, found)
 
-        found = jax.lax.fori_loop(0, self.halvings, halve, jnp.full(3, first))
+        found = jax.lax.fori_loop(0, self.halvings, halve, jnp.full(3, first), unroll=hardware.on_gpu())
         segments = [jax.vmap(partial(window, row, width=self.width))(found) for row in self.segments]
         return segments, found[:, None] + jnp.arange(self.width) < end

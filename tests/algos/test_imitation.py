@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_lab
-from envs_native import Box, Discrete, EnvSpec, InputError
+from envs_native import Box, Discrete, EnvSpec, InputError, hardware
 from envs_native.capabilities import Demonstration
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos import Clock
@@ -140,6 +140,16 @@ def test_magail_can_start_from_cloning():
     assert answers.tolist() == [0, 2]
     assert np.isnan(logs["imitation_reward"]).tolist() == [True] * 8 + [False] * 2
     assert np.isnan(logs["cloning_loss"]).tolist() == [False] * 8 + [True] * 2
+
+
+@pytest.mark.slow
+def test_magails_phases_are_the_same_in_loops_of_known_length():
+    settings = {"cloning_share": 0.5, "cloning_updates": 3, "anchor_updates": 1, "discriminator_updates": 2}
+    found = []
+    for path in ("cpu", "gpu"):
+        with hardware.using(path):
+            found.append(learned("magail", Follow(), 4, rollout_steps=5, **settings))
+    jax.tree.map(lambda *sides: np.testing.assert_allclose(*sides, atol=1e-4), *found)
 
 
 @pytest.mark.parametrize(

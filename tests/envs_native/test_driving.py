@@ -255,3 +255,13 @@ def test_the_known_figures_of_the_real_scenes(policy, expected):
     found = figures(driving(REAL), policy)
     names = "ade", "fde", "collision_rate", "offroad_rate", "speed_distance"
     np.testing.assert_allclose([found[name] for name in names], expected, atol=0.01)
+
+
+def test_evaluations_in_training_take_an_even_sample_of_many_scenes(tmp_path, monkeypatch):
+    for module in ("datasets", "env"):
+        monkeypatch.setattr(f"envs_native.driving.{module}.VALIDATED", 2)
+    write(tmp_path / "six", *(scenario({"a": vehicle(0, 0, speed)}) for speed in range(4, 10)))
+    env = driving(tmp_path / "six", test_share=0, validation_share=0)
+    assert (env.cases(testing=False), env.cases(testing=True)) == (2, 6)
+    scenes = jax.jit(jax.vmap(lambda number: env.reset_case(KEY, number, False)[0].scene))(np.arange(6))
+    assert scenes.tolist() == [2, 5, 0, 1, 3, 4]

@@ -60,8 +60,9 @@ class Cloning(ActorAlgorithm):
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         key, expert_key, clone_key = jax.random.split(state.key, 3)
         store = self._expert.refreshed(state.store, expert_key, config.num_envs)
+        updates = config.cloning_updates
         params, optimiser, loss = self._expert.clone(
-            state.params, state.optimiser, store, clone_key, config.cloning_updates, rate, hyper.get("max_grad_norm")
+            state.params, state.optimiser, store, clone_key, updates, updates, rate, hyper.get("max_grad_norm")
         )
         return CloningState(params, optimiser, store, key), {"cloning_loss": loss, "lr": rate}
 

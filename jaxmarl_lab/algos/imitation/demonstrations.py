@@ -16,6 +16,7 @@ from jaxmarl_lab.algos.common.actor import Actor
 from jaxmarl_lab.algos.common.inputs import View
 from jaxmarl_lab.algos.common.optim import OPTIMISERS
 from jaxmarl_lab.algos.imitation.config import ImitationConfig
+from jaxmarl_lab.algos.imitation.loops import repeat
 from jaxmarl_lab.losses.masks import masked_mean, spread_over
 from jaxmarl_lab.trees import Logs, OptState, Params, take
 
@@ -107,17 +108,21 @@ class Demonstrations:
         store: buffers.Ring,
         key: Array,
         updates: Array | int,
+        most: int,
         rate: Array,
         limit: Array | None,
     ) -> tuple[Params, OptState, Array]:
-        """Raise the likelihood of the expert's actions: the weights, the optimiser's state, and the mean loss."""
+        """Raise the likelihood of the expert's actions: the weights, the optimiser's state, and the mean loss.
+
+        It takes `updates` steps, a number that may be traced, and is at most `most`.
+        """
 
         def update(number: Array, carry: tuple[Params, OptState, Array]) -> tuple[Params, OptState, Array]:
             weights, optimiser, total = carry
             gradient, logs = self._gradient(self.loss, weights, self.sample(store, jax.random.fold_in(key, number)))
             return *self.optimiser.descend(weights, optimiser, gradient, rate, limit), total + logs["cloning_loss"]
 
-        weights, optimiser, total = jax.lax.fori_loop(0, updates, update, (policy_of(params), optimiser, jnp.zeros(())))
+        weights, optimiser, total = repeat(update, (policy_of(params), optimiser, jnp.zeros(())), updates, most)
         return params | weights, optimiser, total / updates
 
     def _fresh(self, key: Array, count: int) -> Steps:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
+from envs_native.capabilities import is_hosted
 from jaxmarl_lab import buffers
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common.experience import Segment
@@ -21,6 +22,7 @@ from jaxmarl_lab.algos.imitation.demonstrations import (
     policy_of,
     practice_of,
 )
+from jaxmarl_lab.algos.imitation.loops import repeat
 from jaxmarl_lab.algos.on_policy.ppo import PPO, PPOBatch, PPOState
 from jaxmarl_lab.losses import masked_mean
 from jaxmarl_lab.trees import Carry, Logs, OptState, Params, take
@@ -98,13 +100,19 @@ class MAGAIL(Algorithm):
             return self._compete(carry[0], store, contest_key, hyper, clock)
 
         # A loop of one round or none, because under `vmap` a `cond` cannot hold a call to a simulator on the host.
+        # Nor may such a simulator take steps that are then dropped.
         logs = dict.fromkeys(LOGS, jnp.full((), jnp.nan, float))
-        contest, logs = jax.lax.fori_loop(0, jnp.where(cloning, 0, 1), round_of_gail, (contest, logs))
+        rounds = jnp.where(cloning, 0, 1)
+        if is_hosted(self.env):
+            contest, logs = jax.lax.fori_loop(0, rounds, round_of_gail, (contest, logs))
+        else:
+            contest, logs = repeat(round_of_gail, (contest, logs), rounds, 1)
         if config.cloning_share or config.anchor_updates:
             updates = jnp.where(cloning, config.cloning_updates, config.anchor_updates)
+            most = max(config.cloning_updates if config.cloning_share else 0, config.anchor_updates)
             rate = hyper["cloning_lr"] * clock.decay(hyper["lr_decay"])
             params, optimiser, logs["cloning_loss"] = self._expert.clone(
-                contest.ppo.params, optimiser, store, clone_key, updates, rate, hyper.get("max_grad_norm")
+                contest.ppo.params, optimiser, store, clone_key, updates, most, rate, hyper.get("max_grad_norm")
             )
             contest = contest._replace(ppo=contest.ppo._replace(params=params))
         return MAGAILState(contest, optimiser, store, key), logs
