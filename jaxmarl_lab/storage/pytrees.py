@@ -27,7 +27,7 @@ from jaxmarl_lab.trees import PyTree, from_host, named_leaves, size_in_bytes, ta
 
 CHECKSUMS = "__checksums__"  # an array beside the leaves, with one for each seed
 CHUNK_BYTES = 2**25  # of a stored array, which are compressed and read as one
-READ_BACK_BYTES = 2**29  # held at once while a new checkpoint is checked
+PIECE_BYTES = 2**28  # written, or read back, at once; TensorStore holds about twice that meanwhile
 
 Notes = dict[str, Any]
 """JSON."""
@@ -71,9 +71,8 @@ def save(path: Path, trees: Mapping[str, PyTree], notes: Notes, share: Share | N
             checkpointer.save(place, orbax.args.Composite(**items), custom_metadata=notes)
         list(path.parent.iterdir())  # so that NFS forgets having looked for the draft in vain
         for name, part in parts.items():
-            stride = max(1, READ_BACK_BYTES * len(share.rows) // (size_in_bytes(part) or 1))
-            for first in range(0, len(share.rows), stride):
-                _read(draft, [name], share.rows[first : first + stride])
+            for piece in _pieces(len(share.rows), size_in_bytes(part)):
+                _read(draft, [name], share.rows[piece])
         orbax.utils.sync_global_processes("read_back", processes=_writers(share))
     except Damaged as error:
         raise OSError(f"a checkpoint that was just written does not open ({error})") from error
@@ -121,6 +120,12 @@ def _read(path: Path, names: Iterable[str], rows: range | None = None) -> tuple[
     if not sound:
         raise Damaged("its content does not match its checksum")
     return parts, notes
+
+
+def _pieces(rows: int, size: int, unit: int = 1) -> list[slice]:
+    """Of `rows` that have `size` bytes in all, each a multiple of `unit`."""
+    stride = unit * max(1, PIECE_BYTES * rows // (size * unit or 1))
+    return [slice(first, min(first + stride, rows)) for first in range(0, rows, stride)]
 
 
 def _storable(leaves: Mapping[str, PyTree]) -> dict[str, PyTree]:
@@ -211,16 +216,18 @@ class _RowsHandler(orbax.type_handlers.NumpyHandler):
     async def _write(self, rows: np.ndarray, info: Any) -> None:
         assert self._share
         shape = (self._share.seeds, *rows.shape[1:])
-        piece = shape if self._share.hosts == 1 else (1, *shape[1:])  # no chunk may have two writers
+        most = shape if self._share.hosts == 1 else (1, *shape[1:])  # no chunk may have two writers
         chunking = orbax.SaveArgs(chunk_byte_size=CHUNK_BYTES, shard_axes=(0,))
         spec = orbax.type_handlers.get_json_tspec_write(
-            info, True, shape, piece, rows.dtype, jax.process_index(), arg=chunking
+            info, True, shape, most, rows.dtype, jax.process_index(), arg=chunking
         )
         first = self._share.is_primary
         array = await tensorstore.open(
             spec, open=True, create=first, assume_metadata=not first, context=info.ts_context
         )
-        await array[self._rows].write(rows, can_reference_source_data_indefinitely=True)
+        own = array[self._rows].translate_to[0]
+        for piece in _pieces(len(rows), rows.nbytes, spec["metadata"]["chunk_grid"]["configuration"]["chunk_shape"][0]):
+            await own[piece].write(rows[piece], can_reference_source_data_indefinitely=True)
 
     async def _read(self, info: Any) -> np.ndarray:
         spec = orbax.type_handlers.get_json_tspec_read(

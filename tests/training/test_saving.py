@@ -130,7 +130,7 @@ def test_checkpoints_are_spaced_by_what_the_last_one_cost(backend, given, held, 
 
 def test_a_share_is_read_and_checked_by_itself(monkeypatch):
     monkeypatch.setattr(pytrees, "CHUNK_BYTES", 100_000)
-    monkeypatch.setattr(pytrees, "READ_BACK_BYTES", 200_000)
+    monkeypatch.setattr(pytrees, "PIECE_BYTES", 200_000)
     tree = {"noise": np.random.default_rng(0).integers(256, size=(5, 100_000), dtype=np.uint8), "none": np.ones((5, 0))}
     pytrees.save(Path("saved"), {"part": tree}, {})
 
