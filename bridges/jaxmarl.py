@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ from envs_native.settings import InputError, RawSettings
 RANDOM_EPISODES = 32  # in which a guess at an unknown env's teams is checked
 RANDOM_STEPS = 200
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
 
 class JaxMarlConfig(ExternalSettings):
     id: str = "MPE_simple_spread_v3"
@@ -36,6 +39,17 @@ class JaxMarlConfig(ExternalSettings):
 
     def unused(self) -> dict[str, str]:
         return {} if self.id in OVERCOOKED else {"shaping": "env.id=overcooked or overcooked_v2"}
+
+
+def _exactly(method: Method) -> Method:
+    """With any matrix product in float32, where a GPU would take TF32."""
+
+    @wraps(method)
+    def exact(*arguments: Any, **named: Any) -> Any:
+        with jax.default_matmul_precision("highest"):
+            return method(*arguments, **named)
+
+    return cast(Method, exact)
 
 
 class AdaptedState(NamedTuple):
@@ -69,6 +83,7 @@ class JaxMarl:
         if self._metadata.battle and self.spec.num_teams == 1:
             self.spec = replace(self.spec, score="win_rate", headline=("win_rate", "return"))
 
+    @_exactly
     def reset(self, key: Array) -> tuple[AdaptedState, TimeStep]:
         obs, inner = self._env.reset(key)
         agents = self.spec.num_agents
@@ -77,6 +92,7 @@ class JaxMarl:
         timestep = self._timestep(obs, state, jnp.zeros(agents), jnp.zeros((), bool))
         return state, timestep._replace(shaping=jnp.zeros(agents) if self._shaped else None)
 
+    @_exactly
     def step(self, key: Array, state: AdaptedState, action: Array) -> tuple[AdaptedState, TimeStep]:
         time = state.time + 1
         obs, inner, rewards, dones, info = self._env.step_env(key, state.inner, self._moves(action))  # `step` resets

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from jaxmarl_lab.trees import PyTree
 
 
@@ -53,5 +54,6 @@ def sample_entries(key: Array, counts: Array, shape: tuple[int, ...]) -> tuple[A
     """Draw uniformly, with replacement, among entries of which slot i holds `counts[i]`: (slot, rank in the slot)."""
     ends = jnp.cumsum(counts)
     drawn = jax.random.randint(key, shape, 0, jnp.maximum(ends[-1], 1))
-    slot = jnp.minimum(jnp.searchsorted(ends, drawn, side="right"), len(counts) - 1)
+    method = "scan_unrolled" if hardware.on_gpu() else "scan"
+    slot = jnp.minimum(jnp.searchsorted(ends, drawn, side="right", method=method), len(counts) - 1)
     return slot, drawn - ends[slot] + counts[slot]

@@ -1,6 +1,7 @@
 """Playing whole episodes to measure a policy. Episode i of a stream is the same whoever plays it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.api import Env, TimeStep, random_action
-from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics
+from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics, is_hosted
 from envs_native.settings import InputError
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
@@ -19,9 +20,10 @@ from jaxmarl_lab.runtime import compiling, machine
 from jaxmarl_lab.runtime.errors import RunError
 from jaxmarl_lab.trees import Carry, Params, PyTree, select, size_in_bytes, take, to_host
 
-BATCH_EPISODES = 64
-BATCH_BYTES = 50_000_000  # of env state in play at once
-STEP_OVERHEAD = 12  # a step's memory over that of the state, roughly
+CPU_EPISODES = 64  # in play at once, for each seed
+CPU_BYTES = 50_000_000  # of env state in play at once
+GPU_BYTES = 500_000_000
+GPU_STRETCH = 16  # steps between looks at whether all episodes are over, for each of which the host has to wait
 
 Results = dict[str, np.ndarray]
 """Each metric's value in each episode: [seeds, episodes]."""
@@ -99,14 +101,21 @@ def reference_runners(env: Env, episodes: int) -> dict[str, "EpisodeRunner"]:
     return {name: EpisodeRunner(env, scripted(baseline), episodes) for name, baseline in baselines.items()}
 
 
+def _plays_wide(env: Env) -> bool:
+    """A simulator outside JAX needs a copy for each episode in play, and gains nothing from more."""
+    return hardware.on_gpu() and not is_hosted(env)
+
+
 def batch_size(env: Env, episodes: int, seeds: int) -> int:
-    """How many episodes each seed plays at once. Raises InputError if not even one fits in memory."""
-    each = size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
-    batch = max(1, min(BATCH_EPISODES, episodes, BATCH_BYTES // (seeds * each)))
-    batch = -(-episodes // -(-episodes // batch))  # as many batches, but even ones
-    needed = STEP_OVERHEAD * seeds * batch * each
-    machine.refuse_if_short("memory to evaluate", needed, machine.free_memory(), "Use fewer agents or seeds.")
-    return batch
+    """How many episodes each seed plays at once. Raises InputError if the states of one each do not fit in memory."""
+    each = seeds * size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
+    _refuse_if_short(each)
+    most = GPU_BYTES // each if _plays_wide(env) else min(CPU_EPISODES, CPU_BYTES // each)
+    return -(-episodes // -(-episodes // max(1, most)))  # as many batches, but even ones
+
+
+def _refuse_if_short(needed: int) -> None:
+    machine.refuse_if_short("memory to evaluate", needed, machine.free_on_device(), "Use fewer agents or seeds.")
 
 
 class _Game(NamedTuple):
@@ -135,20 +144,23 @@ class EpisodeRunner:
         self._opponent = opponent
         self.seeds = seeds
         self._batch = batch_size(env, episodes, seeds)
-        self._begin = compiling.jit(hardware.pinned(self._begin_all), hot=False)
-        self._advance = compiling.jit(hardware.pinned(self._advance_all))
+        self._fits = False
+        self._stretch = GPU_STRETCH if _plays_wide(env) else 1
+        self._begin = compiling.jit(hardware.pinned(self._begin_all), hot=False, static_argnums=0)
+        self._advance = compiling.jit(hardware.pinned(self._advance_all), static_argnums=0)
 
     def lower(self, params: Params) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""
-        begin = self._begin.lower(*[np.int32(0)] * 4)
+        begin = self._begin.lower((self.seeds, self._batch), *[np.int32(0)] * 4)
         yield begin
-        yield self._advance.lower(params, begin.out_info, np.int32(0))
+        yield self._advance.lower(self._stretch, params, begin.out_info, np.int32(0))
 
     def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
+        self._fit_memory(params)
         batches = []
         for first in range(0, episodes, self._batch):
-            games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
-            games, metrics = self._advance(params, games, np.int32(self._env.spec.max_steps))
+            games = self._begin((self.seeds, self._batch), *np.array([purpose, seed, first, episodes], np.int32))
+            games, metrics = self._advance(self._stretch, params, games, np.int32(self._env.spec.max_steps))
             if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
                 raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
             batches.append(jax.device_get(metrics))
@@ -173,8 +185,12 @@ class EpisodeRunner:
     def _traced(
         self, params: Params, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], PyTree]
     ) -> Iterator[PyTree]:
-        for first in range(0, episodes, self._batch):
-            games = self._begin(*np.array([purpose, seed, first, episodes], np.int32))
+        seeds, batch = self.seeds, self._batch
+        if self._stretch > 1:  # every step's states go to the host, so a narrow program is worth its compiling
+            seeds, batch = 1, min(batch, episodes, CPU_EPISODES)
+            params = take(params, slice(1))
+        for first in range(0, episodes, batch):
+            games = self._begin((seeds, batch), *np.array([purpose, seed, first, episodes], np.int32))
             moments = []
             wanted = (0, slice(episodes - first))
             while True:
@@ -184,11 +200,21 @@ class EpisodeRunner:
                 moments.append(jax.tree.map(np.array, moment))
                 if done.all() or len(moments) > self._env.spec.max_steps:
                     break
-                games = self._advance(params, games, np.int32(1))[0]
+                games = self._advance(1, params, games, np.int32(1))[0]
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
             yield from (take(stacked, (slice(length + 1), place)) for place, length in enumerate(lengths))
 
-    def _begin_all(self, purpose: Array, seed: Array, first: Array, episodes: Array) -> _Game:
+    def _fit_memory(self, params: Params) -> None:
+        """Halve the batch until its compiled programs fit the device."""
+        while not self._fits:
+            needed = sum(machine.program_bytes(program.compile()) for program in self.lower(params))
+            if self._batch == 1:
+                _refuse_if_short(needed)
+            self._fits = self._batch == 1 or needed <= machine.free_on_device()
+            if not self._fits:
+                self._batch //= 2
+
+    def _begin_all(self, shape: tuple[int, int], purpose: Array, seed: Array, first: Array, episodes: Array) -> _Game:
         def begin(episode: Array) -> _Game:
             key, reset_key, carry_key = jax.random.split(jax.random.fold_in(keys.stream(purpose, seed), episode), 3)
             carry = [self._actor.initial_carry(carry_key)]
@@ -204,16 +230,19 @@ class EpisodeRunner:
             return _Game(key, *start, tuple(carry), team, returns, jnp.int32(0), rollout.fault_in(start[1]))
 
         # Each seed resets for itself, since a simulator outside JAX needs a copy for each.
-        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(self._batch), (self.seeds, self._batch)))
+        return jax.vmap(jax.vmap(begin))(jnp.broadcast_to(first + jnp.arange(shape[1]), shape))
 
-    def _advance_all(self, params: Params, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
+    def _advance_all(self, stretch: int, params: Params, games: _Game, steps: Array) -> tuple[_Game, dict[str, Array]]:
         def unfinished(loop: tuple[_Game, Array]) -> Array:
             return ~loop[0].timestep.done.all() & (loop[1] < steps)
 
+        def step(loop: tuple[_Game, Array]) -> tuple[_Game, Array]:
+            after = jax.vmap(self._step)(params, loop[0])
+            return after if stretch == 1 else select(loop[1] < steps, after, loop[0]), loop[1] + 1
+
+        several = partial(jax.lax.fori_loop, 0, stretch, lambda _, loop: step(loop))
         # The loop stands outside `vmap`, so it can stop early and still hold a call to the host.
-        games, _ = jax.lax.while_loop(
-            unfinished, lambda loop: (jax.vmap(self._step)(params, loop[0]), loop[1] + 1), (games, jnp.int32(0))
-        )
+        games, _ = jax.lax.while_loop(unfinished, step if stretch == 1 else several, (games, jnp.int32(0)))
         return games, jax.vmap(jax.vmap(self._metrics))(games)
 
     def _metrics(self, game: _Game) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from jaxmarl_lab.losses.masks import keep, spread_over
 
 
@@ -41,4 +42,9 @@ def lambda_returns(
         result = now[0] + now[1] * later
         return result, result
 
+    def joined(later: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[Array, Array]:
+        return now[0] + now[1] * later[0], now[1] * later[1]
+
+    if hardware.on_gpu():  # in log T kernels, and not 3 T
+        return jax.lax.associative_scan(joined, (own, gamma * trace), reverse=True)[0]
     return jax.lax.scan(back, jnp.zeros_like(own[0]), (own, gamma * trace), reverse=True)[1]

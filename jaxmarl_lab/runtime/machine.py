@@ -23,6 +23,12 @@ def free_memory() -> int:
     return free
 
 
+def free_on_device() -> int:
+    """Bytes that JAX's first device can still give; for a CPU, those of the host."""
+    stats = jax.local_devices()[0].memory_stats() or {}
+    return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else free_memory()
+
+
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -47,8 +53,7 @@ def refuse_if_too_large(
     # Saving and restoring hold one more copy of this host's `share` of the state.
     needs = [("memory", int(share * state_bytes) * 2 if stats else working + int(share * state_bytes), free_memory())]
     if stats and "bytes_limit" in stats:
-        free = stats["bytes_limit"] - stats["bytes_in_use"]
-        needs.append((f"memory on the {device.device_kind}", working // devices, free))
+        needs.append((f"memory on the {device.device_kind}", working // devices, free_on_device()))
     disk = next(path for path in (folder, *folder.parents) if path.exists())
     held = sum(file.stat().st_size for file in folder.glob("checkpoints/**/*") if file.is_file())
     needs.append((f"disk for checkpoints in {disk}", (KEPT + 1) * state_bytes, shutil.disk_usage(disk).free + held))

@@ -1,0 +1,3 @@
+algo:
+  num_envs: 128
+  updates: 16
