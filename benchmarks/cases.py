@@ -1,7 +1,7 @@
 """What `python -m benchmarks` can measure. Reading this file starts no device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from jaxmarl_lab import registry
@@ -23,7 +23,6 @@ class TrainingCase:
 
     keys: Mapping[str, Any]
     presets: bool = True  # if not, just `keys` and the defaults
-    cpu_devices: int = 1  # `devices`, if it runs on a CPU
 
 
 @dataclass(frozen=True)
@@ -59,11 +58,6 @@ def _aircraft(count: int) -> dict[str, Any]:
 
 
 _GRU_PPO = {"hidden": 128, "head_layers": 1, "epochs": 4}
-_RECURRENT = {
-    "qmix_3m": _qmix("3m"),
-    "ippo_rnn_spread": _peer("ippo", "spread", **_GRU_PPO, critic="head", minibatches=2),
-    "mappo_rnn_spread": _peer("mappo", "spread", **_GRU_PPO, critic="central"),
-}
 _PAIRS = [name for name, entry in registry.ALGORITHMS.items() if entry.default_env]
 _LARGE = {f"env.{key}": value for key, value in _aircraft(300).items()}
 
@@ -79,8 +73,9 @@ GROUPS: dict[str, dict[str, EnvCase | TrainingCase | CommandCase | RaceCase]] = 
         "env_driving": EnvCase("driving", copies=4),
     },
     "peers": {
-        **{name: replace(case, cpu_devices=2) for name, case in _RECURRENT.items()},
-        **{f"{name}_unsplit": case for name, case in _RECURRENT.items()},
+        "qmix_3m": _qmix("3m"),
+        "ippo_rnn_spread": _peer("ippo", "spread", **_GRU_PPO, critic="head", minibatches=2),
+        "mappo_rnn_spread": _peer("mappo", "spread", **_GRU_PPO, critic="central"),
         "qmix_2s3z": _qmix("2s3z"),
         "qmix_3m_stock": _qmix("3m", hidden=512, mixer_embedding=64, mixer_hidden=256),
         "qmix_spread": _qmix("spread", num_envs=8, rollout_steps=26, updates=1, replay_steps=130_000, mixer_hidden=128),

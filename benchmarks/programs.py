@@ -16,7 +16,7 @@ from jaxmarl_lab import make_env
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.config.schema import Config
-from jaxmarl_lab.runtime import cache, compiling
+from jaxmarl_lab.runtime import cache, compiling, machine
 from jaxmarl_lab.training.data_parallel import request_devices
 from jaxmarl_lab.training.seed_batches import SeedBatches
 from jaxmarl_lab.trees import size_in_bytes
@@ -27,7 +27,8 @@ LONGEST_EPISODE = 200
 
 def device() -> str:
     devices = jax.local_devices()
-    return f"{len(devices)} × {devices[0].device_kind}, jax {jax.__version__}"
+    count = machine.cores() if jax.default_backend() == "cpu" else len(devices)
+    return f"{count} × {devices[0].device_kind}, jax {jax.__version__}"
 
 
 def stepping(case: EnvCase, effort: Effort) -> Figures:
@@ -92,9 +93,7 @@ def training(case: TrainingCase, effort: Effort) -> Figures:
 
 def _config(case: TrainingCase) -> Config:
     keys = dict(case.keys)
-    request_devices(case.cpu_devices)
-    if jax.default_backend() == "cpu":
-        keys["devices"] = case.cpu_devices
+    request_devices(None)
     return compose.compose(keys) if case.presets else compose.check({"steps": 10**7, **keys})
 
 

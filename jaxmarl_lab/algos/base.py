@@ -199,6 +199,11 @@ class Algorithm(ABC):
         with jax.default_matmul_precision(BFLOAT16) if halved else nullcontext():
             return self.devices.mean(jax.grad(loss, has_aux=True)(weights, *arguments))
 
+    @property
+    def gains_from_split(self) -> bool:
+        """On a CPU it is much quicker on two devices than on XLA's own threads, and `copy_axes` allows two."""
+        return False
+
     def copy_axes(self, state: LearnerState, devices: int) -> PyTree:
         """For `devices=N`: a prefix of `state` that gives each part's axis over env copies, or None if it has none.
 

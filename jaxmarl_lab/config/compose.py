@@ -32,7 +32,7 @@ def compose(given: Values) -> Config:
     return check(presets_for(env, given) | given)
 
 
-def devices_of(given: Values) -> int:
+def devices_of(given: Values) -> int | None:
     """The key `devices`. A CPU must be told of it before `compose`, which asks JAX for its kind of device."""
     return validate(TrainSettings, over_file(given)).devices
 

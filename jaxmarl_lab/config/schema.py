@@ -36,8 +36,8 @@ class TrainSettings(Settings):
     """Where matches are played, the policies from along the run that meet in its closing round robin; 0 for none."""
     hardware: Literal["auto", "cpu", "gpu"] = "auto"
     """Whose presets and code paths; auto follows the device. Both run anywhere, and the run records which it took."""
-    devices: Count = Field(1, ge=1, le=256)
-    """Devices that share each seed's env copies and average its gradients. A CPU can be several."""
+    devices: Count | None = Field(None, ge=1, le=256)
+    """Devices that share each seed's env copies; null for 1, or on a CPU 2 for a large recurrent learner."""
     vmap_seeds: Count | None = Field(None, ge=1, le=100_000)
     """Seeds in one call of the program; null for 1 on a CPU, whose cores take a call each, else a share per device."""
     wandb: str | None = Field(None, pattern=r"^([^/\\#?%:]+/)?[^/\\#?%:]{1,128}$")

@@ -42,7 +42,8 @@ def run(
     settings: ClusterSettings, given: dict[str, Any], multirun: bool, command: Callable[[dict[str, Any]], None]
 ) -> None:
     """Join the other hosts, which must have been `given` the same, and run `command` with them."""
-    request_devices(min(_devices_wanted(given) // expected(settings), 256))
+    # JAX wants as many devices on every host, so here their number cannot follow the cores.
+    request_devices(min(max(2, _devices_wanted(given) // expected(settings)), 256))
     join(settings)
     with stop_requests() as stop:
         try:

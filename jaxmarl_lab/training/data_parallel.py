@@ -1,43 +1,86 @@
-"""`devices=N`: one learner whose env copies are split over devices, an equal number of them from each host."""
+"""One learner whose env copies are split over devices: for `devices=N`, or by default over a pair of a CPU's cores."""
 
+import logging
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_native import InputError
 from envs_native.capabilities import is_hosted
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.common.devices import AXIS
-from jaxmarl_lab.runtime import compiling
+from jaxmarl_lab.config.schema import TrainSettings
+from jaxmarl_lab.runtime import compiling, machine
 from jaxmarl_lab.training.hosts import HERE
-from jaxmarl_lab.trees import PyTree, is_key, to_host
+from jaxmarl_lab.trees import PyTree, is_key, size_in_bytes, to_host
+
+SEEDS = "seeds"  # the mesh's other axis
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
-def request_devices(count: int) -> None:
-    """Have the CPU appear as `count` devices, if JAX has not started yet."""
-    if count > max(1, jax.config.values["jax_num_cpu_devices"]):
+def request_devices(count: int | None) -> None:
+    """Have the CPU appear as `count` devices, if JAX has not started yet.
+
+    With None, as one for each core and at least a pair, unless the user has chosen a number.
+    """
+    already = jax.config.values["jax_num_cpu_devices"]
+    if count is None:
+        is_chosen = already > 0 or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+        count = 1 if is_chosen else 2 * _pairs_of_cores()
+    if count > max(1, already):
         with suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)
+
+
+def default_mesh(algorithm: Algorithm, settings: TrainSettings, seeds: int) -> np.ndarray | None:
+    """The CPU devices [seeds at once, 2] of a learner that is split though nobody asked, or None.
+
+    Whether it is depends on its settings alone, and each seed has a pair to itself. So neither the number of cores nor
+    that of seeds changes a bit of its result. A user's subclass is never split, since its loss may not expect it.
+    """
+    is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
+    on_cpu = jax.default_backend() == settings.chosen_hardware == "cpu"
+    is_free = settings.devices is None and settings.vmap_seeds is None and not is_hosted(algorithm.env)
+    if not (is_ours and on_cpu and is_free and algorithm.gains_from_split):
+        return None
+    devices = jax.local_devices()
+    if len(devices) < 2:
+        logger.warning(
+            "JAX has started with one CPU device, so this run is slower than from the command line, and rounds "
+            "differently. Set JAX_NUM_CPU_DEVICES=%d before JAX starts.",
+            2 * _pairs_of_cores(),
+        )
+        return None
+    pairs = max(1, min(seeds, len(devices) // 2, _pairs_of_cores()))
+    return np.reshape(devices[: 2 * pairs], (pairs, 2))
+
+
+def _pairs_of_cores() -> int:
+    return -(-machine.cores() // 2)
 
 
 class Split:
     """Arrays keep the shapes that they have on one device, so a checkpoint does not depend on the split."""
 
-    def __init__(self, algorithm: Algorithm, state: PyTree, count: int) -> None:
-        """`state` is the shapes of a TrainState."""
+    def __init__(self, algorithm: Algorithm, state: PyTree, devices: int | np.ndarray) -> None:
+        """`state` is the shapes of a TrainState. `devices` is how many share all its seeds, or a row for each seed."""
+        count = devices if isinstance(devices, int) else devices.shape[1]
         try:
             axes = algorithm.copy_axes(state.learner, count)
         except InputError as error:
             raise InputError(f"devices={count} does not suit this algorithm: {error}.") from None
         if is_hosted(algorithm.env):
             raise InputError(f"devices={count} needs an env in JAX, and this one runs on the host.")
-        self._mesh = Mesh(_chosen(count), (AXIS,))
+        self._mesh = Mesh([_chosen(count)] if isinstance(devices, int) else devices, (SEEDS, AXIS))
 
         def spec(axis: int | None) -> PartitionSpec:
-            return PartitionSpec() if axis is None else PartitionSpec(*[None] * (1 + axis), AXIS)  # seeds come first
+            return PartitionSpec(SEEDS) if axis is None else PartitionSpec(SEEDS, *[None] * axis, AXIS)
 
         self._specs = jax.tree.map(spec, type(state)(axes, None, None), is_leaf=lambda leaf: leaf is None)
         self.layout = jax.tree.broadcast(jax.tree.map(lambda spec: NamedSharding(self._mesh, spec), self._specs), state)
@@ -45,13 +88,18 @@ class Split:
             lambda tree: tree, hot=False, out_shardings=NamedSharding(self._mesh, PartitionSpec())
         )
 
-    def run(self, iterate: Callable[..., Any]) -> Callable[..., Any]:
-        """`iterate(state, *shared)` on every device, each with its own copies."""
+    def bytes_here(self, state: PyTree) -> int:
+        """That this host's devices hold of a state with these shapes. Each has a copy of what is not split."""
+        shards = jax.tree.map(lambda like, own: like.update(shape=own.shard_shape(like.shape)), state, self.layout)
+        return len(self._mesh.local_devices) * size_in_bytes(shards)
 
-        def split(state: PyTree, *shared: Any) -> PyTree:
-            specs = self._specs, *[PartitionSpec()] * len(shared)
+    def run(self, iterate: Callable[..., Any]) -> Callable[..., Any]:
+        """`iterate(state, hyper, *shared)` on every device, each with its own copies."""
+
+        def split(state: PyTree, hyper: PyTree, *shared: Any) -> PyTree:
+            specs = self._specs, PartitionSpec(SEEDS), *[PartitionSpec()] * len(shared)
             mapped = jax.shard_map(iterate, mesh=self._mesh, in_specs=specs, out_specs=self._specs, check_vma=False)
-            return mapped(state, *shared)
+            return mapped(state, hyper, *shared)
 
         return split
 
@@ -61,6 +109,8 @@ class Split:
         def place(leaf: PyTree, sharding: NamedSharding) -> PyTree:
             if isinstance(getattr(leaf, "sharding", None), NamedSharding):
                 return leaf
+            if isinstance(leaf, jax.Array) and sharding.is_fully_addressable:
+                return jax.device_put(leaf, sharding)  # whose first device keeps the buffer that it has
             whole = to_host(leaf)
             placed = jax.make_array_from_callback(whole.shape, sharding, lambda index: whole[index].copy())
             return jax.random.wrap_key_data(placed) if is_key(leaf) else placed

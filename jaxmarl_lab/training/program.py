@@ -14,7 +14,7 @@ from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.training import pure
 from jaxmarl_lab.training.data_parallel import Split
-from jaxmarl_lab.trees import Params, PyTree, take
+from jaxmarl_lab.trees import Params, PyTree, size_in_bytes, take, with_rows
 
 MAX_LOGS = 64
 
@@ -48,23 +48,30 @@ def _over_seeds(function: Callable[..., Any], count: int) -> Callable[..., Any]:
 class Program:
     """The number of iterations is an argument, so how a run is cut into chunks changes no bit and needs no compile."""
 
-    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int = 1) -> None:
+    def __init__(self, algorithm: Algorithm, seeds: list[int], horizon: int, devices: int | np.ndarray = 1) -> None:
         """Its methods serve `seeds` at the algorithm's own settings, or any `Block` of as many.
 
-        It keeps to the code paths of the hardware that is current now.
+        `devices` is as for `Split`. It keeps to the code paths of the hardware that is current now.
         """
         self.algorithm = algorithm
         self.log_names: list[str] = []  # known once `advance` has been traced
         self._block = Block.of(seeds, [algorithm.config.hyper()] * len(seeds))
         self._horizon = np.int32(horizon)
-        self._start = compiling.jit(_over_seeds(hardware.pinned(self._start_seed), len(seeds)), hot=False)
+        self._vmapped = len(seeds) if isinstance(devices, int) else 1  # of the seeds, on one device
+        self._start = compiling.jit(_over_seeds(hardware.pinned(self._start_seed), self._vmapped), hot=False)
         iterate = hardware.pinned(self._iterate)
         self._advance = compiling.jit(iterate, donate_argnums=0)
-        self.shapes: TrainState = self._start.eval_shape(self._block, None)
-        self._split = split = Split(algorithm, self.shapes, devices) if devices > 1 else None
+        self.shapes: TrainState = with_rows(self._start.eval_shape(self._parts(self._block)[0], None), len(seeds))
+        is_split = not isinstance(devices, int) or devices > 1
+        self._split = split = Split(algorithm, self.shapes, devices) if is_split else None
         if split:
             layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
             self._advance = compiling.jit(split.run(iterate), donate_argnums=0, **layouts)
+
+    @property
+    def state_bytes(self) -> int:
+        """Of a block, on this host."""
+        return self._split.bytes_here(self.shapes) if self._split else size_in_bytes(self.shapes)
 
     def trace_advance(self) -> jax.stages.Traced:
         state = self.shapes
@@ -73,11 +80,12 @@ class Program:
         return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3)
 
     def lower_start(self, params: Params = None) -> jax.stages.Lowered:
-        return self._start.lower(self._block, params)
+        return self._start.lower(*self._parts((self._block, params))[0])
 
     def start(self, params: Params = None, block: Block | None = None) -> TrainState:
         """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
-        state = self._start(block or self._block, params)
+        parts = [self._start(*part) for part in self._parts((block or self._block, params))]
+        state = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts) if parts[1:] else parts[0]
         return self._split.spread(state) if self._split else state
 
     def placed(self, state: TrainState) -> TrainState:
@@ -101,6 +109,11 @@ class Program:
         cleared = state._replace(log_sums=jnp.array(np.zeros_like(sums)), log_counts=jnp.array(np.zeros_like(counts)))
         return self._split.spread(cleared) if self._split else cleared, means
 
+    def _parts(self, tree: PyTree) -> list[PyTree]:
+        """A block's `tree`, cut into what one device has."""
+        count = len(self._block.seeds)
+        return [tree] if self._vmapped == count else [take(tree, slice(seed, seed + 1)) for seed in range(count)]
+
     def _start_seed(self, block: Block, params: Params) -> TrainState:
         learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
         return TrainState(learner, jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
@@ -110,7 +123,7 @@ class Program:
             def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
                 return self._logged(state, *pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
 
-            return _over_seeds(one_seed, len(self._block.seeds))(state, hyper)
+            return _over_seeds(one_seed, self._vmapped)(state, hyper)
 
         return jax.lax.fori_loop(done, done + iterations, once, state)
 

@@ -2,7 +2,8 @@
 
 A row is one seed of one point. Rows never talk to each other, so they need no collective: each block runs the one
 program from a thread. On a CPU a block is one row, which keeps its working set in cache and makes its bits independent
-of what runs beside it. Of several hosts, each has a stretch of the rows, and never sees the others' state.
+of what runs beside it; or, of a learner that is split by default, one row for each pair of cores. Of several hosts,
+each has a stretch of the rows, and never sees the others' state.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ from jaxmarl_lab.rollout import Copies
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.storage.pytrees import Share
 from jaxmarl_lab.training import hosts
+from jaxmarl_lab.training.data_parallel import default_mesh
 from jaxmarl_lab.training.hosts import HERE
 from jaxmarl_lab.training.program import Block, Program, TrainState
 from jaxmarl_lab.trees import Params, PyTree, concatenate, from_host, is_key, size_in_bytes, take, to_host, with_rows
@@ -35,30 +37,36 @@ class SeedBatches:
         self.algorithm = algorithm
         self._seeds = settings.seeds
         self._points = len(points)
-        self._split_over = max(1, settings.devices // HERE.count)
-        self.spans_hosts = settings.devices > 1 and HERE.count > 1
+        split = settings.devices or 1
+        self.spans_hosts = split > 1 and HERE.count > 1
         rows = np.arange(len(points) * settings.seeds)
         self._own = np.array_split(rows, HERE.count)[HERE.rank]
         self._held = rows if self.spans_hosts else self._own
         held = self._held
         devices = jax.local_devices()
         on_cpu = jax.default_backend() == "cpu"
-        if settings.devices > 1 or is_hosted(algorithm.env):
+        mesh = default_mesh(algorithm, settings, len(held))
+        self._split_over = max(1, split // HERE.count) if mesh is None else mesh.size
+        if on_cpu and settings.chosen_hardware == "cpu":
+            devices = devices[:1]  # a CPU's devices are the same cores, and each would compile anew
+        if mesh is not None:
+            width = len(mesh)
+        elif split > 1 or is_hosted(algorithm.env):
             width = len(held)  # collectives, and a simulator's workers, serve one call at a time
         elif settings.vmap_seeds or not on_cpu:
             width = min(len(held), settings.vmap_seeds or -(-len(held) // len(devices)))
         else:
-            width = 1  # a CPU's devices are the same cores, and each would compile anew
+            width = 1
             devices = devices[:1]
         # The last block is filled up with copies of the last row, so that all have one shape.
         width = max(width, 1)
         self._blocks = held[np.minimum(np.arange(-(-len(held) // width) * width), len(held) - 1)].reshape(-1, width)
         self.devices = devices[: len(self._blocks)]
-        self._threads = min(len(self._blocks), machine.cores() if on_cpu else len(self.devices))
+        self._threads = min(len(self._blocks), machine.cores() if on_cpu and mesh is None else len(self.devices))
         # `jax.jit` keeps a trace for each hardware that is current, so every thread has to name the same.
         self._on_its_path = partial(hardware.using, settings.chosen_hardware)
         with self._on_its_path():
-            self._program = Program(algorithm, [0] * width, settings.horizon, settings.devices)
+            self._program = Program(algorithm, [0] * width, settings.horizon, split if mesh is None else mesh)
         self._arguments = [
             Block.of(settings.seed + rows % self._seeds, [points[point] for point in rows // self._seeds])
             for rows in self._blocks
@@ -86,7 +94,7 @@ class SeedBatches:
         """Raise `machine.TooLarge` if the state does not fit, beside what these compiled `programs` need."""
         state_bytes = self._points * size_in_bytes(self.shapes)
         calls = max(self._threads, self._split_over) * max(map(machine.program_bytes, programs), default=0)
-        working = len(self._blocks) * size_in_bytes(self._program.shapes) + calls
+        working = len(self._blocks) * self._program.state_bytes + calls
         advice = f"Lower algo.{self.algorithm.config.largest_size}{' or seeds' * (self._seeds > 1)}."
         devices = max(len(self.devices), self._split_over)
         share = len(self._held) / (self._points * self._seeds)

@@ -53,6 +53,25 @@ def test_two_devices_equal_one_on_the_joined_batch(algo):
     assert max(jax.tree.leaves(jax.tree.map(lambda old, new: np.abs(new - old).max(), before, one.params(0)))) > 0.01
 
 
+LARGE_GRU = {"algo.network": "gru", "algo.hidden": 128, "algo.rollout_steps": 32, "algo.epochs": 1, "env": "spread"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "split"),
+    [
+        ({}, True),
+        ({"devices": 1}, False),
+        ({"vmap_seeds": 2}, False),
+        ({"hardware": "gpu"}, False),
+        ({"algo.network": "mlp"}, False),
+        ({"algo.hidden": 8}, False),
+        ({"algo.num_envs": 10}, False),
+    ],
+)
+def test_only_a_large_recurrent_learner_is_split_unasked(changes, split):
+    assert (batches_of("ippo", **LARGE_GRU | changes)._program._split is not None) == split
+
+
 @pytest.mark.parametrize(
     ("algo", "changes", "message"),
     [

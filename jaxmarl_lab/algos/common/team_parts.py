@@ -12,15 +12,22 @@ from jaxmarl_lab.algos.common import actions
 from jaxmarl_lab.algos.common.distributions import Categorical, Distribution, Gaussian
 from jaxmarl_lab.algos.common.inputs import Observer, View
 from jaxmarl_lab.algos.common.team_config import TeamConfig
-from jaxmarl_lab.networks.agents import AgentNetwork
+from jaxmarl_lab.networks.agents import RECURRENT, AgentNetwork
 from jaxmarl_lab.networks.custom import load_torso
 from jaxmarl_lab.trees import Params
 
 LONGEST_DEFAULT_ROLLOUT = 128
+LEAST_SPLIT_WORK = 2**22  # multiplications in one layer of one update, which then takes milliseconds
 
 
 def rollout_steps(config: TeamConfig, spec: EnvSpec) -> int:
     return config.rollout_steps or min(spec.max_steps + 1, LONGEST_DEFAULT_ROLLOUT)
+
+
+def gains_from_split(config: TeamConfig, spec: EnvSpec, segments: int) -> bool:
+    """For updates on so many segments. XLA cannot spread a recurrent layer's chain of small products over cores."""
+    work = segments * config.rollout_steps * spec.num_agents * config.hidden**2
+    return config.network in RECURRENT and work >= LEAST_SPLIT_WORK and not (segments % 2 or config.num_envs % 2)
 
 
 def misfit(config: TeamConfig, spec: EnvSpec) -> str | None:

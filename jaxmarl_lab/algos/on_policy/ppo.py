@@ -113,6 +113,10 @@ class PPO(TeamAlgorithm):
         logs["decisions"] = self.devices.sum(batch.decided.sum())
         return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, state.copies, state.key), logs
 
+    @property
+    def gains_from_split(self) -> bool:
+        return team_parts.gains_from_split(self.config, self.env.spec, self.config.num_envs // self.config.minibatches)
+
     def copy_axes(self, state: PPOState, devices: int) -> PyTree:
         if self.config.num_envs % (devices * self.config.minibatches):
             raise InputError(

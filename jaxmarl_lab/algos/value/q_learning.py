@@ -104,6 +104,10 @@ class QLearning(QLearner):
             return NEEDS_DISCRETE
         return NEEDS_ONE_TEAM if config.mixer != "none" and spec.num_teams > 1 else team_parts.misfit(config, spec)
 
+    @property
+    def gains_from_split(self) -> bool:
+        return team_parts.gains_from_split(self.config, self.env.spec, self.config.batch_size)
+
     def init_params(self, key: Array) -> Params:
         agents_key, mixer_key, value_key = jax.random.split(key, 3)
         params = self.actor.init(agents_key)
