@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: train test test-slow test-core test-lowest lint docs
+.PHONY: gpu-counts gpu-report train test test-slow test-core test-lowest lint docs
 
 train: $(VENV)/.core
 	$(BIN)/python -m jaxmarl_lab.train algo=dgn $(ARGS)
@@ -37,6 +37,16 @@ test-lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/python -m pytest -n 2 --dist loadfile -m "" --disable-warnings $(LOWEST_TESTS)
 	$(LOWEST)/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/site-lowest
 
+# It compiles for an H100 and needs no card, but NVIDIA's compiler and libraries: 5 GB.
+CUDA := .venv-cuda
+
+gpu-counts: $(CUDA)/.cuda
+	$(CUDA)/bin/python -m benchmarks.gpu_counts $(ARGS)
+
+# JAXMARL is a checkout of JaxMARL, whose baseline scripts are then timed beside ours.
+gpu-report: $(CUDA)/.cuda $(if $(JAXMARL),$(CUDA)/.peer)
+	$(CUDA)/bin/python -m benchmarks.gpu_report $(if $(JAXMARL),--jaxmarl "$(JAXMARL)") $(ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -56,6 +66,16 @@ $(LOWEST)/.dev: pyproject.toml .ci/constraints-lowest.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint .ci/constraints-lowest.txt uv
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct \
 		--constraint .ci/constraints-lowest.txt --editable ".[dev]"
+	touch $@
+
+$(CUDA)/.cuda: pyproject.toml
+	$(PYTHON) -m venv $(CUDA)
+	$(CUDA)/bin/python -m pip install --quiet uv
+	$(CUDA)/bin/uv pip install --quiet --python $(CUDA)/bin/python $(PIP_ARGS) --editable ".[cuda,smax]"
+	touch $@
+
+$(CUDA)/.peer: $(CUDA)/.cuda
+	$(CUDA)/bin/uv pip install --quiet --python $(CUDA)/bin/python $(PIP_ARGS) distrax flashbax wandb
 	touch $@
 
 $(VENV)/.core: pyproject.toml | $(VENV)/.created

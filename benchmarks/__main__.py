@@ -6,19 +6,14 @@ Figures that are repeated are given as their median and range. docs/performance.
 import argparse
 import json
 import os
-import signal
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
-from pathlib import Path
-from subprocess import PIPE, Popen, TimeoutExpired
 
 from benchmarks.cases import CASES, GROUPS, QUICK, TrainingCase
-from benchmarks.common import Figures, print_table, spread
+from benchmarks.common import Figures, Unmeasured, output_of, print_table, spread
 
-ROOT = Path(__file__).parents[1]
 QUICK_SECONDS = 470
 COLUMNS = {
     "env_steps_per_s": ("env steps per second", ",.0f"),
@@ -34,33 +29,15 @@ COLUMNS = {
 }
 
 
-class Unmeasured(Exception):
-    pass
-
-
 def measured(name: str, effort: str, deadline: float | None) -> Figures:
     """From a new process with an empty cache and, for the cached compile time, another after it."""
     figures: Figures = {}
     with tempfile.TemporaryDirectory() as cache:
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": cache, "JAX_ENABLE_COMPILATION_CACHE": "1"}
         for part in ("cold", "cached") if isinstance(CASES[name], TrainingCase) else ("cold",):
-            figures |= _output([sys.executable, "-m", "benchmarks.measure", name, effort, part], environment, deadline)
+            out = output_of([sys.executable, "-m", "benchmarks.measure", name, effort, part], environment, deadline)
+            figures |= json.loads(out.splitlines()[-1])
     return figures
-
-
-def _output(arguments: list[str], environment: dict[str, str], deadline: float | None) -> Figures:
-    process = Popen(arguments, cwd=ROOT, env=environment, start_new_session=True, stdout=PIPE, stderr=PIPE, text=True)
-    with process:
-        try:
-            out, err = process.communicate(timeout=deadline and max(0.0, deadline - time.monotonic()))
-        except TimeoutExpired:
-            raise Unmeasured("the quick mode's time ran out") from None
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # with any command that it has started
-    if process.returncode:
-        raise Unmeasured(" ".join(err.strip().splitlines()[-2:]) or f"its process ended with {process.returncode}")
-    return json.loads(out.splitlines()[-1])
 
 
 def as_json(name: str, figures: Figures) -> str:

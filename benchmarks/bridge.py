@@ -15,7 +15,7 @@ STEPS = 500
 REPEATS = 15
 
 
-def milliseconds(workers: int) -> list[float]:
+def milliseconds(workers: int, repeats: int = REPEATS) -> list[float]:
     env = HostedEnv("benchmarks.idle_simulator:Idle", {}, HostSettings(workers=workers), "the idle simulator")
     keys = jax.random.split(jax.random.key(0), COPIES)
     action = jnp.zeros((COPIES, env.spec.num_agents), jnp.int32)
@@ -25,7 +25,7 @@ def milliseconds(workers: int) -> list[float]:
         return jax.lax.fori_loop(0, STEPS, lambda _, now: jax.vmap(env.step)(keys, now[0], action), now)
 
     first = jax.jit(jax.vmap(env.reset))(keys)
-    found = [1000 * seconds / STEPS for seconds in timings(lambda: run(first), 0, REPEATS)]
+    found = [1000 * seconds / STEPS for seconds in timings(lambda: run(first), 0, repeats)]
     env.close()
     return found
 

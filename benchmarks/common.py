@@ -4,12 +4,14 @@ import argparse
 import json
 import os
 import resource
+import signal
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import Any, NamedTuple
 
 Figures = dict[str, Any]
@@ -22,8 +24,29 @@ class Effort(NamedTuple):
     starts: int  # of a whole command
 
 
+ROOT = Path(__file__).parents[1]
 EFFORTS = {"full": Effort(2.0, 5, 3), "quick": Effort(0.4, 3, 1)}
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Unmeasured(Exception):
+    pass
+
+
+def output_of(arguments: list[str], environment: dict[str, str], deadline: float | None) -> str:
+    """What a process prints. Raises Unmeasured if it fails, or has not ended by that `time.monotonic`."""
+    process = Popen(arguments, cwd=ROOT, env=environment, start_new_session=True, stdout=PIPE, stderr=PIPE, text=True)
+    with process:
+        try:
+            out, err = process.communicate(timeout=deadline and max(0.0, deadline - time.monotonic()))
+        except TimeoutExpired:
+            raise Unmeasured("the time ran out") from None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with any command that it has started
+    if process.returncode:
+        raise Unmeasured(" ".join(err.strip().splitlines()[-2:]) or f"its process ended with {process.returncode}")
+    return out
 
 
 def timings(work: Callable[[], object], seconds: float, repeats: int) -> list[float]:
@@ -60,7 +83,7 @@ def train(folder: Path, *arguments: str, environment: Mapping[str, str] | None =
         command = [sys.executable, "-m", "jaxmarl_lab.train", *arguments, f"out={folder}"]
         print("running", *command[3:], file=sys.stderr, flush=True)
         began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, **(environment or {})})
+        process = Popen(command, stdout=DEVNULL, env={**os.environ, **(environment or {})})
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
@@ -76,7 +99,9 @@ def spread(values: list[float], form: str) -> str:
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-    print()
+    print(table(header, rows), flush=True)

@@ -16,6 +16,7 @@ from jaxmarl_lab.registry import ALGORITHMS
 
 MAX_WAITS = 5000
 MAX_BYTES = 40e9
+SMAX_DAMAGE = "jit(_world_step)/scatter-add"  # SMAX's own, of whole numbers, whose sum is the same in any order
 NARROW_ENVS = ("curling", "routing", "driving")  # whose runs are counted with fewer seeds
 
 
@@ -53,7 +54,7 @@ def measure(case: Case, options: argparse.Namespace) -> tuple[list[str], list[st
     for loops, launches in counts.kernels.most_common(options.loops):
         print(f"{launches:>12,} in {loops or 'no loop'}", file=sys.stderr)
     faults = [f"a loop of unknown length, {name}" for name in sorted(counts.open_loops)]
-    faults += [f"a scatter-add of floats, {name}" for name in sorted(counts.scatter_adds)]
+    faults += [f"a scatter-add of floats, {name}" for name in sorted(counts.scatter_adds) if SMAX_DAMAGE not in name]
     if case.max_kernels:
         spent = ("kernels", kernels, case.max_kernels), ("waits", counts.waits, MAX_WAITS), ("bytes", memory, MAX_BYTES)
         faults += [f"{count:,} {what}, over its {most:,.0f}" for what, count, most in spent if count > most]

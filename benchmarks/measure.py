@@ -3,14 +3,17 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.cases import CASES, CommandCase, EnvCase, RaceCase, TrainingCase
 from benchmarks.common import EFFORTS, Figures
 
 
-def measure(name: str, effort: str, part: str) -> Figures:
+def measure(name: str, effort: str, part: str, seeds: str | None = None) -> Figures:
     case = CASES[name]
+    if seeds and isinstance(case, TrainingCase):
+        case = replace(case, keys={**case.keys, "seeds": seeds})
     if isinstance(case, CommandCase | RaceCase):
         from benchmarks import commands  # and no device here, which the command will want
 

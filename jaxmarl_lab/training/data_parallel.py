@@ -24,15 +24,14 @@ SEEDS = "seeds"  # the mesh's other axis
 logger = logging.getLogger("jaxmarl_lab")
 
 
-def request_devices(count: int | None) -> None:
-    """Have the CPU appear as `count` devices, if JAX has not started yet.
+def request_devices(*counts: int | None) -> None:
+    """Have the CPU appear as enough devices for runs with these values of `devices`, if JAX has not started yet.
 
-    With None, as one for each core and at least a pair, unless the user has chosen a number.
+    None asks for one for each core and at least a pair, unless the user has chosen a number.
     """
     already = jax.config.values["jax_num_cpu_devices"]
-    if count is None:
-        is_chosen = already > 0 or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-        count = 1 if is_chosen else 2 * _pairs_of_cores()
+    is_chosen = already > 0 or "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    count = max((count or (1 if is_chosen else 2 * _pairs_of_cores()) for count in counts), default=1)
     if count > max(1, already):
         with suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", count)

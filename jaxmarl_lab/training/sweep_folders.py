@@ -32,7 +32,7 @@ Listed = dict[RunFolder, tuple[str, int]]
 
 def create(wanted: Sequence[Point], launcher: Launcher | None) -> RunFolder:
     """Check every point, then write all their folders, so that the sweep can be resumed from its first moment."""
-    request_devices(max(_of_point(compose.devices_of, point) for point in wanted))
+    request_devices(*(_of_point(compose.devices_of, point) for point in wanted))
     undecided = [launcher and _of_point(_keys_if_auto, point) for point in wanted]
     likely = {"hardware": "gpu" if launcher and launcher.settings.gpus else "cpu"}  # for the checks, until a job starts
     wanted = [

@@ -95,7 +95,7 @@ def _waiting_jobs(root: RunFolder, listed: Listed, given: Values) -> list[list[R
 
 def _train_here(root: RunFolder, listed: Listed, given: Values, quiet: bool, gpus: int = 0) -> dict[str, str]:
     """One job after another, on at least so many `gpus`. Returns the error of each run that failed, by its label."""
-    request_devices(max((compose.devices_of(folder.read_config() | given) for folder in listed), default=1))
+    request_devices(*(compose.devices_of(folder.read_config() | given) for folder in listed))
     if gpus and jax.default_backend() == "cpu":
         raise InputError(f'slurm.gpus={gpus}, and JAX finds no GPU on this node. Is "jaxmarl_lab[cuda]" installed?')
     for folder in () if HERE.rank else listed:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import arithmetic, cases, commands, programs
+from benchmarks import arithmetic, cases, commands, gpu_report, programs
 from tests.helpers import ROOT
 
 
@@ -42,3 +42,15 @@ def test_the_command_prints_a_line_of_json_for_each_case():
     for line in (env, learner):
         assert 0 < line["env_steps_per_s_range"][0] <= line["env_steps_per_s"] <= line["env_steps_per_s_range"][1]
     assert {"compile_s", "cached_compile_s", "peak_mb", "update_share"} < learner.keys()
+
+
+def test_the_gpu_report_has_a_row_for_a_check_that_fails_and_one_place_in_the_docs(tmp_path, monkeypatch):
+    def failing(report):
+        yield gpu_report.Row("first", "1", report.python("-c", "print(1, end='')"), True)
+        report.python("-c", "raise SystemExit('a | b')")
+
+    monkeypatch.setattr(gpu_report, "CHECKS", {"second": failing})
+    rows = list(gpu_report.rows_of(gpu_report.Report(tmp_path, None, True, None)))
+    assert rows == [("first", "1", "1", True), ("second", "", "not measured: a / b", None)]
+    page = gpu_report.with_table(gpu_report.with_table(gpu_report.PAGE.read_text("utf-8"), "| old |"), "| new |")
+    assert page.count("| new |") == 1 and "| old |" not in page

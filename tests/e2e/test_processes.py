@@ -16,7 +16,7 @@ import pytest
 import jaxmarl_lab
 from jaxmarl_lab import registry, train
 from jaxmarl_lab.config import compose
-from tests.helpers import ROOT, TOY, assert_same_run, saved_step, start_command, wait_until, words
+from tests.helpers import ROOT, TOY, assert_same_bits, assert_same_run, saved_step, start_command, wait_until, words
 from tests.probes import Drifter
 
 pytestmark = pytest.mark.slow
@@ -27,6 +27,15 @@ from jaxmarl_lab import train
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 sys.exit(train.main(sys.argv[1:]))
+"""
+WITH_CORES = """
+import os, sys
+from jaxmarl_lab import train
+from jaxmarl_lab.runtime import machine
+if sys.argv[1] == "1" and hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+machine.cores = lambda: int(sys.argv[1])
+sys.exit(train.main(sys.argv[2:]))
 """
 FROM_THE_WHEEL = """
 import json, sys
@@ -126,3 +135,17 @@ def test_the_wheel_has_every_preset_and_trains_in_an_empty_folder():
     assert presets == json.dumps([compose.compose({"algo.name": name}).as_dict() for name in names])
     (run,) = map(jaxmarl_lab.load, Path("runs").iterdir())
     assert run.summary["algo"] == "reinforce" and run.summary["latest"]["return"]["mean"] in (0, 1, 7, 8)
+
+
+def test_a_seed_that_is_split_unasked_depends_on_neither_the_cores_nor_the_other_seeds():
+    def trained(cores, **keys):
+        keys |= {"algo": "ippo", "env": "m_step", "algo.network": "gru", "algo.hidden": 128, "algo.minibatches": 1}
+        keys |= {"algo.num_envs": 4, "steps": 384, "episodes": 2, "validation_episodes": 2, "out": f"on_{cores}"}
+        command = [sys.executable, "-c", WITH_CORES, str(cores), *words(keys)]
+        done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
+        assert done.returncode == 0 and "one CPU device" not in done.stderr, done.stderr
+        run = jaxmarl_lab.load(keys["out"])
+        assert run.policy().algorithm.gains_from_split
+        return run.policy(1, "latest").params
+
+    assert_same_bits(trained(1, seed=1), trained(4, seeds=3))
