@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.common import ROOT, Figures, Unmeasured, output_of, table
+from jaxmarl_lab.storage.tables import read_table
 
 SECONDS = 470
 PAGE = ROOT / "docs" / "gpu.md"
@@ -47,6 +48,10 @@ class Report:
     rehearsal: bool
     deadline: float | None
 
+    @property
+    def dgn(self) -> tuple[str, ...]:
+        return ("algo=dgn", *SMALL, "steps=256", "episodes=4") if self.rehearsal else ("algo=dgn",)
+
     def python(self, *arguments: object, cache: str = "cache", **environment: str) -> str:
         environment = {**os.environ, "JAX_COMPILATION_CACHE_DIR": str(self.folder / cache), **environment}
         return output_of([sys.executable, *map(str, arguments)], environment, self.deadline)
@@ -64,14 +69,13 @@ class Report:
         return json.loads((self.folder / name).read_text())
 
     def seeds(self) -> Iterator[Row]:
-        keys = (*SMALL, "steps=256", "episodes=4", "validation_episodes=4") if self.rehearsal else ()
         count = 2 if self.rehearsal else 64
-        many = self.train("many", "algo=dgn", f"seeds={count}", *keys, cache="empty")
+        many = self.train("many", *self.dgn, f"seeds={count}", cache="empty")
         wall = many["wall_seconds"]
         yield Row(f"{count} DGN seeds, the whole command with compiling", "under 60 s", f"{wall:.0f} s", wall < 60)
         for name, key, most in (("checkpoints", "checkpoint_seconds", 0.05), ("evaluation", "evaluate_seconds", 0.2)):
             yield Row(f"its share in {name}", f"under {most:.0%}", f"{many[key] / wall:.1%}", many[key] / wall < most)
-        one = self.train("one", "algo=dgn", *keys)["train_seconds"]
+        one = self.train("one", *self.dgn)["train_seconds"]
         ratio = many["train_seconds"] / one
         yield Row("its training time over one seed's", "at most 2", f"{ratio:.2f}, of {one:.1f} s", ratio <= 2)
 
@@ -80,14 +84,14 @@ class Report:
         yield Row("airspace steps a second", "30 million", f"{rate:,.0f}", rate >= 30e6)
 
     def resume(self) -> Iterator[Row]:
-        keys = "algo=ippo", "env=spread", "seeds=2", "schedule_steps=16384", "eval_every=8192"
-        self.train("unbroken", *keys, "steps=16384")
-        self.train("resumed", *keys, "steps=8192")
-        self.python("-m", "jaxmarl_lab.train", f"resume={self.folder / 'resumed'}", "steps=16384")
+        """A run that is stopped at an evaluation in the middle of the one-seed run's."""
+        whole = self.read("one/summary.json")["timing"]["env_steps"]
+        steps = read_table(self.folder / "one" / "metrics.csv")["step"]
+        keys = [key for key in self.dgn if not key.startswith("steps=")]
+        self.train("resumed", *keys, f"steps={int(steps[len(steps) // 2])}", f"schedule_steps={whole}")
+        self.python("-m", "jaxmarl_lab.train", f"resume={self.folder / 'resumed'}", f"steps={whole}")
         names = "train.csv", "metrics.csv", "latest_episodes.csv"
-        unbroken, resumed = (
-            [(self.folder / run / name).read_bytes() for name in names] for run in ("unbroken", "resumed")
-        )
+        unbroken, resumed = ([(self.folder / run / name).read_bytes() for name in names] for run in ("one", "resumed"))
         same = unbroken == resumed
         yield Row(
             "a resumed run's logs beside an unbroken one's", "the same bits", "the same" if same else "others", same
@@ -95,16 +99,17 @@ class Report:
 
     def checkpoint(self) -> Iterator[Row]:
         out = self.folder / "on_cpu.json"
-        self.python("-m", "jaxmarl_lab.evaluate", f"run={self.folder / 'unbroken'}", f"out={out}", JAX_PLATFORMS="cpu")
-        here, there = (self.read(name)["metrics"]["return"]["mean"] for name in ("unbroken/summary.json", out.name))
+        self.python("-m", "jaxmarl_lab.evaluate", f"run={self.folder / 'one'}", f"out={out}", JAX_PLATFORMS="cpu")
+        here, there = (self.read(name)["metrics"]["return"]["mean"] for name in ("one/summary.json", out.name))
         close = abs(here - there) <= 0.02 * abs(here)
         yield Row("that run's return, opened on a CPU", f"{here:.2f}, within 2%", f"{there:.2f}", close)
 
     def export(self) -> Iterator[Row]:
-        self.python("-m", "jaxmarl_lab.export", f"run={self.folder / 'unbroken'}", f"out={self.folder / 'exported'}")
+        self.train("team", "algo=ippo", "env=spread", "steps=16384")
+        self.python("-m", "jaxmarl_lab.export", f"run={self.folder / 'team'}", f"out={self.folder / 'exported'}")
         here = self.python("-c", ACT_EXPORTED, self.folder).strip()
         there = self.python("-c", ACT_EXPORTED, self.folder, JAX_PLATFORMS="cpu").strip()
-        yield Row("its exported policy's actions", f"a CPU's, {there}", here, here == there)
+        yield Row("an exported policy's actions", f"a CPU's, {there}", here, here == there)
 
     def bridge(self) -> Iterator[Row]:
         cost = float(self.python("-c", "from benchmarks import bridge; print(min(bridge.milliseconds(0, 3)))"))
@@ -146,7 +151,7 @@ def rows_of(report: Report) -> Iterator[Row]:
         print(f"measuring {name}", file=sys.stderr, flush=True)
         try:
             yield from check(report)
-        except Unmeasured as error:
+        except (Unmeasured, FileNotFoundError) as error:
             yield Row(name, "", f"not measured: {error}".replace("|", "/").replace(str(report.folder), "."), None)
 
 
