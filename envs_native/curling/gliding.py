@@ -114,11 +114,14 @@ class _Course:
         left = np.diff(self._clock, axis=0, append=0.0) - jnp.maximum(now - self._clock, 0)
         in_tick = (times < left) & (self._ticks >= tick)
         times = jnp.where(in_tick, jnp.maximum(self._clock - now, 0) + times, jnp.inf).reshape(-1, len(tick))
-        partner, own_tick = jnp.divmod(jax.lax.argmin(times, 0, jnp.int32), self._count + 1)
-        own = times.min(0), own_tick, physics.own_code(self._slot, partner)
+        times = jax.lax.optimization_barrier(times)  # as in `physics.next_contact`
+        time = times.min(0)
+        row = jnp.where(times == time, np.arange(len(times))[:, None] * 1.0, len(times)).min(0).astype(jnp.int32)
+        partner, own_tick = jnp.divmod(row, self._count + 1)
+        own = time, own_tick, physics.own_code(self._slot, partner)
         other = physics.next_contact(free, self._others)
         other_tick = jnp.maximum((self._clock[1:] <= now + other.time).sum(0, jnp.int32), tick)
-        return select(own[0] <= other.time, own, (other.time, other_tick, other.code))
+        return select(time <= other.time, own, (other.time, other_tick, other.code))
 
     def collide(self, moment: _Moment, time: Array, tick: Array, code: Array) -> _Moment:
         now = moment.now + time
