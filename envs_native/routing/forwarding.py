@@ -15,6 +15,9 @@ from jax import Array
 from envs_native import hardware
 from envs_native.routing.topology import Topology
 
+SPARSE_ENTRIES = 40_000  # in a block of examples, to stay within a CPU's cache
+DENSE_ENTRIES = 2**28  # enough to fill a GPU, and a GB where XLA stores them
+
 
 class Forwarding(ABC):
     def __init__(self, topology: Topology, next_hop: Array) -> None:
@@ -34,6 +37,18 @@ class Forwarding(ABC):
     @abstractmethod
     def _at_nodes(self, source: Array, kept: Array) -> Array:
         """[N, N] the traffic at the row's node that is bound for the column's."""
+
+
+def dense_block(topology: Topology) -> int:
+    """How many examples go through a step of N³ entries together."""
+    return max(1, DENSE_ENTRIES // topology.size**3)
+
+
+def block(topology: Topology) -> int:
+    """How many examples `forwarding` should be given at a time."""
+    if hardware.on_gpu():
+        return dense_block(topology)
+    return max(1, SPARSE_ENTRIES // (len(topology.tail) * topology.size))
 
 
 def forwarding(topology: Topology, next_hop: Array) -> Forwarding:
@@ -108,7 +123,7 @@ class _Doubling(Forwarding):
         there = source  # summed over fewer hops than the present leg has
         for number, doubles in enumerate(self._doubles):
             leg = number if doubles else 0
-            # A product with a one-hot matrix for each destination. XLA fuses it, so its N³ entries are never stored.
+            # For each destination, a product with a one-hot matrix.
             moved = jnp.where(self._ends[leg][:, None] == self._nodes, (there * survival[leg])[:, None], 0.0).sum(0)
             there = moved + (there if doubles else source)
         return there

@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 
 from envs_native import hardware
-from envs_native.batch_last import batch_last
+from envs_native.batch_last import batch_last, in_blocks
+from envs_native.routing.forwarding import dense_block
 from envs_native.routing.topology import Topology
 
 HEAVIEST = 64_000  # fits OSPF's 16 bits, and a path of 256 such links still adds up exactly in float32
@@ -38,11 +39,13 @@ def next_hops(topology: Topology, weights: ArrayLike) -> Array:
 
 def _next_hops(topology: Topology, weights: Array) -> Array:
     direct = jnp.where(topology.adjacent[..., None], weights[topology.arc % len(weights)], jnp.inf)
-    return (_by_squaring if hardware.on_gpu() else _by_floyd_warshall)(direct)
+    if hardware.on_gpu():
+        return in_blocks(_by_squaring, dense_block(topology))(direct)
+    return _by_floyd_warshall(direct)
 
 
 def _by_squaring(direct: Array) -> Array:
-    """About log₂ N min-plus products. XLA fuses each, so its N³ sums are never stored."""
+    """About log₂ N min-plus products."""
     size = len(direct)
     itself = np.eye(size, dtype=bool)[..., None]
     distance = jnp.where(itself, 0.0, direct)

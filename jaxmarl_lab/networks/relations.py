@@ -11,6 +11,8 @@ from jaxmarl_lab.networks.custom import Torso, TorsoClass
 from jaxmarl_lab.networks.interface import Inputs, Outputs
 from jaxmarl_lab.networks.layers import MLP, Linear, over_copies
 
+BLOCK_ENTRIES = 2**16
+
 
 class RelationalNetwork(nn.Module):
     """In each layer an agent reads itself, the mean of its neighbours of each kind, and the mean of all agents.
@@ -45,7 +47,7 @@ def neighbour_sums(shares: Array, neighbours: Array, states: Array) -> Array:
     """[agents, kinds, W] the `states` [agents, W] of `neighbours` [agents, K], weighted by `shares` [agents, K, kinds].
 
     A gather's gradient is a scatter-add, whose order a GPU does not keep. So there it is a product with the adjacency
-    matrix, of which only so many rows exist at a time that they are no larger than the gathered states would be.
+    matrix, made a block of rows at a time. In a large graph a block is as large as the gathered states would be.
     """
     if not hardware.on_gpu():
         return jnp.einsum("akr,akw->arw", shares, states[neighbours])
@@ -56,7 +58,7 @@ def neighbour_sums(shares: Array, neighbours: Array, states: Array) -> Array:
         meets = own_neighbours[:, None, None] == jnp.arange(agents)
         return jnp.where(meets, own_shares[..., None], 0.0).sum(0) @ states
 
-    rows = max(1, slots * states.shape[-1] // kinds)
+    rows = max(1, states.shape[-1] // kinds, BLOCK_ENTRIES // (slots * kinds * agents))
     if agents <= rows:
         return jax.vmap(of_one)((shares, neighbours))
     return jax.lax.map(jax.checkpoint(of_one), (shares, neighbours), batch_size=rows)

@@ -200,7 +200,7 @@ def test_ddpg_trains_through_the_packet_simulator_with_two_seeds(monkeypatch):
     assert len(np.loadtxt("logs/rewardLog.csv")) == 2 * 16 * 3 // 4  # every fourth step is a reset
 
 
-@pytest.mark.parametrize("agents", [5, 23], ids=["whole", "in blocks"])
+@pytest.mark.parametrize("agents", [5, 150], ids=["whole", "in blocks"])
 def test_dense_messages_and_their_gradient_are_the_gathered_ones(agents):
     random = np.random.default_rng(0)
     shares, neighbours = random.random((agents, 3, 2)), random.integers(0, agents, (agents, 3))
@@ -211,4 +211,4 @@ def test_dense_messages_and_their_gradient_are_the_gathered_ones(agents):
             loss = jax.value_and_grad(lambda states: jnp.sin(neighbour_sums(shares, neighbours, states)).sum())
             assert ("scatter-add" in str(jax.make_jaxpr(loss)(states))) == (path == "cpu")
             found.append(np.append(*jax.jit(loss)(states)))
-    np.testing.assert_allclose(*found, atol=1e-5)
+    np.testing.assert_allclose(*found, rtol=1e-5, atol=1e-5)

@@ -98,6 +98,18 @@ def test_both_twins_follow_the_longest_path():
     assert np.isfinite(outcome.delay).all()
 
 
+def test_dense_routing_of_a_large_network_keeps_its_memory_bounded():
+    large = ring(128)
+    shapes = jax.ShapeDtypeStruct((2048, 128, 128), "float32"), jax.ShapeDtypeStruct((2048, 128), "float32")
+
+    def delays(traffic, weights):
+        return twin.by_table(large, traffic, next_hops(large, weights))[0].delay
+
+    with hardware.using("gpu"):
+        found = equations(jax.make_jaxpr(jax.vmap(delays))(*shapes).jaxpr)
+    assert max(result.aval.size for equation in found for result in equation.outvars) <= 2**28
+
+
 def test_both_balancers_agree():
     traffic, first_port = np.random.default_rng(0).random((2, 5, 5))
     assert_paths_agree(partial(twin.by_probability, ring(5)), traffic, first_port, rtol=1e-4, atol=1e-6)
