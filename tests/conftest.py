@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import jaxmarl_lab
+from jaxmarl_lab.analysis.curves import draw_curves
 from tests.helpers import ROOT, SMALL_DGN
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -48,7 +49,9 @@ def optimised(monkeypatch):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A short DGN run on a small airspace. Tests that change it take `trained_copy`."""
-    return jaxmarl_lab.fit(overrides=SMALL_DGN, out=tmp_path_factory.mktemp("trained") / "run", quiet=True)
+    with pytest.MonkeyPatch.context() as patch:  # with its curves, whichever module asks for it first
+        patch.setattr("jaxmarl_lab.analysis.curves.draw_curves", draw_curves)
+        return jaxmarl_lab.fit(overrides=SMALL_DGN, out=tmp_path_factory.mktemp("trained") / "run", quiet=True)
 
 
 @pytest.fixture
