@@ -115,6 +115,7 @@ class JaxMarl:
         allies, enemies = self._alive(state.inner)
         return {"win_rate": (allies & ~enemies).astype(float)}
 
+    @_exactly  # so that the env's own jitted functions are traced once
     def _adapt(self, config: JaxMarlConfig) -> None:
         if config.adapter_version == 1:
             self._env = env = imported("jaxmarl").make(config.id, **config.kwargs)

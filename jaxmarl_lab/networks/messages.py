@@ -8,12 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import Graph
 from jaxmarl_lab.networks.attention import MASKED, GraphAttention
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.layers import Dense, Linear, over_copies
 
 OPEN_BIAS = 3.0  # added to the gates' logits: they start open, or the agents settle on a policy that hears nothing
+
+
+def _rows_at(values: Array, index: Array | np.ndarray) -> Array:
+    """[..., agents, K, D] of `values` [..., agents, D]. A gather's gradient would add in no fixed order on a GPU."""
+    if not hardware.on_gpu():
+        return values[..., index, :]
+    chosen = jax.nn.one_hot(index, values.shape[-2], dtype=values.dtype)
+    return jnp.einsum("nkm,...md->...nkd", chosen, values, precision="highest")
 
 
 class CommNet(nn.Module):
@@ -48,18 +57,18 @@ class G2ANet(nn.Module):
         states = jnp.where(present[..., None], states, 0.0)
         heard = present[..., others]
         query, keys = (Dense(width, use_bias=False, name=name)(states) for name in ("query", "key"))
-        logits = (query[..., None, :] * keys[..., others, :]).sum(-1) / math.sqrt(width)
+        logits = (query[..., None, :] * _rows_at(keys, others)).sum(-1) / math.sqrt(width)
         if self.limit is not None:
             logits = self.limit * jnp.tanh(logits / self.limit)
         weight = jax.nn.softmax(jnp.where(heard, logits, MASKED)) * heard
         if self.hard:
             assert noise is not None
             weight *= self._gate(states, others, noise)
-        values = nn.relu(Linear(width, name="value")(states))[..., others, :]
+        values = _rows_at(nn.relu(Linear(width, name="value")(states)), others)
         return jnp.concatenate([states, (weight[..., None] * values).sum(-2)], -1)
 
     def _gate(self, states: Array, others: np.ndarray, noise: Array) -> Array:
-        pairs = jnp.stack([jnp.concatenate([states, states[..., column, :]], -1) for column in others.T])
+        pairs = jnp.stack([jnp.concatenate([states, other], -1) for other in jnp.unstack(_rows_at(states, others), axis=-2)])
         width = states.shape[-1]
         blank = jnp.zeros_like(states)
         read = GRU(width, name="forward")(blank, pairs), GRU(width, name="backward")(blank, pairs[::-1])[::-1]
@@ -81,7 +90,7 @@ class GraphMessages(nn.Module):
     def _attend(self, states: Array, graph: Graph) -> Array:
         stages = [states]
         for number in range(self.exchanges):
-            heard = states if graph.neighbours is None else states[graph.neighbours]
+            heard = states if graph.neighbours is None else _rows_at(states, graph.neighbours)
             states = GraphAttention(self.heads, name=f"attention_{number}")(states, heard, graph)[0]
             stages.append(states)
         return jnp.concatenate(stages, -1)

@@ -14,11 +14,12 @@ from benchmarks import h100
 from envs_native import hardware
 from envs_native.airspace import layouts
 from envs_native.airspace.config import AirspaceConfig
-from envs_native.api import Discrete, EnvSpec, Observation, team_step
+from envs_native.api import Discrete, EnvSpec, Graph, Observation, team_step
 from jaxmarl_lab import buffers, keys, losses, rollout
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.evaluation import episodes
 from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.messages import G2ANet, GraphMessages
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.trees import to_host
 from tests.helpers import SMALL_DGN, TOY
@@ -87,6 +88,19 @@ def test_a_gru_has_the_same_gradient():
     weights = GRU(4).init(jax.random.key(1), hidden, inputs)
     gradient = jax.grad(lambda *given: (GRU(4).apply(*given, inputs[..., 0] > 1) ** 2).sum(), (0, 1, 2))
     assert_close(*on_both(gradient, weights, hidden, inputs))
+
+
+@pytest.mark.parametrize("kind", ["g2anet", "dgn"])
+def test_messages_have_the_same_gradient_without_a_scatter_add(kind):
+    states = jax.random.normal(jax.random.key(0), (2, 3, 4))
+    neighbours = jnp.array([[[1, 2], [2, 2], [0, 1]]] * 2)
+    graph = Graph(jnp.ones((2, 3, 2), bool), jnp.ones((2, 3, 2)), neighbours)
+    layer, others = (G2ANet(True), (states[..., 0] < 1, states[..., :2])) if kind == "g2anet" else (GraphMessages(1, 2), (graph,))
+    weights = jax.jit(layer.init)(jax.random.key(1), states, *others)
+    gradient = jax.grad(lambda states: (layer.apply(weights, states, *others) ** 2).sum())
+    assert_close(*on_both(gradient, states))
+    with hardware.using("gpu"):
+        assert "scatter-add" not in str(jax.make_jaxpr(gradient)(states))
 
 
 @pytest.mark.parametrize("aircraft", [6, layouts.capacity(AirspaceConfig(size=40))])
