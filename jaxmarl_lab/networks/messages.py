@@ -68,7 +68,9 @@ class G2ANet(nn.Module):
         return jnp.concatenate([states, (weight[..., None] * values).sum(-2)], -1)
 
     def _gate(self, states: Array, others: np.ndarray, noise: Array) -> Array:
-        pairs = jnp.stack([jnp.concatenate([states, other], -1) for other in jnp.unstack(_rows_at(states, others), axis=-2)])
+        pairs = jnp.stack(
+            [jnp.concatenate([states, other], -1) for other in jnp.unstack(_rows_at(states, others), axis=-2)]
+        )
         width = states.shape[-1]
         blank = jnp.zeros_like(states)
         read = GRU(width, name="forward")(blank, pairs), GRU(width, name="backward")(blank, pairs[::-1])[::-1]

@@ -95,7 +95,9 @@ def test_messages_have_the_same_gradient_without_a_scatter_add(kind):
     states = jax.random.normal(jax.random.key(0), (2, 3, 4))
     neighbours = jnp.array([[[1, 2], [2, 2], [0, 1]]] * 2)
     graph = Graph(jnp.ones((2, 3, 2), bool), jnp.ones((2, 3, 2)), neighbours)
-    layer, others = (G2ANet(True), (states[..., 0] < 1, states[..., :2])) if kind == "g2anet" else (GraphMessages(1, 2), (graph,))
+    layer, others = (
+        (G2ANet(True), (states[..., 0] < 1, states[..., :2])) if kind == "g2anet" else (GraphMessages(1, 2), (graph,))
+    )
     weights = jax.jit(layer.init)(jax.random.key(1), states, *others)
     gradient = jax.grad(lambda states: (layer.apply(weights, states, *others) ** 2).sum())
     assert_close(*on_both(gradient, states))
