@@ -105,6 +105,7 @@ def _start(given: Values, quiet: bool) -> Run:
 
 
 def _resume(folder: RunFolder, given: Values, quiet: bool) -> Run:
+    request_devices(compose.devices_of(folder.read_config() | given))  # reading a checkpoint starts JAX
     (config,), batches = prepare([reopen(folder, given)], {}, folder.path)
     return _run(config, batches, folder, quiet)
 
@@ -120,7 +121,6 @@ def prepare(
     count = len(configs) * configs[0].train.seeds
     if train.wandb and not HERE.rank:
         tracking.refuse_if_unusable(count)
-    request_devices(train.devices)
     env, env_part = building.build_env(configs[0].env, given)
     algorithm = building.build_algorithm(configs[0].algo, env, env_part.name)
     for key, testing in (("episodes", True), ("validation_episodes", False)):

@@ -137,15 +137,16 @@ def test_the_wheel_has_every_preset_and_trains_in_an_empty_folder():
     assert run.summary["algo"] == "reinforce" and run.summary["latest"]["return"]["mean"] in (0, 1, 7, 8)
 
 
-def test_a_seed_that_is_split_unasked_depends_on_neither_the_cores_nor_the_other_seeds():
-    def trained(cores, **keys):
-        keys |= {"algo": "ippo", "env": "m_step", "algo.network": "gru", "algo.hidden": 128, "algo.minibatches": 1}
-        keys |= {"algo.num_envs": 4, "steps": 384, "episodes": 2, "validation_episodes": 2, "out": f"on_{cores}"}
+def test_a_seed_that_is_split_unasked_depends_on_neither_the_cores_nor_the_other_seeds_nor_a_resume():
+    def trained(cores, keys):
         command = [sys.executable, "-c", WITH_CORES, str(cores), *words(keys)]
         done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
         assert done.returncode == 0 and "one CPU device" not in done.stderr, done.stderr
-        run = jaxmarl_lab.load(keys["out"])
+        run = jaxmarl_lab.load(keys.get("out") or keys["resume"])
         assert run.policy().algorithm.gains_from_split
         return run.policy(1, "latest").params
 
-    assert_same_bits(trained(1, seed=1), trained(4, seeds=3))
+    keys = {"algo": "ippo", "env": "m_step", "algo.network": "gru", "algo.hidden": 128, "algo.minibatches": 1}
+    keys |= {"algo.num_envs": 4, "steps": 384, "schedule_steps": 384, "episodes": 2, "validation_episodes": 2}
+    trained(1, keys | {"seed": 1, "steps": 128, "out": "alone"})
+    assert_same_bits(trained(1, {"resume": "alone", "steps": 384}), trained(4, keys | {"seeds": 3, "out": "three"}))
