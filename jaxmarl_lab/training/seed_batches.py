@@ -94,7 +94,8 @@ class SeedBatches:
         """Raise `machine.TooLarge` if the state does not fit, beside what these compiled `programs` need."""
         state_bytes = self._points * size_in_bytes(self.shapes)
         calls = max(self._threads, self._split_over) * max(map(machine.program_bytes, programs), default=0)
-        working = len(self._blocks) * self._program.state_bytes + calls
+        to_place = len(self._blocks) - len(self._states)  # a restored state has left the free memory already
+        working = to_place * self._program.state_bytes + calls
         advice = f"Lower algo.{self.algorithm.config.largest_size}{' or seeds' * (self._seeds > 1)}."
         devices = max(len(self.devices), self._split_over)
         share = len(self._held) / (self._points * self._seeds)

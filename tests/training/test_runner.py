@@ -236,6 +236,14 @@ def test_memory_is_judged_from_the_compiled_program(monkeypatch):
     assert not list(Path().iterdir())
 
 
+def test_a_restored_state_is_not_counted_twice(unbroken, monkeypatch):
+    needs = []
+    monkeypatch.setattr(Program, "state_bytes", 10**9)
+    monkeypatch.setattr(machine, "refuse_if_too_large", lambda state, working, *_: needs.append(working // 10**9))
+    resume(shutil.copytree(unbroken.path, "run"), steps=22)
+    assert needs == [2, 0]  # before its two seeds are in memory, and after
+
+
 @pytest.mark.slow
 def test_a_write_that_fails_gives_its_cause_and_nothing_else():
     program = (
