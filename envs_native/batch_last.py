@@ -49,11 +49,11 @@ def _merging_batches(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
 
 
 def in_blocks(function: Callable[..., PyTree], most: int) -> Callable[..., PyTree]:
-    """Run a batch-last `function` on at most `most` examples at a time, to stay within a cache or the memory."""
+    """Run a batch-last `function` on at most `most` examples at a time, so that it stays within a CPU's cache."""
 
     def blocked(*arguments: PyTree) -> PyTree:
         size = jax.tree.leaves(arguments)[0].shape[-1]
-        if size <= most:
+        if size <= most or hardware.on_gpu():
             return function(*arguments)
         count = -(-size // most)
         width = -(-size // count)

@@ -13,10 +13,8 @@ import numpy as np
 from jax import Array
 
 from envs_native import hardware
+from envs_native.routing.dense import over_nodes
 from envs_native.routing.topology import Topology
-
-SPARSE_ENTRIES = 40_000  # in a block of examples, to stay within a CPU's cache
-DENSE_ENTRIES = 2**28  # enough to fill a GPU, and a GB where XLA stores them
 
 
 class Forwarding(ABC):
@@ -37,18 +35,6 @@ class Forwarding(ABC):
     @abstractmethod
     def _at_nodes(self, source: Array, kept: Array) -> Array:
         """[N, N] the traffic at the row's node that is bound for the column's."""
-
-
-def dense_block(topology: Topology) -> int:
-    """How many examples go through a step of N³ entries together."""
-    return max(1, DENSE_ENTRIES // topology.size**3)
-
-
-def block(topology: Topology) -> int:
-    """How many examples `forwarding` should be given at a time."""
-    if hardware.on_gpu():
-        return dense_block(topology)
-    return max(1, SPARSE_ENTRIES // (len(topology.tail) * topology.size))
 
 
 def forwarding(topology: Topology, next_hop: Array) -> Forwarding:
@@ -123,10 +109,17 @@ class _Doubling(Forwarding):
         there = source  # summed over fewer hops than the present leg has
         for number, doubles in enumerate(self._doubles):
             leg = number if doubles else 0
-            # For each destination, a product with a one-hot matrix.
-            moved = jnp.where(self._ends[leg][:, None] == self._nodes, (there * survival[leg])[:, None], 0.0).sum(0)
+            moved = self._pushed(there * survival[leg], self._ends[leg])
             there = moved + (there if doubles else source)
         return there
+
+    def _pushed(self, traffic: Array, ends: Array) -> Array:
+        """`traffic` [N, N] moved to its `ends`: for each destination, a product with a one-hot matrix."""
+
+        def add(total: Array, end: Array, amount: Array) -> Array:
+            return total + jnp.where(end == self._nodes, amount, 0.0)
+
+        return over_nodes(add, jnp.zeros_like(traffic), ends, traffic)
 
     def _over_legs(self, by_arc: Array, combine: Callable[[Array, Array], Array], neutral: float) -> list[Array]:
         """For each leg, [N, N] the entries of `by_arc` [2E] along it, combined."""

@@ -10,8 +10,8 @@ from jax.typing import ArrayLike
 from scipy.sparse.csgraph import shortest_path
 
 from envs_native import hardware
-from envs_native.batch_last import batch_last, in_blocks
-from envs_native.routing.forwarding import dense_block
+from envs_native.batch_last import batch_last
+from envs_native.routing.dense import over_nodes
 from envs_native.routing.topology import Topology
 
 HEAVIEST = 64_000  # fits OSPF's 16 bits, and a path of 256 such links still adds up exactly in float32
@@ -39,19 +39,21 @@ def next_hops(topology: Topology, weights: ArrayLike) -> Array:
 
 def _next_hops(topology: Topology, weights: Array) -> Array:
     direct = jnp.where(topology.adjacent[..., None], weights[topology.arc % len(weights)], jnp.inf)
-    if hardware.on_gpu():
-        return in_blocks(_by_squaring, dense_block(topology))(direct)
-    return _by_floyd_warshall(direct)
+    return (_by_squaring if hardware.on_gpu() else _by_floyd_warshall)(direct)
 
 
 def _by_squaring(direct: Array) -> Array:
-    """About log₂ N min-plus products."""
+    """About log₂ N min-plus products. A row is also a column, since weights are the same both ways."""
     size = len(direct)
-    itself = np.eye(size, dtype=bool)[..., None]
-    distance = jnp.where(itself, 0.0, direct)
+    distance = jnp.where(np.eye(size, dtype=bool)[..., None], 0.0, direct)
     for _ in range((size - 2).bit_length()):
-        distance = (distance[:, :, None] + distance[:, None]).min(0)  # weights are the same both ways
-    return jnp.where(itself, -1, jax.lax.argmin(direct[:, :, None] + distance[:, None], 0, jnp.int32))
+        distance = over_nodes(lambda least, row: jnp.minimum(least, row[:, None] + row), distance, distance)
+
+    def prefer(table: Array, node: Array, first_hop: Array, rest: Array) -> Array:
+        return jnp.where((table < 0) & (first_hop[:, None] + rest == distance), node, table)
+
+    nodes = jnp.arange(size, dtype=jnp.int32)
+    return over_nodes(prefer, jnp.full(distance.shape, -1, jnp.int32), nodes, direct, distance)
 
 
 def _by_floyd_warshall(direct: Array) -> Array:

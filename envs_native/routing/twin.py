@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from envs_native import hardware
 from envs_native.batch_last import batch_last, in_blocks
 from envs_native.routing.costs import Outcome
-from envs_native.routing.forwarding import block, forwarding
+from envs_native.routing.forwarding import forwarding
 from envs_native.routing.topology import DURATION, LEAST_RATE, QUEUE, WARM_UP, Topology
 from envs_native.settings import InputError
 
@@ -24,6 +24,7 @@ SPLIT_ROUNDS = 40
 WAIT_FACTOR = 1.05  # fitted to recorded runs, which plain M/M/1/K reads 3.5% low
 TRICKLE = 0.02  # packets/s below which a flow's first packet, which is sure to be sent, decides whether it starves
 MOST_KEPT = 1 - 1e-5  # under split forwarding, so that traffic in a certain loop stays finite
+BLOCK_ENTRIES = 40_000
 
 
 class Loads(NamedTuple):
@@ -48,7 +49,8 @@ def by_table(
     topology: Topology, traffic: ArrayLike, next_hop: ArrayLike, least_rate: float = 0.0
 ) -> tuple[Outcome, Loads]:
     """Every pair sends at least `least_rate`."""
-    solve = batch_last(in_blocks(partial(_by_table, topology, least_rate), block(topology)))
+    most = max(1, BLOCK_ENTRIES // (len(topology.tail) * topology.size))
+    solve = batch_last(in_blocks(partial(_by_table, topology, least_rate), most))
     return solve(jnp.asarray(traffic, float), jnp.asarray(next_hop))
 
 

@@ -75,7 +75,7 @@ def test_a_vmap_outside_the_block_keeps_the_path():
             return next_hops(LINE, weights)
 
     found = {equation.primitive.name for equation in equations(jax.make_jaxpr(jax.vmap(table))(np.ones((2, 6))).jaxpr)}
-    assert "argmin" in found and "scan" not in found
+    assert "optimization_barrier" in found  # which only the dense products have
 
 
 @pytest.mark.parametrize("topology", [NSFNET, LINE])
@@ -107,7 +107,9 @@ def test_dense_routing_of_a_large_network_keeps_its_memory_bounded():
 
     with hardware.using("gpu"):
         found = equations(jax.make_jaxpr(jax.vmap(delays))(*shapes).jaxpr)
-    assert max(result.aval.size for equation in found for result in equation.outvars) <= 2**28
+    assert (
+        max(result.aval.size for equation in found for result in equation.outvars) <= 2 * shapes[0].size
+    )  # by arc, and never N³
 
 
 def test_both_balancers_agree():
