@@ -15,6 +15,8 @@ ADVICE = f"only {', '.join(FREE_ON_RESUME)} can. To start a new run from these w
 def reopen(folder: RunFolder, given: Values) -> Config:
     """The config with which a run goes on, after the changes in `given`."""
     values = folder.read_config()
+    if given.get("hardware") == "auto":  # which the run has resolved already
+        given = given | {"hardware": values["hardware"]}
     logged = folder.read_log("metrics.csv")
     last = max(logged.get("step", ()), default=0)
     if last and not (folder.checkpoints.none_yet.exists() or folder.checkpoints.steps()):

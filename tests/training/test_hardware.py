@@ -151,7 +151,10 @@ def test_the_key_picks_presets_and_a_run_records_what_auto_chose():
     assert copies() == copies(hardware="cpu") < copies(hardware="gpu")
     assert copies(hardware="gpu", **{"algo.num_envs": 5}) == 5
     run = jaxmarl_lab.fit(overrides=TOY, out="run", quiet=True)
+    jaxmarl_lab.fit(resume="run", hardware="auto", steps=22, quiet=True)
     assert "hardware: cpu" in (run.path / "config.yaml").read_text()
+    with pytest.raises(jaxmarl_lab.InputError, match="hardware cannot change from cpu to gpu"):
+        jaxmarl_lab.fit(resume="run", hardware="gpu")
 
 
 def test_the_counter_multiplies_known_loops_and_names_the_others():
