@@ -47,6 +47,7 @@ class SeedBatches:
         on_cpu = jax.default_backend() == "cpu"
         mesh = default_mesh(algorithm, settings, len(held))
         self._split_over = max(1, split // HERE.count) if mesh is None else mesh.size
+        self._split_unasked = mesh is not None
         if on_cpu and settings.chosen_hardware == "cpu":
             devices = devices[:1]  # a CPU's devices are the same cores, and each would compile anew
         if mesh is not None:
@@ -97,6 +98,7 @@ class SeedBatches:
         to_place = len(self._blocks) - len(self._states)  # a restored state has left the free memory already
         working = to_place * self._program.state_bytes + calls
         advice = f"Lower algo.{self.algorithm.config.largest_size}{' or seeds' * (self._seeds > 1)}."
+        advice += " With devices=1, a replay takes half the memory." * self._split_unasked
         devices = max(len(self.devices), self._split_over)
         share = len(self._held) / (self._points * self._seeds)
         machine.refuse_if_too_large(state_bytes, working, advice, folder, devices, share)

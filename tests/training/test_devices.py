@@ -11,6 +11,7 @@ import jaxmarl_lab
 from jaxmarl_lab import InputError
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.networks.layers import Dense, Linear
+from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.training import launch
 from jaxmarl_lab.trees import size_in_bytes
 from tests.algos.helpers import mean_return
@@ -70,6 +71,12 @@ LARGE_GRU = {"algo.network": "gru", "algo.hidden": 128, "algo.rollout_steps": 32
 )
 def test_only_a_large_recurrent_learner_is_split_unasked(changes, split):
     assert (batches_of("ippo", **LARGE_GRU | changes)._program._split is not None) == split
+
+
+def test_a_learner_that_is_too_large_for_a_split_nobody_asked_for_is_told_of_devices(monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda: 10**6)
+    with pytest.raises(machine.TooLarge, match="With devices=1"):
+        batches_of("ippo", **LARGE_GRU)
 
 
 @pytest.mark.parametrize(
