@@ -61,7 +61,7 @@ def create(wanted: Sequence[Point], launcher: Launcher | None) -> RunFolder:
             launch.create(RunFolder(draft.path / name), *prepared[at])
             if undecided[at]:
                 write_json(RunFolder(draft.path / name).undecided, undecided[at])
-            runs.append({"folder": name, "label": point.label, "job": job_of[at]})
+            runs.append({"folder": name, "label": point.label or configs[at].title, "job": job_of[at]})
         write_json(draft.sweep, {"format": FORMAT, "runs": runs})
     return root
 

@@ -120,6 +120,11 @@ def test_a_bad_request_is_refused_before_anything_is_written(arguments, message,
     assert message in capsys.readouterr().err and not list(Path().iterdir())
 
 
+def test_the_one_run_of_a_command_that_sweeps_nothing_has_a_label(command, capsys):
+    assert submit(*words(SHORT)) == 0
+    assert "Job 7: Drifter on Dial" in capsys.readouterr().out
+
+
 def test_a_class_that_no_job_could_import_is_refused(monkeypatch):
     monkeypatch.setattr("__main__.Mine", Drifter, raising=False)
     with pytest.raises(InputError, match="Move it to a module"):
