@@ -11,12 +11,13 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.common import ROOT, Figures, Unmeasured, output_of, table
+from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.tables import read_table
 
 SECONDS = 470
@@ -30,7 +31,7 @@ import sys, numpy as np
 sys.path.insert(0, sys.argv[1])
 from exported.policy import Policy
 policy = Policy()
-print(np.asarray(policy.act(policy.init(seed=0), features=np.ones((3, 14)))[1]).tolist())
+print(np.asarray(policy.act(policy.init(seed=0), features=np.linspace(-3, 3, 42).reshape(3, 14))[1]).tolist())
 """
 
 
@@ -85,7 +86,7 @@ class Report:
 
     def resume(self) -> Iterator[Row]:
         """A run that is stopped at an evaluation in the middle of the one-seed run's."""
-        whole = self.read("one/summary.json")["timing"]["env_steps"]
+        whole = RunFolder(self.folder / "one").read_config()["steps"]  # the schedules' length, which is not rounded
         steps = read_table(self.folder / "one" / "metrics.csv")["step"]
         keys = [key for key in self.dgn if not key.startswith("steps=")]
         self.train("resumed", *keys, f"steps={int(steps[len(steps) // 2])}", f"schedule_steps={whole}")
@@ -155,6 +156,12 @@ def rows_of(report: Report) -> Iterator[Row]:
             yield Row(name, "", f"not measured: {error}".replace("|", "/").replace(str(report.folder), "."), None)
 
 
+def passed(rows: Iterable[Row], report: Report) -> bool:
+    """Every check that was asked for has met its target, or in a rehearsal has given a figure."""
+    asked = [row for row in rows if report.jaxmarl or row.check != Report.peers.__name__]
+    return all(row.met is not None if report.rehearsal else row.met for row in asked)
+
+
 def with_table(page: str, text: str) -> str:
     return PLACE.sub(lambda found: f"{found[1]}\n{text}\n{found[2]}", page)
 
@@ -176,7 +183,7 @@ def main() -> int:
     print(text)
     if not options.rehearse:
         PAGE.write_text(with_table(PAGE.read_text("utf-8"), text), "utf-8")
-    return int(not all(row.met for row in rows))
+    return int(not passed(rows, report))
 
 
 if __name__ == "__main__":

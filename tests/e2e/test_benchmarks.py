@@ -54,3 +54,18 @@ def test_the_gpu_report_has_a_row_for_a_check_that_fails_and_one_place_in_the_do
     assert rows == [("first", "1", "1", True), ("second", "", "not measured: a / b", None)]
     page = gpu_report.with_table(gpu_report.with_table(gpu_report.PAGE.read_text("utf-8"), "| old |"), "| new |")
     assert page.count("| new |") == 1 and "| old |" not in page
+
+
+@pytest.mark.parametrize(
+    ("met", "checkout", "rehearsal", "passed"),
+    [
+        (True, False, False, True),
+        (True, True, False, False),
+        (False, False, False, False),
+        (False, False, True, True),
+        (None, False, True, False),
+    ],
+)
+def test_the_gpu_report_fails_only_for_what_was_asked(met, checkout, rehearsal, passed, tmp_path):
+    rows = [gpu_report.Row("seeds", "", "", met), gpu_report.Row("peers", "", "not measured", None)]
+    assert gpu_report.passed(rows, gpu_report.Report(tmp_path, tmp_path if checkout else None, rehearsal, None)) == passed
