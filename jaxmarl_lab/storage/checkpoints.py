@@ -38,9 +38,7 @@ class Restored(NamedTuple):
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.none_yet = (
-            folder / "none_yet"
-        )  # tells a run that has not saved so far from one that has lost its checkpoints
+        self.none_yet = folder / "none_yet"  # tells a run that has not saved so far from one that lost its checkpoints
 
     def await_first(self) -> None:
         self.folder.mkdir(exist_ok=True)

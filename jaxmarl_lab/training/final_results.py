@@ -98,9 +98,7 @@ def _draw_trajectories(training: Training) -> None:
     if not isinstance(env, Renders):
         return
     runner = training.runner
-    if (
-        runner.width > training.records[0].share.seeds
-    ):  # for each picture it would step all runs, and fetch their states
+    if runner.width > training.records[0].share.seeds:  # it would step all runs for each picture
         runner = SeedRunner(env, training.evaluator, learned(algorithm), 1, 1)
     for record in training.records:
         if 0 in record.share.rows:

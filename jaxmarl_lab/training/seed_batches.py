@@ -145,15 +145,12 @@ class SeedBatches:
     def params(self, point: int) -> Params:
         return self._gathered([state.learner.params for state in self._states], self.shapes.learner.params, point)
 
-    def state(self, point: int) -> TrainState:
-        return self._gathered(self._readable(self._states), self.shapes, point)
-
     def faults(self, point: int) -> list[np.ndarray]:
         """The `fault` of each set of env copies in the state."""
         return self._gathered(self._readable([_faults(state) for state in self._states]), _faults(self.shapes), point)
 
     def snapshot(self, final: bool) -> Callable[[int], TrainState]:
-        """`state` as it is now, for another thread. `advance` writes in place, so all but a `final` one is a copy.
+        """Each point's state now, for another thread. `advance` writes in place, so all but a `final` one is a copy.
 
         A copy on an accelerator takes milliseconds, and its way to the host then holds nothing up.
         """

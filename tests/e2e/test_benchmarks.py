@@ -68,4 +68,6 @@ def test_the_gpu_report_has_a_row_for_a_check_that_fails_and_one_place_in_the_do
 )
 def test_the_gpu_report_fails_only_for_what_was_asked(met, checkout, rehearsal, passed, tmp_path):
     rows = [gpu_report.Row("seeds", "", "", met), gpu_report.Row("peers", "", "not measured", None)]
-    assert gpu_report.passed(rows, gpu_report.Report(tmp_path, tmp_path if checkout else None, rehearsal, None)) == passed
+    assert (
+        gpu_report.passed(rows, gpu_report.Report(tmp_path, tmp_path if checkout else None, rehearsal, None)) == passed
+    )

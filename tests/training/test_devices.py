@@ -45,12 +45,16 @@ def test_two_devices_equal_one_on_the_joined_batch(algo):
     one, two = batches_of(algo, vmap_seeds=2), batches_of(algo, devices=2)
     one.start(None)
     before = jax.tree.map(np.array, one.params(0))
-    two.restore([one.state(0)])
+    two.restore([one.snapshot(final=True)(0)])
     for batches in (one, two):
         batches.advance(0, 5)
     split = jax.tree.leaves(two._states)
     assert {len(leaf.sharding.device_set) for leaf in split} == {2} and not all(x.is_fully_replicated for x in split)
-    jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, 1e-4, 2e-4), one.state(0), two.state(0))
+    jax.tree.map(
+        lambda left, right: np.testing.assert_allclose(left, right, 1e-4, 2e-4),
+        one.snapshot(final=True)(0),
+        two.snapshot(final=True)(0),
+    )
     assert max(jax.tree.leaves(jax.tree.map(lambda old, new: np.abs(new - old).max(), before, one.params(0)))) > 0.01
 
 
@@ -145,6 +149,6 @@ def test_a_replay_in_float16_is_smaller_and_holds_what_was_seen():
     for batches in both:
         batches.start(None)
         batches.advance(0, 1)
-    full, half = (batches.state(0).learner.replay.items.view for batches in both)
+    full, half = (batches.snapshot(final=True)(0).learner.replay.items.view for batches in both)
     assert size_in_bytes(half) < 0.6 * size_in_bytes(full) and np.abs(full.features).max() > 0.5
     np.testing.assert_allclose(half.features, full.features, rtol=1e-3, atol=1e-7)

@@ -101,7 +101,11 @@ def test_a_snapshot_outlives_the_donation_of_its_state(on_device, monkeypatch):
     monkeypatch.setattr(SeedBatches, "_has_room", lambda self: on_device)
     batches = batches_of("custom", vmap_seeds=2)
     batches.start(None)
-    before, snapshot, given = batches.state(0), batches.snapshot(final=False), jax.tree.leaves(batches._states)
+    before, snapshot, given = (
+        batches.snapshot(final=True)(0),
+        batches.snapshot(final=False),
+        jax.tree.leaves(batches._states),
+    )
     batches.advance(0, 3)
     assert all(leaf.is_deleted() for leaf in given)
     assert_same_bits(snapshot(0), before)

@@ -173,11 +173,11 @@ def test_blocks_on_several_devices_give_what_single_seeds_do(width, devices):
         batches = launch.prepare(configs, {}, Path.cwd())[1]
         batches.start(None)
         batches.advance(0, 3)
-        batches.restore([jax.tree.map(np.array, batches.state(point)) for point in range(3)])
+        batches.restore([jax.tree.map(np.array, batches.snapshot(final=True)(point)) for point in range(3)])
         with jax.transfer_guard_device_to_host("disallow"):
             batches.advance(3, 2)
         used = {leaf.device for leaf in jax.tree.leaves(batches._states)}
-        return used, batches.drain_logs(), [batches.state(point) for point in range(3)]
+        return used, batches.drain_logs(), [batches.snapshot(final=True)(point) for point in range(3)]
 
     (used, *blocks), (_, *single) = trained(vmap_seeds=width), trained()
     assert len(used) == devices
