@@ -1,6 +1,9 @@
+steps: 1_024_000
 algo:
-  num_envs: 128
+  num_envs: 256
   rollout_steps: 16
   warmup_steps: 8192
-  updates: 18
+  replay_frames: 40_000
+  updates: 19
   batch_size: 512
+  tau: 0.035

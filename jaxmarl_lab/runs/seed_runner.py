@@ -8,10 +8,12 @@ import numpy as np
 
 from envs_native import Env, hardware
 from envs_native.capabilities import is_hosted
-from jaxmarl_lab.evaluation.episodes import Controller, Results
+from jaxmarl_lab.evaluation.episodes import CPU_EPISODES, Controller, Results
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.trees import Params, PyTree, take, with_rows
+
+TEST_CALLS = 8
 
 
 def width_for(env: Env, seeds: int, rows: int) -> int:
@@ -22,6 +24,11 @@ def width_for(env: Env, seeds: int, rows: int) -> int:
     if hardware.on_gpu() or jax.default_backend() != "cpu":
         return max(rows, 1)
     return max(min(seeds, rows), 1) if is_hosted(env) else 1  # a simulator's workers serve one call at a time
+
+
+def episodes_for(validation: int, test: int) -> int:
+    """What to size a run's one runner for. On a GPU each validation would play as many, so the test takes a few calls."""
+    return max(validation, min(test, max(CPU_EPISODES, -(-test // TEST_CALLS))) if hardware.on_gpu() else test)
 
 
 class SeedRunner:

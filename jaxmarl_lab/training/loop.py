@@ -14,7 +14,7 @@ from jaxmarl_lab import keys
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import Results, learned
 from jaxmarl_lab.evaluation.matches import Evaluator
-from jaxmarl_lab.runs.seed_runner import SeedRunner, width_for
+from jaxmarl_lab.runs.seed_runner import SeedRunner, episodes_for, width_for
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.runtime.signals import StopRequest
 from jaxmarl_lab.runtime.simulators import logged
@@ -52,7 +52,7 @@ class Training:
         self._last = -(-settings.steps // self._stride)
         self._evaluate_every = max(1, round((settings.eval_every or settings.horizon / EVALUATIONS) / self._stride))
         self._log_every = max(1, self._evaluate_every // LOGS_PER_EVALUATION)
-        episodes = max(settings.episodes, settings.validation_episodes)
+        episodes = episodes_for(settings.validation_episodes, settings.episodes)
         width = width_for(algorithm.env, settings.seeds, batches.own_rows)
         self.runner = SeedRunner(algorithm.env, self.evaluator, learned(algorithm), episodes, width)
         self.references = {} if HERE.rank else self.evaluator.references(settings.episodes)

@@ -20,6 +20,7 @@ from jaxmarl_lab.config import compose
 from jaxmarl_lab.evaluation import episodes
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.messages import G2ANet, GraphMessages
+from jaxmarl_lab.runs.seed_runner import episodes_for
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.trees import to_host
 from tests.helpers import SMALL_DGN, TOY
@@ -130,6 +131,11 @@ def test_evaluation_plays_the_same_episodes_in_one_call():
     assert (cpu._batch, gpu._batch) == (50, 150)
     assert_close(cpu.play(None, keys.TEST, 0, 150), gpu.play(None, keys.TEST, 0, 150))
     assert_close(*(list(runner.trace(None, keys.TEST, 0, 3)) for runner in (cpu, gpu)))
+
+
+def test_a_large_test_does_not_widen_every_validation():
+    with hardware.using("gpu"):
+        assert [episodes_for(*sizes) for sizes in ((64, 512), (4, 6), (2, 10_000), (300, 8))] == [64, 6, 1250, 300]
 
 
 def test_evaluation_narrows_to_the_free_memory_or_is_refused(monkeypatch):
