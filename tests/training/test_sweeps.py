@@ -179,7 +179,7 @@ def test_blocks_on_several_devices_give_what_single_seeds_do(width, devices):
         used = {leaf.device for leaf in jax.tree.leaves(batches._states)}
         return used, batches.drain_logs(), [batches.snapshot(final=True)(point) for point in range(3)]
 
-    (used, *blocks), (_, *single) = trained(vmap_seeds=width), trained()
+    (used, *blocks), (_, *single) = trained(vmap_seeds=width, hardware="gpu"), trained()
     assert len(used) == devices
     jax.tree.map(lambda left, right: np.testing.assert_allclose(left, right, rtol=1e-5), blocks, single)
 
