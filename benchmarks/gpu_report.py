@@ -31,7 +31,8 @@ import sys, numpy as np
 sys.path.insert(0, sys.argv[1])
 from exported.policy import Policy
 policy = Policy()
-print(np.asarray(policy.act(policy.init(seed=0), features=np.linspace(-3, 3, 42).reshape(3, 14))[1]).tolist())
+inputs = np.random.default_rng(0).normal(size=(4, 3, 14))
+print("".join(str(int(action)) for seen in inputs for action in policy.act(policy.init(seed=0), features=seen)[1]))
 """
 
 
@@ -106,11 +107,11 @@ class Report:
         yield Row("that run's return, opened on a CPU", f"{here:.2f}, within 2%", f"{there:.2f}", close)
 
     def export(self) -> Iterator[Row]:
-        self.train("team", "algo=ippo", "env=spread", "steps=16384")
+        self.train("team", "algo=ippo", "env=spread", "steps=131072")
         self.python("-m", "jaxmarl_lab.export", f"run={self.folder / 'team'}", f"out={self.folder / 'exported'}")
         here = self.python("-c", ACT_EXPORTED, self.folder).strip()
         there = self.python("-c", ACT_EXPORTED, self.folder, JAX_PLATFORMS="cpu").strip()
-        yield Row("an exported policy's actions", f"a CPU's, {there}", here, here == there)
+        yield Row("an exported policy's actions", f"a CPU's, {there}", here, here == there and len(set(here)) > 1)
 
     def bridge(self) -> Iterator[Row]:
         cost = float(self.python("-c", "from benchmarks import bridge; print(min(bridge.milliseconds(0, 3)))"))

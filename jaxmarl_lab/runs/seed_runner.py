@@ -27,7 +27,7 @@ def width_for(env: Env, seeds: int, rows: int) -> int:
 
 
 def episodes_for(validation: int, test: int) -> int:
-    """What to size a run's one runner for. On a GPU each validation would play as many, so the test takes a few calls."""
+    """What to size a run's one runner for. On a GPU each validation plays as many, so the test takes a few calls."""
     return max(validation, min(test, max(CPU_EPISODES, -(-test // TEST_CALLS))) if hardware.on_gpu() else test)
 
 

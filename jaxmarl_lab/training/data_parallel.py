@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from envs_native import InputError
+from envs_native.api import Env, random_action
 from envs_native.capabilities import is_hosted
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.algos.common.devices import AXIS
@@ -46,7 +47,7 @@ def default_mesh(algorithm: Algorithm, settings: TrainSettings, seeds: int) -> n
     is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
     on_cpu = jax.default_backend() == settings.chosen_hardware == "cpu"
     is_free = settings.devices is None and settings.vmap_seeds is None and not is_hosted(algorithm.env)
-    if not (is_ours and on_cpu and is_free and algorithm.gains_from_split):
+    if not (is_ours and on_cpu and is_free and algorithm.gains_from_split) or _has_effects(algorithm.env):
         return None
     devices = jax.local_devices()
     if len(devices) < 2:
@@ -58,6 +59,17 @@ def default_mesh(algorithm: Algorithm, settings: TrainSettings, seeds: int) -> n
         return None
     pairs = max(1, min(seeds, len(devices) // 2, _pairs_of_cores()))
     return np.reshape(devices[: 2 * pairs], (pairs, 2))
+
+
+def _has_effects(env: Env) -> bool:
+    """A user's env may print or call back, which JAX does not allow in order on two devices. Ours do not."""
+
+    def begin(key: jax.Array) -> PyTree:
+        state, timestep = env.reset(key)
+        return env.step(key, state, random_action(key, env.spec, timestep.obs))
+
+    is_ours = type(env).__module__.startswith(("envs_native.", "bridges."))
+    return not is_ours and bool(jax.make_jaxpr(begin)(jax.random.key(0)).effects)
 
 
 def _pairs_of_cores() -> int:

@@ -85,6 +85,8 @@ class Launcher:
                 raise InputError(f"This sweep has jobs in the queue. Wait for them, or: scancel {' '.join(queued)}")
         kind = submitit.SlurmExecutor if self.name == "slurm" else submitit.LocalExecutor
         executor = kind(folder, max_num_timeout=self.settings.requeues)
+        if self.name == "local":  # its jobs share this machine's cards, of which each would take three quarters
+            os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         executor.update_parameters(**self._parameters(root.name))
         try:
             with _outside_any_job():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_lab
+from envs_native.games.spread import Spread
 from jaxmarl_lab import InputError
 from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.networks.layers import Dense, Linear
@@ -58,6 +59,16 @@ def test_two_devices_equal_one_on_the_joined_batch(algo):
     assert max(jax.tree.leaves(jax.tree.map(lambda old, new: np.abs(new - old).max(), before, one.params(0)))) > 0.01
 
 
+class QuietSpread(Spread):
+    pass
+
+
+class PrintingSpread(Spread):
+    def step(self, key, state, action):
+        jax.debug.print("{}", state.time, ordered=True)
+        return super().step(key, state, action)
+
+
 LARGE_GRU = {"algo.network": "gru", "algo.hidden": 128, "algo.rollout_steps": 32, "algo.epochs": 1, "env": "spread"}
 
 
@@ -71,6 +82,8 @@ LARGE_GRU = {"algo.network": "gru", "algo.hidden": 128, "algo.rollout_steps": 32
         ({"algo.network": "mlp"}, False),
         ({"algo.hidden": 8}, False),
         ({"algo.num_envs": 10}, False),
+        ({"env": QuietSpread}, True),
+        ({"env": PrintingSpread}, False),
     ],
 )
 def test_only_a_large_recurrent_learner_is_split_unasked(changes, split):
