@@ -35,7 +35,8 @@ def test_every_format_and_every_family_of_learners_is_stored():
 def test_only_format_1_has_other_defaults():
     values = {"algo.name": "ddpg", "env.name": "airspace"}
     assert migrate(values, 1)["env.separation"] == "sampled" and migrate(values, 1)["algo.hand_over"] is False
-    assert migrate(values, 2) == values
+    assert migrate(values, 2) == values | {"hardware": "cpu"}
+    assert migrate(values | {"hardware": "gpu"}, 3) == values | {"hardware": "gpu"}
 
 
 @pytest.mark.parametrize("weights", [np.zeros(()), {"b": np.zeros(2), "a": [np.zeros((2, 3)), np.zeros(())]}])
