@@ -319,6 +319,7 @@ def test_the_story_of_curling(story, no_baselines, monkeypatch):
     assert "Against push" in out
     assert_picture("game.png")
     story.take("run=runs/curl opponent=push$")
+    assert story.build("hardware=gpu")[0]["algo"]["num_envs"] == 1024
 
     (other,) = story.build("out=runs/other")
     assert other["algo"]["opponents"] == "tenure"
@@ -374,6 +375,8 @@ def test_the_story_of_routing(story, no_baselines):
         install(Path(build[-1]), f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m bridges.packet "$@"')
     assert story.reach_first_episode("env.simulator=omnet").spec.simulator == "omnet"
 
+    (spelt_out,) = story.build("algo=ddpg hardware=cpu")
+    assert spelt_out["algo"] == compose.compose({"algo.name": "ddpg", "hardware": "gpu"}).as_dict()["algo"]
     assert story.build("algo=ddpg")[0]["env"]["name"] == "routing"
     out = story.run("algo=maddpg", SHORT)
     assert_trained(newest_run(), "maddpg", "spread", out)

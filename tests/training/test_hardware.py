@@ -114,7 +114,7 @@ def test_aircraft_start_in_the_same_places(aircraft):
 
 @pytest.mark.slow
 def test_dgn_learns_the_same_weights_through_its_warm_up():
-    overrides = {key: value for key, value in SMALL_DGN.items() if "." in key}
+    overrides = {key: value for key, value in SMALL_DGN.items() if "." in key} | {"algo.tau": 0.02}  # all preset keys
     runs = [jaxmarl_lab.make_train("dgn", steps=384, hardware=name, overrides=overrides) for name in ("cpu", "gpu")]
     cpu, gpu = (jax.jit(run)(jax.random.key(0)) for run in runs)
     assert np.isnan(gpu.metrics["td_loss"]).tolist() == [True] + [False] * 5
