@@ -120,7 +120,7 @@ class Report:
     def peers(self) -> Iterator[Row]:
         if not self.jaxmarl:
             raise Unmeasured("it needs JAXMARL=a checkout")
-        seeds, iterations = (2, 1) if self.rehearsal else (16, 30)
+        seeds, iterations = (1, 1) if self.rehearsal else (16, 30)
         for case in PEERS:
             peer = "-m", "benchmarks.jaxmarl_peer", self.jaxmarl, case, "--seeds", seeds, "--iterations", iterations
             theirs = self.figures(*peer)["env_steps_per_s"]

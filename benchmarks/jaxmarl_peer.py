@@ -1,7 +1,8 @@
 """The training rate of one of JaxMARL's baseline scripts, over vmapped seeds, as a line of JSON.
 
 The scripts are not in its wheel, so this needs a checkout, and the packages that they import: distrax, flashbax and
-wandb. They run with their own configuration, and with no logging or evaluation.
+wandb. They run with their own configuration, and with no logging or evaluation. On a CPU with few cores give
+`--seeds 1`: jaxlib 0.10 deadlocks there on the batched QR of their orthogonal initialisers.
 """
 
 import argparse
