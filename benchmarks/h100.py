@@ -13,6 +13,7 @@ from jax.experimental import topologies
 
 from envs_native.api import PyTree
 from envs_native.settings import require
+from jaxmarl_lab.runtime.machine import program_bytes
 
 # Each of these would ask a real card, or needs one to choose its tiles.
 _FLAGS = "--xla_gpu_autotune_level=0 --xla_gpu_enable_cub_radix_sort=false --xla_gpu_enable_triton_gemm=false"
@@ -50,7 +51,7 @@ def leave_cards_alone() -> None:
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def compile_for_card(function: Callable[..., Any], *shapes: PyTree, **options: Any) -> jax.stages.Compiled:
+def compile_for_card(function: Callable[..., Any], *shapes: PyTree) -> jax.stages.Compiled:
     limits = " ".join(f"{name}: {value}" for name, value in _LIMITS.items())
     target = (
         f'gpu_device_info {{{limits}}} platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" '
@@ -59,7 +60,7 @@ def compile_for_card(function: Callable[..., Any], *shapes: PyTree, **options: A
     card = topologies.get_topology_desc(platform="cuda", target_config=target, topology="1x1x1").devices[0]
     sharding = jax.sharding.SingleDeviceSharding(card)
     placed = jax.tree.map(lambda like: jax.ShapeDtypeStruct(like.shape, like.dtype, sharding=sharding), shapes)
-    return jax.jit(function, **options).lower(*placed).compile()
+    return jax.jit(function).lower(*placed).compile()
 
 
 @dataclass
@@ -139,8 +140,7 @@ def count(hlo: str) -> Counts:
 
 def device_bytes(program: jax.stages.Compiled) -> int:
     memory: Any = program.memory_analysis()
-    results = memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return memory.argument_size_in_bytes + memory.temp_size_in_bytes + results
+    return memory.argument_size_in_bytes + program_bytes(program)
 
 
 def _computations(hlo: str) -> Iterator[tuple[str, list[_Instruction]]]:
