@@ -27,6 +27,15 @@ FAULTS = {1: "a reward", 2: "an observation"}
 """What an env may give that is not finite. The runner then stops, and does not blame the learner."""
 
 
+class Tally(NamedTuple):
+    """The team's returns in one copy, as evaluation counts them: of the first team, unshaped and unscaled."""
+
+    running: Array  # of the episode under way
+    whole: Array  # it has been counted from its start, which one from an earlier checkpoint has not
+    total: Array  # of the episodes that have ended since `drain_returns`
+    episodes: Array  # their number
+
+
 class Copies(NamedTuple):
     """What passes from one rollout to the next. Every leaf has a leading axis over the copies."""
 
@@ -35,6 +44,7 @@ class Copies(NamedTuple):
     timestep: TimeStep
     carry: Carry  # the policy's
     fault: PyTree = None  # the first of `FAULTS` that the env has shown, or 0
+    tally: Tally | None = None
 
 
 class Trajectory(NamedTuple):
@@ -76,7 +86,8 @@ def start(env: Env, initial_carry: InitialCarry, key: Array, count: int) -> Copi
     def one(key: Array) -> Copies:
         key, reset_key, carry_key = jax.random.split(key, 3)
         state, timestep = env.reset(reset_key)
-        return Copies(key, state, timestep, initial_carry(carry_key), fault_in(timestep))
+        tally = Tally(jnp.zeros(()), jnp.bool_(True), jnp.zeros(()), jnp.int32(0))
+        return Copies(key, state, timestep, initial_carry(carry_key), fault_in(timestep), tally)
 
     return jax.vmap(one)(jax.random.split(key, count))
 
@@ -85,6 +96,8 @@ def restart(env: Env, initial_carry: InitialCarry, key: Array, copies: Copies) -
     """Begin a new episode in the copies whose own is over."""
     fresh = start(env, initial_carry, key, len(copies.key))
     fresh = fresh._replace(fault=jnp.where(copies.fault > 0, copies.fault, fresh.fault))
+    tally = copies.tally and copies.tally._replace(whole=jnp.ones_like(copies.tally.whole))
+    fresh = fresh._replace(tally=tally)
     return select(copies.timestep.done, fresh, copies)
 
 
@@ -126,11 +139,57 @@ def collect(
         )
 
     first = (
-        copies._replace(key=next_keys[0]),
+        copies._replace(key=next_keys[0], tally=None),
         supply and (supply.full(steps) if hardware.on_gpu() else supply.empty(copies)),
     )
     (last, _), trajectory = jax.lax.scan(one_step, first, (act_keys, step_keys))
-    return last, trajectory
+    if copies.tally is None:
+        return last, trajectory
+    reward = env.spec.team_reward(jnp.concatenate([trajectory.timestep.reward[1:], last.timestep.reward[None]]))
+    done = jnp.concatenate([trajectory.timestep.done, last.timestep.done[None]])
+    return last._replace(tally=_tallied(copies.tally, reward, done, resets=bool(supply))), trajectory
+
+
+def _tallied(tally: Tally, reward: Array, done: Array, resets: bool) -> Tally:
+    """After a rollout, with the `reward` [T, copies] for each slot and `done` [T + 1, copies] before and after it.
+
+    It stands outside the loop over steps, where each of its kernels would run T times.
+    """
+    slots = len(reward)
+    slot = jnp.arange(slots)[:, None]
+    first_end = jnp.where(done[:-1], slot, slots).min(0)
+    if resets:
+        counted = ~done[:-1] & (tally.whole | (slot > first_end))
+        whole = tally.whole | (first_end < slots)
+    else:
+        counted = tally.whole & (slot < first_end)
+        whole = tally.whole
+    ends = counted & done[1:]
+    last_end = jnp.where(ends, slot, -1).max(0)
+    closed = jnp.where(counted & (slot <= last_end), reward, 0).sum(0)
+    still_open = jnp.where(counted & (slot > last_end), reward, 0).sum(0)
+    return Tally(
+        running=jnp.where(last_end < 0, tally.running, 0) + still_open,
+        whole=whole,
+        total=tally.total + jnp.where(last_end < 0, 0, tally.running) + closed,
+        episodes=tally.episodes + ends.sum(0, dtype=jnp.int32),
+    )
+
+
+def drain_returns(state: PyTree) -> tuple[PyTree, tuple[Array, Array] | None]:
+    """Take the ended episodes out of all `Copies` in a learner's state: the sum of their returns, and their number.
+
+    Those two are None if it holds no copies.
+    """
+    parts, structure = jax.tree.flatten(state, is_leaf=lambda node: isinstance(node, Tally))
+    tallies = {at: part for at, part in enumerate(parts) if isinstance(part, Tally)}
+    if not tallies:
+        return state, None
+    for at, tally in tallies.items():
+        parts[at] = tally._replace(total=jnp.zeros_like(tally.total), episodes=jnp.zeros_like(tally.episodes))
+    total = jnp.stack([tally.total.sum() for tally in tallies.values()]).sum()
+    episodes = jnp.stack([tally.episodes.sum() for tally in tallies.values()]).sum()
+    return jax.tree.unflatten(structure, parts), (total, episodes.astype(total.dtype))
 
 
 class _Start(NamedTuple):

@@ -27,10 +27,24 @@ RENAMED = {
 }
 UNUSED = r"\.copies\.carry\.(weight|neighbours|filled)$"  # DQN kept a window of graphs
 ZEROS = r"\.fault$|^learner\.updates$|\.copies\.carry\.|\.copies\.state\.rewards$"
+TALLY = r"\.tally\.(running|whole|total|episodes)$"
 ONES = r"\.frames\.items\.view\.(present|acting)$"  # of DGN, whose loss reads neither
 
 
-def upgraded(stored: Arrays, wanted: Shapes) -> Arrays:
+def upgraded(stored: Arrays, wanted: Shapes, run_format: int) -> Arrays:
+    return _with_returns(_rearranged(stored, wanted) if run_format < 3 else stored, wanted)
+
+
+def _with_returns(stored: Arrays, wanted: Shapes) -> Arrays:
+    """From format 3. No episode under way is `whole`, so none of them will be counted."""
+    seeds = len(next(iter(stored.values())))
+    missing = [name for name in wanted.keys() - stored.keys() if re.search(TALLY, name)]
+    tallies = {name: np.zeros((seeds, *wanted[name].shape[1:]), wanted[name].dtype) for name in missing}
+    logs = {name: np.pad(stored[name], ((0, 0), (1, 0))) for name in stored.keys() & {"log_sums", "log_counts"}}
+    return stored | tallies | logs
+
+
+def _rearranged(stored: Arrays, wanted: Shapes) -> Arrays:
     """From format 1 or 2."""
     arrays: Arrays = {}
     for name, array in stored.items():

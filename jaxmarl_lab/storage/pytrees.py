@@ -142,7 +142,7 @@ def rebuild(template: PyTree, arrays: Arrays, run_format: int) -> PyTree:
     leaves = _named_leaves(template)
     wanted = _storable(leaves)
     if run_format < FORMAT:
-        arrays = migrations.upgraded(arrays, wanted)
+        arrays = migrations.upgraded(arrays, wanted, run_format)
     if extra := arrays.keys() - wanted.keys():
         raise Misfit(f"it has {min(extra)}, which is not needed")
 

@@ -23,7 +23,9 @@ class TrainState(NamedTuple):
     """All that training changes. Every leaf has a leading axis over seeds."""
 
     learner: PyTree
-    log_sums: Array  # [MAX_LOGS] since the last row of train.csv, in the order of `Program.log_names`
+    log_sums: (
+        Array  # [1 + MAX_LOGS] since the last row of train.csv: of the episodes' returns, then of the learner's logs
+    )
     log_counts: Array
 
 
@@ -54,7 +56,7 @@ class Program:
         `devices` is as for `Split`. It keeps to the code paths of the hardware that is current now.
         """
         self.algorithm = algorithm
-        self.log_names: list[str] = []  # known once `advance` has been traced
+        self.log_slots: dict[str, int] = {}  # each column's place in `log_sums`, known once `advance` has been traced
         self._block = Block.of(seeds, [algorithm.config.hyper()] * len(seeds))
         self._horizon = np.int32(horizon)
         self._vmapped = len(seeds) if isinstance(devices, int) else 1  # of the seeds, on one device
@@ -102,7 +104,7 @@ class Program:
         return jax.block_until_ready(self._advance(state, *numbers))
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, np.ndarray]:
-        """The means [seeds, MAX_LOGS] since the last call; NaN where there was none."""
+        """The means [seeds, 1 + MAX_LOGS] since the last call; NaN where there was none."""
         sums = np.asarray(state.log_sums)
         counts = np.asarray(state.log_counts)
         means = sums / np.where(counts > 0, counts, np.nan)
@@ -116,23 +118,26 @@ class Program:
 
     def _start_seed(self, block: Block, params: Params) -> TrainState:
         learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
-        return TrainState(learner, jnp.zeros(MAX_LOGS), jnp.zeros(MAX_LOGS))
+        return TrainState(learner, jnp.zeros(1 + MAX_LOGS), jnp.zeros(1 + MAX_LOGS))
 
     def _iterate(self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array) -> TrainState:
         def once(number: Array, state: TrainState) -> TrainState:
             def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
-                return self._logged(state, *pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
+                return self._logged(state, pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
 
             return _over_seeds(one_seed, self._vmapped)(state, hyper)
 
         return jax.lax.fori_loop(done, done + iterations, once, state)
 
-    def _logged(self, state: TrainState, learner: PyTree, logs: dict[str, Array]) -> TrainState:
+    def _logged(self, state: TrainState, iteration: pure.Iteration) -> TrainState:
+        learner, logs, returns = iteration
         if len(logs) > MAX_LOGS:
             raise ValueError(f"An algorithm may log {MAX_LOGS} scalars, and this one logs {len(logs)}.")
         if taken := logs.keys() & {"seed", "step"}:
             raise InputError(f"The algorithm logs {min(taken)!r}, which is a column of train.csv already. Rename it.")
-        self.log_names[:] = logs
+        self.log_slots = ({"return": 0} if returns else {}) | {name: at for at, name in enumerate(logs, 1)}
         values = jnp.pad(jnp.array(list(logs.values()), state.log_sums.dtype), (0, MAX_LOGS - len(logs)))
         logged = ~jnp.isnan(values)
-        return TrainState(learner, state.log_sums + jnp.where(logged, values, 0.0), state.log_counts + logged)
+        total, episodes = returns or (0.0, 0.0)
+        sums = jnp.append(total, jnp.where(logged, values, 0.0))
+        return TrainState(learner, state.log_sums + sums, state.log_counts + jnp.append(episodes, logged))

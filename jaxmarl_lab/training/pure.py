@@ -9,7 +9,7 @@ from jax import Array
 
 from envs_native import InputError, hardware
 from envs_native.capabilities import is_hosted
-from jaxmarl_lab import keys
+from jaxmarl_lab import keys, rollout
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.config import building, compose, sources, unused_keys
@@ -21,7 +21,15 @@ OF_THE_RUN = ("steps", "schedule_steps", "hardware")  # the command's other keys
 
 class TrainResult(NamedTuple):
     params: Params  # the last weights, for `Policy(algorithm, params)`
-    metrics: dict[str, Array]  # [iterations] the columns of train.csv; NaN before the first update
+    metrics: dict[
+        str, Array
+    ]  # [iterations] the columns of train.csv; NaN before the first update, or where no episode ended
+
+
+class Iteration(NamedTuple):
+    state: PyTree
+    logs: dict[str, Array]  # the learner's own
+    returns: tuple[Array, Array] | None  # the sum and the number of those of the episodes that ended, if it plays any
 
 
 def start(algorithm: Algorithm, key: Array, hyper: Hyper, params: Params = None) -> PyTree:
@@ -30,12 +38,12 @@ def start(algorithm: Algorithm, key: Array, hyper: Hyper, params: Params = None)
     return algorithm.init(key, algorithm.init_params(params_key) if params is None else params, hyper)
 
 
-def iterate(
-    algorithm: Algorithm, state: PyTree, hyper: Hyper, number: Array, horizon: Array
-) -> tuple[PyTree, dict[str, Array]]:
-    """The iteration of this `number`, in schedules of `horizon` env steps: the new state, and its logs."""
+def iterate(algorithm: Algorithm, state: PyTree, hyper: Hyper, number: Array, horizon: Array) -> Iteration:
+    """The iteration of this `number`, in schedules of `horizon` env steps. A learner may log a `return` of its own."""
     clock = Clock(number * algorithm.config.steps_per_iteration, horizon)
-    return algorithm.iterate(state, {"shaping_weight": algorithm.config.shaping_weight(clock), **hyper}, clock)
+    state, logs = algorithm.iterate(state, {"shaping_weight": algorithm.config.shaping_weight(clock), **hyper}, clock)
+    state, returns = rollout.drain_returns(state)
+    return Iteration(state, logs, None if returns is None or "return" in logs else algorithm.devices.sum(returns))
 
 
 def make_train(
@@ -71,7 +79,10 @@ def make_train(
             key = jax.random.wrap_key_data(key)
 
         def once(state: PyTree, number: Array) -> tuple[PyTree, dict[str, Array]]:
-            state, logs = iterate(algorithm, state, hyper, number, jnp.int32(config.train.horizon))
+            state, logs, returns = iterate(algorithm, state, hyper, number, jnp.int32(config.train.horizon))
+            if returns:
+                total, episodes = returns
+                logs = {"return": total / episodes, **logs}
             return state, {**logs, "step": (number + 1) * algorithm.config.steps_per_iteration}
 
         with hardware.using(config.train.chosen_hardware):

@@ -76,10 +76,6 @@ class SeedBatches:
         self._states: list[TrainState] = []
 
     @property
-    def log_names(self) -> list[str]:
-        return self._program.log_names
-
-    @property
     def own_rows(self) -> int:
         return len(self._own)
 
@@ -140,7 +136,7 @@ class SeedBatches:
         self._states = [state for state, _ in drained]
         like = self.shapes.log_sums
         means = (self._gathered([means for _, means in drained], like, point) for point in range(self._points))
-        return [dict(zip(self.log_names, rows.T, strict=False)) for rows in means]
+        return [{name: rows[:, at] for name, at in self._program.log_slots.items()} for rows in means]
 
     def params(self, point: int) -> Params:
         return self._gathered([state.learner.params for state in self._states], self.shapes.learner.params, point)

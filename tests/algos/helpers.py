@@ -30,7 +30,7 @@ def train(algorithm, iterations, hyper=None):
     horizon = jnp.int32(iterations * algorithm.config.steps_per_iteration)
     state = algorithm.init(KEY, algorithm.init_params(KEY), hyper)
     return jax.lax.scan(
-        lambda state, n: pure.iterate(algorithm, state, hyper, n, horizon), state, jnp.arange(iterations)
+        lambda state, n: pure.iterate(algorithm, state, hyper, n, horizon)[:2], state, jnp.arange(iterations)
     )
 
 
