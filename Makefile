@@ -30,6 +30,7 @@ LOWEST_TESTS := tests/envs_native/test_tables.py tests/envs_native/test_routing_
 	tests/bridges/test_routing_simulators.py::test_a_certain_loop_ends \
 	tests/envs_native/test_games.py::test_spread_draws_a_baseline \
 	tests/e2e/test_slurm.py::test_sbatch_gets_one_array_with_a_job_for_each_program \
+	tests/bridges/test_jumanji.py::test_foraging_returns_one_for_all_the_food_and_tells_that_from_its_time_limit \
 	tests/bridges/test_jaxmarl.py::test_an_idle_episode_ends_on_the_envs_own_last_step
 
 test-lowest: $(LOWEST)/.dev

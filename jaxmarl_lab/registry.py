@@ -93,8 +93,17 @@ ENVS = {
     "jaxmarl": Entry(
         "bridges.jaxmarl:JaxMarl",
         "an env of the jaxmarl package (the smax extra)",
-        tasks={"|MPE_simple_spread_v3": "mpe_spread", "overcooked.*": "overcooked"},
+        tasks={
+            "|MPE_simple_spread_v3": "mpe_spread",
+            "MPE_.*": "mpe",
+            "HeuristicEnemySMAX": "smax",
+            "overcooked": "overcooked",
+            "overcooked_v2": "overcooked_v2",
+            "hanabi": "hanabi",
+        },
     ),
+    "lbf": Entry("bridges.jumanji:Foraging", "Level-Based Foraging: agents load food together (the jumanji extra)"),
+    "rware": Entry("bridges.jumanji:Warehouse", "robots deliver shelves in a warehouse (the jumanji extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
     CUSTOM: Entry(None, "your own Env, named by env.target=module:Class"),
 }
