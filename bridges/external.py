@@ -28,8 +28,8 @@ class ExternalSettings(Arguments):
     """How agents' rewards make their team's: mean if each receives the whole of it; null for the env's own."""
     teams: tuple[Count, ...] | None = None
     """Each agent's team, as in [0,0,1]; null for the env's own. The return is that of team 0."""
-    adapter_version: Count = Field(2, ge=1, le=2)
-    """Runs of format 1 keep version 1, which knows no env's teams, and has its own limits, masks and scaling."""
+    adapter_version: Count = Field(3, ge=1, le=3)
+    """Earlier runs keep theirs. 2 flattens grids and pictures; 1 also has its own teams, limits, masks and scaling."""
 
     @field_validator("teams")
     @classmethod

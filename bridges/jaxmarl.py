@@ -14,7 +14,7 @@ from jax import Array
 from bridges.aliases import AgentID, ExternalEnv, ExternalState
 from bridges.external import Arguments, ExternalSettings
 from bridges.jaxmarl_loading import SET_BY_A_MAP, imported, load, refuse_unknown, smax_maps
-from bridges.jaxmarl_metadata import OVERCOOKED, first_version_metadata, metadata_of
+from bridges.jaxmarl_metadata import OVERCOOKED, first_version_metadata, grid_scale, metadata_of
 from bridges.simulator import UNSTATED_LIMIT
 from bridges.spaces import Actions
 from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep, random_action
@@ -121,7 +121,7 @@ class JaxMarl:
             self._env = env = imported("jaxmarl").make(config.id, **config.kwargs)
             self._metadata = metadata = first_version_metadata(config.id, env)
         else:
-            self._env = env = load(config.id, config.kwargs)
+            self._env = env = load(config.id, config.kwargs, grids=config.adapter_version > 2)
             self._metadata = metadata = metadata_of(config.id, env, config.kwargs)
         if metadata.longest and config.max_steps and config.max_steps > metadata.longest:
             remedy = f"; try env.kwargs={{max_steps:{config.max_steps}}}" if hasattr(env, "max_steps") else "."
@@ -129,14 +129,20 @@ class JaxMarl:
         self._actions = actions = Actions([env.action_space(agent) for agent in metadata.agents])
         obs, state = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
         self._masks = _mask_function(env, state) if metadata.masked and not actions.continuous else None
+        self._takes_turns = metadata.takes_turns and config.adapter_version > 2
+        grid = _shared_grid([obs[agent].shape for agent in metadata.agents]) if config.adapter_version > 2 else None
+        self._grid_type = jnp.uint8 if config.id in OVERCOOKED else None  # which V2 would give as int32
         limit = config.max_steps or metadata.longest or UNSTATED_LIMIT
         self.spec = EnvSpec(
             num_agents=len(metadata.agents),
-            features=(max(obs[agent].size for agent in metadata.agents),),
+            features=(0 if grid else max(obs[agent].size for agent in metadata.agents),),
             action=Box(actions.size) if actions.continuous else Discrete(actions.size),
             max_steps=limit,
             min_steps=limit if metadata.fixed_length else max(1, min(limit // 6, 16)),
             simulator="jaxmarl",
+            image=grid,
+            image_scale=grid_scale(config.id, env, grid[-1]) if grid else 1.0,
+            grid=bool(grid),
         )
         jax.eval_shape(lambda key: self._random_step(key, *self.reset(key)), jax.random.key(0))
 
@@ -195,8 +201,25 @@ class JaxMarl:
         available = None if self._actions.continuous else jnp.asarray(self._actions.own)
         if self._masks:
             available = padded(self._masks(state.inner), self._actions.size, bool)
-        seen = Observation(padded(obs, self.spec.features[0], float), available, obs.get("world_state"))
-        return TimeStep(seen, reward, ~state.terminated, ~state.terminated, state.terminated, truncated)
+        if self.spec.grid:
+            features = jnp.zeros((self.spec.num_agents, 0))
+            image = jnp.stack([obs[agent] for agent in self._metadata.agents], dtype=self._grid_type)
+        else:
+            features = padded(obs, self.spec.features[0], float)
+            image = None
+        present = acting = ~state.terminated
+        if self._takes_turns and available is not None:
+            acting = present & ~available[:, -1]
+        seen = Observation(features, available, obs.get("world_state"), image=image)
+        return TimeStep(seen, reward, present, acting, state.terminated, truncated)
+
+
+def _shared_grid(shapes: list[tuple[int, ...]]) -> tuple[int, int, int] | None:
+    """The height, width and channels of what the agents see, if they all see a grid of one shape."""
+    match list(set(shapes)):
+        case [(height, width, channels)]:
+            return height, width, channels
+    return None
 
 
 def _mask_function(env: ExternalEnv, state: ExternalState) -> Callable[[ExternalState], Mapping[str, Array]] | None:

@@ -40,7 +40,7 @@ def smax_maps() -> Mapping[str, object]:
     return imported("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
 
 
-def load(name: str, kwargs: Kwargs) -> ExternalEnv:
+def load(name: str, kwargs: Kwargs, grids: bool = False) -> ExternalEnv:
     """Raises InputError for an argument that would have no effect, and whatever jaxmarl raises for a bad one."""
     if name == "LearnedPolicyEnemySMAX":
         raise InputError(
@@ -59,7 +59,7 @@ def load(name: str, kwargs: Kwargs) -> ExternalEnv:
     constructors = [vars(kind)["__init__"] for kind in type(env).__mro__ if "__init__" in vars(kind)]
     if reason := unread_argument(make, arguments, constructors):
         raise InputError(f"jaxmarl's {name} cannot be used with env.kwargs={kwargs}: {reason}")
-    return Storm(env) if name in STORM else env
+    return Storm(env, grids) if name in STORM else env
 
 
 def _ignored(name: str, kwargs: Kwargs) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ BRAX = ("ant_4x2", "halfcheetah_6x1", "hopper_3x1", "humanoid_9|8", "walker2d_2x
 STORM = ("storm", "storm_2p", "storm_np")
 OVERCOOKED = ("overcooked", "overcooked_v2")
 SMAX = ("SMAX", "HeuristicEnemySMAX")
+POT_TIMER_SCALE = 10.0  # it counts down from 20, where Overcooked's other channels reach 3 at most
 
 
 class EnvMetadata(NamedTuple):
@@ -20,6 +21,7 @@ class EnvMetadata(NamedTuple):
     fixed_length: bool = False
     masked: bool = True  # its action masks, if it has any, are true
     battle: bool = False  # it is SMAX, where time is up if both sides are alive at the end
+    takes_turns: bool = False  # the last action is to wait, which only those whose turn it is not may do
 
 
 def metadata_of(name: str, env: ExternalEnv, kwargs: Kwargs) -> EnvMetadata:
@@ -40,7 +42,7 @@ def metadata_of(name: str, env: ExternalEnv, kwargs: Kwargs) -> EnvMetadata:
         case "switch_riddle":
             return stated._replace(teams=shared, longest=env.max_steps)
         case "hanabi":
-            return stated._replace(teams=shared, longest=_longest_hanabi_game(env))
+            return stated._replace(teams=shared, longest=_longest_hanabi_game(env), takes_turns=True)
         case "jaxnav":  # its mask has two entries, whatever the actions
             return exact._replace(teams=cooperative(shared_reward=env.rew_lambda == 0), masked=False)
         case "coin_game":
@@ -64,6 +66,16 @@ def first_version_metadata(name: str, env: ExternalEnv) -> EnvMetadata:
     longest = stated and stated + 1  # MPE and SMAX run one step over
     time_limit = None if name == "switch_riddle" else stated  # there the limit is a rule, after which nothing has value
     return EnvMetadata(env.agents, Teams(), longest, time_limit, fixed_length=name.startswith("MPE"))
+
+
+def grid_scale(name: str, env: ExternalEnv, channels: int) -> tuple[float, ...]:
+    """The typical size of each channel of the env's grid."""
+    scale = [1.0] * channels
+    if name == "overcooked":
+        scale[20] = POT_TIMER_SCALE
+    elif name == "overcooked_v2":
+        scale[-2 if env.indicate_successful_delivery else -1] = POT_TIMER_SCALE
+    return tuple(scale)
 
 
 def _longest_hanabi_game(env: ExternalEnv) -> int:

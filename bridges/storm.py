@@ -12,8 +12,10 @@ from envs_native.api import PyTree
 class Storm:
     """They return arrays and tuples in place of dicts, and do not say when each agent is done."""
 
-    def __init__(self, env: ExternalEnv) -> None:
+    def __init__(self, env: ExternalEnv, grids: bool = False) -> None:
+        """With `grids` an agent's inventory becomes further channels of its view, which is otherwise flattened."""
         self._env = env
+        self._grids = grids
         self.agents = env.agents
         self.action_space = env.action_space
         self.num_inner_steps = env.num_inner_steps
@@ -36,4 +38,9 @@ class Storm:
             views = list(zip(obs["observations"], obs["inventory"].T, strict=True))
         else:
             return dict(enumerate(obs))
-        return {agent: jnp.append(grid.ravel(), inventory) for agent, (grid, inventory) in enumerate(views)}
+        return {agent: self._joined(*view) for agent, view in enumerate(views)}
+
+    def _joined(self, grid: Array, inventory: Array) -> Array:
+        if not self._grids:
+            return jnp.append(grid.ravel(), inventory)
+        return jnp.concatenate([grid, jnp.broadcast_to(inventory, (*grid.shape[:2], len(inventory)))], -1)

@@ -111,8 +111,8 @@ class EnvSpec:
     """Networks get no agent index, because the game hides it or the number of agents may change."""
     image: tuple[int, int, int] | None = None
     """Shape of one agent's image, if it is shown one."""
-    image_scale: float = 1.0
-    """Typical size of the image's entries."""
+    image_scale: float | tuple[float, ...] = 1.0
+    """Typical size of the image's entries, or of those of each channel."""
     about: str = ""
     """What was read from a user's files, in a few words. It is shown with every result."""
     rounds: int | None = None
@@ -121,6 +121,8 @@ class EnvSpec:
     """The env has an expert to imitate: see `capabilities.HasExpert`."""
     tests_on_training_data: bool = False
     """Some of the test cases also serve for training or for choosing the best weights. Results say so."""
+    grid: bool = False
+    """The image is a small grid of symbols, and no picture: convolutions keep each of its cells."""
 
     def __post_init__(self) -> None:
         broken = []
@@ -128,7 +130,9 @@ class EnvSpec:
             count = getattr(self, name)
             if not isinstance(count, int | np.integer) or count <= 0:
                 broken.append(f"{name} should be a whole number above 0")
-        for name in ("feature_scale", "state_scale"):
+        if np.size(self.image_scale) not in (1, *(self.image or ())[-1:]):
+            broken.append("image_scale should be one number, or have an entry for each of the image's channels")
+        for name in ("feature_scale", "state_scale", "image_scale"):
             if not np.all(np.greater(getattr(self, name) or 1.0, 0)):
                 broken.append(f"{name} should hold numbers above 0")
         if not isinstance(self.features, tuple) or not all(isinstance(n, int | np.integer) for n in self.features):

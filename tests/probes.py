@@ -8,6 +8,7 @@ import numpy as np
 
 from bridges import batched_host_call
 from envs_native import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native.api import team_step
 from jaxmarl_lab.algos import Algorithm, AlgorithmConfig
 
 
@@ -236,3 +237,20 @@ class Spot(Probe):
     def step(self, key, state, action):
         shown = timestep([[0.0]], action == state[0], terminated=True)
         return state, shown._replace(obs=shown.obs._replace(image=state[1]))
+
+
+class Cells(Probe):
+    """Two agents see a grid and no features. The team earns the share of them that name the column of its spot."""
+
+    spec = EnvSpec(2, (0,), Discrete(3), max_steps=1, image=(2, 3, 2), image_scale=(1.0, 20.0), grid=True)
+
+    def reset(self, key):
+        cell = jax.random.randint(key, (), 0, 6)
+        return cell, team_step(self.observation(cell))
+
+    def step(self, key, cell, action):
+        return cell, team_step(self.observation(cell), (action == cell % 3) / 2, terminated=True)
+
+    def observation(self, cell):
+        grid = jnp.zeros((6, 2), jnp.uint8).at[cell, 1].set(20).reshape(2, 3, 2)
+        return Observation(jnp.zeros((2, 0)), image=jnp.stack([grid, grid]))

@@ -25,7 +25,6 @@ LearnerState: TypeAlias = Any
 
 NEEDS_DISCRETE = "it needs discrete actions, and these are continuous"
 NEEDS_ONE_TEAM = "it learns the value of one team, and this env has several"
-READS_NO_IMAGES = "it reads no images, and this env shows one"
 
 
 class Clock(NamedTuple):

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 from pydantic import AfterValidator
 
+from jaxmarl_lab.networks.convolutions import Convolutions
 from jaxmarl_lab.networks.custom import CLASS_NAME, Named, Torso, TorsoClass, first_carry, is_cell
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.interface import Inputs, Outputs
-from jaxmarl_lab.networks.layers import MLP, Convolutions, Linear
+from jaxmarl_lab.networks.layers import MLP, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
 from jaxmarl_lab.trees import Hidden
 
@@ -43,6 +44,7 @@ class AgentNetwork(nn.Module):
     identities: int = 0  # the number of agents, if that second term may differ by agent
     starts_at_zero: bool = False
     channels: tuple[int, ...] = (16, 16)  # of the layers that read an image
+    grid: bool = False  # that image is one, so they keep every cell
     torso: TorsoClass | None = None  # a user's module, in place of all before the head
 
     @nn.nowrap
@@ -58,7 +60,9 @@ class AgentNetwork(nn.Module):
             return self._through_torso(self.torso, hidden, inputs)
         encoded = Linear(self.width, self.agents, name="encoder")(inputs.features)
         if inputs.image is not None:
-            encoded += Linear(self.width, self.agents, name="sight")(Convolutions(self.channels)(inputs.image))
+            encoded += Linear(self.width, self.agents, name="sight")(
+                Convolutions(self.channels, self.grid)(inputs.image)
+            )
         waiting = self.param("waiting", nn.initializers.zeros, (self.agents or 1, self.width))
         states = nn.relu(encoded + inputs.waiting[..., None] * waiting)
         if self.kind in RECURRENT:
@@ -76,7 +80,7 @@ class AgentNetwork(nn.Module):
         return Outputs(self._head(states, inputs.latent), states, hidden)
 
     def _through_torso(self, module: TorsoClass, hidden: Hidden, inputs: Inputs) -> Outputs:
-        image = [] if inputs.image is None else [Convolutions(self.channels)(inputs.image)]
+        image = [] if inputs.image is None else [Convolutions(self.channels, self.grid)(inputs.image)]
         features = jnp.concatenate([inputs.features, *image, inputs.waiting[..., None]], -1)
         torso = Torso(module, self.agents, name="torso")
         if is_cell(module):

@@ -42,7 +42,7 @@ def fresh_params(network: nn.Module, key: Array, *inputs: PyTree) -> Params:
 
 
 def _scaled(noise: Array, name: str) -> Array:
-    is_random = name.endswith("kernel") and name != "zero_kernel"
+    is_random = name.endswith("kernel") and name != "zero_kernel" and noise.size
     return noise * (math.sqrt(3 / noise.shape[-2]) if is_random else 0.0)
 
 

@@ -35,15 +35,14 @@ def product(inputs: Array, kernel: Array) -> Array:
     kernel = _factor(kernel)
     if kernel.ndim == 3:
         return jnp.einsum("...ni,nio->...no", inputs, kernel)
-    return (inputs.reshape(-1, inputs.shape[-1]) @ kernel).reshape(*inputs.shape[:-1], -1)
+    return (jax.lax.collapse(inputs, 0, -1) @ kernel).reshape(*inputs.shape[:-1], -1)
 
 
 def weights(module: nn.Module, agents: int, size: int, width: int, prefix: str = "") -> tuple[Array, Array]:
     """A kernel and a bias of `module`. With the prefix "zero_" the kernel starts at zero."""
     own = (agents,) if agents else ()
-    start: Any = (
-        nn.initializers.zeros if prefix == "zero_" else nn.initializers.lecun_uniform(batch_axis=range(len(own)))
-    )
+    at_zero = prefix == "zero_" or not size  # an env that shows an image may have no features
+    start: Any = nn.initializers.zeros if at_zero else nn.initializers.lecun_uniform(batch_axis=range(len(own)))
     kernel = module.param(f"{prefix}kernel", start, (*own, size, width))
     return kernel, module.param(f"{prefix}bias", nn.initializers.zeros, (*own, width))
 
@@ -81,30 +80,6 @@ class MLP(nn.Module):
         for width in self.widths[:-1]:
             inputs = nn.relu(Linear(width, self.agents)(inputs))
         return Linear(self.widths[-1], self.agents, self.starts_at_zero)(inputs)
-
-
-class Convolutions(nn.Module):
-    """A layer for each of `channels`, with ReLU: the first of 3 × 3 and the others of 2 × 2, each with that stride.
-
-    Patches that do not overlap make a layer one matrix product, which a CPU runs much faster than a convolution.
-    """
-
-    channels: tuple[int, ...]
-
-    @nn.compact
-    def __call__(self, image: Array) -> Array:
-        """From [..., height, width, channels], padded with zeros as needed, to one flat axis."""
-        leading = image.shape[:-3]
-        image = image.reshape(-1, *image.shape[-3:])
-        for layer, width in enumerate(self.channels):
-            side = 2 if layer else 3
-            image = jnp.pad(image, [(0, 0), (0, -image.shape[1] % side), (0, -image.shape[2] % side), (0, 0)])
-            count = len(image)
-            rows = image.shape[1] // side
-            columns = image.shape[2] // side
-            patches = image.reshape(count, rows, side, columns, -1).swapaxes(2, 3).reshape(count, rows, columns, -1)
-            image = nn.relu(Linear(width)(patches))
-        return image.reshape(*leading, -1)
 
 
 class ActionValues(nn.Module):

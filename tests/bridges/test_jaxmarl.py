@@ -99,7 +99,8 @@ def test_teams_follow_the_arguments(name, kwargs, expected):
 def test_hanabis_return_is_its_score():
     env = make_env("jaxmarl", id="hanabi")
     states, steps, last = at_random(env)
-    assert steps.obs.action_mask[:, 0].sum(-1).min() == 1  # the one who waits
+    assert steps.acting[:, :2].tolist() == [[[False, True], [True, False]]] * 16  # after the first two moves
+    assert (steps.obs.action_mask[:, 0].sum(-1) > 1).tolist() == steps.acting[:, 0].tolist()
     playing = np.arange(env.spec.max_steps) <= last[:, None]
     assert states.inner.score[playing].max() > 0
     np.testing.assert_array_equal(env.spec.team_reward(steps.reward).cumsum(1)[playing], states.inner.score[playing])
@@ -155,9 +156,25 @@ def test_overcooked_hands_each_agent_the_teams_shaped_reward_apart_from_the_rewa
 
 def test_overcooked_takes_layouts_by_name_and_its_shaping_can_be_switched_off():
     env = make_env("jaxmarl", id="overcooked", kwargs={"layout": "coord_ring"}, shaping=False)
-    assert (env.spec.features, jax.eval_shape(env.reset, KEY)[1].shaping) == ((5 * 5 * 26,), None)
+    assert (env.spec.image, jax.eval_shape(env.reset, KEY)[1].shaping) == ((5, 5, 26), None)
     assert load("overcooked_v2", {"layout": "asymm_advantages"}).width == 9
     assert [list(JaxMarlConfig(id=name).unused()) for name in ("overcooked", "hanabi")] == [[], ["shaping"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "kwargs"),
+    [("overcooked", {}), ("overcooked_v2", {"agent_view_size": 1, "indicate_successful_delivery": True})],
+)
+def test_a_grid_is_an_image_of_bytes_that_holds_what_version_2_flattened(name, kwargs):
+    kwargs = {**kwargs, "random_reset": True}
+    env, earlier = (make_env("jaxmarl", id=name, kwargs=kwargs, adapter_version=version) for version in (3, 2))
+    keys = jax.random.split(KEY, 64)
+    obs, flat = (jax.jit(jax.vmap(own.reset))(keys)[1].obs for own in (env, earlier))
+    assert (env.spec.grid, obs.image.dtype, obs.features.shape[-1], flat.image) == (True, np.uint8, 0, None)
+    np.testing.assert_array_equal(obs.image.reshape(flat.features.shape), flat.features)
+    assert obs.image.max() > 10  # a pot's timer
+    assert (obs.image / np.array(env.spec.image_scale)).max() <= 3
 
 
 @pytest.mark.slow
@@ -175,6 +192,9 @@ def test_storm_shows_each_agent_its_own_view_and_inventory():
     obs = {"observations": np.array([[[1, 2]], [[3, 4]]]), "inventory": np.array([[5, 6], [7, 8], [9, 10]])}
     env = Storm(Mock(reset=lambda key: (obs, None)))
     assert [view.tolist() for view in env.reset(KEY)[0].values()] == [[1, 2, 5, 7, 9], [3, 4, 6, 8, 10]]
+    obs["observations"] = obs["observations"][..., None]
+    env = Storm(Mock(reset=lambda key: (obs, None)), grids=True)
+    assert env.reset(KEY)[0][1].tolist() == [[[3, 6, 8, 10], [4, 6, 8, 10]]]
 
 
 @pytest.mark.parametrize(

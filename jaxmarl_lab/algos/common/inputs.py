@@ -39,10 +39,12 @@ class View(NamedTuple):
 
     @property
     def state(self) -> Array:
-        """The env's global state; where it has none, all agents' features side by side."""
-        if self.global_state is None:
-            return self.features.reshape(*self.features.shape[:-2], -1)
-        return self.global_state
+        """The env's global state; where it has none, all agents' features side by side, or else their images."""
+        if self.global_state is not None:
+            return self.global_state
+        if self.image is not None and not self.features.shape[-1]:
+            return _compressed(jax.lax.collapse(self.image, -4).astype(float))  # a view does not know their scale
+        return self.features.reshape(*self.features.shape[:-2], -1)
 
     def unnormalised(self) -> "View":
         fields: dict[str, PyTree] = self.raw or {}
@@ -77,6 +79,8 @@ class Observer:
     """Take `sign(x) * log1p(abs(x))` of the features."""
     read_edges: bool = False
     """Append the features of an agent's edges to its own."""
+    flatten_image: bool = False
+    """Append the image to the features, for a network with no convolutions. A view keeps it in its own type."""
     graph: Literal["weighted", "binary"] | None = None
     window: int = 1
     """Steps over which the graph's weights are averaged."""
@@ -148,6 +152,10 @@ class Observer:
         """What the network reads of a view, which may have leading axes."""
         spec = self.env.spec
         features = view.features
+        image = None if view.image is None else view.image / jnp.asarray(spec.image_scale, float)
+        if image is not None and self.flatten_image:
+            features = jnp.concatenate([features, jax.lax.collapse(image, -3)], -1)
+            image = None
         if self.last_action:
             assert view.previous is not None
             features = jnp.concatenate([features, actions.encode(spec.action, view.previous, view.present)], -1)
@@ -161,7 +169,7 @@ class Observer:
             graph=view.graph,
             noise=view.noise,
             latent=view.latent,
-            image=None if view.image is None else view.image / spec.image_scale,
+            image=image,
             action=view.action,
         )
 
@@ -198,7 +206,7 @@ class Observer:
             edges = keep(graph.edges, graph.mask).reshape(spec.num_agents, -1)
             features = jnp.concatenate([features, graph.mask, edges], -1)
         features = keep(features, timestep.present)
-        return jnp.sign(features) * jnp.log1p(jnp.abs(features)) if self.compress else features
+        return _compressed(features) if self.compress else features
 
     def _available(self, timestep: TimeStep) -> Array | None:
         space = self.env.spec.action
@@ -211,3 +219,7 @@ class Observer:
             available = jnp.ones((len(timestep.acting), space.n), bool)
         lowest = available.argmax(-1, keepdims=True) == jnp.arange(space.n)
         return lowest | (available & timestep.acting[:, None])
+
+
+def _compressed(values: Array) -> Array:
+    return jnp.sign(values) * jnp.log1p(jnp.abs(values))

@@ -57,6 +57,7 @@ def network(config: TeamConfig, spec: EnvSpec, **fields: Any) -> AgentNetwork:
         outputs=actions.width(spec.action),
         width=config.hidden,
         channels=config.channels,
+        grid=spec.grid,
         head_layers=config.head_layers,
         exchanges=config.exchanges,
         heads=config.heads,

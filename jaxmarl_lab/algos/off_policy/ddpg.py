@@ -8,7 +8,7 @@ from jax import Array
 
 from envs_native.api import Box, Discrete, Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses
-from jaxmarl_lab.algos.base import READS_NO_IMAGES, Clock, Hyper, loss_defaults
+from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common import actions
 from jaxmarl_lab.algos.common.actor import Actor, Sampled
 from jaxmarl_lab.algos.common.credit import DecisionCredit
@@ -48,6 +48,7 @@ class DDPG(OffPolicy):
         observer = Observer(
             env=env,
             segments=False,
+            flatten_image=True,
             agent_index=spec.num_agents > 1,
             global_state=config.critic == "central" and not spec.anonymous,
             normalise=True,
@@ -66,7 +67,7 @@ class DDPG(OffPolicy):
     def misfit(cls, config: DDPGConfig, spec: EnvSpec) -> str | None:
         if isinstance(spec.action, Discrete) and config.critic == "local":
             return "it needs continuous actions, and these are discrete"
-        return READS_NO_IMAGES if spec.image else None
+        return None
 
     def unused(self) -> dict[str, str]:
         graph = self.actor.observer.timestep_shapes.obs.graph

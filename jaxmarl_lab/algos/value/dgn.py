@@ -6,7 +6,7 @@ from jax import Array
 
 from envs_native.api import Discrete, Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses
-from jaxmarl_lab.algos.base import NEEDS_DISCRETE, READS_NO_IMAGES, Clock, Hyper
+from jaxmarl_lab.algos.base import NEEDS_DISCRETE, Clock, Hyper
 from jaxmarl_lab.algos.common import actions
 from jaxmarl_lab.algos.common.experience import Rollout
 from jaxmarl_lab.algos.common.inputs import Observer, PolicyCarry, View
@@ -35,6 +35,7 @@ class DGN(QLearner):
         observer = Observer(
             env=env,
             segments=False,
+            flatten_image=True,
             global_state=False,
             graph=config.graph if config.layers else None,
             window=config.window,
@@ -46,9 +47,7 @@ class DGN(QLearner):
 
     @classmethod
     def misfit(cls, config: DGNConfig, spec: EnvSpec) -> str | None:
-        if not isinstance(spec.action, Discrete):
-            return NEEDS_DISCRETE
-        return READS_NO_IMAGES if spec.image else None
+        return None if isinstance(spec.action, Discrete) else NEEDS_DISCRETE
 
     def init_params(self, key: Array) -> Params:
         return self.actor.init(key)
