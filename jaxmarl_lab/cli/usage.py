@@ -26,7 +26,10 @@ FORMS = {
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
-    "report": [("runs=[DIR,DIR] out=DIR [metric=NAME]", "compare runs: figures, tables and a page")],
+    "report": [
+        ("runs=[DIR,DIR] out=DIR [KEY=VALUE ...]", "compare runs: figures, tables and a page"),
+        ("runs=DIR baselines=published out=DIR", "set them beside our results on the same tasks"),
+    ],
     "export": [
         (
             "run=DIR out=DIR [KEY=VALUE ...]",

@@ -11,11 +11,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from envs_native import InputError
+from jaxmarl_lab.config.labels import split_at, unquoted
 from jaxmarl_lab.config.sources import Values, flatten
 
 MAX_POINTS = 1000
 NEVER_SWEPT = ("out", "resume")
-_PIECE = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 
 
 class Point(NamedTuple):
@@ -66,18 +66,10 @@ def _choices(key: str, text: str) -> list[str]:
         return [text]
     if re.fullmatch(r"(range|choice|sort|interval|glob|shuffle|tag|int|float)\(.*\)", text):
         return _by_hydra(key, text)
-    parts = [""]
-    depth = 0
-    for piece in _PIECE.findall(text):
-        depth += (piece in ("(", "[", "{")) - (piece in (")", "]", "}"))
-        if piece == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += piece
-    parts = [part.strip() for part in parts]
+    parts = split_at(",", text)
     if "" in parts or any(re.fullmatch(r"0\d+", part) for part in parts[1:]):
         raise InputError(f"{key}={text}: with -m a comma parts two values. Write decimals with a point.")
-    return [part[1:-1] if len(part) > 1 and _PIECE.fullmatch(part) else part for part in parts]
+    return [unquoted(part) for part in parts]
 
 
 def _by_hydra(key: str, text: str) -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from envs_native.hardware import Hardware, of_device
 from envs_native.settings import Count, InputError, Settings
+from jaxmarl_lab.config.labels import LabelList, Labels
 
 MAX_STEPS = 2_000_000_000  # step counters are int32
 MAX_EPISODES = 1_000_000
@@ -189,13 +190,23 @@ class ExportSettings(Settings):
 
 class ReportSettings(Settings):
     runs: str | None = None
-    """Run folders, or folders that hold some, as in [runs/a,runs/b]."""
+    """Run folders, folders that hold some, or results files, as in [runs/a,runs/b]."""
+    baselines: str | None = None
+    """More of those, shown only on the tasks of runs=; published for ours, or published:TABLE for one table."""
     out: Path | None = None
     """A new folder for the report."""
     metric: str | None = None
     """What is compared; null for each env's most telling metric."""
     checkpoint: Literal["best", "latest"] = "latest"
     """Which weights of each seed give its final score."""
+    keep: Literal["all", "best"] = "all"
+    """All settings of an algorithm, or on each task its best on the validation episodes."""
+    names: Labels = {}  # noqa: RUF012 (pydantic copies it)
+    """New names of methods, algorithms or tasks, as in {vdn:VDN,qmix lr=0.001:Ours}."""
+    order: LabelList = ()
+    """The methods that come first in every table and figure, as in [Ours,vdn]."""
+    colours: Labels = {}  # noqa: RUF012
+    """Their colours, as in {Ours:red,vdn:#0072b2}."""
 
 
 @dataclass(frozen=True)

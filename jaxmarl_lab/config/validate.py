@@ -13,6 +13,7 @@ from hydra.errors import HydraException
 from pydantic import ValidationError
 
 from envs_native.settings import InputError, Settings, user_path
+from jaxmarl_lab.config.labels import OWN_GRAMMAR
 from jaxmarl_lab.config.sources import FileText
 from jaxmarl_lab.registry import nearest
 
@@ -38,7 +39,9 @@ def keys_of(schema: type[Settings], prefix: str = "") -> list[str]:
 def validate(schema: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
     """Build `schema` from those of `values` that are its keys behind `prefix`."""
     typed = {
-        name: _interpret(prefix + name, values[prefix + name], field.annotation)
+        name: values[prefix + name]
+        if OWN_GRAMMAR in field.metadata
+        else _interpret(prefix + name, values[prefix + name], field.annotation)
         for name, field in schema.model_fields.items()
         if prefix + name in values
     }

@@ -12,14 +12,30 @@ from jaxmarl_lab.analysis.statistics import (
     bootstrap,
     interquartile_mean,
     probability_of_improvement,
-    shared_noise,
 )
+from jaxmarl_lab.reports.folders import LoadedRun, noise_of
 
 ENOUGH_SEEDS = 5
+MARK = "†"
+FEW_SEEDS = f"{MARK} fewer than {ENOUGH_SEEDS} seeds"
+
+
+def marked(text: str, too_few_seeds: bool) -> str:
+    return f"{text} {MARK}" if too_few_seeds else text
+
+
+class Method(NamedTuple):
+    algo: str
+    keys: str  # that tell it from the algorithm's other settings
+    source: str  # of one of `baselines=`
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.algo, self.keys, self.source and f"({self.source})")))
 
 
 class SeedResult(NamedTuple):
-    """One seed of one run, in the metric of its task."""
+    """One seed of one run, in the metric of its task. What a results file does not have is empty."""
 
     run: str
     seed: int
@@ -29,6 +45,7 @@ class SeedResult(NamedTuple):
     final: float  # on the test episodes; NaN if the run is unfinished
     episodes: np.ndarray  # [test episodes] the values behind it, if they are at hand
     budget: int  # the env steps that its run was given
+    noise: float = 0.0  # that it shares with other seeds, from a results file
 
 
 @dataclass
@@ -61,9 +78,9 @@ class Task:
 
     def noise(self, method: str) -> float:
         """The standard error that a method's finals share, from the test episodes that all its seeds played."""
-        played = [result.episodes for result in self.methods[method] if len(result.episodes)]
-        common = min(map(len, played), default=0)
-        return shared_noise(np.array([values[:common] for values in played])) if played else 0.0
+        seeds = self.methods[method]
+        played = [result.episodes for result in seeds if len(result.episodes)]
+        return max(noise_of(played), *(result.noise for result in seeds))
 
     def budgets(self, method: str) -> set[int]:
         return {result.budget for result in self.methods[method] if np.isfinite(result.final)}
@@ -87,16 +104,24 @@ class Comparison(NamedTuple):
     iqm: dict[str, Estimate]
     improvement: dict[tuple[str, str], Estimate]  # the probability that a seed of the first beats one of the second
 
+    def too_few_seeds(self, *methods: str) -> bool:
+        return any(len(stratum) < ENOUGH_SEEDS for method in methods for stratum in self.scores[method])
+
 
 @dataclass
 class Results:
     tasks: list[Task]
     notes: list[str]
     weights: str = "last"  # whose final scores are compared
+    runs: list[LoadedRun] = field(default_factory=list)  # all that were read, apart from `baselines=`
+    terms: list[str] = field(default_factory=list)  # notes on what is unequal between them
+    known: dict[str, Method] = field(default_factory=dict)  # by the labels that they were loaded with
+    order: list[str] = field(default_factory=list)  # of all methods, if the user gave one
+    colours: dict[str, str] = field(default_factory=dict)
 
     @property
     def methods(self) -> list[str]:
-        return list(dict.fromkeys(name for task in self.tasks for name in task.methods))
+        return self.order or list(dict.fromkeys(name for task in self.tasks for name in task.methods))
 
     def add(self, task: Task, method: str, seeds: Iterable[SeedResult]) -> None:
         """Of one seed that is there twice, the longer run counts."""
@@ -104,7 +129,9 @@ class Results:
         repeated: dict[tuple[str, str], list[int]] = {}
         for result in seeds:
             if (other := kept.get(result.seed)) is not None:
-                result, other = sorted((other, result), key=lambda one: (np.isnan(one.final), -one.steps[-1]))
+                result, other = sorted(
+                    (other, result), key=lambda one: (np.isnan(one.final), -one.steps.max(initial=0))
+                )
                 repeated.setdefault((result.run, other.run), []).append(result.seed)
             kept[result.seed] = result
         task.methods[method] = [kept[seed] for seed in sorted(kept)]
@@ -118,8 +145,8 @@ class Results:
             if counts:
                 listed = "; ".join(f"{name} has {count}" for name, count in counts.items())
                 self.notes.append(
-                    f"Too few seeds on {task.label}: {listed}. Below {ENOUGH_SEEDS} an interval is too narrow to be "
-                    "trusted, and one seed gives none."
+                    f"{MARK} Too few seeds on {task.label}: {listed}. Below {ENOUGH_SEEDS} an interval is too narrow "
+                    "to be trusted, and one seed gives none."
                 )
 
     def comparisons(self) -> list[Comparison]:
@@ -137,7 +164,12 @@ class Results:
         if len(scored) > 1 and len(common) > 1:
             axis = "score from the worst seed (0) to the best (1)"
             found.append(_compare(f"all {len(scored)} tasks", axis, 1, common, scored))
+        if self.order:
+            return [each._replace(scores=self._ordered(each.scores)) for each in found]
         return found
+
+    def _ordered(self, scores: Mapping[str, list[np.ndarray]]) -> dict[str, list[np.ndarray]]:
+        return {name: scores[name] for name in self.order if name in scores}
 
 
 def _compare(label: str, axis: str, sign: int, scores: Mapping[str, list[np.ndarray]], tasks: list[Task]) -> Comparison:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from envs_native.tables.rows import as_text
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.display.notebook import html_row
-from jaxmarl_lab.reports.comparison import Comparison, Results
+from jaxmarl_lab.reports.comparison import FEW_SEEDS, MARK, Comparison, Results, marked
 
 HEADER = ("task", "metric", "method", "steps", "seeds", "IQM", "95% interval", "mean ± s.e.")
 NUMERIC = 3  # the first column of figures
 LATEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}", "±": r"$\pm$"}
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", MARK: r"\dag{}"}
 PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -28,13 +28,14 @@ PAGE = """<!doctype html>
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; }}
 table {{ border-collapse: collapse; display: block; overflow-x: auto; font-variant-numeric: tabular-nums; }}
 th, td {{ padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: left; }}
-.figures :is(th, td):nth-child(n+4) {{ text-align: right; white-space: nowrap; }}
+.figures :is(th, td):nth-child(n+4), .scores :is(th, td):nth-child(n+3) {{ text-align: right; white-space: nowrap; }}
 figure {{ margin: 2rem 0; }} img {{ max-width: 100%; }} figcaption {{ color: #555; }}
 .note {{ background: #fff4d6; border-left: 4px solid #e69f00; padding: .4rem .8rem; }}
 </style>
 <h1>Comparison of runs</h1>
 {notes}
 <p>Each seed counts once, with its {weights} weights on the test episodes. IQM: the mean of the middle half.</p>
+{scores}
 {table}
 {figures}
 <h2>Runs</h2>
@@ -54,10 +55,11 @@ class ScoreRow(NamedTuple):
     mean: float
     stderr: float
     steps: str  # over several tasks, the least and the most
+    too_few_seeds: bool
 
 
 def table_rows(comparisons: Iterable[Comparison]) -> list[ScoreRow]:
-    """In each task, the best method first."""
+    """In each task the best method first, unless an order was given."""
     lines = []
     for each in comparisons:
         for method, strata in each.scores.items():
@@ -67,7 +69,8 @@ def table_rows(comparisons: Iterable[Comparison]) -> list[ScoreRow]:
             stderr = math.hypot(*errors, *each.noise[method]) / len(strata)
             steps = " to ".join(map(str, sorted({min(each.steps[method]), max(each.steps[method])})))
             seeds = sum(map(len, strata))
-            lines.append(ScoreRow(each.label, each.axis, method, seeds, iqm, low, high, mean, stderr, steps))
+            few = each.too_few_seeds(method)
+            lines.append(ScoreRow(each.label, each.axis, method, seeds, iqm, low, high, mean, stderr, steps, few))
     return lines
 
 
@@ -77,43 +80,68 @@ def shown(line: ScoreRow) -> list[str]:
     interval = "n/a" if math.isnan(line.iqm_low) else f"{line.iqm_low:{digits}} to {line.iqm_high:{digits}}"
     error = "" if math.isnan(line.stderr) else f" ± {line.stderr:{digits}}"
     steps = re.sub(r"\d+", lambda number: f"{int(number[0]):,}", line.steps)
-    figures = f"{line.iqm:{digits}}", interval, f"{line.mean:{digits}}{error}"
-    return [line.task, line.metric, line.method, steps, str(line.seeds), *figures]
+    iqm, mean = (marked(text, line.too_few_seeds) for text in (f"{line.iqm:{digits}}", f"{line.mean:{digits}}{error}"))
+    return [line.task, line.metric, line.method, steps, str(line.seeds), iqm, interval, mean]
 
 
-def as_csv(lines: Iterable[ScoreRow]) -> str:
+def csv_table(rows: Iterable[Sequence[str | float]]) -> str:
     def cell(value: str | float) -> str:
         if isinstance(value, str):
             return as_text(value)
         return "" if math.isnan(value) else f"{value:.8g}"
 
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(ScoreRow._fields)
-    writer.writerows([cell(value) for value in line] for line in lines)
+    csv.writer(text, lineterminator="\n").writerows([cell(value) for value in row] for row in rows)
     return text.getvalue()
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#$&~!])", r"\\\1", " ".join(text.split()))
+
+
+def markdown_table(cells: Sequence[Sequence[str]], first_figure: int) -> str:
+    """Of `cells` that are Markdown already, with the header first."""
+    header, *rows = cells
+    rule = ["---"] * first_figure + ["---:"] * (len(header) - first_figure)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(LATEX))
+
+
+def latex_figure(text: str) -> str:
+    return latex_text(text).replace("-", "$-$")
+
+
+def latex_table(cells: Sequence[Sequence[str]], first_figure: int) -> str:
+    """Of `cells` that are LaTeX already, with the header first."""
+    header, *rows = (" & ".join(row) + r" \\" for row in cells)
+    columns = "l" * first_figure + "r" * (len(cells[0]) - first_figure)
+    opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule"]
+    return "\n".join([*opening, *rows, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def as_csv(lines: Iterable[ScoreRow]) -> str:
+    return csv_table([ScoreRow._fields, *lines])
+
+
 def as_markdown(lines: Iterable[ScoreRow], notes: Iterable[str]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|#$&~!])", r"\\\1", " ".join(text.split()))
-
-    rule = ["---"] * NUMERIC + ["---:"] * (len(HEADER) - NUMERIC)
-    rows = [HEADER, rule, *([escaped(cell) for cell in shown(line)] for line in lines)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows) + "".join(f"\n{escaped(note)}\n" for note in notes)
+    rows = [[markdown_text(cell) for cell in shown(line)] for line in lines]
+    return markdown_table([HEADER, *rows], NUMERIC) + "".join(f"\n{markdown_text(note)}\n" for note in notes)
 
 
-def as_latex(lines: Iterable[ScoreRow]) -> str:
-    def row(cells: Sequence[str]) -> str:
-        texts = [" ".join(cell.split()).translate(str.maketrans(LATEX)) for cell in cells]
-        return " & ".join(texts[:NUMERIC] + [text.replace("-", "$-$") for text in texts[NUMERIC:]]) + r" \\"
-
-    opening = [r"% Needs \usepackage{booktabs}.", r"\begin{tabular}{lllrrrrr}", r"\toprule", row(HEADER), r"\midrule"]
-    return "\n".join([*opening, *(row(shown(line)) for line in lines), r"\bottomrule", r"\end{tabular}", ""])
+def as_latex(lines: Sequence[ScoreRow]) -> str:
+    rows = [
+        [*map(latex_text, row[:NUMERIC]), *map(latex_figure, row[NUMERIC:])] for row in (HEADER, *map(shown, lines))
+    ]
+    return latex_table(rows, NUMERIC) + f"% {FEW_SEEDS}.\n" * any(line.too_few_seeds for line in lines)
 
 
-def as_page(results: Results, lines: Iterable[ScoreRow], pictures: Iterable[tuple[str, bytes, int]]) -> str:
-    """`pictures` are captions, PNG files, and the widths to show them at."""
+def as_page(
+    results: Results, scores: str, lines: Iterable[ScoreRow], pictures: Iterable[tuple[str, bytes, int]]
+) -> str:
+    """`scores` is HTML. `pictures` are captions, PNG files, and the widths to show them at."""
 
     def table(kind: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
         body = [html_row("th", header), *(html_row("td", row) for row in rows)]
@@ -127,6 +155,7 @@ def as_page(results: Results, lines: Iterable[ScoreRow], pictures: Iterable[tupl
     ]
     return PAGE.format(
         weights=results.weights,
+        scores=scores,
         notes="\n".join(f'<p class="note">{html.escape(note)}</p>' for note in results.notes),
         table=table("figures", HEADER, map(shown, lines)),
         figures="\n".join(

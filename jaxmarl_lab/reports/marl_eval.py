@@ -46,7 +46,7 @@ def as_marl_eval(results: Results) -> tuple[dict[str, dict[str, object]], list[s
 
 def _finished(task: Task) -> dict[str, list[SeedResult]]:
     whole = {
-        name: [result for result in seeds if np.isfinite([result.final, *result.curve]).all()]
+        name: [result for result in seeds if len(result.curve) and np.isfinite([result.final, *result.curve]).all()]
         for name, seeds in task.methods.items()
     }
     return {name: seeds for name, seeds in whole.items() if seeds}

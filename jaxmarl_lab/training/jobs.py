@@ -69,7 +69,7 @@ def run_training(
         )
     healthy = next(record for record in records if record.standing.healthy.any())
     losses = {} if HERE.rank else read_table(healthy.folder.path / "train.csv")
-    if idle := [name for name, values in losses.items() if np.isnan(values).all()]:
+    if idle := [name for name, values in losses.items() if name != "return" and np.isnan(values).all()]:
         display.say(f"The run ended within its warm-up: train.csv has no value of {idle[0]}. Give it more steps.")
     return summaries
 

@@ -281,6 +281,10 @@ def test_the_story_of_sweeps(story, no_baselines):
     assert sorted(float(row["mean"]) for row in rows) == pytest.approx(sorted(means))
     assert all(row["method"] in out for row in rows)
 
+    with mock.patch("jaxmarl_lab.reports.figures.figures", return_value=[]):  # drawing takes seconds
+        story.run("out=tidy")
+    assert [row["method"] for row in read_rows("tidy/table.csv")] == ["Ours", "VDN"]
+
     three = story.build("out=runs/three")
     assert [(config["algo"]["name"], config["seeds"]) for config in three] == [("vdn", 8), ("qmix", 8), ("ippo", 8)]
     shutil.copytree(runs[0].path, "runs/three/vdn")
@@ -288,6 +292,9 @@ def test_the_story_of_sweeps(story, no_baselines):
     for name in ("curves", "curves_time", "iqm", "profiles"):
         assert_picture(f"paper/{name}.png")
     assert "<table" in Path("paper/report.html").read_text()
+    with mock.patch("jaxmarl_lab.reports.figures.figures", return_value=[]):
+        story.run("out=beside")
+    assert {"vdn", "qmix (published)"} < {row["method"] for row in read_rows("beside/table.csv")}
 
     for text in ("out=runs/grid", "resume=runs/grid"):  # test_slurm.py submits such commands
         with mock.patch("shutil.which", return_value="found"):

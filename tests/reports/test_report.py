@@ -29,8 +29,8 @@ SPEC = EnvSpec(1, (1,), Discrete(1), 1, lower_is_better=("cost",), headline=("co
 samples = arrays(float, st.integers(1, 9), elements=st.integers(-5, 5))
 
 
-def made_up(name, finals, *, reached=1000, seed=0, **settings):
-    """A run folder whose seeds' cost falls in a straight line from 10 to `finals`."""
+def made_up(name, finals, *, reached=1000, seed=0, tested=None, **settings):
+    """A run folder whose seeds' cost falls in a straight line from 10 to `finals`, and on test is that or `tested`."""
     seeds, folder = list(range(seed, seed + len(finals))), RunFolder(Path("runs", name))
     folder.path.mkdir(parents=True)
     given = {"algo.name": "vdn", "steps": 1000, "seed": seed, "seeds": len(seeds)} | settings
@@ -47,7 +47,10 @@ def made_up(name, finals, *, reached=1000, seed=0, **settings):
         "step,train_seconds\n" + "".join(f"{step},{step / 100}\n" for step in steps)
     )
     if reached == 1000:
-        figures = {"latest": {"cost": {"per_seed": finals}}, "metrics": {"cost": {"per_seed": [0] * len(finals)}}}
+        figures = {
+            "latest": {"cost": {"per_seed": tested or finals}},
+            "metrics": {"cost": {"per_seed": [0] * len(finals)}},
+        }
         summary = {"seeds": seeds, **figures, "timing": {"env_steps": 1000}}
         folder.summary.write_text(json.dumps(summary | {"baselines": {"idle": {"cost": {"mean": 9}}}, "diverged": []}))
 
@@ -81,6 +84,7 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
     made_up("e", [1], **{"algo.name": "ddpg", "env.name": "spread"})  # whose preset makes the actions continuous
     made_up("f", [1], **{"env.neighbours": 1})
     results = load_runs([Path("runs"), Path("runs/a")], None)
+    results.note_small_samples()
     (task, other), usual = results.tasks, next(iter(results.tasks[0].methods))
     assert (task.label, other.label) == ("spread neighbours=2", "spread neighbours=1") and list(other.methods) == [
         usual
@@ -95,7 +99,7 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
         "d is unfinished, at step 500 of 1,000",
     ]
     assert "vdn lr=0.5 has 2; ddpg has 1" in results.notes[2] and usual not in results.notes[2]
-    assert "presets differ in env.actions" in " ".join(results.notes)
+    assert "presets differ in env.actions" in " ".join(results.terms)
     first = results.comparisons()[0]
     assert list(first.scores) == ["ddpg", usual, "vdn lr=0.5"] and first.improvement[usual, "vdn lr=0.5"].value == 1
     _, mean, _, whole = mean_curve(task.methods["vdn lr=0.5"], "seconds")
@@ -178,7 +182,7 @@ def test_the_command_writes_every_file_and_names_stay_text(tmp_path, capsys):
         for kind in ("png", "pdf")
     }
     texts = {path.name: path.read_text() for path in Path("out").iterdir() if path.name not in drawn}
-    assert len(list(Path("out").iterdir())) == len(drawn) + len(texts) and len(texts) == 5
+    assert len(list(Path("out").iterdir())) == len(drawn) + len(texts) and len(texts) == 9
     rows = list(csv.DictReader(texts["table.csv"].splitlines()))
     assert [(row["task"], row["method"]) for row in rows[::2]] == [
         (f"smax map={odd}", "vdn"),
@@ -186,9 +190,10 @@ def test_the_command_writes_every_file_and_names_stay_text(tmp_path, capsys):
         ("all 2 tasks", "vdn"),
     ]
     assert float(rows[0]["mean"]) == pytest.approx(2.5 / 3) and float(rows[4]["mean"]) == pytest.approx(1 - 2.5 / 6)
-    assert "<b>" not in texts["report.html"] and not re.search(r'(src|href)="(?!data:)', texts["report.html"])
-    assert r"\<b\>\$x\_1\$\|50%\&" in texts["table.md"]
-    assert r"\textless{}b\textgreater{}\$x\_1\$\textbar{}50\%\&" in texts["table.tex"]
+    assert "<b>$" not in texts["report.html"] and not re.search(r'(src|href)="(?!data:)', texts["report.html"])
+    for name in ("table", "scores"):
+        assert r"\<b\>\$x\_1\$\|50%\&" in texts[f"{name}.md"]
+        assert r"\textless{}b\textgreater{}\$x\_1\$\textbar{}50\%\&" in texts[f"{name}.tex"]
 
 
 @pytest.mark.slow
@@ -210,6 +215,15 @@ def test_a_real_run_is_reported_beside_the_stored_one(trained):
         ("runs=runs out=out metric=cots", "Did you mean cost?"),
         ("runs=runs out=out metric=step", "has no metric 'step'"),
         ("run=runs out=out", "Did you mean runs?"),
+        ("runs=runs out=out names={vnd:x}", "no method here. Did you mean vdn?"),
+        ("runs=runs out=out names=[vdn]", "should be as in {a:b,c:d}"),
+        ("runs=runs out=out names={vdn:x,vdn:y}", "one key twice"),
+        ("runs=runs out=out order=[qmix]", "order= names 'qmix'"),
+        ("runs=runs out=out colours={vdn:rde}", "'rde', which is no colour"),
+        ("runs=runs out=out baselines=published:game", "Did you mean games?"),
+        ("runs=runs out=out baselines=published:games", "none of these runs' tasks. It has: two_step; matrix"),
+        ("runs=runs/a/summary.json out=out", "is not a results file: results_format"),
+        ("runs=runs/a/metrics.csv out=out", "is not a results file: Invalid JSON"),
     ],
 )
 def test_bad_input_is_refused(arguments, message, capsys):
