@@ -24,6 +24,7 @@ test-core: $(VENV)/.dev
 # A few tests that between them use every dependency, each at the lowest version that pyproject.toml allows.
 LOWEST := .venv-lowest
 LOWEST_TESTS := tests/envs_native/test_tables.py tests/envs_native/test_routing_formats.py tests/storage/test_tracking.py tests/bridges/test_pettingzoo.py \
+	tests/bridges/test_gymnasium.py \
 	tests/reports/test_report.py::test_a_real_run_is_reported_beside_the_stored_one \
 	tests/reports/test_report.py::test_the_statistics_agree_with_scipys \
 	tests/exporting/test_export.py::test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_imported \

@@ -42,6 +42,10 @@ class ExternalSettings(Arguments):
     def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
         return stored if run_format > 1 else {"adapter_version": 1} | stored
 
+    def headline(self, teams: int) -> tuple[str, ...]:
+        """The first team's return, and beside it that of the second, which earlier runs have not logged."""
+        return ("return", "return_team_1") if teams > 1 and self.adapter_version > 2 else ("return",)
+
     def resolve_teams(self, agents: int, known: Teams | None, random_rewards: Callable[[], np.ndarray]) -> Teams:
         """The keys, else what is `known`, else a guess that the env's rewards [steps, agents] do not contradict."""
         if self.teams is not None and len(self.teams) != agents:

@@ -1,5 +1,7 @@
 """An Env whose copies are simulators on the host."""
 
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +12,10 @@ from pydantic import Field
 
 from bridges.aliases import Kwargs
 from bridges.callback import batched_host_call
-from bridges.processes import SimulatorError
+from bridges.camera import filming
+from bridges.processes import InterfaceError, SimulatorError
 from bridges.workers import Pool
-from envs_native.api import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native.api import Box, Discrete, EnvSpec, Observation, PyTree, TimeStep
 from envs_native.settings import Count, InputError, Settings
 
 
@@ -29,6 +32,8 @@ class HostSettings(Settings):
 class HostedState(NamedTuple):
     ticket: Array  # [2] the episode's id on the host, as two halves
     row: Array  # the host's last output for it
+    seed: Array | None = None  # these two replay the episode, where the simulator can draw it
+    action: Array | None = None  # that led here
 
 
 class HostedEnv:
@@ -45,7 +50,20 @@ class HostedEnv:
         except SimulatorError as error:
             raise InputError(f"{name} cannot be started: {error}") from None
         action = Box(layout.actions) if layout.continuous else Discrete(layout.actions)
-        self.spec = EnvSpec(layout.agents, (layout.features,), action, layout.max_steps, **spec_fields)
+        if image := layout.image:
+            spec_fields |= {"image": image.shape, "image_scale": image.scale, "grid": image.grid}
+        self.spec = EnvSpec(
+            layout.agents,
+            (layout.features,),
+            action,
+            layout.max_steps,
+            feature_scale=layout.feature_scale,
+            **spec_fields,
+        )
+        self._filming = partial(filming, target, arguments, timeout=host.timeout if host.workers else None)
+        self._name = name
+        if layout.draws:
+            self.render = self._render
         self.failure: str | None = None
         answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((layout.width,), np.float32)
         self._call = batched_host_call(self._serve, answer)
@@ -53,7 +71,10 @@ class HostedEnv:
     def reset(self, key: Array) -> tuple[HostedState, TimeStep]:
         layout = self._layout
         idle = jnp.zeros((layout.agents, layout.actions)) if layout.continuous else jnp.zeros(layout.agents, jnp.int32)
-        return self.step_or_reset(key, HostedState(jnp.zeros(2, jnp.uint32), jnp.zeros(layout.width)), idle, True)
+        state = HostedState(jnp.zeros(2, jnp.uint32), jnp.zeros(layout.width))
+        if layout.draws:
+            state = state._replace(seed=jnp.uint32(0), action=idle)
+        return self.step_or_reset(key, state, idle, True)
 
     def step(self, key: Array, state: HostedState, action: Array) -> tuple[HostedState, TimeStep]:
         return self.step_or_reset(key, state, action, False)
@@ -68,13 +89,16 @@ class HostedEnv:
         row = jnp.where(live, row, state.row)
         frame = self._layout.frame(row)
         available = None if self._layout.continuous else frame.available > 0
-        obs = Observation(frame.features, available, frame.state if self._layout.state else None)
+        image = frame.image.astype(self._layout.image.dtype) if self._layout.image else None
+        obs = Observation(frame.features, available, frame.state if self._layout.state else None, image=image)
         present = frame.present > 0
         reward = jnp.where(live, frame.reward, 0.0)
         acting = present & (frame.waiting == 0) if self._layout.turn_based else present
         truncated = (frame.truncated[0] > 0) | ~live
         timestep = TimeStep(obs, reward, present, acting, frame.terminated > 0, truncated)
-        return HostedState(ticket, row), timestep
+        if state.seed is None or state.action is None:
+            return HostedState(ticket, row), timestep
+        return HostedState(ticket, row, jnp.where(reset, seed, state.seed), action.astype(state.action.dtype)), timestep
 
     def metrics(self, state: HostedState) -> dict[str, Array]:
         return {}
@@ -82,6 +106,27 @@ class HostedEnv:
     def close(self) -> None:
         """Stop the simulators. The next reset starts them again."""
         self._pool.close()
+
+    def _render(self, states: PyTree, path: Path, title: str = "") -> None:
+        """The episode is played again from its seed, in a simulator that draws."""
+        from envs_native.rendering import save_pictures
+
+        played = 0
+
+        def picture(step: int) -> np.ndarray:
+            nonlocal played
+            pixels, replayed = shoot(states.action[played + 1 : step + 1])
+            played = step
+            then, now = (self._layout.frame(row) for row in (states.row[step], replayed))
+            if not (np.allclose(then.features, now.features) and np.allclose(then.reward, now.reward)):
+                raise InterfaceError("the same seed and actions give another episode")
+            return pixels
+
+        try:
+            with self._filming(int(states.seed[0])) as shoot:
+                save_pictures(picture, len(states.row) - 1, path, title)
+        except SimulatorError as error:
+            raise InputError(f"{self._name} cannot be drawn: {error}.") from None
 
     def _serve(self, orders: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tickets = np.ascontiguousarray(orders[:, :2]).view(np.int64)[:, 0]

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from bridges.aliases import AgentID, ExternalEnv, ExternalState
+from bridges.drawing import renderer
 from bridges.external import Arguments, ExternalSettings
 from bridges.jaxmarl_loading import SET_BY_A_MAP, imported, load, refuse_unknown, smax_maps
 from bridges.jaxmarl_metadata import OVERCOOKED, first_version_metadata, grid_scale, metadata_of
@@ -76,8 +77,11 @@ class JaxMarl:
             raise InputError(f"jaxmarl's {config.id} cannot be used{arguments}: {cause}") from None
         teams = config.resolve_teams(self.spec.num_agents, self._metadata.teams, self._random_rewards)
         self.config: Arguments = config
+        if render := renderer(config.id, self._env):
+            self.render = render
         about = "; ".join(filter(None, (str(teams), self._actions.about)))
         self.spec: EnvSpec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about=about)
+        self.spec = replace(self.spec, headline=config.headline(self.spec.num_teams))
         if self._metadata.battle:
             self.spec = replace(self.spec, state_scale=_smax_state_scale(self._env))
         if self._metadata.battle and self.spec.num_teams == 1:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from bridges.aliases import HostArray, Kwargs
+from bridges.images import ImageLayout
 from bridges.teams import Teams
 
 UNSTATED_LIMIT = 1000  # steps, for an env that does not say when it ends
@@ -24,6 +25,7 @@ class StepArrays(NamedTuple):
     truncated: HostArray  # [1]
     live: HostArray  # [1] a simulator wrote this row
     waiting: HostArray  # [agents] it is another's turn; no entries unless the env is turn-based
+    image: HostArray  # [agents, height, width, channels]; no entries unless the env shows one
 
 
 class Description(NamedTuple):
@@ -36,13 +38,18 @@ class Description(NamedTuple):
     turn_based: bool = False
     teams: Teams | None = None  # if they are known
     about: str = ""
+    image: ImageLayout | None = None
+    feature_scale: tuple[float, ...] | None = None
+    draws: bool = False  # it has a `picture()`, once it is made with `render_mode="rgb_array"` among its `kwargs`
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         agents = self.agents
         masked = 0 if self.continuous else self.actions
         waiting = agents if self.turn_based else 0
-        return [(agents, self.features), (agents, masked), (self.state,), *[(agents,)] * 3, (1,), (1,), (waiting,)]
+        image = (agents, *self.image.shape) if self.image else (0,)
+        flags = [(agents,), (agents,), (1,), (1,), (waiting,)]
+        return [(agents, self.features), (agents, masked), (self.state,), (agents,), *flags, image]
 
     @property
     def width(self) -> int:

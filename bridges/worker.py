@@ -8,10 +8,13 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, TypeVar
 
+from bridges.aliases import Message
 from bridges.processes import InterfaceError, SimulatorError
 from bridges.simulator import SimulatorGroup
+
+Result = TypeVar("Result")
 
 
 def as_failure(error: BaseException) -> SimulatorError:
@@ -20,6 +23,16 @@ def as_failure(error: BaseException) -> SimulatorError:
         return error
     place = traceback.extract_tb(error.__traceback__)[-1]
     return SimulatorError(f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})")
+
+
+def in_process(function: Callable[..., Result], *arguments: Message) -> Result:
+    """Call a simulator here, with its errors in the form in which a worker would send them."""
+    try:
+        return function(*arguments)
+    except InterfaceError:
+        raise
+    except Exception as error:
+        raise as_failure(error) from error
 
 
 def main(connection: Connection, lifeline: int, server: Callable[..., Any] = SimulatorGroup) -> None:

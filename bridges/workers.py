@@ -2,18 +2,15 @@
 
 import secrets
 import weakref
-from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
-from bridges.aliases import Kwargs, Message
-from bridges.processes import START_SECONDS, InterfaceError, Worker, gather, stop_all
+from bridges.aliases import Kwargs
+from bridges.processes import START_SECONDS, Worker, gather, stop_all
 from bridges.simulator import Description, SimulatorGroup, StepRequest
-from bridges.worker import as_failure
+from bridges.worker import in_process
 
 HINT = " (env.timeout)"
-Result = TypeVar("Result")
 
 
 class Pool:
@@ -54,7 +51,7 @@ class Pool:
                 self._issued += len(tickets)
             if self._group:
                 request = StepRequest(tickets.tolist(), fresh.tolist(), seeds.tolist(), actions)
-                return after, self._in_process(self._group.serve, request)
+                return after, in_process(self._group.serve, request)
             owned = [np.flatnonzero(after % shares == number) for number in range(shares)]
             for worker, own in zip(self._workers, owned, strict=True):
                 worker.send(StepRequest(tickets[own].tolist(), fresh[own].tolist(), seeds[own].tolist(), actions[own]))
@@ -73,18 +70,9 @@ class Pool:
 
     def _start(self, count: int) -> Description:
         if not count:
-            self._group = self._in_process(SimulatorGroup, *self._constructor)
+            self._group = in_process(SimulatorGroup, *self._constructor)
             return self._group.description
         for _ in range(count):
             self._workers.append(Worker())
             self._workers[-1].send(self._constructor)
         return gather(self._workers, max(START_SECONDS, self._timeout), HINT)[0]
-
-    @staticmethod
-    def _in_process(function: Callable[..., Result], *arguments: Message) -> Result:
-        try:
-            return function(*arguments)
-        except InterfaceError:
-            raise
-        except Exception as error:
-            raise as_failure(error) from error

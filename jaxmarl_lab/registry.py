@@ -105,6 +105,7 @@ ENVS = {
     "lbf": Entry("bridges.jumanji:Foraging", "Level-Based Foraging: agents load food together (the jumanji extra)"),
     "rware": Entry("bridges.jumanji:Warehouse", "robots deliver shelves in a warehouse (the jumanji extra)"),
     "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
+    "gymnasium": Entry("bridges.gymnasium:Gymnasium", "a Gymnasium env with a tuple of agents (the gymnasium extra)"),
     CUSTOM: Entry(None, "your own Env, named by env.target=module:Class"),
 }
 SECTIONS = {"algo": ALGORITHMS, "env": ENVS}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -94,6 +95,8 @@ ACTIONS = {
     "text": spaces.Text(3),
 }
 OBSERVATIONS = {
+    "stripes": (spaces.Box(0, 255, (100, 40, 3), np.uint8), np.tile(np.uint8([[0], [204]]), (100, 20, 3))),
+    "grid_and_flag": (spaces.Tuple([spaces.Box(0, 5, (1, 2, 1)), spaces.Discrete(2)]), ([[[3], [4]]], 1)),
     "ones": (spaces.Box(0, 1, (2, 3)), np.ones((2, 3))),
     "binary_grid": (spaces.Box(0, 1, (2, 2, 1), np.uint8), np.ones((2, 2, 1), np.uint8)),
     "picture": (spaces.Box(0, 255, (2, 2, 1), np.uint8), np.full((2, 2, 1), 51, np.uint8)),
@@ -167,3 +170,28 @@ def forwarding(**kwargs):
     from mpe2 import simple_tag_v4
 
     return simple_tag_v4.parallel_env(**kwargs)
+
+
+class Tuples(gymnasium.Env):
+    """The team earns the sum of the actions. The second agent has a mask, and leaves after one step."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    action_space = spaces.Tuple([spaces.Discrete(2)] * 2)
+    observation_space = spaces.Tuple([spaces.Box(0, 1, (2, 4, 4))] * 2)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def reset(self, seed=None, options=None):
+        self.earned = 0
+        return np.ones((2, 2, 4, 4)), {"action_mask": [[1, 1], [0, 1]]}
+
+    def step(self, actions):
+        self.earned += sum(actions)
+        return np.ones((2, 2, 4, 4)), sum(actions), [False, True], False, {}
+
+    def render(self):
+        return np.full((6, 6, 3), (40 * self.earned, 0, 0), np.uint8)
+
+
+gymnasium.register("Tuples-v0", Tuples, max_episode_steps=3)

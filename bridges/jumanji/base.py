@@ -3,6 +3,7 @@
 import builtins
 from abc import ABC, abstractmethod
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
@@ -29,6 +30,7 @@ class JumanjiEnv(ABC):
     """
 
     spec: EnvSpec
+    background = "white"
     _env: ExternalEnv
 
     def reset(self, key: Array) -> tuple[ExternalState, TimeStep]:
@@ -43,6 +45,24 @@ class JumanjiEnv(ABC):
         terminated = self._terminated(after)
         truncated = ~terminated & (after.step_count >= self.spec.max_steps)
         return after, team_step(self._observation(after, timestep.observation), timestep.reward, terminated, truncated)
+
+    def render(self, states: ExternalState, path: Path, title: str = "") -> None:
+        """Jumanji's drawing, on a figure of ours: its `render` would open one of pyplot's."""
+        from matplotlib.patches import Rectangle
+
+        from envs_native.rendering import save_episode, titled_axes
+
+        viewer = self._env._viewer
+        figure, axes = titled_axes(title, viewer.height / viewer.width)
+
+        def show(step: int, moving: bool) -> None:
+            axes.clear()
+            viewer._prepare_figure(axes)
+            axes.add_artist(Rectangle((0, 0), viewer.width, viewer.height, color=self.background, zorder=-1))
+            viewer._draw_state(axes, jax.tree.map(lambda leaf: leaf[step], states))
+            axes.set_title(f"step {step}", fontsize=10)
+
+        save_episode(figure, show, len(states.step_count) - 1, path, milliseconds=200)
 
     def _observation(self, state: ExternalState, seen: PyTree) -> Observation:
         """Without the step count: a time limit is no part of the task, and learners bootstrap through it."""

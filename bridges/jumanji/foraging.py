@@ -62,6 +62,7 @@ class Foraging(JumanjiEnv):
     """Each agent is rewarded with its share of a food, so that the team's return is 1 once all is eaten."""
 
     Config = ForagingConfig
+    background = "black"
 
     def __init__(self, config: ForagingConfig) -> None:
         self.config = config

@@ -11,7 +11,7 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.api import Env, TimeStep, random_action
-from envs_native.capabilities import Baseline, HasBaselines, HasCases, PoolsMetrics, is_hosted
+from envs_native.capabilities import Baseline, Contest, HasBaselines, HasCases, PoolsMetrics, is_hosted
 from envs_native.settings import InputError
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
@@ -118,6 +118,10 @@ def _refuse_if_short(needed: int) -> None:
     machine.refuse_if_short("memory to evaluate", needed, machine.free_on_device(), "Use fewer agents or seeds.")
 
 
+def _team_names(env: Env) -> list[str]:
+    return [f"return_team_{team}" for team in range(env.spec.num_teams)]
+
+
 class _Game(NamedTuple):
     key: Array
     state: PyTree
@@ -165,6 +169,8 @@ class EpisodeRunner:
                 raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
             batches.append(jax.device_get(metrics))
         order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
+        if self._env.spec.num_teams > 1 and not self._opponent:
+            order = (*order[:1], *_team_names(self._env), *order[1:])
         played = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
         if isinstance(self._env, PoolsMetrics) and not self._opponent:
             played = self._env.pool_metrics(played)
@@ -247,9 +253,18 @@ class EpisodeRunner:
 
     def _metrics(self, game: _Game) -> dict[str, Array]:
         general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
+        general |= self._team_returns(game)
         if self._opponent:
             return sides.outcome(self._env, game.state, game.returns, game.team) | general
         return {**self._env.metrics(game.state), **general}
+
+    def _team_returns(self, game: _Game) -> dict[str, Array]:
+        """Of each team that the actor plays, unless the env keeps its own score. In a match that is one of the two."""
+        teams = self._env.spec.num_teams
+        if teams == 1 or isinstance(self._env, Contest):
+            return {}
+        returns = jnp.where(jnp.arange(teams) == game.team, game.returns, jnp.nan) if self._opponent else game.returns
+        return dict(zip(_team_names(self._env), returns, strict=True))
 
     def _step(self, params: Params, games: _Game) -> _Game:
         key, act_key, step_key = jax.vmap(lambda key: jax.random.split(key, 3), out_axes=1)(games.key)

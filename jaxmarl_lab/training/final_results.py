@@ -1,5 +1,6 @@
 """The end of a job: each seed's best and last weights on the test episodes, the summaries, and the pictures."""
 
+import logging
 from collections.abc import Mapping
 from functools import cache
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from envs_native.capabilities import Renders
+from envs_native.settings import InputError
 from jaxmarl_lab import keys
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import Results, learned
@@ -103,5 +105,8 @@ def _draw_trajectories(training: Training) -> None:
     for record in training.records:
         if 0 in record.share.rows:
             title = f"{_title(training, record)}, seed {record.config.train.seed}"
-            with replacing(record.folder.path / "trajectory.png") as draft:
-                env.render(runner.record(record.selection.best, keys.TEST, 0), draft, title)
+            try:
+                with replacing(record.folder.path / "trajectory.png") as draft:
+                    env.render(runner.record(record.selection.best, keys.TEST, 0), draft, title)
+            except InputError as error:  # an outside simulator that cannot draw here; the run is complete
+                logging.getLogger("jaxmarl_lab").warning("There is no trajectory.png: %s", error)

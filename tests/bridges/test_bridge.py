@@ -78,7 +78,9 @@ def test_a_host_call_is_made_once_a_step_even_if_unused_and_may_keep_its_argumen
 def pool_of(name, timeout, **kwargs):
     """With one worker."""
     defaults = dict.fromkeys(("max_steps", "teams", "pooling"))
-    return Pool(SIMULATOR, {"id": name, "kwargs": kwargs, "adapter_version": 2, **defaults}, 1, timeout)
+    return Pool(
+        SIMULATOR, {"id": name, "kwargs": kwargs, "adapter_version": 3, "image_size": 64, **defaults}, 1, timeout
+    )
 
 
 def three_steps(env, action):

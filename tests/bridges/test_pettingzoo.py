@@ -124,7 +124,7 @@ def test_atari_games_have_their_teams(game, players, expected):
 
 
 def test_cooperative_pong_shows_its_ball():
-    assert played(made(newest("butterfly", "cooperative_pong")), [0, 0]).obs.features[1].max() == 1
+    assert played(made(newest("butterfly", "cooperative_pong")), [0, 0]).obs.image[1].max() > 100
 
 
 @pytest.mark.slow
@@ -240,12 +240,32 @@ def test_an_argument_that_is_read_from_kwargs_is_passed_and_another_is_refused()
 
 @pytest.mark.parametrize(("name", "value"), [("binary_grid", 1), ("picture", 0.2)])
 def test_only_pictures_are_scaled(name, value):
-    obs = played(plain(observations=name)).obs
+    obs = played(made("tests.zoo:Plain", kwargs={"observations": name}, adapter_version=2)).obs
     np.testing.assert_allclose([obs.features[0, 0], obs.state[0]], value)
 
 
+def test_a_picture_stays_bytes_and_is_shrunk_by_its_means_also_as_the_state():
+    env = made("tests.zoo:Plain", kwargs={"observations": "stripes"}, image_size=50)
+    obs = played(env).obs
+    assert (env.spec.features, env.spec.image, env.spec.image_scale, env.spec.grid) == ((0,), (50, 20, 3), 255, False)
+    assert "pictures of 100 × 40 are shrunk to 50 × 20" in env.spec.about
+    assert (obs.image.dtype, np.unique(obs.image).tolist(), obs.state.shape) == (np.uint8, [102], (1, 25 * 10 * 3))
+    np.testing.assert_allclose(obs.state, 0.4)
+    with pytest.raises(InputError, match="image_size needs an env that shows pictures"):
+        made("tests.zoo:Plain", image_size=50)
+
+
+def test_a_board_is_a_grid_and_one_beside_features_goes_into_the_state():
+    spec = made("pettingzoo.classic.connect_four_v3").spec
+    assert (spec.features, spec.image, spec.image_scale, spec.grid) == ((0,), (6, 7, 2), 1, True)
+    obs = played(plain(observations="grid_and_flag")).obs
+    assert (obs.features[0].tolist(), obs.image.shape[2:]) == ([[0, 1]] * 2, (1, 2, 1))
+    assert obs.state[0].tolist() == [0, 1, 0, 1, 3, 4, 3, 4]
+
+
 def test_odd_observations_masks_and_states_are_read():
-    np.testing.assert_allclose(played(plain(observations="nested")).obs.features, 0.2)
+    flat = made("tests.zoo:Plain", kwargs={"observations": "nested"}, adapter_version=2)
+    np.testing.assert_allclose(played(flat).obs.features, 0.2)
     obs = played(plain(observations="mask_outside")).obs
     assert (obs.features[0, 0].tolist(), obs.action_mask[0, 0].tolist()) == ([1, 0, 0, 1], [0, 1, 1])
     obs = played(plain(observations="mask_in_parts", actions="multi")).obs
