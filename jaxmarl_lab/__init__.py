@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaxmarl_lab.runs.run import Policy, Run, load
     from jaxmarl_lab.training.launch import fit
     from jaxmarl_lab.training.pure import TrainResult, make_train
+    from jaxmarl_lab.training.search import SearchResult, search
     from jaxmarl_lab.training.sweeps import sweep
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "Policy",
     "Run",
+    "SearchResult",
     "TrainResult",
     "compare",
     "fit",
@@ -27,6 +29,7 @@ __all__ = [
     "make_algorithm",
     "make_env",
     "make_train",
+    "search",
     "sweep",
 ]
 
@@ -36,6 +39,7 @@ _HOMES = {
     "InputError": "envs_native",
     "Policy": "jaxmarl_lab.runs.run",
     "Run": "jaxmarl_lab.runs.run",
+    "SearchResult": "jaxmarl_lab.training.search",
     "TrainResult": "jaxmarl_lab.training.pure",
     "compare": "jaxmarl_lab.reports.writing",
     "fit": "jaxmarl_lab.training.launch",
@@ -43,6 +47,7 @@ _HOMES = {
     "make_algorithm": "jaxmarl_lab.config.building",
     "make_env": "jaxmarl_lab.config.building",
     "make_train": "jaxmarl_lab.training.pure",
+    "search": "jaxmarl_lab.training.search",
     "sweep": "jaxmarl_lab.training.sweeps",
 }
 

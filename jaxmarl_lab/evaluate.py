@@ -8,16 +8,28 @@ from jaxmarl_lab.cli import run_command
 
 
 def _evaluate(given: dict[str, Any]) -> None:
+    from envs_native import InputError
+    from jaxmarl_lab.config.labels import paths_in
+    from jaxmarl_lab.config.schema import CrossPlaySettings
+    from jaxmarl_lab.config.validate import validate
+    from jaxmarl_lab.display.crossplay import show_cross_play
     from jaxmarl_lab.display.terminal import Display
     from jaxmarl_lab.runs.evaluations import evaluate_without_run
     from jaxmarl_lab.runs.run import Run, open_trained
 
-    if "run" in given:
-        summary = Run(given.pop("run")).evaluate(overrides=given)
-    else:
-        summary = evaluate_without_run(given, open_trained)
     display = Display()
-    display.table(summary)
+    mode = validate(CrossPlaySettings, {key: given.pop(key) for key in ("crossplay", "partners") if key in given})
+    if mode.crossplay:
+        if "run" not in given:
+            raise InputError("crossplay=true needs run=DIR.")
+        partners = paths_in(mode.partners) if mode.partners else []
+        show_cross_play(Run(given.pop("run")).crossplay(partners, overrides=given), display)
+    elif mode.partners or given.keys() & {"row_agents", "metric"}:
+        raise InputError("partners=, row_agents= and metric= need crossplay=true.")
+    elif "run" in given:
+        display.table(Run(given.pop("run")).evaluate(overrides=given))
+    else:
+        display.table(evaluate_without_run(given, open_trained))
     for key in ("render", "out"):
         if given.get(key, "null") != "null":
             display.say(f"Wrote {given[key]}")

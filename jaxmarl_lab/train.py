@@ -28,13 +28,21 @@ def _on_hosts(given: dict[str, Any], multirun: bool) -> None:
 def _train(given: dict[str, Any], multirun: bool) -> None:
     from envs_native.settings import user_path
     from jaxmarl_lab.config.grid import split_sweeps
+    from jaxmarl_lab.config.schema import SearchSettings
+    from jaxmarl_lab.config.space import split_search
     from jaxmarl_lab.storage.folder import RunFolder
     from jaxmarl_lab.training import slurm
     from jaxmarl_lab.training.launch import train
+    from jaxmarl_lab.training.search import search
     from jaxmarl_lab.training.sweeps import sweep
 
+    resumed = RunFolder(user_path(given["resume"])) if "resume" in given else None
+    if given.keys() & SearchSettings.model_fields.keys() or (resumed and resumed.search.is_file()):
+        space, given = split_search(given) if multirun else ({}, given)
+        search(space, overrides=given)
+        return
     grid, given = split_sweeps(given) if multirun else ({}, given)
-    resumes_sweep = "resume" in given and RunFolder(user_path(given["resume"])).sweep.is_file()
+    resumes_sweep = resumed and resumed.sweep.is_file()
     launcher, of_the_run = slurm.split_keys(given)
     if grid or resumes_sweep or launcher:
         sweep(grid, overrides=given)

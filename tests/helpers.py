@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import jax
@@ -108,3 +109,19 @@ def at_step(monkeypatch, step, event):
 
 def crash():
     raise SystemExit
+
+
+@contextmanager
+def compilations():
+    """The names of the programs that are compiled, or fetched from the cache on disk, within the block."""
+    names = []
+
+    def note(event, seconds, **about):
+        if event.endswith("backend_compile_duration"):
+            names.append(about["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)

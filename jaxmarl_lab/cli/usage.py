@@ -7,10 +7,12 @@ from envs_native.settings import Settings
 from jaxmarl_lab import registry
 from jaxmarl_lab.config.schema import (
     ClusterSettings,
+    CrossPlaySettings,
     EvaluateSettings,
     ExportSettings,
     LauncherSettings,
     ReportSettings,
+    SearchSettings,
     SlurmSettings,
     TrainSettings,
 )
@@ -20,10 +22,12 @@ FORMS = {
         ("algo=NAME [env=NAME] [KEY=VALUE ...]", "train"),
         ("config=FILE.yaml [KEY=VALUE ...]", "train from your own preset, or from a run's config.yaml"),
         ("-m algo=A,B algo.lr=1e-3,3e-3 [KEY=VALUE ...]", "sweep: a run for each combination, all under out="),
-        ("resume=DIR [steps=N]", "continue a run or a sweep"),
+        ("-m algo=NAME 'algo.lr=interval(1e-4,1e-2)' trials=N", "search: Optuna chooses the settings to try"),
+        ("resume=DIR [steps=N]", "continue a run or a sweep; or a search, with [trials=N]"),
     ],
     "evaluate": [
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
+        ("run=DIR crossplay=true [partners=[DIR,DIR]]", "play every seed's agents with every other's"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
     "report": [
@@ -54,7 +58,10 @@ def usage(command: str) -> str:
         names = [(name, entry.meaning) for name, entry in registry.SECTIONS[section].items()]
         blocks.append(_block(f"{section}=", names))
     blocks.append(_block("keys", _keys(KEYS[command], "")))
+    if command == "evaluate":
+        blocks.append(_block("keys for cross-play", _keys(CrossPlaySettings, "")))
     if command == "train":
+        blocks.append(_block("keys for a search", _keys(SearchSettings, "")))
         blocks.append(_block("keys for several hosts", _keys(ClusterSettings, "")))
         blocks.append(_block("keys for sweeps on SLURM", _keys(LauncherSettings, "") + _keys(SlurmSettings, "slurm.")))
     for section in sections:

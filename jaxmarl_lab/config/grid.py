@@ -81,5 +81,6 @@ def _by_hydra(key: str, text: str) -> list[str]:
     except (HydraException, AssertionError):
         values = []
     if not values:
-        raise InputError(f"{key}={text} gives no list of values. Write a,b,c or range(START,STOP,STEP).")
+        hint = " To search an interval, add trials=N." * ("interval(" in text)
+        raise InputError(f"{key}={text} gives no list of values. Write a,b,c or range(START,STOP,STEP).{hint}")
     return values

@@ -93,6 +93,19 @@ class LauncherSettings(Settings):
     """Run a sweep's jobs in this process, submit them to SLURM, or try that in local processes (the slurm extra)."""
 
 
+class SearchSettings(Settings):
+    """How a search chooses its trials, which is no part of a run's config."""
+
+    trials: Count | None = Field(None, ge=1, le=1000)
+    """With -m, let Optuna try so many settings in all, in place of every combination (the optuna extra)."""
+    random_trials: Count = Field(10, ge=1, le=1000)
+    """The first so many are random, and the others follow the scores so far."""
+    search_metric: str | None = None
+    """What the trials are judged by on the validation episodes; null for the env's score."""
+    search_seed: Count = Field(0, ge=0, le=MAX_SEED)
+    """Of Optuna's draws."""
+
+
 class SlurmSettings(Settings):
     """What each job asks for."""
 
@@ -159,12 +172,43 @@ class EvaluateSettings(Settings):
 
     @model_validator(mode="after")
     def _writable(self) -> Self:
-        for key, path, suffixes in (("render", self.render, (".png", ".gif")), ("out", self.out, (".json",))):
-            if path and path.suffix.lower() not in suffixes:
-                raise ValueError(f"{key}={path} should end in {' or '.join(suffixes)}")
-            if path and path.exists():
-                raise ValueError(f"{key}={path} exists already, and is never overwritten. Choose another name")
+        _check_new_file("render", self.render, ".png", ".gif")
+        _check_new_file("out", self.out, ".json")
         return self
+
+
+class CrossPlaySettings(Settings):
+    crossplay: bool = False
+    """Play every seed's agents with every other's, in an env of one team."""
+    partners: str | None = None
+    """More runs on the same task whose seeds join in, as in [runs/a,runs/b]."""
+    row_agents: tuple[Count, ...] | None = None
+    """The agents that the row's seed plays, as in [0,2], while the column's plays the rest; null for the first half."""
+    metric: str | None = None
+    """What the table and the picture show; null for the env's most telling metric."""
+    checkpoint: Literal["best", "latest"] = "best"
+    """Which weights of each seed."""
+    episodes: Count | None = Field(None, ge=1, le=MAX_EPISODES)
+    """Episodes per pair; null as without cross-play."""
+    seed: Count = Field(0, ge=0, le=MAX_SEED)
+    """Picks the set of episodes; 0 is the set of the final table."""
+    render: Path | None = None
+    """A new .png or .pdf file for the heat map."""
+    out: Path | None = None
+    """A new .json or .csv file for all metrics of all pairs."""
+
+    @model_validator(mode="after")
+    def _writable(self) -> Self:
+        _check_new_file("render", self.render, ".png", ".pdf")
+        _check_new_file("out", self.out, ".json", ".csv")
+        return self
+
+
+def _check_new_file(key: str, path: Path | None, *suffixes: str) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{key}={path} should end in {' or '.join(suffixes)}")
+    if path and path.exists():
+        raise ValueError(f"{key}={path} exists already, and is never overwritten. Choose another name")
 
 
 class ExportSettings(Settings):

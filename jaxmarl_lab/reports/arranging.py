@@ -45,7 +45,7 @@ def _validation_score(task: Task, seeds: Sequence[SeedResult], weights: str) -> 
 
 
 def arrange(results: Results, names: Mapping[str, str], order: Sequence[str], colours: Mapping[str, str]) -> None:
-    """A method is called by its label, by its algorithm, which means all its settings, or by its new name."""
+    """A method is called by its label, by its algorithm, which means all its settings, or by the new name of either."""
     methods = results.methods
     tasks = [task.label for task in results.tasks]
     if len(tasks) > MAX_TASKS or len(methods) > MAX_METHODS:
@@ -56,11 +56,12 @@ def arrange(results: Results, names: Mapping[str, str], order: Sequence[str], co
     shown = {}
     for label in methods:
         method = results.known[label]
-        shown[label] = names.get(label, method._replace(algo=names.get(method.algo, method.algo)).label)
+        of_family = f"{names[method.family]} {method.keys}".rstrip() if method.family in names else label
+        shown[label] = names.get(label, of_family)
 
     def meant(key: str, word: str) -> list[str]:
-        exact = [label for label in methods if word in (label, shown[label])]
-        found = exact or [label for label in methods if results.known[label].algo == word]
+        families = {label: results.known[label].family for label in methods}
+        found = [label for label, own in families.items() if word in (label, shown[label], own, names.get(own))]
         if not found:
             hint = nearest(word, methods)
             raise InputError(f"{key}= names {word!r}, which is no method here.{hint} They are: {'; '.join(methods)}.")

@@ -33,6 +33,11 @@ class Method(NamedTuple):
     def label(self) -> str:
         return " ".join(filter(None, (self.algo, self.keys, self.source and f"({self.source})")))
 
+    @property
+    def family(self) -> str:
+        """What all settings of its algorithm are called."""
+        return self._replace(keys="").label
+
 
 class SeedResult(NamedTuple):
     """One seed of one run, in the metric of its task. What a results file does not have is empty."""

@@ -21,6 +21,7 @@ from jaxmarl_lab.reports.comparison import ENOUGH_SEEDS, FEW_SEEDS, Comparison, 
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 10}
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")  # Okabe and Ito's
 LINES = ("-", "--", "-.")
+MARKERS = "oDs^vPX<>ph"
 COLUMNS = 3
 MOST_PAIRS = 15
 POINTS = 200
@@ -35,7 +36,7 @@ def figures(results: Results, comparisons: list[Comparison]) -> Iterator[tuple[s
     styles = _styles(results)
     band = "The mean on the validation episodes, with its 95% interval over seeds; dotted where some have ended."
     if not all(len(seed.curve) for task in results.tasks for seeds in task.methods.values() for seed in seeds):
-        band += " A diamond is the final score, on the test episodes, of a method whose curve was not kept."
+        band += " A lone marker is the final score, on the test episodes, of a method whose curve was not kept."
     yield "curves", f"Learning curves. {band}", _panels(results.tasks, partial(_curves, "steps"), styles)
     shared = "The same against training time, without compiling. Seeds that were trained together share their clock."
     yield "curves_time", shared, _panels(results.tasks, partial(_curves, "seconds"), styles)
@@ -117,7 +118,8 @@ def _curves(clock: str, axes: Axes, task: Task, styles: Styles) -> Few:
             if clock == "steps" and name in task.finals:
                 counts[name] = len(task.finals[name])
                 levels.append(task.finals[name].mean())
-                axes.plot(max(task.budgets(name)), levels[-1], "D", color=colour, ms=5, gid=name)
+                marker = MARKERS[list(styles).index(name) % len(MARKERS)]
+                axes.plot(max(task.budgets(name)), levels[-1], marker, color=colour, mfc="none", mew=1.4, gid=name)
             continue
         counts[name] = len(seeds)
         levels += [value for result in seeds for value in result.curve]

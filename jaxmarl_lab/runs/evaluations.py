@@ -52,6 +52,17 @@ def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env
     return building.build_env(part, given)
 
 
+def make_room_for(*paths: Path | None) -> None:
+    """Create the folders of these files, before any time is spent on their content."""
+    for path in filter(None, paths):
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
+        if not os.access(path.parent, os.W_OK):
+            raise InputError(f"Cannot write to {path.parent}.")
+
+
 class Evaluation:
     def __init__(self, env: Env, env_part: Part, given: sources.Values, episodes: int, open_run: OpenRun) -> None:
         """`given` holds the user's keys; `episodes` applies unless that is among them."""
@@ -77,13 +88,7 @@ class Evaluation:
         if options.render and isinstance(opponent, Path | Trained):
             why = f"was trained with {self._differences(opponent)}" if isinstance(opponent, Trained) else "is a program"
             raise InputError(f"render= draws only games within one env, and opponent={options.opponent} {why}.")
-        for path in filter(None, (options.render, options.out)):
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot create the folder {path.parent}: {error.strerror}.") from None
-            if not os.access(path.parent, os.W_OK):
-                raise InputError(f"Cannot write to {path.parent}.")
+        make_room_for(options.render, options.out)
         with cache.cached():
             if isinstance(opponent, Path | Trained):
                 return self._through_referee(subject, opponent, about)

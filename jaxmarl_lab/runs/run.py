@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,14 @@ from envs_native.settings import user_path
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import building, compose, fingerprints, sources, unused_keys
-from jaxmarl_lab.config.schema import Config, EvaluateSettings, ExportSettings, Part
+from jaxmarl_lab.config.schema import Config, CrossPlaySettings, EvaluateSettings, ExportSettings, Part
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.display.notebook import run_as_html
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
 from jaxmarl_lab.evaluation.refereed import Trained
 from jaxmarl_lab.evaluation.summary import Summary, seen_by_training
 from jaxmarl_lab.evaluation.trajectories import Episode, record
+from jaxmarl_lab.runs.crossplay import CrossPlay, Entrant, cross_play, refuse_if_unfit
 from jaxmarl_lab.runs.evaluations import Evaluation
 from jaxmarl_lab.runs.exports import export_trained
 from jaxmarl_lab.runtime.simulators import simulator_session
@@ -162,6 +163,35 @@ class Run:
             timing=restored.timing,
             seen=self.seen_cases(),
         )
+
+    def crossplay(
+        self,
+        partners: "Sequence[Run | str | os.PathLike[str]] | Run | str | os.PathLike[str]" = (),
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> CrossPlay:
+        """Play every seed's agents with every other's, those of the runs `partners` included, and return the table.
+
+        `settings` are the keys of `evaluate crossplay=true`, such as `episodes`, `row_agents`, `render` or `out`;
+        `overrides` is as for `evaluate`.
+        """
+        given = sources.flatten({**settings, **(overrides or {})})
+        listed = [partners] if isinstance(partners, Run | str | os.PathLike) else partners
+        runs = [self, *(run if isinstance(run, Run) else Run(run) for run in listed)]
+        own = [key for key in keys_of(CrossPlaySettings) if key not in ("crossplay", "partners")]
+        free = ["algo.actions"] * all("algo.actions" in compose.known_keys(run._values, "algo") for run in runs)
+        env, env_part = self._changed_env(given, own, free)
+        options = validate(CrossPlaySettings, given)
+        refuse_if_unfit([(run.path, run._config) for run in runs], env)
+        entrants = []
+        with hardware.using(self._config.train.chosen_hardware):
+            for run in runs:
+                config = replace(run._config, algo=compose.part("algo", run._values | given), env=env_part)
+                algorithm = building.build_algorithm(config.algo, env, env_part.name)
+                params = run.restore_for(algorithm, config).weights.choose(options.checkpoint)
+                entrants.append(Entrant(run.path, config, algorithm, params))
+            return cross_play(entrants, env, options)
 
     def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
         """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""

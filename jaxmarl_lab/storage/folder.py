@@ -37,6 +37,7 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
         self.sweep = self.path / "sweep.json"  # if it is the folder of a sweep, which holds those of its runs
+        self.search = self.path / "search.json"  # likewise of a search
         self.episodes = {"best": self.path / "final_episodes.csv", "latest": self.path / "latest_episodes.csv"}
         self._measures = self.path / "measures.json"
         self.seen = self.path / "inputs" / "seen.json"  # digests of the cases that trained or chose its weights
@@ -53,7 +54,11 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        return f"python -m jaxmarl_lab.train {shlex.quote(f'resume={self.path}')}"
+        return self.train_command(f"resume={self.path}")
+
+    @staticmethod
+    def train_command(*words: str) -> str:
+        return f"python -m jaxmarl_lab.train {shlex.join(words)}"
 
     @property
     def report_command(self) -> str:
@@ -61,11 +66,12 @@ class RunFolder:
         return f"python -m jaxmarl_lab.report {shlex.join(words)}"
 
     def read_config(self) -> sources.Values:
-        if self.sweep.is_file():
-            raise InputError(
-                f"{self.path} holds the runs of a sweep. Name one of the folders in it; "
-                "or, to continue them all from Python, use jaxmarl_lab.sweep(resume=DIR)."
-            )
+        for listing in (self.sweep, self.search):
+            if listing.is_file():
+                raise InputError(
+                    f"{self.path} holds the runs of a {listing.stem}. Name one of the folders in it; "
+                    f"or, to continue them all from Python, use jaxmarl_lab.{listing.stem}(resume=DIR)."
+                )
         if not self.config.is_file() and (self.path / DRAFT).exists():
             raise InputError(f"{self.path} was stopped before it was set up. Give the first command again.")
         if not self.config.is_file():
@@ -145,7 +151,7 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {self.path}: {error.strerror}.") from None
         if taken:
-            begun = self.config.exists() or self.sweep.exists()
+            begun = self.config.exists() or self.sweep.exists() or self.search.exists()
             hint = f", or continue that run: {self.resume_command}" if begun else "."
             raise InputError(f"out={self.path} exists already, and is never overwritten. Choose another{hint}")
 

@@ -20,7 +20,7 @@ from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.training import hosts
 from jaxmarl_lab.training.final_results import conclude
 from jaxmarl_lab.training.hosts import HERE
-from jaxmarl_lab.training.loop import Training
+from jaxmarl_lab.training.loop import Evaluations, Training
 from jaxmarl_lab.training.records import Record
 from jaxmarl_lab.training.seed_batches import SeedBatches
 from jaxmarl_lab.trees import Params, PyTree
@@ -31,7 +31,12 @@ class OutOfStep(Exception):
 
 
 def run_training(
-    batches: SeedBatches, records: Sequence[Record], display: Display, place: str, resume_hint: Callable[[], str]
+    batches: SeedBatches,
+    records: Sequence[Record],
+    display: Display,
+    place: str,
+    resume_hint: Callable[[], str],
+    evaluations: Evaluations | None = None,
 ) -> list[Summary]:
     """`place` says where the runs are, and `resume_hint()` how to continue them. Their folders must be locked.
 
@@ -40,7 +45,7 @@ def run_training(
     config = records[0].config
     with cache.cached(), hardware.using(config.train.chosen_hardware), stop_requests() as stop:
         try:
-            training = Training(batches, records, display)
+            training = Training(batches, records, display, evaluations)
             if (count := len(records) * config.train.seeds) < HERE.count and not batches.spans_hosts:
                 display.say(f"Only {count} of {HERE.count} hosts will have work. Give more seeds, or devices=N.")
             initial_params = _restore(training)

@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from envs_native.capabilities import is_hosted
 from jaxmarl_lab import keys
+from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import Results, learned
 from jaxmarl_lab.evaluation.matches import Evaluator
@@ -32,6 +34,23 @@ LOGS_PER_EVALUATION = 5
 CHUNK_SECONDS = 2.0
 
 
+class Evaluations(NamedTuple):
+    """The programs that measure a training's weights and the baselines. The trials of a search share them."""
+
+    evaluator: Evaluator
+    runner: SeedRunner
+    references: dict[str, Any]
+
+    @classmethod
+    def of(cls, batches: SeedBatches, settings: TrainSettings) -> Self:
+        algorithm = batches.algorithm
+        evaluator = Evaluator(algorithm.env, algorithm)
+        episodes = episodes_for(settings.validation_episodes, settings.episodes)
+        width = width_for(algorithm.env, settings.seeds, batches.own_rows)
+        runner = SeedRunner(algorithm.env, evaluator, learned(algorithm), episodes, width)
+        return cls(evaluator, runner, {} if HERE.rank else evaluator.references(settings.episodes))
+
+
 class Training:
     """Of one run, or of those points of a sweep that share a program; each has one of the `records`.
 
@@ -39,23 +58,21 @@ class Training:
     Training does not wait for the evaluation's program: the first weights are kept, and evaluated a little later.
     """
 
-    def __init__(self, batches: SeedBatches, records: Sequence[Record], display: Display) -> None:
+    def __init__(
+        self, batches: SeedBatches, records: Sequence[Record], display: Display, evaluations: Evaluations | None = None
+    ) -> None:
         self.batches = batches
         self.records = records
         self._display = display
         algorithm = batches.algorithm
         settings = records[0].config.train
-        self.evaluator = Evaluator(algorithm.env, algorithm)
+        self.evaluator, self.runner, self.references = evaluations or Evaluations.of(batches, settings)
         self._settings = settings
         self._spec = self.evaluator.spec
         self._stride = algorithm.config.steps_per_iteration
         self._last = -(-settings.steps // self._stride)
         self._evaluate_every = max(1, round((settings.eval_every or settings.horizon / EVALUATIONS) / self._stride))
         self._log_every = max(1, self._evaluate_every // LOGS_PER_EVALUATION)
-        episodes = episodes_for(settings.validation_episodes, settings.episodes)
-        width = width_for(algorithm.env, settings.seeds, batches.own_rows)
-        self.runner = SeedRunner(algorithm.env, self.evaluator, learned(algorithm), episodes, width)
-        self.references = {} if HERE.rank else self.evaluator.references(settings.episodes)
         self.saver = Saver(settings.checkpoint_seconds, len(records) * size_in_bytes(batches.shapes) // HERE.count)
         self._iteration = 0
         self.restored = False

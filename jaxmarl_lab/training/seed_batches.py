@@ -68,12 +68,17 @@ class SeedBatches:
         self._on_its_path = partial(hardware.using, settings.chosen_hardware)
         with self._on_its_path():
             self._program = Program(algorithm, [0] * width, settings.horizon, split if mesh is None else mesh)
-        self._arguments = [
-            Block.of(settings.seed + rows % self._seeds, [points[point] for point in rows // self._seeds])
-            for rows in self._blocks
-        ]
+        self._first_seed = settings.seed
+        self.retune(points)
         self.shapes: TrainState = with_rows(self._program.shapes, self._seeds)
         self._states: list[TrainState] = []
+
+    def retune(self, points: Sequence[Hyper]) -> None:
+        """Give the points these traced numbers, for a training that is yet to start. It needs no new compile."""
+        self._arguments = [
+            Block.of(self._first_seed + rows % self._seeds, [points[point] for point in rows // self._seeds])
+            for rows in self._blocks
+        ]
 
     @property
     def own_rows(self) -> int:

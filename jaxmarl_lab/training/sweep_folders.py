@@ -66,6 +66,16 @@ def create(wanted: Sequence[Point], launcher: Launcher | None) -> RunFolder:
     return root
 
 
+def check(wanted: Sequence[Point]) -> list[Config]:
+    """Refuse what `create` would of these points, but for their size, and write nothing."""
+    request_devices(*(_of_point(compose.devices_of, point) for point in wanted))
+    configs = [_of_point(compose.compose, point) for point in wanted]
+    if out := configs[0].train.out:
+        RunFolder(out).refuse_if_taken()
+    _prepare(wanted, configs, grouped(range(len(wanted)), [shared(own, own.as_dict()) for own in configs]), None)
+    return configs
+
+
 def _keys_if_auto(values: Values) -> list[str]:
     """The keys that the user gave, if they leave the hardware to the device."""
     values = compose.over_file(values)
@@ -108,8 +118,8 @@ def _prepare(
     return prepared
 
 
-def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path | None) -> list[list[int]]:
-    """A user's algorithm may read a swept key from its config, which would give every point the first one's value."""
+def reads_config(first: Config, other: Config, place: Path | None) -> bool:
+    """A user's algorithm may read a traced key from its config. One program would then give both the first's value."""
 
     def programs(config: Config) -> list[str]:
         batches = launch.prepare([config], {}, place)[1]
@@ -121,9 +131,13 @@ def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path | 
         )
         return [program.as_text() for program in lowered]
 
+    return bool(first.algo.target) and programs(first) != programs(other)
+
+
+def _split_if_untraced(job: list[int], configs: Sequence[Config], place: Path | None) -> list[list[int]]:
     first = configs[job[0]]  # which differ in every key that the job sweeps
     last = configs[job[-1]]
-    if len(job) == 1 or not first.algo.target or programs(first) == programs(last):
+    if len(job) == 1 or not reads_config(first, last, place):
         return [job]
     logger.warning(
         "%s reads a swept key from its config and not from `hyper`, so each point is compiled by itself.",

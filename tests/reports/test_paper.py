@@ -60,6 +60,8 @@ def test_baselines_are_shown_on_the_same_tasks_only_and_are_never_pooled():
     made_up("mine/a", [1, 2])
     found = means(compare("runs/mine", baselines="smith.json"))
     assert found == {("spread", "vdn"): 1.5, ("spread", "vdn (smith)"): 6}
+    renamed = means(compare("runs/mine", "renamed", baselines="smith.json", names={"vdn": "Ours"}))
+    assert [method for _, method in renamed] == ["Ours", "vdn (smith)"]
     made_up("other/a", [3], **{"env.neighbours": 1})
     assert list(means(compare("runs/other", "next", baselines="smith.json")).values()) == [3, 8]
 
