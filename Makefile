@@ -26,6 +26,7 @@ LOWEST := .venv-lowest
 LOWEST_TESTS := tests/envs_native/test_tables.py tests/envs_native/test_routing_formats.py tests/storage/test_tracking.py tests/bridges/test_pettingzoo.py \
 	tests/bridges/test_gymnasium.py \
 	tests/reports/test_report.py::test_a_real_run_is_reported_beside_the_stored_one \
+	tests/training/test_search.py::test_the_proposals_close_in_on_the_best_and_keep_to_the_space \
 	tests/reports/test_report.py::test_the_statistics_agree_with_scipys \
 	tests/exporting/test_export.py::test_the_command_writes_a_policy_that_acts_where_the_project_cannot_be_imported \
 	tests/bridges/test_routing_simulators.py::test_a_certain_loop_ends \

@@ -98,7 +98,7 @@ def _interval(key: str, text: str) -> Interval:
         sweep = OverridesParser.create().parse_override(f"key={text}").value()
     except HydraException:
         sweep = None
-    if not isinstance(sweep, IntervalSweep) or sweep.tags - {"log"}:
+    if not isinstance(sweep, IntervalSweep) or sweep.start is None or sweep.end is None or sweep.tags - {"log"}:
         raise InputError(f"{key}={text} should be interval(LOW,HIGH), alone or within tag(log,...) or int(...).")
     log = "log" in sweep.tags
     if not -math.inf < sweep.start < sweep.end < math.inf or (log and sweep.start <= 0):
@@ -117,5 +117,5 @@ def _choice(key: str, given: Any) -> Choice:
     if len({repr(value) for value in listed}) < max(2, len(listed)):
         raise InputError(f"A search needs two or more values of {key}, and each only once.")
     if any(isinstance(value, type) for value in listed):
-        raise InputError(f"A search takes names of {key.removesuffix('.name')}, and one class only as its `algo`.")
+        raise InputError(f"A search takes names for {key.removesuffix('.name')}, and cannot choose among classes.")
     return Choice(values=listed, ordered=ordered)

@@ -22,7 +22,7 @@ def keep_best(results: Results) -> None:
             plain = results.known[label]._replace(keys="")
             results.known[plain.label] = plain
             families.setdefault(plain.label, []).append(label)
-        kept = {}
+        kept: dict[str, list[SeedResult]] = {}
         for family, labels in families.items():
             rivals = [label for label in labels if label in task.finals] or labels
             if rivals[1:] and not all(len(seed.curve) for label in rivals for seed in task.methods[label]):

@@ -69,9 +69,9 @@ class RunResult(_Strict):
             raise ValueError("a seed is there twice")
         if not (self.finished or self.curves):
             raise ValueError("it needs latest, best or curves")
-        for part in (self.curves, *(score.per_seed for score in (*self.latest.values(), *self.best.values()))):
-            if part and len(part) != len(self.seeds):
-                raise ValueError(f"curves and each per_seed should have an entry for each of {len(self.seeds)} seeds")
+        lengths = {len(score.per_seed) for score in (*self.latest.values(), *self.best.values())}
+        if (lengths | {len(self.curves)}) - {0, len(self.seeds)}:
+            raise ValueError(f"curves and each per_seed should have an entry for each of {len(self.seeds)} seeds")
         for curve in self.curves:
             steps = [step for step in curve.get("step", ()) if step is not None]
             if not steps or steps != sorted(steps) or any(len(values) != len(steps) for values in curve.values()):

@@ -38,7 +38,7 @@ from tests.helpers import words as as_words
 PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
 STORIES = {  # pages whose commands use each other's runs
     "airspace": ("configuration", "airspace", "README"),
-    "sweeps": ("sweeps", "reports", "export", "scaling"),
+    "sweeps": ("sweeps", "search", "reports", "cross-play", "export", "scaling"),
     "curling": ("curling", "selfplay"),
     "routing": ("routing", "routing-simulators", "ddpg"),
     "driving": ("driving",),
@@ -302,11 +302,22 @@ def test_the_story_of_sweeps(story, no_baselines):
         assert (launcher.name, launcher.settings.gpus) == ("slurm", 1)
         assert "resume" in keys or len(configs_of(("python", "-m", "train", "-m", *as_words(keys)))) == 4
 
+    story.run("out=runs/search", TINY | {"algo.network": "mlp", "trials": 1})
+    assert "best.yaml seed=2" in story.run("resume=runs/search", {"trials": 2})
+    best = max(read_rows("runs/search/trials.csv"), key=lambda row: float(row["validation_return"]))
+    (final,) = story.build("out=runs/final")
+    assert (final["algo"]["lr"], final["seed"]) == (float(best["algo.lr"]), 100)
+
     assert story.build("wandb=my_project")[0]["wandb"] == "my_project"
     assert story.build("devices=2")[0]["devices"] == 2
 
     story.build("out=runs/team")
     shutil.copytree(runs[2].path, "runs/team")
+    story.run("out=pairs.json")
+    table = np.array(read_json("pairs.json")["metrics"]["return"]["mean"])
+    assert table.diagonal() == pytest.approx(runs[2].summary["metrics"]["return"]["per_seed"])
+    assert_picture("pairs.png")
+    assert story.reach_first_episode("out=pairs.csv").spec.num_agents == 3
     assert "Exported the best weights" in story.run("out=team")
     documented = re.findall(r"`(policy\.[a-z.]+)`", PAGES["export"].read_text("utf-8"))
     assert {path.name for path in Path("team").iterdir()} == set(documented)
