@@ -35,6 +35,10 @@ def shrunk(image: np.ndarray, side: int) -> np.ndarray:
     factor = math.ceil(max(image.shape[:2]) / side)
     if factor == 1:
         return image
+    if abs(image.strides[0]) < abs(image.strides[1]):  # pygame's are stored by column, and slow to read by row
+        return shrunk(image.swapaxes(0, 1), side).swapaxes(0, 1)
+    if image.dtype == np.uint8 and image.shape[-1] == 3:
+        return np.asarray(Image.fromarray(image).reduce(factor))
     planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), -1, 0)
     return np.stack([Image.fromarray(plane).reduce(factor) for plane in planes], -1)
 

@@ -56,9 +56,11 @@ def state_is_broken(env: ExternalEnv) -> bool:
     return bool(walkers.remove_on_fall and not walkers.terminate_on_fall)
 
 
-def needed_arguments(name: str) -> Kwargs:
-    """For the env of this `env.id`. Cooperative Pong's pictures stay black unless it renders."""
-    return {"render_mode": "rgb_array"} if name.startswith("pettingzoo.butterfly.cooperative_pong") else {}
+def needed_arguments(name: str, adapter_version: int) -> Kwargs:
+    """For the env of this `env.id`. Unless they render, Cooperative Pong shows nothing and Pistonball no ball."""
+    since = {"pettingzoo.butterfly.cooperative_pong": 2, "pettingzoo.butterfly.pistonball": 3}
+    renders = any(name.startswith(game) and adapter_version >= version for game, version in since.items())
+    return {"render_mode": "rgb_array"} if renders else {}
 
 
 def unwrapped(env: ExternalEnv) -> ExternalEnv:

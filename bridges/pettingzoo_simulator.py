@@ -12,7 +12,7 @@ from bridges.teams import Teams
 def simulator(id: str, kwargs: Kwargs, adapter_version: int, **keys: Any) -> ParallelSimulator:
     """Its arguments are the keys of `env=pettingzoo`."""
     current = adapter_version > 1
-    env = load(id, {**needed_arguments(id), **kwargs} if current else kwargs, check_kwargs=current)
+    env = load(id, {**needed_arguments(id, adapter_version), **kwargs}, check_kwargs=current)
     raw = unwrapped(env)
     turn_based = current and takes_turns(env)
     facts = Facts(

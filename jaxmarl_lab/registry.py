@@ -104,7 +104,11 @@ ENVS = {
     ),
     "lbf": Entry("bridges.jumanji:Foraging", "Level-Based Foraging: agents load food together (the jumanji extra)"),
     "rware": Entry("bridges.jumanji:Warehouse", "robots deliver shelves in a warehouse (the jumanji extra)"),
-    "pettingzoo": Entry("bridges.pettingzoo:PettingZoo", "a PettingZoo parallel env (the pettingzoo extra)"),
+    "pettingzoo": Entry(
+        "bridges.pettingzoo:PettingZoo",
+        "a PettingZoo parallel env (the pettingzoo extra)",
+        tasks={r"pettingzoo\.(atari\.|butterfly\.(pistonball|cooperative_pong)).*": "pictures"},
+    ),
     "gymnasium": Entry("bridges.gymnasium:Gymnasium", "a Gymnasium env with a tuple of agents (the gymnasium extra)"),
     CUSTOM: Entry(None, "your own Env, named by env.target=module:Class"),
 }

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bridges.images import shrunk
 from bridges.pettingzoo import PettingZoo, PettingZooConfig
 from bridges.pettingzoo_metadata import own_teams
 from bridges.spaces import Actions
@@ -125,6 +126,13 @@ def test_atari_games_have_their_teams(game, players, expected):
 
 def test_cooperative_pong_shows_its_ball():
     assert played(made(newest("butterfly", "cooperative_pong")), [0, 0]).obs.image[1].max() > 100
+
+
+def test_pistonball_shows_its_ball():
+    pytest.importorskip("pymunk")
+    image = played(made(newest("butterfly", "pistonball"))).obs.image[0]
+    is_blue = (image[:, :-10] == (65, 159, 221)).all(-1)  # above the pistons
+    assert (is_blue[-1].any(), is_blue[0].any()) == (True, False)
 
 
 @pytest.mark.slow
@@ -253,6 +261,13 @@ def test_a_picture_stays_bytes_and_is_shrunk_by_its_means_also_as_the_state():
     np.testing.assert_allclose(obs.state, 0.4)
     with pytest.raises(InputError, match="image_size needs an env that shows pictures"):
         made("tests.zoo:Plain", image_size=50)
+
+
+@given(st.integers(0, 2**31), st.integers(1, 4), st.sampled_from(["uint8", "float64"]), st.booleans())
+def test_shrinking_takes_the_means_of_squares_however_the_picture_is_stored(seed, channels, dtype, by_column):
+    picture = np.random.default_rng(seed).integers(256, size=(12, 6, channels)).astype(dtype)
+    stored = picture.swapaxes(0, 1).copy().swapaxes(0, 1) if by_column else picture
+    np.testing.assert_allclose(shrunk(stored, 5), picture.reshape(4, 3, 2, 3, -1).mean((1, 3)), atol=1)
 
 
 def test_a_board_is_a_grid_and_one_beside_features_goes_into_the_state():

@@ -435,9 +435,16 @@ def test_the_story_of_environments(story, no_baselines):
     out = story.run("MPE_simple_spread_v3", TINY | {"algo.rollout_steps": 8})
     assert assert_trained(newest_run(), "mappo", "jaxmarl", out).summary["metrics"]["length"]["mean"] == 26
 
+    assert story.build("env=lbf")[0]["env"]["scenario"] == "2s-8x8-2p-2f-coop"
+    assert story.build("env=rware ")[0]["env"]["scenario"] == "small-4ag"
+    for package in ("lbforaging", "rware"):
+        assert story.build(f"env.id={package}:")[0]["env"]["name"] == "gymnasium"
+
     assert story.configs("mpe2.simple_spread_v4")[0]["env"]["workers"] == 4
     out = story.run("tictactoe_v3", TINY | {"algo.rollout_steps": 8, "env.workers": 1})
-    assert 5 <= assert_trained(newest_run(), "ippo", "pettingzoo", out).summary["metrics"]["length"]["mean"] <= 9
+    figures = assert_trained(newest_run(), "ippo", "pettingzoo", out).summary["metrics"]
+    assert 5 <= figures["length"]["mean"] <= 9
+    assert figures["return_team_1"]["mean"] == -figures["return"]["mean"]
 
 
 @pytest.mark.slow

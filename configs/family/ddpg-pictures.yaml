@@ -1,0 +1,2 @@
+algo:
+  replay_frames: 30000

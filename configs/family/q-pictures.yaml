@@ -1,0 +1,2 @@
+algo:
+  replay_steps: 30000
