@@ -40,7 +40,7 @@ def shrunk(image: np.ndarray, side: int) -> np.ndarray:
     if image.dtype == np.uint8 and image.shape[-1] == 3:
         return np.asarray(Image.fromarray(image).reduce(factor))
     planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), -1, 0)
-    return np.stack([Image.fromarray(plane).reduce(factor) for plane in planes], -1)
+    return np.stack([np.asarray(Image.fromarray(plane).reduce(factor)) for plane in planes], -1)
 
 
 class ImageLayout(NamedTuple):

@@ -30,6 +30,7 @@ class Observations:
         self._spaces = {agent: _without_mask(space) for agent, space in agent_spaces.items()}
         self._first_version = adapter_version == 1
         self._shrinks = adapter_version > 2
+        self._image_place: Place | None
         self._image_place, box = _shared_image(list(self._spaces.values())) if self._shrinks else (None, None)
         self.image = None if box is None else images.ImageLayout.of(box, image_size)
         in_image = 0 if box is None else spaces.flatdim(box)

@@ -103,7 +103,7 @@ class ParallelSimulator:
         self._env.close()
 
     def _state_size(self) -> int:
-        raw = getattr(self._env, "unwrapped", self._env)
+        raw: ExternalEnv = getattr(self._env, "unwrapped", self._env)
         if hasattr(raw, "state") and not callable(raw.state):  # hidden by an attribute of its own
             return 0
         try:

@@ -17,7 +17,7 @@ RING = 0.22  # width of the ring that shows a unit's health
 
 def draw_episode(env: ExternalEnv, states: ExternalState, path: Path, title: str) -> None:
     """A ring shows a unit's health, a line whom it aims at, and a cross where it fell. A PNG also has the tracks."""
-    battle = getattr(states, "state", states)  # against a scripted enemy, it is nested
+    battle: ExternalState = getattr(states, "state", states)  # against a scripted enemy, it is nested
     position = battle.unit_positions
     alive = battle.unit_alive
     types = battle.unit_types[0]

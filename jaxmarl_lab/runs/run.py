@@ -56,6 +56,9 @@ class Policy:
                 f"This policy is set up for features of shape {(spec.num_agents, *spec.features)}, not "
                 f"{timestep.obs.features.shape}. For another env, use run.policy(env=env); for a batch, jax.vmap."
             )
+        shown = None if timestep.obs.image is None else timestep.obs.image.shape[1:]
+        if shown != spec.image:
+            raise InputError(f"This policy is set up for an image of shape {spec.image}, not {shown}.")
         return self.algorithm.act(self.params, key, carry, timestep)
 
     def render(self, path: str | os.PathLike[str], episode_seed: int = 0, title: str = "") -> Path:

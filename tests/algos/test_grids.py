@@ -8,6 +8,7 @@ import jaxmarl_lab
 from envs_native.api import team_step
 from jaxmarl_lab.algos import Observer
 from jaxmarl_lab.networks.convolutions import Convolutions
+from jaxmarl_lab.runs.run import Policy
 from tests import probes
 from tests.algos.helpers import KEY, build, mean_return, train
 
@@ -31,6 +32,13 @@ def test_a_view_keeps_the_bytes_and_stands_in_for_the_state_and_for_the_features
     assert (view.image.dtype, view.features.size, inputs.image) == (np.uint8, 0, None)
     assert inputs.features.tolist() == [[0, 1] + [0] * 10] * 2
     np.testing.assert_allclose(view.state, ([0, np.log(21)] + [0] * 10) * 2, rtol=1e-6)
+
+
+def test_a_policy_refuses_a_grid_of_another_shape():
+    env = probes.Cells()
+    obs = env.observation(0)
+    with pytest.raises(jaxmarl_lab.InputError, match=r"image of shape \(2, 3, 2\), not \(1, 3, 2\)"):
+        Policy(build("ippo", env), None)(KEY, None, team_step(obs._replace(image=obs.image[:, :1])))
 
 
 @pytest.mark.slow

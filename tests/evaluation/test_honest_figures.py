@@ -147,7 +147,7 @@ def test_the_config_of_a_stored_run_reads_another_env_as_today():
     stored = DATA / "runs" / "format-1" / "ippo_tag" / "config.yaml"
     assert compose.compose({"config": stored}).env.settings.adapter_version == 1
     other = compose.compose({"config": stored, "env.id": "hanabi"}).env.settings
-    assert (other.adapter_version, other.pooling) == (2, None)
+    assert (other.adapter_version, other.pooling) == (3, None)
 
 
 def test_columns_that_a_stored_run_ignored_are_not_ignored_in_another_file():
