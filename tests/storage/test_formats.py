@@ -74,4 +74,4 @@ def test_a_stored_run_gives_its_figures_and_resumes(path, monkeypatch):
     found = {name: losses[name][row] for name in expected["resumed"]}
     assert found == pytest.approx(expected["resumed"], rel=5e-3, abs=1e-4)
     if run.config["algo"]["name"] != "bc" and stored["format"] < 4:
-        assert np.isnan(losses["return"][:row]).all()
+        assert np.isnan(losses["return"][:row]).all()  # the column is new
