@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bridges import smax_layout
 from bridges.aliases import AgentID, ExternalEnv, ExternalState
 from bridges.drawing import renderer
 from bridges.external import Arguments, ExternalSettings
@@ -83,9 +84,12 @@ class JaxMarl:
         self.spec: EnvSpec = replace(self.spec, teams=teams.members, pooling=teams.pooling, about=about)
         self.spec = replace(self.spec, headline=config.headline(self.spec.num_teams))
         if self._metadata.battle:
-            self.spec = replace(self.spec, state_scale=_smax_state_scale(self._env))
+            self.spec = replace(self.spec, state_scale=smax_layout.state_scale(self._env))
         if self._metadata.battle and self.spec.num_teams == 1:
             self.spec = replace(self.spec, score="win_rate", headline=("win_rate", "return"))
+        if config.id == "HeuristicEnemySMAX":
+            seen, in_state = smax_layout.entities(self._env), smax_layout.state_entities(self._env)
+            self.spec = replace(self.spec, entities=seen, state_entities=in_state)
 
     @_exactly
     def reset(self, key: Array) -> tuple[AdaptedState, TimeStep]:
@@ -232,13 +236,6 @@ def _mask_function(env: ExternalEnv, state: ExternalState) -> Callable[[External
             if jax.eval_shape(getattr(env, name), state):
                 return getattr(env, name)
     return None
-
-
-def _smax_state_scale(env: ExternalEnv) -> tuple[float, ...]:
-    """Unlike the observations, the state has positions in map units, and a cooldown that falls on far below zero."""
-    units = env.num_allies + env.num_enemies
-    unit = (1.0, env.map_width, env.map_height, 10.0, *[1.0] * env.unit_type_bits)
-    return unit * units + (1.0,) * units + (float(env.unit_type_bits),) * units
 
 
 class SmaxConfig(Arguments):

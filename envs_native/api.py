@@ -81,6 +81,20 @@ class Box:
 
 
 @dataclass(frozen=True)
+class Entities:
+    """A run of flat features that describes `count` things of one kind, with `size` numbers each; zeros if unseen."""
+
+    start: int
+    count: int
+    size: int
+    first_action: int | None = None  # where the actions from this one on are aimed at them, one at each
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count * self.size
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """The static facts of an environment."""
 
@@ -96,6 +110,10 @@ class EnvSpec:
     """Typical size of each entry on the features' last axis, for networks to divide by. None is about one."""
     state_scale: tuple[float, ...] | None = None
     """Typical size of each entry of the global state."""
+    entities: tuple[Entities, ...] = ()
+    """The lists of like things in an agent's features, which a network may read with one set of weights for each."""
+    state_entities: tuple[Entities, ...] = ()
+    """Likewise in the global state."""
     teams: tuple[int, ...] | None = None
     """Each agent's team, counted from 0. None is one team."""
     pooling: Literal["sum", "mean"] = "sum"
@@ -141,6 +159,11 @@ class EnvSpec:
             broken.append("feature_scale should have an entry for each on the features' last axis")
         if not isinstance(self.action, Discrete | Box):
             broken.append("action should be an envs_native.Discrete or Box")
+        if any(group.start < 0 or group.stop > np.prod(self.features) for group in self.entities):
+            broken.append("entities should lie within the features")
+        aimed = [group.first_action + group.count for group in self.entities if group.first_action is not None]
+        if max(aimed, default=0) > getattr(self.action, "n", 0):
+            broken.append("the actions that are aimed at entities should be among its discrete actions")
         if self.pooling not in ("sum", "mean"):
             broken.append('pooling should be "sum" or "mean"')
         if broken:

@@ -54,6 +54,16 @@ def sample_entries(key: Array, counts: Array, shape: tuple[int, ...]) -> tuple[A
     """Draw uniformly, with replacement, among entries of which slot i holds `counts[i]`: (slot, rank in the slot)."""
     ends = jnp.cumsum(counts)
     drawn = jax.random.randint(key, shape, 0, jnp.maximum(ends[-1], 1))
-    method = "scan_unrolled" if hardware.on_gpu() else "scan"
-    slot = jnp.minimum(jnp.searchsorted(ends, drawn, side="right", method=method), len(counts) - 1)
+    slot = _slot_of(ends, drawn)
     return slot, drawn - ends[slot] + counts[slot]
+
+
+def sample_slots(key: Array, weights: Array, shape: tuple[int, ...]) -> Array:
+    """Draw slots in proportion to their `weights`, with replacement."""
+    ends = jnp.cumsum(weights)
+    return _slot_of(ends, ends[-1] * jax.random.uniform(key, shape))
+
+
+def _slot_of(ends: Array, drawn: Array) -> Array:
+    method = "scan_unrolled" if hardware.on_gpu() else "scan"
+    return jnp.minimum(jnp.searchsorted(ends, drawn, side="right", method=method), len(ends) - 1)

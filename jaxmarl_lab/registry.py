@@ -32,6 +32,7 @@ _PG = "jaxmarl_lab.algos.on_policy.policy_gradient:PolicyGradient"
 _PPO = "jaxmarl_lab.algos.on_policy.ppo:PPO"
 _SELFPLAY = "jaxmarl_lab.algos.selfplay.learner:SelfPlay"
 _DDPG = "jaxmarl_lab.algos.off_policy.ddpg:DDPG"
+_SAC = "jaxmarl_lab.algos.off_policy.sac:SAC"
 _JUDGES = {"packet": "bridges.packet.backend:join", "omnet": "bridges.omnet.backend:join"}
 
 ALGORITHMS = {
@@ -44,6 +45,8 @@ ALGORITHMS = {
     "qmix": Entry(_Q, "the team's value is a monotonic mix of the agents'", "spread", "q"),
     "qtran": Entry(_Q, "a free joint value, whose greedy actions the agents are made to share", "spread", "q"),
     "qtran_alt": Entry(_Q, "qtran with a counterfactual joint value for each agent", "spread", "q"),
+    "qplex": Entry(_Q, "the team's value weighs each agent's advantage by the joint action", "spread", "q"),
+    "pqn": Entry("jaxmarl_lab.algos.value.pqn:PQN", "vdn over many envs, with no replay or target network", "spread"),
     "maven": Entry("jaxmarl_lab.algos.value.maven:Maven", "qmix that explores by a latent per episode", "spread", "q"),
     "reinforce": Entry(_PG, "the policy gradient of whole episodes' returns", "spread", "pg"),
     "central_v": Entry(_PG, "policy gradient with a critic of the global state", "spread", "pg"),
@@ -52,10 +55,20 @@ ALGORITHMS = {
     "g2anet": Entry(_PG, "central_v with agents that gate and attend to messages", "spread", "pg"),
     "ippo": Entry(_PPO, "PPO with a critic that sees what its agent sees", "spread", "ppo"),
     "mappo": Entry(_PPO, "PPO with a critic that sees the global state", "spread", "ppo"),
+    "happo": Entry(
+        "jaxmarl_lab.algos.on_policy.happo:HAPPO", "mappo whose agents are updated one after another", "spread", "ppo"
+    ),
+    "mat": Entry(
+        "jaxmarl_lab.algos.on_policy.mat:MAT", "PPO with a transformer that picks the actions in turn", "spread", "ppo"
+    ),
     "selfplay": Entry(_SELFPLAY, "PPO for one of two teams, against its own earlier selves", "curling", "selfplay"),
     "selfplay_long": Entry(_SELFPLAY, "selfplay, larger and for longer", "curling", "selfplay"),
     "ddpg": Entry(_DDPG, "a deterministic policy that climbs a critic of its own action", "routing", "ddpg"),
     "maddpg": Entry(_DDPG, "ddpg with a critic that sees every agent; also for discrete actions", "spread", "ddpg"),
+    "isac": Entry(
+        _SAC, "soft actor-critic with a learned temperature; each critic sees its own agent", "spread", "sac"
+    ),
+    "masac": Entry(_SAC, "isac with critics that see every agent", "spread", "sac"),
     "link_pg": Entry(
         "jaxmarl_lab.algos.on_policy.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
     ),
@@ -67,7 +80,22 @@ ALGORITHMS = {
     ),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
-BASE_LEARNERS = ("dgn", "qmix", "maven", "reinforce", "ippo", "selfplay", "ddpg", "link_pg", "magail", "bc")
+BASE_LEARNERS = (
+    "dgn",
+    "qmix",
+    "maven",
+    "pqn",
+    "reinforce",
+    "ippo",
+    "happo",
+    "mat",
+    "selfplay",
+    "ddpg",
+    "isac",
+    "link_pg",
+    "magail",
+    "bc",
+)
 """For each class above, the name that needs no key beyond the class's defaults."""
 ENVS = {
     "airspace": Entry("envs_native.airspace:Airspace", "aircraft keep their separation on the way to their goals"),

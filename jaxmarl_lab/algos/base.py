@@ -151,6 +151,8 @@ class Algorithm(ABC):
             needs |= dict.fromkeys(self.config.discrete_keys, "an env with discrete actions")
         if spec.anonymous:
             needs["agent_index"] = "an env whose agents are not anonymous"
+        if not spec.entities:
+            needs["entity_width"] = "an env that lists entities"
         if spec.image is None:
             needs["channels"] = "an env that shows an image"
         if jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1].shaping) is None:

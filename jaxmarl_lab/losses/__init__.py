@@ -4,7 +4,7 @@ from jaxmarl_lab.losses.attention import attention_kl
 from jaxmarl_lab.losses.imitation import gail_loss, gail_reward, gradient_penalty
 from jaxmarl_lab.losses.latent import discriminator_loss, latent_policy_loss
 from jaxmarl_lab.losses.masks import chosen, masked_mean
-from jaxmarl_lab.losses.mixers import qmix_mix, vdn_mix
+from jaxmarl_lab.losses.mixers import qmix_mix, qplex_mix, vdn_mix
 from jaxmarl_lab.losses.policy import (
     clipped_value_loss,
     counterfactual_advantage,
@@ -12,6 +12,8 @@ from jaxmarl_lab.losses.policy import (
     masked_policy,
     policy_gradient_loss,
     ppo_loss,
+    probability_ratio,
+    temperature_loss,
 )
 from jaxmarl_lab.losses.qtran import qtran_alt_losses, qtran_losses
 from jaxmarl_lab.losses.returns import discounted_returns, lambda_returns, one_step_returns
@@ -37,10 +39,13 @@ __all__ = [
     "one_step_returns",
     "policy_gradient_loss",
     "ppo_loss",
+    "probability_ratio",
     "q_loss",
     "qmix_mix",
+    "qplex_mix",
     "qtran_alt_losses",
     "qtran_losses",
     "td_loss",
+    "temperature_loss",
     "vdn_mix",
 ]

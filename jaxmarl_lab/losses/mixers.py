@@ -12,6 +12,16 @@ def vdn_mix(q: Array, present: Array | None = None) -> Array:
     return keep(q, present).sum(-1)
 
 
+def qplex_mix(q: Array, best: Array, weight: Array, bias: Array, importance: Array, present: Array | None = None) -> Array:
+    """Σ (weight × best + bias) + Σ importance × weight × (q - best), from arrays [..., agents] (Wang et al., 2021).
+
+    `best` is each agent's greatest value. `weight` and `importance` are positive, so the agents' greedy actions are the
+    team's. As in the paper, the gradient reaches `q` only through the sum that has no `importance`.
+    """
+    advantage = jax.lax.stop_gradient(keep(weight * (q - best), present))
+    return keep(weight * keep(q, present) + bias + (importance - 1) * advantage, present).sum(-1)
+
+
 def qmix_mix(q: Array, w1: Array, b1: Array, w2: Array, b2: Array, present: Array | None = None) -> Array:
     """`elu(q |w1| + b1) |w2| + b2`, which never falls when an agent's value rises (Rashid et al., 2018).
 

@@ -28,9 +28,14 @@ def counterfactual_advantage(q: Array, policy: Array, action: Array) -> Array:
     return chosen(q, action) - (policy * jnp.where(policy > 0, q, 0.0)).sum(-1)
 
 
+def probability_ratio(log_prob: Array, old_log_prob: Array, mask: Array) -> Array:
+    """The new probability over the old, and 1 outside `mask`. HAPPO weighs an advantage by the earlier agents' ratios."""
+    return jnp.exp(keep(log_prob - jax.lax.stop_gradient(old_log_prob), mask))
+
+
 def ppo_loss(log_prob: Array, old_log_prob: Array, advantage: Array, mask: Array, clip: Array | float) -> Array:
     """Minus the clipped surrogate of Schulman et al. (2017); only `log_prob` has a gradient."""
-    ratio = jnp.exp(keep(log_prob - jax.lax.stop_gradient(old_log_prob), mask))
+    ratio = probability_ratio(log_prob, old_log_prob, mask)
     advantage = keep(jax.lax.stop_gradient(spread_over(advantage, log_prob)), mask)
     return -masked_mean(jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage), mask)
 
@@ -41,6 +46,11 @@ def clipped_value_loss(value: Array, old_value: Array, target: Array, mask: Arra
     value = keep(value, mask)
     held = old_value + jnp.clip(value - old_value, -clip, clip)
     return masked_mean(jnp.maximum((value - target) ** 2, (held - target) ** 2), mask)
+
+
+def temperature_loss(log_temperature: Array, entropy: Array, target_entropy: Array | float, mask: Array) -> Array:
+    """SAC's (Haarnoja et al., 2018): its gradient raises `log_temperature` while the mean entropy is below its target."""
+    return log_temperature * masked_mean(jax.lax.stop_gradient(entropy - target_entropy), mask)
 
 
 def group_advantages(reward: Array, softening: Array | float = 0.3) -> Array:

@@ -51,12 +51,15 @@ def td_loss(
     mask: Array,
     huber_delta: Array | float | None = None,
     pessimism: Array | float | None = None,
+    weight: Array | None = None,
 ) -> Array:
     """Mean of (target - value)² where `mask`, over the leading axes, is set; only `value` has a gradient.
 
-    `huber_delta` and `pessimism` are as in `q_loss`.
+    `huber_delta` and `pessimism` are as in `q_loss`. A `weight`, which broadcasts to `value`, is each entry's.
     """
     chex.assert_equal_shape([value, target])
     error = keep(jax.lax.stop_gradient(target) - value, mask)  # before squaring, or a NaN reaches the gradient
     squared = error**2 if huber_delta is None else 2 * optax.huber_loss(error, delta=huber_delta)
-    return masked_mean(squared if pessimism is None else jnp.where(error < 0, pessimism * squared, squared), mask)
+    if pessimism is not None:
+        squared = jnp.where(error < 0, pessimism * squared, squared)
+    return masked_mean(squared if weight is None else weight * squared, mask)

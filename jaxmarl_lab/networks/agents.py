@@ -10,11 +10,14 @@ from jax import Array
 from pydantic import AfterValidator
 
 from jaxmarl_lab.networks.convolutions import Convolutions
+from envs_native.api import Entities
 from jaxmarl_lab.networks.custom import CLASS_NAME, Named, Torso, TorsoClass, first_carry, is_cell
+from jaxmarl_lab.networks.entities import EntityEncoder, Pointers
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.interface import Inputs, Outputs
-from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.layers import MLP, LayerNorm, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
+from jaxmarl_lab.networks.transformer import Transformer
 from jaxmarl_lab.trees import Hidden
 
 KINDS = ("mlp", "gru", "commnet", "g2anet", "dgn")
@@ -46,6 +49,14 @@ class AgentNetwork(nn.Module):
     channels: tuple[int, ...] = (16, 16)  # of the layers that read an image
     grid: bool = False  # that image is one, so they keep every cell
     torso: TorsoClass | None = None  # a user's module, in place of all before the head
+    entities: tuple[Entities, ...] = ()  # the lists in the features that it reads as such
+    entity_width: int = 0
+    layer_norm: bool = False
+    blocks: int = 0  # of a transformer over the agents, whose decoder reads the actions of those before each
+
+    @property
+    def autoregressive(self) -> bool:
+        return self.blocks > 0
 
     @nn.nowrap
     def initial_hidden(self, agents: int) -> Hidden:
@@ -56,15 +67,29 @@ class AgentNetwork(nn.Module):
     @nn.compact
     def __call__(self, hidden: Hidden, inputs: Inputs) -> Outputs:
         """`hidden` [copies, agents, width] is the state before the first step, for the recurrent kinds."""
-        if self.torso:
-            return self._through_torso(self.torso, hidden, inputs)
+        embeddings: list[Array] = []
+        if self.entities:
+            encoder = EntityEncoder(self.entities, self.entity_width, self.agents, name="entities")
+            features, embeddings = encoder(inputs.features)
+            inputs = inputs._replace(features=features)
+        hidden, states = self._through_torso(self.torso, hidden, inputs) if self.torso else self._body(hidden, inputs)
+        decoded = states
+        if self.blocks:
+            assert inputs.action is not None
+            transformer = Transformer(self.blocks, self.heads, name="transformer")
+            states, decoded = transformer(states, inputs.present, inputs.action)
+        return Outputs(self._head(decoded, inputs.latent, embeddings), states, hidden)
+
+    def _activated(self, values: Array) -> Array:
+        return nn.relu(LayerNorm(self.agents)(values) if self.layer_norm else values)
+
+    def _body(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Array]:
         encoded = Linear(self.width, self.agents, name="encoder")(inputs.features)
         if inputs.image is not None:
-            encoded += Linear(self.width, self.agents, name="sight")(
-                Convolutions(self.channels, self.grid)(inputs.image)
-            )
+            seen = Convolutions(self.channels, self.grid)(inputs.image)
+            encoded += Linear(self.width, self.agents, name="sight")(seen)
         waiting = self.param("waiting", nn.initializers.zeros, (self.agents or 1, self.width))
-        states = nn.relu(encoded + inputs.waiting[..., None] * waiting)
+        states = self._activated(encoded + inputs.waiting[..., None] * waiting)
         if self.kind in RECURRENT:
             assert hidden is not None
             states = hidden = GRU(self.width, self.agents, name="memory")(hidden, states, inputs.first)
@@ -76,21 +101,23 @@ class AgentNetwork(nn.Module):
             assert inputs.graph is not None
             states = GraphMessages(self.exchanges, self.heads)(states, inputs.graph)
         if self.kind not in RECURRENT:
-            states = nn.relu(Linear(self.width, self.agents, name="joiner")(states))
-        return Outputs(self._head(states, inputs.latent), states, hidden)
+            states = self._activated(Linear(self.width, self.agents, name="joiner")(states))
+        return hidden, states
 
-    def _through_torso(self, module: TorsoClass, hidden: Hidden, inputs: Inputs) -> Outputs:
+    def _through_torso(self, module: TorsoClass, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Array]:
         image = [] if inputs.image is None else [Convolutions(self.channels, self.grid)(inputs.image)]
         features = jnp.concatenate([inputs.features, *image, inputs.waiting[..., None]], -1)
         torso = Torso(module, self.agents, name="torso")
         if is_cell(module):
-            hidden, states = torso(features, inputs.present, hidden, inputs.first)
-        else:
-            states = torso(features, inputs.present)
-        return Outputs(self._head(states, inputs.latent), states, hidden)
+            return torso(features, inputs.present, hidden, inputs.first)
+        return hidden, torso(features, inputs.present)
 
-    def _head(self, states: Array, latent: Array | None) -> Array:
+    def _head(self, states: Array, latent: Array | None, embeddings: list[Array]) -> Array:
         inner = (self.width,) * self.head_layers
+        aims = any(group.first_action is not None for group in self.entities)
+        if aims and not self.latents:
+            states = self._activated(MLP(inner, self.agents, name="head")(states)) if inner else states
+            return Pointers(self.entities, self.outputs, self.agents, self.starts_at_zero)(states, embeddings)
         if not self.latents:
             return MLP((*inner, self.outputs), self.agents, self.starts_at_zero, name="head")(states)
         assert latent is not None

@@ -1,4 +1,4 @@
-"""A critic of actions that are its input, for deterministic policies."""
+"""Critics: a head that sees the global state, and a network with actions for its input."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,29 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native.api import Entities
+from jaxmarl_lab.networks.entities import EntityEncoder
 from jaxmarl_lab.networks.layers import MLP, Linear
+
+
+class CentralHead(nn.Module):
+    """Each agent's value [..., agents, 1], from the global `state` [..., S] and its network's `states`.
+
+    The state is read once for all agents, so this costs a fraction of a second network.
+    """
+
+    width: int
+    entities: tuple[Entities, ...] = ()
+    entity_width: int = 0
+    agents: int = 0
+
+    @nn.compact
+    def __call__(self, states: Array, state: Array) -> Array:
+        if self.entities:
+            state = EntityEncoder(self.entities, self.entity_width)(state)[0]
+        shared = MLP((self.width, self.width))(state)
+        hidden = nn.relu(Linear(self.width, self.agents)(states) + shared[..., None, :])
+        return Linear(1, self.agents, starts_at_zero=True)(hidden)
 
 
 class Others(NamedTuple):

@@ -60,6 +60,32 @@ class Monotonic(nn.Module):
         return losses.qmix_mix(losses.chosen(team.q, action), w1, b1, w2, b2, team.present)[..., None]
 
 
+class Duplex(nn.Module):
+    """QPLEX: the state scales and shifts each agent's values, and with the joint action weighs its advantage."""
+
+    hidden: int
+    heads: int = 4
+
+    @nn.compact
+    def __call__(self, team: Team, action: Array) -> Array:
+        agents = action.shape[-1]
+        moves = keep(jax.nn.one_hot(action, team.q.shape[-1]), team.present).reshape(*action.shape[:-1], -1)
+        of_state = nn.relu(Linear(self.hidden, name="state")(team.state))
+        of_moves = jnp.concatenate([team.state, moves], -1)
+
+        def by_head(gates: Array) -> Array:
+            return gates.reshape(*action.shape[:-1], self.heads, -1)
+
+        weight = jnp.abs(1 + Linear(agents, starts_at_zero=True, name="weight")(of_state))
+        bias = Linear(agents, starts_at_zero=True, name="bias")(of_state)
+        size = jnp.abs(by_head(1 + Linear(self.heads, name="size")(of_state)))
+        by_state = nn.sigmoid(by_head(Linear(self.heads * agents, name="by_state")(of_state)))
+        by_moves = nn.sigmoid(by_head(MLP((self.hidden, self.hidden, self.heads * agents), name="by_moves")(of_moves)))
+        importance = (size * by_state * by_moves).sum(-2)
+        best = losses.chosen(team.q, losses.greedy_action(team.q, team.available))
+        return losses.qplex_mix(losses.chosen(team.q, action), best, weight, bias, importance, team.present)[..., None]
+
+
 class _Encoded(nn.Module):
     """Two layers as wide as their input, or `least` if that is more; zero for an absent agent."""
 

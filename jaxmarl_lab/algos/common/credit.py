@@ -9,6 +9,7 @@ from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.algos.common.decisions import Decision
 from jaxmarl_lab.algos.common.experience import Segment
+from jaxmarl_lab.losses.masks import keep
 
 
 class RewardGroups:
@@ -56,6 +57,11 @@ class Credit:
         """Which entries count of `value`: [T, copies, agents], or [T, copies, 1] for the one team."""
         return self.counted if value.shape[-1] > 1 else self.counted.any(-1, keepdims=True)
 
+    def item_errors(self, error: Array) -> Array:
+        """[copies] the mean size of `error` in each segment."""
+        mask = self.mask_for(error)
+        return keep(jnp.abs(error), mask).sum((0, 2)) / jnp.maximum(mask.sum((0, 2)), 1)
+
     def targets(self, next_value: Array, gamma: Array, lam: Array | float, waiting_lam: Array | float = 1.0) -> Array:
         """λ-returns, shaped like `next_value`. An agent that has left has the mean value of its remaining team.
 
@@ -81,6 +87,9 @@ class DecisionCredit:
 
     def mask_for(self, value: Array) -> Array:
         return self.counted
+
+    def item_errors(self, error: Array) -> Array:
+        return keep(jnp.abs(error).mean(-1), self.counted[:, 0])
 
     def targets(self, next_value: Array, gamma: Array, lam: Array | float = 0.0) -> Array:
         return losses.one_step_returns(self.reward, self._discount, next_value)

@@ -92,6 +92,11 @@ def sample(key: Array, replay: Frames, shape: tuple[int, ...]) -> Sample:
     stored: Frame = replay.frames.items
     after, rank = buffers.sample_entries(key, stored.closed_count, shape)
     agent = jnp.argmax(jnp.cumsum(stored.closed.valid[after], -1) > rank[..., None], -1)
-    decision = take(stored.closed, (after, agent))
+    return sample_at(replay, after, agent)
+
+
+def sample_at(replay: Frames, after: Array, agent: Array) -> Sample:
+    """The decision of `agent` that the frame in slot `after` closes."""
+    decision = take(replay.frames.items.closed, (after, agent))
     before, kept = buffers.locate(replay.frames, decision.opened)
     return Sample(before, after, agent, decision._replace(valid=decision.valid & kept))

@@ -32,6 +32,7 @@ class Segment(NamedTuple):
     done: Array  # [T + 1, copies]
     watched: PyTree = None  # [T] what the learner noted of the env's state
     shaping: Array | None = None  # like `reward`, where the env has a shaped one
+    importance: Array | None = None  # [copies] from a prioritised replay, each one's weight in the loss
 
     def map_views(self, function: Callable[[View], View]) -> "Segment":
         return self._replace(view=function(self.view))

@@ -17,7 +17,7 @@ from envs_native import hardware
 from envs_native.settings import InputError
 from jaxmarl_lab import rollout
 from jaxmarl_lab.algos.base import AlgorithmConfig, Clock, Hyper
-from jaxmarl_lab.algos.common import experience, optim
+from jaxmarl_lab.algos.common import experience, optim, priorities
 from jaxmarl_lab.algos.common.experience import Behaviour, Rollout
 from jaxmarl_lab.algos.common.learner import ActorAlgorithm
 from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
@@ -34,6 +34,7 @@ class OffPolicyState(NamedTuple):
     copies: rollout.Copies
     key: Array
     extra: PyTree = None  # for a subclass
+    priorities: Array | None = None  # of the replay's items
 
 
 class _Weights(NamedTuple):
@@ -43,6 +44,14 @@ class _Weights(NamedTuple):
     target: Params
     optimiser: OptState
     updates: Array
+
+
+class _Draws(NamedTuple):
+    """Leaves are [updates, batch]."""
+
+    items: PyTree  # as the replay's `gather` takes them
+    keys: Array
+    by_priority: priorities.Drawn | None
 
 
 class OffPolicy(ActorAlgorithm):
@@ -64,6 +73,9 @@ class OffPolicy(ActorAlgorithm):
     ) -> tuple[Array, Logs]:
         """A scalar to lower, and its logs."""
 
+    def unused(self) -> dict[str, str]:
+        return super().unused() | self.config.unused_priorities()
+
     def behaviour(self, params: Params, hyper: Hyper, epsilon: Array) -> Behaviour:
         """The policy that collects."""
         return Behaviour(self.initial_carry, partial(self.decide, params, epsilon))
@@ -72,8 +84,8 @@ class OffPolicy(ActorAlgorithm):
         """A place for what is learned from each rollout before it is replayed: the new state, and logs."""
         return state, {}
 
-    def prepare(self, params: Params, batch: Batch) -> Batch:
-        """From the replay's batch to the one that `loss` takes."""
+    def prepare(self, params: Params, batch: Batch, keys: Array) -> Batch:
+        """From the replay's batch to the one that `loss` takes. `keys` has one for each item."""
         return batch.map_views(lambda view: self.actor.observer.normalised(params, view.unnormalised()))
 
     def init_optimiser(self, weights: Params) -> OptState:
@@ -90,9 +102,11 @@ class OffPolicy(ActorAlgorithm):
         initial_carry = self.behaviour(params, hyper, hyper["epsilon_end"]).initial_carry
         copies = rollout.start(self.env, initial_carry, env_key, self.config.num_envs)
         weights = without(params, "moments")
-        return OffPolicyState(
-            params, weights, self.init_optimiser(weights), jnp.int32(0), self.replay.init(), copies, key
-        )
+        replay = self.replay.init()
+        state = OffPolicyState(params, weights, self.init_optimiser(weights), jnp.int32(0), replay, copies, key)
+        if self.config.prioritised:
+            return state._replace(priorities=jnp.zeros(self.replay.occupancy(replay)[1].shape))
+        return state
 
     def iterate(self, state: OffPolicyState, hyper: Hyper, clock: Clock) -> tuple[OffPolicyState, Logs]:
         key, draw_key, collect_key = jax.random.split(state.key, 3)
@@ -101,14 +115,13 @@ class OffPolicy(ActorAlgorithm):
         behaviour = self.behaviour(state.params, hyper, epsilon)
         copies, fresh = experience.collect(self.env, behaviour, collect_key, state.copies, self.config.rollout_steps)
         fresh = self.devices.joined(fresh, axis=1)
-        state = state._replace(replay=self.replay.add(state.replay, fresh, hyper), copies=copies, key=key)
+        state = self._with_experience(state, fresh, hyper)._replace(copies=copies, key=key)
         if self.actor.observer.normalise:
             view, done = take((fresh.view, fresh.timestep.done), slice(-1))
             moments = self.actor.observer.updated_moments(state.params, view, view.present, ~done)
             state = state._replace(params=state.params | {"moments": moments})
         state, fresh_logs = self.learn_from_fresh(state, fresh, hyper)
-        warm = clock.step + self.config.steps_per_iteration >= self.config.warmup_steps
-        state, logs = self._update_round(state, draw_key, hyper, decay, warm)
+        state, logs = self._update_round(state, draw_key, hyper, decay, clock)
         return state, logs | {"epsilon": epsilon, "lr": decay * hyper["lr"]} | fresh_logs
 
     def collect_batch(self, params: Params, key: Array, size: int) -> Batch:
@@ -121,7 +134,8 @@ class OffPolicy(ActorAlgorithm):
             copies = rollout.start(self.env, behaviour.initial_carry, start_key, count)
             return experience.collect(self.env, behaviour, collect_key, copies, self.config.rollout_steps)[1]
 
-        return self.prepare(params, self.replay.fresh_batch(collect, draw_key, size, hyper))
+        batch = self.replay.fresh_batch(collect, draw_key, size, hyper)
+        return self.prepare(params, batch, _item_keys(draw_key, (size,)))
 
     def copy_axes(self, state: OffPolicyState, devices: int) -> PyTree:
         for key in ("num_envs", "batch_size"):
@@ -129,30 +143,72 @@ class OffPolicy(ActorAlgorithm):
                 raise InputError(f"algo.{key}={getattr(self.config, key)} should be a multiple of {devices}")
         return OffPolicyState._make(0 if name == "copies" else None for name in state._fields)
 
-    def _update_round(
-        self, state: OffPolicyState, key: Array, hyper: Hyper, decay: Array, warm: Array
-    ) -> tuple[OffPolicyState, Logs]:
-        """Until the replay is `warm` nothing changes, and the logs are NaN."""
+    def _with_experience(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> OffPolicyState:
+        replay = self.replay.add(state.replay, fresh, hyper)
+        if state.priorities is None:
+            return state._replace(replay=replay)
+        before, _ = self.replay.occupancy(state.replay)
+        admitted = priorities.admit(state.priorities, before, *self.replay.occupancy(replay))
+        return state._replace(replay=replay, priorities=admitted)
 
-        def update(weights: _Weights, drawn: PyTree) -> tuple[_Weights, Logs]:
-            batch = self.prepare(state.params, self.replay.gather(state.replay, self.devices.own(drawn)))
-            gradient, logs = self.gradient(self.loss, weights.online, batch, hyper, weights.target)
+    def _draw(self, state: OffPolicyState, key: Array, hyper: Hyper, clock: Clock) -> _Draws:
+        """For a whole round."""
+        shape = self.config.updates, self.config.batch_size
+        if state.priorities is None:
+            return _Draws(self.replay.draw(state.replay, key, shape), _item_keys(key, shape), None)
+        exponent = optim.ramp(hyper["importance_exponent"], 1.0, clock.step / clock.horizon)
+        drawn = priorities.draw(state.priorities, key, shape, exponent)
+        return _Draws(self.replay.at(state.replay, drawn.slot, drawn.entry), _item_keys(key, shape), drawn)
+
+    def _gradient_and_errors(
+        self, weights: _Weights, batch: Batch, hyper: Hyper
+    ) -> tuple[Params, Logs, Array | None]:
+        """The errors are those of each item on all devices, where the replay is prioritised."""
+
+        def loss(online: Params) -> tuple[Array, Logs]:
+            value, logs = self.loss(online, batch, hyper, weights.target)
+            if not self.config.prioritised:
+                return value, logs
+            if priorities.ERRORS not in logs:
+                raise InputError(f"algo.prioritised=true needs a loss that logs {priorities.ERRORS!r}.")
+            errors = self.devices.joined(jax.lax.stop_gradient(logs[priorities.ERRORS]), axis=0)
+            return value, logs | {priorities.ERRORS: errors}
+
+        gradient, logs = self.gradient(loss, weights.online)
+        return gradient, logs, logs.pop(priorities.ERRORS, None)
+
+    def _update_round(
+        self, state: OffPolicyState, key: Array, hyper: Hyper, decay: Array, clock: Clock
+    ) -> tuple[OffPolicyState, Logs]:
+        """Until the warm-up is over nothing changes, and the logs are NaN."""
+
+        def update(weights: _Weights, draws: _Draws) -> tuple[_Weights, tuple[Logs, Array | None]]:
+            items, keys, drawn = self.devices.own(draws)
+            batch = self.replay.gather(state.replay, items)._replace(importance=drawn and drawn.importance)
+            gradient, logs, errors = self._gradient_and_errors(weights, self.prepare(state.params, batch, keys), hyper)
             online, optimiser = self.descend(weights.online, weights.optimiser, gradient, hyper, decay)
             due = (weights.updates + 1) % self.target_every == 0
             target = optax.incremental_update(online, weights.target, due * hyper["tau"])
-            return _Weights(online, target, optimiser, weights.updates + 1), logs
+            return _Weights(online, target, optimiser, weights.updates + 1), (logs, errors)
 
         @partial(jax.jit, inline=True)  # so that it is traced once
-        def learn(weights: _Weights) -> tuple[_Weights, Logs]:
-            drawn = self.replay.draw(state.replay, key, (self.config.updates, self.config.batch_size))
-            weights, logs = jax.lax.scan(update, weights, drawn)
-            return weights, {name: values.mean() for name, values in logs.items()}
+        def learn(weights: _Weights, ranks: Array | None) -> tuple[_Weights, Array | None, Logs]:
+            draws = self._draw(state, key, hyper, clock)
+            weights, (logs, errors) = jax.lax.scan(update, weights, draws)
+            if ranks is not None and draws.by_priority:
+                ranks = priorities.update(ranks, draws.by_priority, errors, hyper["priority_exponent"])
+            return weights, ranks, {name: values.mean() for name, values in logs.items()}
 
-        first = _Weights(without(state.params, "moments"), state.target, state.optimiser, state.updates)
-        no_logs = optax.tree.full_like(learn.eval_shape(first)[1], jnp.nan)
+        first = _Weights(without(state.params, "moments"), state.target, state.optimiser, state.updates), state.priorities
+        no_logs = optax.tree.full_like(learn.eval_shape(*first)[2], jnp.nan)
+        warm = clock.step + self.config.steps_per_iteration >= self.config.warmup_steps
         if hardware.on_gpu():  # where a branch would make the host wait in every iteration
-            last, logs = select(warm, learn(first), (first, no_logs))
+            last, ranks, logs = select(warm, learn(*first), (*first, no_logs))
         else:
-            last, logs = jax.lax.cond(warm, learn, lambda weights: (weights, no_logs), first)
-        params = state.params | last.online
-        return state._replace(params=params, target=last.target, optimiser=last.optimiser, updates=last.updates), logs
+            last, ranks, logs = jax.lax.cond(warm, learn, lambda *unchanged: (*unchanged, no_logs), *first)
+        state = state._replace(params=state.params | last.online, target=last.target, priorities=ranks)
+        return state._replace(optimiser=last.optimiser, updates=last.updates), logs
+
+
+def _item_keys(key: Array, shape: tuple[int, ...]) -> Array:
+    return jax.random.split(jax.random.fold_in(key, 2), shape)

@@ -6,9 +6,10 @@ from pydantic import Field
 
 from envs_native.settings import Count
 from jaxmarl_lab.algos.base import AlgorithmConfig
+from jaxmarl_lab.algos.common.priorities import PRIORITY_TRACED, PriorityKeys
 
 
-class OffPolicyConfig(AlgorithmConfig):
+class OffPolicyConfig(AlgorithmConfig, PriorityKeys):
     """The keys that `OffPolicy` reads. A subclass may add `epsilon_start` and `reward_scale`, which are else 1."""
 
     traced: ClassVar[tuple[str, ...]] = (
@@ -19,6 +20,7 @@ class OffPolicyConfig(AlgorithmConfig):
         "tau",
         "epsilon_end",
         "epsilon_fraction",
+        *PRIORITY_TRACED,
     )
     size_keys: ClassVar[tuple[str, ...]] = (*AlgorithmConfig.size_keys, "batch_size", "updates")
 

@@ -32,6 +32,12 @@ class Replay(Protocol):
     def draw(self, state: PyTree, key: Array, shape: tuple[int, ...]) -> PyTree:
         """Which items to learn from: uniformly, with replacement."""
 
+    def occupancy(self, state: PyTree) -> tuple[buffers.Ring, Array]:
+        """For priorities: its ring, and which entries [slots, entries] of that hold an item."""
+
+    def at(self, state: PyTree, slot: Array, entry: Array) -> PyTree:
+        """Those items, as `draw` gives them."""
+
     def gather(self, state: PyTree, drawn: PyTree) -> Batch:
         """The batch of one row of those."""
 
@@ -61,6 +67,12 @@ class SegmentReplay:
 
     def draw(self, state: buffers.Ring, key: Array, shape: tuple[int, ...]) -> Array:
         return jax.random.randint(key, shape, 0, state.size)
+
+    def occupancy(self, state: buffers.Ring) -> tuple[buffers.Ring, Array]:
+        return state, jnp.arange(self.capacity)[:, None] < state.size
+
+    def at(self, state: buffers.Ring, slot: Array, entry: Array) -> Array:
+        return slot
 
     def gather(self, state: buffers.Ring, drawn: Array) -> Segment:
         return _recast(take(state.items, drawn), "float32")
@@ -102,6 +114,7 @@ class DecisionBatch(NamedTuple):
     agent: Array
     heir: Array  # whose value follows: the agent's own, or once it has left that of a teammate
     decision: decisions.Decision
+    importance: Array | None = None  # from a prioritised replay, each one's weight in the loss
 
     @property
     def action(self) -> Array:
@@ -154,6 +167,12 @@ class DecisionReplay:
 
     def draw(self, state: decisions.Frames, key: Array, shape: tuple[int, ...]) -> decisions.Sample:
         return decisions.sample(key, state, shape)
+
+    def occupancy(self, state: decisions.Frames) -> tuple[buffers.Ring, Array]:
+        return state.frames, state.frames.items.closed.valid
+
+    def at(self, state: decisions.Frames, slot: Array, entry: Array) -> decisions.Sample:
+        return decisions.sample_at(state, slot, entry)
 
     def gather(self, state: decisions.Frames, drawn: decisions.Sample) -> DecisionBatch:
         before = take(state.frames.items.view, drawn.before)

@@ -31,6 +31,10 @@ class TeamConfig(AlgorithmConfig):
     """Channels of each convolution, where the env shows an image."""
     head_layers: Count = Field(0, ge=0, le=8)
     """Further hidden layers before its output."""
+    entity_width: Count = Field(0, ge=0, le=8192)
+    """Where the env lists entities, such as units, the width of each one's embedding; 0 reads the features flat."""
+    layer_norm: bool = False
+    """Normalise each hidden layer before its ReLU."""
     exchanges: Count = Field(1, ge=0, le=8)
     """Rounds of messages in commnet, and layers of attention in dgn."""
     heads: Count = Field(4, ge=1, le=64)
@@ -79,6 +83,8 @@ class TeamConfig(AlgorithmConfig):
             needs |= dict.fromkeys(("hard_gates", "attention_limit"), "algo.network=g2anet")
         if self.network not in KINDS and not self.head_layers:
             needs["hidden"] = "one of our networks, or algo.head_layers above 0"
+        if self.network not in KINDS:
+            needs["layer_norm"] = "one of our networks"
         if not self.share_parameters:
             needs["agent_index"] = "algo.share_parameters=true"
         return needs

@@ -65,6 +65,9 @@ def network(config: TeamConfig, spec: EnvSpec, **fields: Any) -> AgentNetwork:
         attention_limit=config.attention_limit,
         agents=0 if config.share_parameters else spec.num_agents,
         torso=load_torso(config.network, config.has_memory),
+        entities=spec.entities if config.entity_width else (),
+        entity_width=config.entity_width,
+        layer_norm=config.layer_norm,
         **fields,
     )
 

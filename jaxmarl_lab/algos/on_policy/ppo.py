@@ -8,19 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env
-from envs_native.settings import InputError
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common import team_parts
-from jaxmarl_lab.algos.common.actor import PolicyOutput
+from jaxmarl_lab.algos.common.actor import Evaluated, PolicyOutput
+from jaxmarl_lab.algos.common.epochs import EpochsAlgorithm, Trained
 from jaxmarl_lab.algos.common.experience import Segment
 from jaxmarl_lab.algos.common.inputs import View
 from jaxmarl_lab.algos.common.moments import Moments, standardised
-from jaxmarl_lab.algos.common.team import TeamAlgorithm
+from jaxmarl_lab.algos.on_policy.critics import value_critic
 from jaxmarl_lab.algos.on_policy.ppo_config import PPOConfig
-from jaxmarl_lab.networks import statistics
-from jaxmarl_lab.networks.interface import Inputs, Network, beside
-from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.trees import Hidden, Logs, OptState, Params, PyTree, take, without
 
 
@@ -46,7 +43,7 @@ class PPOBatch(NamedTuple):
     decided: Array
 
 
-class PPO(TeamAlgorithm):
+class PPO(EpochsAlgorithm):
     Config = PPOConfig
     config: PPOConfig
 
@@ -54,35 +51,26 @@ class PPO(TeamAlgorithm):
         """A subclass may hand in the agents' `network`."""
         observer = team_parts.observer(config, env, normalise=config.normalise_observations)
         super().__init__(config, env, network, observer, starts_at_zero=True)
-        ours = team_parts.network(config, env.spec, starts_at_zero=True)
-        self.critic: Network = ours.clone(outputs=1)
-        self._critic_hidden = ours.initial_hidden
-        if config.critic == "head":
-            self.critic = MLP((*[config.hidden] * config.head_layers, 1), ours.agents, starts_at_zero=True)
+        self.critic = value_critic(config, observer)
 
     def init_params(self, key: Array) -> Params:
         agents_key, critic_key = jax.random.split(key)
         params = self.agent_params(agents_key)
         view = self.blank_view()
-        if self.config.critic == "head":
-            hidden = take(self.actor.blank_hidden(), None)
-            action = take(self.initial_carry(None).previous, (None, None))
-            inputs = [jax.eval_shape(self.actor.evaluate, params, hidden, view, action).outputs.states]
-        else:
-            inputs = [take(self.blank_critic_hidden(1), 0), self._critic_inputs(view)]
+        hidden = take(self.actor.blank_hidden(), None)
+        action = take(self.initial_carry(None).previous, (None, None))
+        states = jax.eval_shape(self.actor.evaluate, params, hidden, view, action).outputs.states
         moments = params.get("moments", {}) | {"value": Moments.start()}
-        return params | {"critic": statistics.init(self.critic, critic_key, *inputs), "moments": moments}
-
-    def blank_critic_hidden(self, copies: int) -> Hidden:
-        """The critic's recurrent state at the start of an episode, [1, copies, agents, ...]."""
-        hidden = None if self.config.critic == "head" else self._critic_hidden(self.env.spec.num_agents)
-        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (1, copies, *leaf.shape)), hidden)
+        return params | {"critic": self.critic.init(critic_key, view, states), "moments": moments}
 
     def init(self, key: Array, params: Params, hyper: Hyper, env: Env | None = None) -> PPOState:
         key, env_key = jax.random.split(key)
         copies = rollout.start(self.env if env is None else env, self.initial_carry, env_key, self.config.num_envs)
-        hidden = self.blank_critic_hidden(self.config.num_envs)
-        return PPOState(params, self.optimiser.init(without(params, "moments")), hidden, copies, key)
+        hidden = self.critic.blank_hidden(self.config.num_envs)
+        return PPOState(params, self.init_optimiser(without(params, "moments")), hidden, copies, key)
+
+    def init_optimiser(self, weights: Params) -> OptState:
+        return self.optimiser.init(weights)
 
     def iterate(self, state: PPOState, hyper: Hyper, clock: Clock) -> tuple[PPOState, Logs]:
         return self.collect_and_learn(state, hyper, clock)[:2]
@@ -101,40 +89,20 @@ class PPO(TeamAlgorithm):
         """The updates from one rollout of `state.params`."""
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         batch, moments, critic_hidden = self.prepare(state.params, state.critic_hidden, segment, acted, hyper)
-
-        def update(carry: tuple[Params, OptState], chosen: Array) -> tuple[tuple[Params, OptState], Logs]:
-            gradient, logs = self.gradient(self.loss, carry[0], take(batch, (slice(None), chosen)), hyper)
-            return self.optimiser.descend(*carry, gradient, rate, hyper.get("max_grad_norm")), logs
-
-        order = self._minibatches(order_key)
-        (weights, optimiser), logs = jax.lax.scan(update, (without(state.params, "moments"), state.optimiser), order)
-        logs = {name: values.mean() for name, values in logs.items()} | {"lr": rate}
+        first = without(state.params, "moments"), state.optimiser
+        (weights, optimiser), logs = self.improve(first, order_key, batch, hyper, rate)
+        logs["lr"] = rate
         logs |= self.episode_logs(segment, acted)
         logs["decisions"] = self.devices.sum(batch.decided.sum())
         return PPOState(weights | {"moments": moments}, optimiser, critic_hidden, state.copies, state.key), logs
 
-    @property
-    def gains_from_split(self) -> bool:
-        return team_parts.gains_from_split(self.config, self.env.spec, self.config.num_envs // self.config.minibatches)
+    def improve(self, first: Trained, key: Array, batch: PPOBatch, hyper: Hyper, rate: Array) -> tuple[Trained, Logs]:
+        """All epochs over one `batch`."""
+        return self.run_epochs(self.loss, first, key, batch, hyper, rate)
 
     def copy_axes(self, state: PPOState, devices: int) -> PyTree:
-        if self.config.num_envs % (devices * self.config.minibatches):
-            raise InputError(
-                f"algo.num_envs={self.config.num_envs} should be a multiple of "
-                f"devices × algo.minibatches = {devices * self.config.minibatches}"
-            )
+        self.config.check_split(devices)
         return PPOState(params=None, optimiser=None, critic_hidden=1, copies=0, key=None)  # type: ignore[arg-type]
-
-    def value_of(
-        self, weights: Params, hidden: Hidden, view: View, states: Array | None, mode: statistics.Mode = "track"
-    ) -> tuple[Array, Hidden]:
-        """The values in the critic's own units, and its recurrent state after each step. `states` are the agents'."""
-        if self.config.critic == "head":
-            return self.critic.apply(weights["critic"], states)[..., 0], None
-        outputs = statistics.apply(
-            self.critic, weights["critic"], take(hidden, 0), self._critic_inputs(view), mode=mode
-        )
-        return outputs.head[..., 0], outputs.hidden
 
     def prepare(
         self, params: Params, hidden: Hidden, segment: Segment, acted: PolicyOutput, hyper: Hyper
@@ -144,7 +112,7 @@ class PPO(TeamAlgorithm):
         credit = self.credit(segment, hyper)
         view = take(segment.view, slice(-1))
         moments = self.actor.observer.updated_moments(params, view, credit.counted, ~segment.done[:-1], self.devices)
-        value, critic_hidden = self.value_of(params, hidden, segment.view, acted.states, mode="act")
+        value, critic_hidden = self.critic.values(params["critic"], hidden, segment.view, acted.states, mode="act")
         in_rewards = moments["value"].restore(value) if config.normalise_values else value
         target = credit.targets(in_rewards[1:], hyper["gamma"], hyper["td_lambda"], hyper["waiting_lambda"])
         advantage = target - in_rewards[:-1]
@@ -172,41 +140,32 @@ class PPO(TeamAlgorithm):
 
     def first_batch(self, params: Params, segment: Segment, acted: PolicyOutput) -> PPOBatch:
         """Of a rollout from fresh starts, where the critic's recurrent state is blank."""
-        hidden = self.blank_critic_hidden(segment.done.shape[1])
+        hidden = self.critic.blank_hidden(segment.done.shape[1])
         return self.prepare(params, hidden, segment, acted, self.config.hyper())[0]
 
     @loss_defaults
     def loss(self, params: Params, batch: PPOBatch, hyper: Hyper, target: Params) -> tuple[Array, Logs]:
         """The clipped surrogate, plus the critic's loss, less the entropy. It needs no `target`."""
-        log_prob, policy, outputs = self.actor.evaluate(params, batch.hidden[0], batch.view, batch.action)
-        value = self.value_of(params, batch.hidden[1], batch.view, outputs.states)[0]
-        surrogate = losses.ppo_loss(log_prob, batch.log_prob, batch.advantage, batch.decided, hyper["clip"])
+        evaluated = self.actor.evaluate(params, batch.hidden[0], batch.view, batch.action)
+        policy_loss, logs = self.policy_loss(evaluated, batch, hyper)
+        error = self.value_loss(params, evaluated.outputs.states, batch, hyper)
+        return policy_loss + hyper["value_weight"] * error, logs | {"value_loss": error}
+
+    def policy_loss(self, evaluated: Evaluated, batch: PPOBatch, hyper: Hyper) -> tuple[Array, Logs]:
+        """The clipped surrogate, less the entropy."""
+        surrogate = losses.ppo_loss(evaluated.log_prob, batch.log_prob, batch.advantage, batch.decided, hyper["clip"])
+        entropy = losses.masked_mean(evaluated.policy.entropy(), batch.decided)
+        change = evaluated.log_prob - batch.log_prob
+        kl = losses.masked_mean(jnp.expm1(change) - change, batch.decided)
+        decided = self.devices.weight(batch.decided)
+        logs = {"policy_loss": decided * surrogate, "entropy": decided * entropy, "kl": decided * kl}
+        return logs["policy_loss"] - hyper["entropy_weight"] * logs["entropy"], logs
+
+    def value_loss(self, params: Params, states: Array | None, batch: PPOBatch, hyper: Hyper) -> Array:
+        """`states` are those of the agents' network, for a critic that is a head on it."""
+        value = self.critic.values(params["critic"], batch.hidden[1], batch.view, states)[0]
         if "value_clip" in hyper:
             error = losses.clipped_value_loss(value, batch.value, batch.target, batch.counted, hyper["value_clip"])
         else:
             error = losses.td_loss(value, batch.target, batch.counted)
-        entropy = losses.masked_mean(policy.entropy(), batch.decided)
-        change = log_prob - batch.log_prob
-        kl = losses.masked_mean(jnp.expm1(change) - change, batch.decided)
-        decided = self.devices.weight(batch.decided)
-        logs = {"policy_loss": decided * surrogate, "entropy": decided * entropy, "kl": decided * kl}
-        logs["value_loss"] = self.devices.weight(batch.counted) * error
-        critic_loss = hyper["value_weight"] * logs["value_loss"]
-        return logs["policy_loss"] + critic_loss - hyper["entropy_weight"] * logs["entropy"], logs
-
-    def _minibatches(self, key: Array) -> Array:
-        """[epochs × minibatches, size] this device's copies in each.
-
-        Each run of `minibatches` neighbouring copies is dealt out at random, so any number of devices gives the same.
-        """
-        config = self.config
-        shape = config.num_envs // config.minibatches, config.epochs, config.minibatches
-        dealt = self.devices.own(jax.random.uniform(key, shape)).argsort(-1)
-        return (dealt.reshape(len(dealt), -1) + config.minibatches * jnp.arange(len(dealt))[:, None]).T
-
-    def _critic_inputs(self, view: View) -> Inputs:
-        inputs = self.actor.observer.inputs(view)
-        if self.config.critic != "central":
-            return inputs
-        image = inputs.image if view.global_state is None else None  # which the state makes needless
-        return inputs._replace(features=beside(view.state, inputs.features), image=image)
+        return self.devices.weight(batch.counted) * error

@@ -1,29 +1,21 @@
-"""The keys of PPO."""
+"""The keys of PPO, HAPPO and MAT."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from envs_native.settings import Count
-from jaxmarl_lab.algos.common.team_config import TRACED, TeamConfig
-from jaxmarl_lab.networks.agents import Kind
+from jaxmarl_lab.algos.common.epochs import EpochsConfig
+from jaxmarl_lab.algos.common.team_config import TRACED
+
+Critic = Literal["head", "central_head", "local", "central"]
 
 
-class PPOConfig(TeamConfig):
+class PPOConfig(EpochsConfig):
     traced = (*TRACED, "clip", "value_clip", "value_weight", "entropy_weight", "waiting_lambda")
 
-    num_envs: Count = Field(64, ge=1, le=1_000_000)
-    """Env copies that each seed steps together."""
-    rollout_steps: Count = Field(32, ge=0, le=100_001)
-    """Steps that each copy takes between rounds of updates; 0 for one episode and its reset, up to 128."""
-    network: Kind = "mlp"
-    """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
-    critic: Literal["head", "local", "central"] = "local"
-    """A second head on the agents' network; a network of its own; or one that also sees the global state."""
-    epochs: Count = Field(4, ge=1, le=1000)
-    """Passes over each rollout."""
-    minibatches: Count = Field(4, ge=1, le=100_000)
-    """Gradient steps per pass; the env copies are divided between them."""
+    critic: Critic = "local"
+    """A second head on the agents' network, or a network of its own; the central kinds also see the global state."""
     td_lambda: float = Field(0.95, ge=0, le=1)
     """λ of the generalised advantage estimate."""
     waiting_lambda: float = Field(1.0, ge=0, le=1)
@@ -42,13 +34,30 @@ class PPOConfig(TeamConfig):
     """Give each rollout's advantages mean 0 and deviation 1."""
     normalise_values: bool = True
     """Let the critic learn returns in units of their running mean and deviation."""
-    normalise_observations: bool = False
-    """Likewise for each feature, and for the global state; the statistics are saved with the policy."""
+
+
+class HAPPOConfig(PPOConfig):
+    critic: Literal["local", "central"] = "central"
+    """A network of its own for each agent; the central kind also sees the global state."""
+    share_parameters: Literal[False] = False
+    """Each agent has its own network, as the method needs."""
+
+
+class MATConfig(PPOConfig):
+    size_keys: ClassVar[tuple[str, ...]] = (*PPOConfig.size_keys, "blocks")
+
+    critic: Critic = "head"
+    """A head on the transformer's encoder, or a network of its own; the central kinds also see the global state."""
+    blocks: Count = Field(1, ge=1, le=16)
+    """Blocks of the transformer's encoder, and of its decoder."""
+    heads: Count = Field(1, ge=1, le=64)
+    """Attention heads in the transformer, and in dgn."""
+
+    def unused(self) -> dict[str, str]:
+        return {key: need for key, need in super().unused().items() if key not in ("heads", "hidden")}
 
     @model_validator(mode="after")
-    def _minibatches_fit(self) -> Self:
-        if self.num_envs % self.minibatches:
-            raise ValueError(
-                f"algo.num_envs={self.num_envs} should be a multiple of algo.minibatches={self.minibatches}"
-            )
+    def _heads_divide(self) -> Self:
+        if self.hidden % self.heads:
+            raise ValueError(f"algo.hidden={self.hidden} should be a multiple of algo.heads={self.heads}")
         return self

@@ -59,7 +59,7 @@ class DGN(QLearner):
     def learn_from_fresh(self, state: OffPolicyState, fresh: Rollout, hyper: Hyper) -> tuple[OffPolicyState, Logs]:
         return state, {"acting_share": fresh.timestep.acting[:-1].mean()}
 
-    def prepare(self, params: Params, batch: DecisionBatch) -> DecisionBatch:
+    def prepare(self, params: Params, batch: DecisionBatch, keys: Array) -> DecisionBatch:
         return batch.map_views(lambda view: jax.vmap(self.actor.focus)(view, batch.agent))
 
     def team(self, params: Params, hidden: Hidden, view: View) -> Team:

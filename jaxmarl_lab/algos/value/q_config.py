@@ -5,10 +5,11 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from envs_native.settings import Count
+from jaxmarl_lab.algos.common.priorities import PRIORITY_TRACED, PriorityKeys
 from jaxmarl_lab.algos.common.team_config import TRACED, TeamConfig
 
 
-class QConfig(TeamConfig):
+class QConfig(TeamConfig, PriorityKeys):
     traced: ClassVar[tuple[str, ...]] = (
         *TRACED,
         "tau",
@@ -17,6 +18,7 @@ class QConfig(TeamConfig):
         "epsilon_fraction",
         "opt_weight",
         "nopt_weight",
+        *PRIORITY_TRACED,
     )
     size_keys = (*TeamConfig.size_keys, "replay_steps", "batch_size", "updates", "mixer_hidden")
 
@@ -24,12 +26,12 @@ class QConfig(TeamConfig):
     """Env copies that each seed steps together."""
     td_lambda: float = Field(0.6, ge=0, le=1)
     """λ of the targets. Above 0 a late reward travels back sooner, but the values include exploration's mistakes."""
-    mixer: Literal["none", "vdn", "qmix", "qtran", "qtran_alt"] = "qmix"
+    mixer: Literal["none", "vdn", "qmix", "qplex", "qtran", "qtran_alt"] = "qmix"
     """How the agents' values make the team's; with none, each learns alone."""
     mixer_embedding: Count = Field(32, ge=1, le=8192)
     """Width of qmix's mixing layer."""
     mixer_hidden: Count = Field(64, ge=0, le=8192)
-    """Hidden width of qmix's hypernetworks (0 makes them linear), and of qtran's joint networks."""
+    """Hidden width of qmix's hypernetworks (0 makes them linear), and of qplex's and qtran's networks."""
     opt_weight: float = Field(1.0, ge=0)
     """Weight of qtran's loss at the greedy actions."""
     nopt_weight: float = Field(1.0, ge=0)
@@ -63,7 +65,7 @@ class QConfig(TeamConfig):
         if self.mixer != "qmix":
             needs["mixer_embedding"] = "algo.mixer=qmix"
         if self.mixer in ("none", "vdn"):
-            needs["mixer_hidden"] = "algo.mixer=qmix, qtran or qtran_alt"
+            needs["mixer_hidden"] = "algo.mixer=qmix, qplex, qtran or qtran_alt"
         if not self.mixer.startswith("qtran"):
             needs |= dict.fromkeys(("opt_weight", "nopt_weight"), "algo.mixer=qtran or qtran_alt")
         return needs
@@ -72,7 +74,7 @@ class QConfig(TeamConfig):
     def _mixer_fits(self) -> Self:
         if self.reward == "own" and self.mixer != "none":
             raise ValueError(f"algo.mixer={self.mixer} learns a team's value, so algo.reward should be team")
-        if self.mixer.startswith("qtran") and not self.mixer_hidden:
+        if self.mixer in ("qplex", "qtran", "qtran_alt") and not self.mixer_hidden:
             raise ValueError(f"algo.mixer={self.mixer} needs algo.mixer_hidden above 0")
         return self
 

@@ -1,9 +1,10 @@
-"""Q-learning. IQL, VDN, QMIX and QTRAN differ by their mixer; DGN also by its actor and its replay."""
+"""Q-learning. IQL, VDN, QMIX, QPLEX and QTRAN differ by their mixer; DGN also by its actor and its replay."""
 
 from functools import partial
 from typing import NamedTuple
 
 import jax
+import optax
 from jax import Array
 
 from envs_native.api import Discrete, Env, EnvSpec
@@ -16,8 +17,10 @@ from jaxmarl_lab.algos.common.distributions import EpsilonGreedy
 from jaxmarl_lab.algos.common.experience import Rollout
 from jaxmarl_lab.algos.common.inputs import View
 from jaxmarl_lab.algos.common.off_policy import OffPolicy, OffPolicyState
+from jaxmarl_lab.algos.common.priorities import ERRORS
 from jaxmarl_lab.algos.common.replay import Replay, SegmentReplay
 from jaxmarl_lab.algos.value.q_config import QConfig
+from jaxmarl_lab.losses.masks import spread_over
 from jaxmarl_lab.networks import fresh_params, mixers
 from jaxmarl_lab.networks.interface import Network
 from jaxmarl_lab.networks.mixers import Team
@@ -63,13 +66,16 @@ class QLearner(OffPolicy):
         credit = self.replay.credit(batch, hyper)
         returns = credit.targets(self.mixed(target, lagging, best), hyper["gamma"], hyper.get("td_lambda", 0.0))
         loss, logs = self.terms(params, batch, Backup(now, lagging, returns, credit), hyper)
+        if batch.importance is not None:
+            logs[ERRORS] = credit.item_errors(returns - self.mixed(params, now, batch.action))
         return loss, logs | {"q": self.devices.masked_mean(losses.chosen(now.q, batch.action), credit.counted)}
 
     def terms(self, params: Params, batch: Batch, backup: Backup, hyper: Hyper) -> tuple[Array, Logs]:
         """The loss, given the targets. A variant adds its terms here."""
         value = self.mixed(params, backup.now, batch.action)
         mask = backup.credit.mask_for(value)
-        error = losses.td_loss(value, backup.target, mask, hyper.get("huber_delta"), hyper.get("pessimism"))
+        weight = None if batch.importance is None else batch.importance[:, None]
+        error = losses.td_loss(value, backup.target, mask, hyper.get("huber_delta"), hyper.get("pessimism"), weight)
         error *= self.devices.weight(mask)
         return error, {"td_loss": error}
 
@@ -89,6 +95,7 @@ class QLearning(QLearner):
             "none": mixers.Independent(),
             "vdn": mixers.Sum(),
             "qmix": mixers.Monotonic(config.mixer_embedding, config.mixer_hidden),
+            "qplex": mixers.Duplex(config.mixer_hidden),
             "qtran": mixers.Joint(config.mixer_hidden),
             "qtran_alt": mixers.Counterfactual(config.mixer_hidden),
         }[config.mixer]
@@ -134,6 +141,8 @@ class QLearning(QLearner):
         else:
             joint, greedy = (self.mixer.apply(params["mixer"], now, move, method="alternatives") for move in moves)
             three_losses = partial(losses.qtran_alt_losses, target=target)
+        if batch.importance is not None:  # only the TD term has a gradient in `joint`
+            joint = optax.scale_gradient(joint, spread_over(batch.importance[None], joint))
         gap = self.state_value.apply(params["state_value"], now)
         terms = three_losses(now.q, now.available, batch.action, joint, greedy, gap, present=credit.counted)
         td, opt, nopt = (self.devices.weight(credit.mask_for(target)) * term for term in terms)
