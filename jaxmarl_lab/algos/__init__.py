@@ -15,19 +15,27 @@ from jaxmarl_lab.algos.common.team_config import TeamConfig
 from jaxmarl_lab.algos.imitation.cloning import Cloning
 from jaxmarl_lab.algos.imitation.magail import MAGAIL
 from jaxmarl_lab.algos.off_policy.ddpg import DDPG
+from jaxmarl_lab.algos.off_policy.sac import SAC
+from jaxmarl_lab.algos.on_policy.happo import HAPPO
 from jaxmarl_lab.algos.on_policy.link_pg import LinkPG
+from jaxmarl_lab.algos.on_policy.mat import MAT
 from jaxmarl_lab.algos.on_policy.policy_gradient import PolicyGradient
 from jaxmarl_lab.algos.on_policy.ppo import PPO
 from jaxmarl_lab.algos.selfplay.learner import SelfPlay
 from jaxmarl_lab.algos.value.dgn import DGN
 from jaxmarl_lab.algos.value.maven import Maven
+from jaxmarl_lab.algos.value.pqn import PQN
 from jaxmarl_lab.algos.value.q_learning import QLearner, QLearning
 
 __all__ = [
     "DDPG",
     "DGN",
+    "HAPPO",
     "MAGAIL",
+    "MAT",
     "PPO",
+    "PQN",
+    "SAC",
     "Actor",
     "Algorithm",
     "AlgorithmConfig",

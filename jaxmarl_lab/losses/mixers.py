@@ -12,7 +12,9 @@ def vdn_mix(q: Array, present: Array | None = None) -> Array:
     return keep(q, present).sum(-1)
 
 
-def qplex_mix(q: Array, best: Array, weight: Array, bias: Array, importance: Array, present: Array | None = None) -> Array:
+def qplex_mix(
+    q: Array, best: Array, weight: Array, bias: Array, importance: Array, present: Array | None = None
+) -> Array:
     """Σ (weight × best + bias) + Σ importance × weight × (q - best), from arrays [..., agents] (Wang et al., 2021).
 
     `best` is each agent's greatest value. `weight` and `importance` are positive, so the agents' greedy actions are the

@@ -29,7 +29,7 @@ def counterfactual_advantage(q: Array, policy: Array, action: Array) -> Array:
 
 
 def probability_ratio(log_prob: Array, old_log_prob: Array, mask: Array) -> Array:
-    """The new probability over the old, and 1 outside `mask`. HAPPO weighs an advantage by the earlier agents' ratios."""
+    """The new probability over the old, and 1 outside `mask`. HAPPO weighs an advantage by the earlier agents'."""
     return jnp.exp(keep(log_prob - jax.lax.stop_gradient(old_log_prob), mask))
 
 
@@ -49,7 +49,7 @@ def clipped_value_loss(value: Array, old_value: Array, target: Array, mask: Arra
 
 
 def temperature_loss(log_temperature: Array, entropy: Array, target_entropy: Array | float, mask: Array) -> Array:
-    """SAC's (Haarnoja et al., 2018): its gradient raises `log_temperature` while the mean entropy is below its target."""
+    """SAC's (Haarnoja et al., 2018): it raises `log_temperature` while the mean entropy is below its target."""
     return log_temperature * masked_mean(jax.lax.stop_gradient(entropy - target_entropy), mask)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_native.api import pick_action
@@ -100,6 +101,32 @@ class Gaussian(NamedTuple):
 
     def entropy(self) -> Array:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+
+
+class SquashedGaussian(NamedTuple):
+    """The tanh of a Gaussian, so that every action lies from -1 to 1."""
+
+    inner: Gaussian
+
+    def sample(self, key: Array) -> Array:
+        return jnp.tanh(self.inner.sample(key))
+
+    def mode(self) -> Array:
+        return jnp.tanh(self.inner.mean)
+
+    def log_prob(self, action: Array) -> Array:
+        drawn = jnp.arctanh(jnp.clip(action, -1 + 1e-6, 1 - 1e-6))
+        return self.inner.log_prob(drawn) - _log_slope_of_tanh(drawn).sum(-1)
+
+    def entropy(self) -> Array:
+        """By Gauss-Hermite quadrature, as it has no closed form."""
+        nodes, weights = np.polynomial.hermite_e.hermegauss(8)
+        drawn = self.inner.mean[..., None] + jnp.exp(self.inner.log_std)[..., None] * nodes
+        return self.inner.entropy() + (_log_slope_of_tanh(drawn) @ (weights / weights.sum())).sum(-1)
+
+
+def _log_slope_of_tanh(values: Array) -> Array:
+    return 2 * (math.log(2) - values - jax.nn.softplus(-2 * values))
 
 
 class Deterministic(NamedTuple):

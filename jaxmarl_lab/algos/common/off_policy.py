@@ -76,7 +76,7 @@ class OffPolicy(ActorAlgorithm):
     def unused(self) -> dict[str, str]:
         return super().unused() | self.config.unused_priorities()
 
-    def behaviour(self, params: Params, hyper: Hyper, epsilon: Array) -> Behaviour:
+    def behaviour(self, params: Params, hyper: Hyper, epsilon: Array | None) -> Behaviour:
         """The policy that collects."""
         return Behaviour(self.initial_carry, partial(self.decide, params, epsilon))
 
@@ -99,7 +99,7 @@ class OffPolicy(ActorAlgorithm):
 
     def init(self, key: Array, params: Params, hyper: Hyper) -> OffPolicyState:
         key, env_key = jax.random.split(key)
-        initial_carry = self.behaviour(params, hyper, hyper["epsilon_end"]).initial_carry
+        initial_carry = self.behaviour(params, hyper, hyper.get("epsilon_end")).initial_carry
         copies = rollout.start(self.env, initial_carry, env_key, self.config.num_envs)
         weights = without(params, "moments")
         replay = self.replay.init()
@@ -110,7 +110,7 @@ class OffPolicy(ActorAlgorithm):
 
     def iterate(self, state: OffPolicyState, hyper: Hyper, clock: Clock) -> tuple[OffPolicyState, Logs]:
         key, draw_key, collect_key = jax.random.split(state.key, 3)
-        epsilon = self.epsilon(hyper, clock)
+        epsilon = self.epsilon(hyper, clock) if "epsilon_end" in hyper else None
         decay = clock.decay(hyper["lr_decay"])
         behaviour = self.behaviour(state.params, hyper, epsilon)
         copies, fresh = experience.collect(self.env, behaviour, collect_key, state.copies, self.config.rollout_steps)
@@ -122,13 +122,14 @@ class OffPolicy(ActorAlgorithm):
             state = state._replace(params=state.params | {"moments": moments})
         state, fresh_logs = self.learn_from_fresh(state, fresh, hyper)
         state, logs = self._update_round(state, draw_key, hyper, decay, clock)
-        return state, logs | {"epsilon": epsilon, "lr": decay * hyper["lr"]} | fresh_logs
+        exploration = {} if epsilon is None else {"epsilon": epsilon}
+        return state, logs | exploration | {"lr": decay * hyper["lr"]} | fresh_logs
 
     def collect_batch(self, params: Params, key: Array, size: int) -> Batch:
         """`size` of the replay's items, from one rollout that explores as at the end of training."""
         start_key, collect_key, draw_key = jax.random.split(key, 3)
         hyper = self.config.hyper()
-        behaviour = self.behaviour(params, hyper, hyper["epsilon_end"])
+        behaviour = self.behaviour(params, hyper, hyper.get("epsilon_end"))
 
         def collect(count: int) -> Rollout:
             copies = rollout.start(self.env, behaviour.initial_carry, start_key, count)
@@ -160,9 +161,7 @@ class OffPolicy(ActorAlgorithm):
         drawn = priorities.draw(state.priorities, key, shape, exponent)
         return _Draws(self.replay.at(state.replay, drawn.slot, drawn.entry), _item_keys(key, shape), drawn)
 
-    def _gradient_and_errors(
-        self, weights: _Weights, batch: Batch, hyper: Hyper
-    ) -> tuple[Params, Logs, Array | None]:
+    def _gradient_and_errors(self, weights: _Weights, batch: Batch, hyper: Hyper) -> tuple[Params, Logs, Array | None]:
         """The errors are those of each item on all devices, where the replay is prioritised."""
 
         def loss(online: Params) -> tuple[Array, Logs]:
@@ -199,7 +198,10 @@ class OffPolicy(ActorAlgorithm):
                 ranks = priorities.update(ranks, draws.by_priority, errors, hyper["priority_exponent"])
             return weights, ranks, {name: values.mean() for name, values in logs.items()}
 
-        first = _Weights(without(state.params, "moments"), state.target, state.optimiser, state.updates), state.priorities
+        first = (
+            _Weights(without(state.params, "moments"), state.target, state.optimiser, state.updates),
+            state.priorities,
+        )
         no_logs = optax.tree.full_like(learn.eval_shape(*first)[2], jnp.nan)
         warm = clock.step + self.config.steps_per_iteration >= self.config.warmup_steps
         if hardware.on_gpu():  # where a branch would make the host wait in every iteration

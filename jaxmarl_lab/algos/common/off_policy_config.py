@@ -9,19 +9,10 @@ from jaxmarl_lab.algos.base import AlgorithmConfig
 from jaxmarl_lab.algos.common.priorities import PRIORITY_TRACED, PriorityKeys
 
 
-class OffPolicyConfig(AlgorithmConfig, PriorityKeys):
-    """The keys that `OffPolicy` reads. A subclass may add `epsilon_start` and `reward_scale`, which are else 1."""
+class ReplayConfig(AlgorithmConfig, PriorityKeys):
+    """The keys that `OffPolicy` reads. A subclass may add `reward_scale`, which is else 1."""
 
-    traced: ClassVar[tuple[str, ...]] = (
-        "lr",
-        "lr_decay",
-        "max_grad_norm",
-        "gamma",
-        "tau",
-        "epsilon_end",
-        "epsilon_fraction",
-        *PRIORITY_TRACED,
-    )
+    traced: ClassVar[tuple[str, ...]] = ("lr", "lr_decay", "max_grad_norm", "gamma", "tau", *PRIORITY_TRACED)
     size_keys: ClassVar[tuple[str, ...]] = (*AlgorithmConfig.size_keys, "batch_size", "updates")
 
     warmup_steps: Count = Field(4096, ge=0, le=2_000_000_000)
@@ -40,6 +31,13 @@ class OffPolicyConfig(AlgorithmConfig, PriorityKeys):
     """Discount per env step."""
     tau: float = Field(0.02, gt=0, le=1)
     """How far the target networks move towards the online ones after each gradient step."""
+
+
+class OffPolicyConfig(ReplayConfig):
+    """With exploration that falls over the schedule. A subclass may add `epsilon_start`, which is else 1."""
+
+    traced: ClassVar[tuple[str, ...]] = (*ReplayConfig.traced, "epsilon_end", "epsilon_fraction")
+
     epsilon_end: float = Field(0.05, ge=0, le=1)
     """Probability of a random action once it has fallen."""
     epsilon_fraction: float = Field(0.4, gt=0, le=1)

@@ -1,6 +1,6 @@
 """Prioritised replay (Schaul et al., 2016): an item is drawn in proportion to a power of its last TD error.
 
-Priorities are [slots, entries]: a replay's slot holds one segment, or a decision for each agent. Zero marks an empty one.
+Priorities are [slots, entries]: a slot holds one segment, or a decision for each agent. An empty entry has zero.
 """
 
 from typing import NamedTuple
@@ -23,9 +23,9 @@ class PriorityKeys(Settings):
     prioritised: bool = False
     """Replay the items with a large TD error more often."""
     priority_exponent: float = Field(0.6, ge=0, le=1)
-    """α: an item is drawn in proportion to this power of its error."""
+    """An item is drawn in proportion to this power of its error."""
     importance_exponent: float = Field(0.4, ge=0, le=1)
-    """β at the start, from where it rises to 1: how far the weights in the loss undo that bias."""
+    """How far weights in the loss undo that bias at the start; it rises to 1 over the schedule."""
 
     def unused_priorities(self) -> dict[str, str]:
         return {} if self.prioritised else dict.fromkeys(PRIORITY_TRACED, "algo.prioritised=true")
@@ -38,7 +38,7 @@ class Drawn(NamedTuple):
 
 
 def admit(priorities: Array, before: buffers.Ring, after: buffers.Ring, filled: Array) -> Array:
-    """The items that a ring has gained get the greatest priority, so each is soon drawn. `filled` is like `priorities`."""
+    """The `filled` entries that a ring has gained get the greatest priority, so that each is soon drawn."""
     age = (after.cursor - 1 - jnp.arange(after.capacity)) % after.capacity
     is_new = age < (after.written - before.written).astype(jnp.int32)
     greatest = jnp.where(priorities.any(), priorities.max(), 1.0)

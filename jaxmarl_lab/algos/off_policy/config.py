@@ -1,20 +1,19 @@
-"""The keys of DDPG and MADDPG."""
+"""The keys of DDPG and SAC."""
 
-from typing import Annotated, Any, Literal, Self
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from envs_native.settings import Count
-from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig
+from jaxmarl_lab.algos.common.off_policy_config import OffPolicyConfig, ReplayConfig
 from jaxmarl_lab.networks.custom import TorsoName
 
 Widths = tuple[Annotated[int, Field(ge=1, le=8192)], ...]
 
 
-class DDPGConfig(OffPolicyConfig):
-    traced = (*OffPolicyConfig.traced, "critic_lr", "saturation_weight", "noise_theta", "noise_sigma")
-    size_keys = (*OffPolicyConfig.size_keys, "replay_frames", "hidden", "critic_hidden")
-    continuous_keys = ("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction")
+class ActorCriticConfig(ReplayConfig):
+    size_keys = (*ReplayConfig.size_keys, "replay_frames", "hidden", "critic_hidden")
 
     critic: Literal["local", "central"] = "local"
     """A critic sees its own agent's features and action, or also the other agents' and the global state."""
@@ -42,6 +41,21 @@ class DDPGConfig(OffPolicyConfig):
 
     critic_lr: float = Field(2e-3, gt=0)
     """The critic's learning rate at the start; algo.lr is the actor's."""
+
+    def unused(self) -> dict[str, str]:
+        needs = {} if self.reward == "team" else {"hand_over": "algo.reward=team"}
+        return needs | ({"hidden": "algo.network=null"} if self.network else {})
+
+    @model_validator(mode="after")
+    def _replay_fits(self) -> Self:
+        self.check_replay(self.replay_frames)
+        return self
+
+
+class DDPGConfig(ActorCriticConfig, OffPolicyConfig):
+    traced = (*OffPolicyConfig.traced, "critic_lr", "saturation_weight", "noise_theta", "noise_sigma")
+    continuous_keys = ("noise_theta", "noise_sigma", "epsilon_end", "epsilon_fraction")
+
     saturation_weight: float = Field(1e-3, ge=0)
     """Weight of the actor's squared outputs before tanh or softmax, which keeps their gradients alive."""
     noise_theta: float = Field(0.2, gt=0, le=10)
@@ -57,11 +71,26 @@ class DDPGConfig(OffPolicyConfig):
     def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
         return stored if run_format > 1 else stored | {"hand_over": False, "reward_unit": "deviation"}
 
-    def unused(self) -> dict[str, str]:
-        needs = {} if self.reward == "team" else {"hand_over": "algo.reward=team"}
-        return needs | ({"hidden": "algo.network=null"} if self.network else {})
 
-    @model_validator(mode="after")
-    def _replay_fits(self) -> Self:
-        self.check_replay(self.replay_frames)
-        return self
+class SACConfig(ActorCriticConfig):
+    traced: ClassVar[tuple[str, ...]] = (
+        *ReplayConfig.traced,
+        "critic_lr",
+        "temperature_lr",
+        "first_temperature",
+        "target_entropy",
+        "target_entropy_share",
+    )
+    continuous_keys = ("target_entropy",)
+    discrete_keys = ("target_entropy_share",)
+
+    twin_critics: bool = True
+    """Train two critics, and take the lower of their values."""
+    first_temperature: float = Field(0.02, gt=0)
+    """Weight of the entropy at the start, in the unit of algo.reward_unit."""
+    temperature_lr: float = Field(3e-3, ge=0)
+    """Learning rate of that weight's logarithm at the start; 0 keeps it fixed."""
+    target_entropy: float = Field(-1.0, lt=math.log(2))
+    """With continuous actions, the entropy that the temperature steers to, per number of an action from -1 to 1."""
+    target_entropy_share: float = Field(0.3, gt=0, lt=1)
+    """With discrete actions it is this share of the greatest, the logarithm of the number of available actions."""

@@ -1,0 +1,2 @@
+env:
+  actions: continuous
