@@ -82,7 +82,10 @@ class Box:
 
 @dataclass(frozen=True)
 class Entities:
-    """A run of flat features that describes `count` things of one kind, with `size` numbers each; zeros if unseen."""
+    """A run of flat features that describes `count` things of one kind, with `size` numbers each.
+
+    The first number of each is zero if, and only if, the thing is unseen or gone.
+    """
 
     start: int
     count: int

@@ -29,7 +29,7 @@ class EntityEncoder(nn.Module):
         for group in self.groups:
             rows = features[..., group.start : group.stop].reshape(*features.shape[:-1], group.count, group.size)
             rows = jnp.moveaxis(rows, -2, 0)  # where a CPU sums over it fastest
-            seen = jnp.abs(rows) @ jnp.ones((group.size, 1)) > 0
+            seen = rows[..., :1] != 0
             embedded = Linear(self.width, self.agents)(rows) + Linear(self.width, self.agents)(rest)
             embeddings.append(jnp.where(seen, nn.relu(embedded), 0.0))
             pooled.append(embeddings[-1].sum(0) / np.sqrt(group.count))
@@ -51,10 +51,11 @@ class Pointers(nn.Module):
             if group.first_action is None:
                 continue
             width = embedded.shape[-1]
-            query = Linear(width + 1, self.agents, starts_at_zero=True)(states)
-            scores = (embedded * query[..., :width]).sum(-1) / np.sqrt(width) + query[..., width]
+            query = Linear(width, self.agents, starts_at_zero=True)(states) / np.sqrt(width)
+            scores = jnp.moveaxis((embedded * query).sum(-1), 0, -1)
             first, last = group.first_action, group.first_action + group.count
-            head = jnp.concatenate([head[..., :first], jnp.moveaxis(scores, 0, -1), head[..., last:]], -1)
+            aiming = head[..., first : first + 1]  # what all of these actions share
+            head = jnp.concatenate([head[..., :first], aiming + scores, head[..., last:]], -1)
         return head
 
 
