@@ -162,8 +162,9 @@ class EnvSpec:
             broken.append("feature_scale should have an entry for each on the features' last axis")
         if not isinstance(self.action, Discrete | Box):
             broken.append("action should be an envs_native.Discrete or Box")
-        if any(group.start < 0 or group.stop > np.prod(self.features) for group in self.entities):
-            broken.append("entities should lie within the features")
+        edges = [0, *(edge for group in self.entities for edge in (group.start, group.stop))]
+        if self.entities and (edges != sorted(edges) or edges[-1] > np.prod(self.features)):
+            broken.append("entities should lie within the features, in their order and without overlapping")
         aimed = [group.first_action + group.count for group in self.entities if group.first_action is not None]
         if max(aimed, default=0) > getattr(self.action, "n", 0):
             broken.append("the actions that are aimed at entities should be among its discrete actions")

@@ -46,7 +46,9 @@ ALGORITHMS = {
     "qtran": Entry(_Q, "a free joint value, whose greedy actions the agents are made to share", "spread", "q"),
     "qtran_alt": Entry(_Q, "qtran with a counterfactual joint value for each agent", "spread", "q"),
     "qplex": Entry(_Q, "the team's value weighs each agent's advantage by the joint action", "spread", "q"),
-    "pqn": Entry("jaxmarl_lab.algos.value.pqn:PQN", "vdn over many envs, with no replay or target network", "spread"),
+    "pqn": Entry(
+        "jaxmarl_lab.algos.value.pqn:PQN", "vdn over many envs, with no replay or target network", "spread", "pqn"
+    ),
     "maven": Entry("jaxmarl_lab.algos.value.maven:Maven", "qmix that explores by a latent per episode", "spread", "q"),
     "reinforce": Entry(_PG, "the policy gradient of whole episodes' returns", "spread", "pg"),
     "central_v": Entry(_PG, "policy gradient with a critic of the global state", "spread", "pg"),

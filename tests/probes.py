@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bridges import batched_host_call
-from envs_native import Box, Discrete, EnvSpec, Observation, TimeStep
+from envs_native import Box, Discrete, EnvSpec, Observation, TimeStep, team_step
 from envs_native.api import team_step
 from jaxmarl_lab.algos import Algorithm, AlgorithmConfig
 
@@ -254,3 +254,32 @@ class Cells(Probe):
     def observation(self, cell):
         grid = jnp.zeros((6, 2), jnp.uint8).at[cell, 1].set(20).reshape(2, 3, 2)
         return Observation(jnp.zeros((2, 0)), image=jnp.stack([grid, grid]))
+
+
+class Echo(Probe):
+    """Only the first of three agents sees the cue. The team earns 1 if all name it."""
+
+    spec = EnvSpec(num_agents=3, features=(1,), action=Discrete(2), max_steps=1, pooling="mean")
+
+    def reset(self, key):
+        cue = jax.random.bernoulli(key)
+        return cue, timestep(jnp.array([[2.0 * cue - 1], [0], [0]]), 0.0)
+
+    def step(self, key, state, action):
+        return state, timestep(jnp.zeros((3, 1)), (action == state).all(), terminated=True)
+
+
+class Aim(Probe):
+    """Two agents each see a number from 2 to 4 and should say it, twice over. The team pays for its errors."""
+
+    spec = EnvSpec(2, (1,), Box(1, 1.0, 5.0), max_steps=2, min_steps=2)
+
+    def _show(self, key, time, reward):
+        goal = jax.random.uniform(key, (2, 1), minval=2, maxval=4)
+        return (time, goal), team_step(Observation(1000 * goal), reward, time >= 2)
+
+    def reset(self, key):
+        return self._show(key, jnp.int32(0), 0.0)
+
+    def step(self, key, state, action):
+        return self._show(key, state[0] + 1, -jnp.abs(action - state[1])[:, 0])

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from pydantic import AfterValidator
 
-from jaxmarl_lab.networks.convolutions import Convolutions
 from envs_native.api import Entities
+from jaxmarl_lab.networks.convolutions import Convolutions
 from jaxmarl_lab.networks.custom import CLASS_NAME, Named, Torso, TorsoClass, first_carry, is_cell
 from jaxmarl_lab.networks.entities import EntityEncoder, Pointers
 from jaxmarl_lab.networks.gru import GRU
@@ -52,6 +52,7 @@ class AgentNetwork(nn.Module):
     entities: tuple[Entities, ...] = ()  # the lists in the features that it reads as such
     entity_width: int = 0
     layer_norm: bool = False
+    dueling: bool = False  # the head's outputs share a further one, the value of the state
     blocks: int = 0  # of a transformer over the agents, whose decoder reads the actions of those before each
 
     @property
@@ -78,7 +79,10 @@ class AgentNetwork(nn.Module):
             assert inputs.action is not None
             transformer = Transformer(self.blocks, self.heads, name="transformer")
             states, decoded = transformer(states, inputs.present, inputs.action)
-        return Outputs(self._head(decoded, inputs.latent, embeddings), states, hidden)
+        head = self._head(decoded, inputs.latent, embeddings)
+        if self.dueling:
+            head += Linear(1, self.agents, self.starts_at_zero, name="value")(states) - head.mean(-1, keepdims=True)
+        return Outputs(head, states, hidden)
 
     def _activated(self, values: Array) -> Array:
         return nn.relu(LayerNorm(self.agents)(values) if self.layer_norm else values)

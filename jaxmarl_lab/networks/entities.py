@@ -61,7 +61,6 @@ class Pointers(nn.Module):
 
 def _outside(features: Array, groups: Sequence[Entities]) -> Array:
     """The features that belong to no group."""
-    ordered = sorted(groups, key=lambda group: group.start)
-    starts = [0, *(group.stop for group in ordered)]
-    stops = [*(group.start for group in ordered), features.shape[-1]]
+    starts = [0, *(group.stop for group in groups)]
+    stops = [*(group.start for group in groups), features.shape[-1]]
     return jnp.concatenate([features[..., start:stop] for start, stop in zip(starts, stops, strict=True)], -1)

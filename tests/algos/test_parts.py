@@ -48,19 +48,6 @@ def test_epsilon_greedy_draws_with_the_probabilities_that_it_states():
     np.testing.assert_allclose(np.exp(take(policy, slice(4)).log_prob(jnp.arange(4))), expected, atol=1e-6)
 
 
-class Echo(probes.Probe):
-    """Only the first of three agents sees the cue. The team earns 1 if all name it."""
-
-    spec = EnvSpec(num_agents=3, features=(1,), action=Discrete(2), max_steps=1, pooling="mean")
-
-    def reset(self, key):
-        cue = jax.random.bernoulli(key)
-        return cue, probes.timestep(jnp.array([[2.0 * cue - 1], [0], [0]]), 0.0)
-
-    def step(self, key, state, action):
-        return state, probes.timestep(jnp.zeros((3, 1)), (action == state).all(), terminated=True)
-
-
 class InTurn(nn.Module):
     """Each agent reads the action of the one before it."""
 
@@ -73,13 +60,13 @@ class InTurn(nn.Module):
 
 
 def test_agents_that_sample_in_turn_are_evaluated_in_one_pass():
-    actor = Actor(InTurn(), Observer(env=Echo()), lambda params, head, view, epsilon: Categorical.of(head, None))
+    actor = Actor(InTurn(), Observer(env=probes.Echo()), lambda params, head, view, epsilon: Categorical.of(head, None))
 
     @jax.jit
     def both():
         params = optax.tree.scale(3.0, actor.init(KEY))
         keys = jax.random.split(KEY, 200)
-        start = jax.vmap(actor.initial_carry)(keys), jax.vmap(Echo().reset)(keys)[1]
+        start = jax.vmap(actor.initial_carry)(keys), jax.vmap(probes.Echo().reset)(keys)[1]
         view, output = actor.sample(params, None, jax.random.split(keys[0], 200), *start)[2]
         return output, actor.evaluate(params, None, *take((view, output.action), None)).log_prob[0]
 
@@ -91,7 +78,7 @@ def test_agents_that_sample_in_turn_are_evaluated_in_one_pass():
 @pytest.mark.slow
 def test_ppo_takes_an_autoregressive_network():
     config = PPO.Config(num_envs=32, rollout_steps=4, lr=0.01, minibatches=1, hidden=8)
-    assert learn(PPO(config, Echo(), InTurn()), 100)[0] == 1  # a half at best if all choose at once
+    assert learn(PPO(config, probes.Echo(), InTurn()), 100)[0] == 1  # a half at best if all choose at once
 
 
 class BatchNormed(nn.Module):

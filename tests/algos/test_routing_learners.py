@@ -23,22 +23,6 @@ from tests import probes
 from tests.algos.helpers import KEY, SMALL_DDPG, build, learn
 
 
-class Aim(probes.Probe):
-    """Two agents each see a number from 2 to 4 and should say it, twice over. The team pays for its errors."""
-
-    spec = EnvSpec(2, (1,), Box(1, 1.0, 5.0), max_steps=2, min_steps=2)
-
-    def _show(self, key, time, reward):
-        goal = jax.random.uniform(key, (2, 1), minval=2, maxval=4)
-        return (time, goal), team_step(Observation(1000 * goal), reward, time >= 2)
-
-    def reset(self, key):
-        return self._show(key, jnp.int32(0), 0.0)
-
-    def step(self, key, state, action):
-        return self._show(key, state[0] + 1, -jnp.abs(action - state[1])[:, 0])
-
-
 class Neighbourly(probes.Probe):
     """Three agents in a ring have three rounds to say the number that the next one sees."""
 
@@ -59,7 +43,7 @@ class Neighbourly(probes.Probe):
     "settings", [{}, pytest.param({"critic": "central", "twin_critics": True}, marks=pytest.mark.slow)]
 )
 def test_ddpg_learns_to_aim(settings):
-    assert learn(build("ddpg", Aim(), **SMALL_DDPG, **settings))[0] > -0.3  # the middle gives -2
+    assert learn(build("ddpg", probes.Aim(), **SMALL_DDPG, **settings))[0] > -0.3  # the middle gives -2
 
 
 @pytest.mark.slow
@@ -75,7 +59,7 @@ def test_maddpg_learns_for_two_teams_that_take_turns():
 
 @pytest.mark.parametrize("critic", ["local", "central"])
 def test_only_a_central_critic_sees_the_others_and_never_its_own_old_action(critic):
-    algorithm = build("ddpg", Aim(), **SMALL_DDPG, critic=critic)
+    algorithm = build("ddpg", probes.Aim(), **SMALL_DDPG, critic=critic)
 
     def value(actions):
         params = jax.tree.map(lambda leaf: jnp.abs(leaf) + 0.1, algorithm.init_params(KEY))

@@ -17,6 +17,7 @@ from jaxmarl_lab import train as train_command
 from jaxmarl_lab.algos.common import experience
 from jaxmarl_lab.algos.common.experience import Behaviour
 from jaxmarl_lab.algos.on_policy.ppo import PPO
+from jaxmarl_lab.algos.value.pqn import PQN
 from jaxmarl_lab.algos.value.q_learning import QLearning
 from jaxmarl_lab.config import building, compose, sources
 from jaxmarl_lab.networks.messages import G2ANet
@@ -31,6 +32,7 @@ SMALL_BY_FAMILY = {
     "q": {"warmup_steps": 0, "replay_steps": 2000, "tau": 0.1, "td_lambda": 0.0}
     | {"mixer_hidden": 16, "mixer_embedding": 8},
     "pg": {"critic_hidden": 16, "critic_lr": 0.01, "epsilon_end": 0.0, "entropy_weight": 0.0},
+    "pqn": {"epochs": 2, "minibatches": 1, "td_lambda": 0.0},
     "ppo": {"epochs": 2, "minibatches": 1, "entropy_weight": 0.0},
 }
 
@@ -70,8 +72,13 @@ def first_values(algorithm, state, segment):
         if isinstance(algorithm, QLearning):
             team = take(algorithm.team(params, segment.hidden, view), slice(-1))
             return algorithm.mixer.apply(params["mixer"], team, segment.action)
+        if isinstance(algorithm, PQN):
+            q = algorithm.forward(params, segment.hidden, view).head[:-1]
+            return losses.vdn_mix(losses.chosen(q, segment.action), view.present[:-1])
         if isinstance(algorithm, PPO):
-            value = algorithm.value_of(params, state.critic_hidden, view, None)[0]
+            view_before = take(view, slice(-1))
+            states = algorithm.actor.evaluate(params, segment.hidden, view_before, segment.action).outputs.states
+            value = algorithm.critic.values(params["critic"], state.critic_hidden, view_before, states)[0]
             return params["moments"]["value"].restore(value)
         if not algorithm.critic:
             credit = algorithm.credit(segment, algorithm.config.hyper())
@@ -84,7 +91,8 @@ def first_values(algorithm, state, segment):
 
 
 @pytest.mark.parametrize(
-    "name", slow_but(["qmix", "maven", "qtran", "reinforce", "coma", "commnet", "mappo"], "qmix", "coma")
+    "name",
+    slow_but(["qmix", "maven", "qtran", "reinforce", "coma", "commnet", "mappo", "pqn", "happo"], "qmix", "coma"),
 )
 def test_every_learner_remembers_a_cue_and_knows_its_value(name):
     algorithm = build(name, probes.Recall())
@@ -106,7 +114,9 @@ def test_memory_passes_from_one_rollout_to_the_next(name):
     assert mean_return(algorithm, learn(algorithm)[0].params) == 1
 
 
-@pytest.mark.parametrize("name", slow_but(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo"], "ippo"))
+@pytest.mark.parametrize(
+    "name", slow_but(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo", "pqn", "qplex", "mat"], "ippo")
+)
 def test_a_time_limit_bootstraps_and_the_dead_share_in_what_follows(name):
     algorithm = build(name, probes.Casualty(np.nan), network="mlp")
     state, _, segment = learn(algorithm)
@@ -174,7 +184,14 @@ def test_two_teams_that_take_turns_each_learn_from_their_own_reward(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "env", "expected"), [("vdn", "two_step", 7), ("qmix", "two_step", 8), ("qtran", "matrix", 8)]
+    ("name", "env", "expected"),
+    [
+        ("vdn", "two_step", 7),
+        ("qmix", "two_step", 8),
+        ("qtran", "matrix", 8),
+        ("qplex", "matrix", 8),
+        ("pqn", "two_step", 7),
+    ],
 )
 def test_the_known_answers_of_the_presets(name, env, expected):
     """On `matrix` QMIX's answer depends on the seed, so it has none."""
@@ -247,11 +264,13 @@ def test_the_example_env_trains_with_the_command_in_its_docstring(optimised):
         (
             "qmix",
             {"env.actions": "continuous"},
-            "Algorithms that can: reinforce, central_v, commnet, g2anet, ippo, mappo, ddpg, maddpg",
+            "Algorithms that can: reinforce, central_v, commnet, g2anet, ippo, mappo, happo, mat, ddpg, maddpg, isac, masac",
         ),
         ("vdn", {"env": "custom", "env.target": "tests.probes:TakeTurns"}, "this env has several"),
         ("g2anet", {"env": "matrix", "env.payoff": [1, 2]}, "two agents or more"),
         ("iql", {"env": "levers", "algo.share_parameters": False}, "anonymous"),
+        ("happo", {"env": "levers"}, "these are anonymous"),
+        ("mat", {"env": "custom", "env.target": "tests.probes:TakeTurns"}, "would read the other teams"),
         ("qmix", {"algo.reward": "own"}, "algo.reward should be team"),
         ("reinforce", {"algo.rollout_steps": 25}, "whole episodes are needed"),
         ("ippo", {"algo.minibatches": 7}, "multiple of algo.minibatches=7"),
@@ -287,8 +306,8 @@ def test_the_table_of_algorithms_and_envs_is_true():
 
 
 TRACED = {
-    "airspace": ["dgn_dense", "qmix", "ippo", "maddpg"],
-    "spread": ["maven", "qtran", "coma", "g2anet", "dgn"],
+    "airspace": ["dgn_dense", "qmix", "ippo", "maddpg", "pqn"],
+    "spread": ["maven", "qtran", "coma", "g2anet", "dgn", "happo", "mat", "masac"],
     "routing": ["ddpg", "link_pg", "mappo"],
     "curling": ["selfplay"],
     "driving": ["magail", "bc"],

@@ -193,3 +193,19 @@ def test_mavens_losses_by_hand():
     entropy = -0.75 * np.log(0.75) - 0.25 * np.log(0.25)
     expected = -(np.log(0.75) - np.log(0.25)) / 2 - 0.1 * entropy
     assert losses.latent_policy_loss(logits, latent, jnp.array([5.0, 3.0]), both, 0.1) == pytest.approx(expected)
+
+
+def test_qplex_weighs_each_advantage():
+    q, best, weight, bias, importance = np.array([[1, 2, 9], [3, 2, 9], [2, 1, 1], [1, 1, 1], [4, 5, 1]], float)
+    mixed, slope = jax.value_and_grad(losses.qplex_mix)(q, best, weight, bias, importance, np.array([1, 1, 0], bool))
+    assert mixed == (2 * 3 + 1) + (1 * 2 + 1) + 4 * 2 * (1 - 3)
+    np.testing.assert_array_equal(slope, [2, 1, 0])
+
+
+@given(seeds)
+def test_under_qplex_no_joint_action_beats_the_greedy_one(seed):
+    random = np.random.default_rng(seed)
+    best, bias = random.normal(size=(2, 3))
+    shortfall, weight, importance, other_importance = random.exponential(size=(4, 3))
+    greedy = losses.qplex_mix(best, best, weight, bias, other_importance)
+    assert losses.qplex_mix(best - shortfall, best, weight, bias, importance) <= greedy + 1e-5

@@ -29,6 +29,11 @@ LEARNERS = {
     "dgn_r": SMALL_DGN | {"algo.layers": 1, "algo.lr": 0.01},
     "maddpg": REPLAY | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01},
     "ippo": PPO | {"algo.network": "gru", "algo.normalise_observations": True},
+    "happo": PPO | {"algo.epochs": 1},
+    "pqn": PPO | {"algo.normalise_observations": True},
+    "masac": REPLAY
+    | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01}
+    | {"algo.prioritised": True},
     "selfplay": PPO
     | {"env": "custom", "env.target": "tests.probes:Outguess"}
     | {"algo.opponents": "tenure", "algo.window": 10, "algo.promotion": 0.1},

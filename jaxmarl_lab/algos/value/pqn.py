@@ -29,6 +29,8 @@ class PQNConfig(EpochsConfig):
     """The team's value is the sum of the agents'; with none, each learns alone."""
     layer_norm: bool = True
     """Normalise each hidden layer before its ReLU, which keeps the targets from running away."""
+    dueling: bool = True
+    """Learn an action's value as one that all actions share, plus its advantage."""
     epochs: Count = Field(2, ge=1, le=1000)
     """Passes over each rollout."""
     minibatches: Count = Field(8, ge=1, le=100_000)
@@ -64,7 +66,7 @@ class PQN(EpochsAlgorithm):
 
     def __init__(self, config: PQNConfig, env: Env) -> None:
         observer = team_parts.observer(config, env, normalise=config.normalise_observations)
-        super().__init__(config, env, observer=observer, starts_at_zero=True)
+        super().__init__(config, env, observer=observer, starts_at_zero=True, dueling=config.dueling)
         self.mixer: Network = mixers.Sum() if config.mixer == "vdn" else mixers.Independent()
 
     @classmethod
