@@ -8,7 +8,6 @@ import numpy as np
 
 from bridges import batched_host_call
 from envs_native import Box, Discrete, EnvSpec, Observation, TimeStep, team_step
-from envs_native.api import team_step
 from jaxmarl_lab.algos import Algorithm, AlgorithmConfig
 
 

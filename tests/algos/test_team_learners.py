@@ -264,7 +264,7 @@ def test_the_example_env_trains_with_the_command_in_its_docstring(optimised):
         (
             "qmix",
             {"env.actions": "continuous"},
-            "Algorithms that can: reinforce, central_v, commnet, g2anet, ippo, mappo, happo, mat, ddpg, maddpg, isac, masac",
+            "that can: reinforce, central_v, commnet, g2anet, ippo, mappo, happo, mat, ddpg, maddpg, isac, masac",
         ),
         ("vdn", {"env": "custom", "env.target": "tests.probes:TakeTurns"}, "this env has several"),
         ("g2anet", {"env": "matrix", "env.payoff": [1, 2]}, "two agents or more"),
