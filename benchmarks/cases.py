@@ -57,6 +57,8 @@ def _aircraft(count: int) -> dict[str, Any]:
     return {"num_aircraft": count, "size": round(160 * (count / 30) ** 0.5)}
 
 
+RACE_MAP = "smacv2_5_units"
+RACE_GOAL = 0.6
 _GRU_PPO = {"hidden": 128, "head_layers": 1, "epochs": 4}
 _PAIRS = [name for name, entry in registry.ALGORITHMS.items() if entry.default_env]
 _LARGE = {f"env.{key}": value for key, value in _aircraft(300).items()}
@@ -82,10 +84,7 @@ GROUPS: dict[str, dict[str, EnvCase | TrainingCase | CommandCase | RaceCase]] = 
         "ippo_ff_spread": _peer("ippo", "spread", network="mlp"),
         "ippo_rnn_2s3z": _peer("ippo", "2s3z", **_GRU_PPO, critic="head", num_envs=128),
     },
-    "races": {
-        "race_2s3z": RaceCase("algo=ippo env=smax env.map=2s3z", 0.8),
-        "race_3m": RaceCase("algo=qmix env=smax env.map=3m", 0.5),
-    },
+    "races": {"race_smacv2": RaceCase(f"algo=mappo env=smax env.map={RACE_MAP}", RACE_GOAL)},
     "pairs": {name: TrainingCase({"algo.name": name}) for name in _PAIRS},
     "scale": {
         "dgn_8_seeds": TrainingCase({"algo.name": "dgn", "seeds": 8}),

@@ -9,7 +9,7 @@ import argparse
 import json
 import runpy
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,18 +36,28 @@ BASELINES = {
 }
 
 
+def training_function(checkout: Path, baseline: Baseline, changes: Mapping[str, Any]) -> Callable[[jax.Array], Any]:
+    """The script's whole run as a function of a key, with no evaluation."""
+    script = runpy.run_path(str(checkout / "baselines" / baseline.script))
+    config = configuration(checkout, baseline) | {"TEST_DURING_TRAINING": False, **changes}
+    env = script["env_from_config"](deepcopy(config))[:1] if "env_from_config" in script else ()
+    return script["make_train"](config, *env)
+
+
+def configuration(checkout: Path, baseline: Baseline) -> dict[str, Any]:
+    stock: Any = OmegaConf.to_container(OmegaConf.load(checkout / "baselines" / baseline.config))
+    return stock | baseline.changes
+
+
 def measure(checkout: Path, baseline: Baseline, seeds: int, iterations: int) -> Figures:
     """The rate is that of the second of two whole runs."""
-    folder = checkout / "baselines"
-    config: Any = OmegaConf.to_container(OmegaConf.load(folder / baseline.config))
+    config = configuration(checkout, baseline)
     steps = iterations * config["NUM_ENVS"] * config["NUM_STEPS"]
-    config |= {**baseline.changes, "TOTAL_TIMESTEPS": steps, "TEST_DURING_TRAINING": False, "WANDB_MODE": "disabled"}
-    script = runpy.run_path(str(folder / baseline.script))
-    env = script["env_from_config"](deepcopy(config))[:1] if "env_from_config" in script else ()
+    train = training_function(checkout, baseline, {"TOTAL_TIMESTEPS": steps, "WANDB_MODE": "disabled"})
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
     began = time.perf_counter()
     with mock.patch("jax.experimental.io_callback"):  # with which its PPO logs every iteration
-        program = jax.jit(jax.vmap(script["make_train"](config, *env))).lower(keys).compile()
+        program = jax.jit(jax.vmap(train)).lower(keys).compile()
     compile_seconds = time.perf_counter() - began
     jax.block_until_ready(program(keys))
     began = time.perf_counter()
