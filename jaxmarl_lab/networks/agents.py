@@ -15,8 +15,9 @@ from jaxmarl_lab.networks.custom import CLASS_NAME, Named, Torso, TorsoClass, fi
 from jaxmarl_lab.networks.entities import EntityEncoder, Pointers
 from jaxmarl_lab.networks.gru import GRU
 from jaxmarl_lab.networks.interface import Inputs, Outputs
-from jaxmarl_lab.networks.layers import MLP, LayerNorm, Linear
+from jaxmarl_lab.networks.layers import MLP, Linear
 from jaxmarl_lab.networks.messages import CommNet, G2ANet, GraphMessages
+from jaxmarl_lab.networks.norms import BatchNorm, LayerNorm, Norm
 from jaxmarl_lab.networks.transformer import Transformer
 from jaxmarl_lab.trees import Hidden
 
@@ -51,7 +52,7 @@ class AgentNetwork(nn.Module):
     torso: TorsoClass | None = None  # a user's module, in place of all before the head
     entities: tuple[Entities, ...] = ()  # the lists in the features that it reads as such
     entity_width: int = 0
-    layer_norm: bool = False
+    norm: Norm = "none"
     dueling: bool = False  # the head's outputs share a further one, the value of the state
     blocks: int = 0  # of a transformer over the agents, whose decoder reads the actions of those before each
 
@@ -70,7 +71,7 @@ class AgentNetwork(nn.Module):
         """`hidden` [copies, agents, width] is the state before the first step, for the recurrent kinds."""
         embeddings: list[Array] = []
         if self.entities:
-            encoder = EntityEncoder(self.entities, self.entity_width, self.agents, name="entities")
+            encoder = EntityEncoder(self.entities, self.entity_width, self.agents, self.norm == "batch", name="entities")
             features, embeddings = encoder(inputs.features)
             inputs = inputs._replace(features=features)
         hidden, states = self._through_torso(self.torso, hidden, inputs) if self.torso else self._body(hidden, inputs)
@@ -84,16 +85,23 @@ class AgentNetwork(nn.Module):
             head += Linear(1, self.agents, self.starts_at_zero, name="value")(states) - head.mean(-1, keepdims=True)
         return Outputs(head, states, hidden)
 
-    def _activated(self, values: Array) -> Array:
-        return nn.relu(LayerNorm(self.agents)(values) if self.layer_norm else values)
+    def _activated(self, values: Array, present: Array) -> Array:
+        if self.norm == "batch":
+            values = BatchNorm()(values, present)
+        elif self.norm == "layer":
+            values = LayerNorm(self.agents)(values)
+        return nn.relu(values)
 
     def _body(self, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Array]:
-        encoded = Linear(self.width, self.agents, name="encoder")(inputs.features)
+        features = inputs.features
+        if self.norm == "batch":
+            features = BatchNorm(affine=False)(features, inputs.present)
+        encoded = Linear(self.width, self.agents, name="encoder")(features)
         if inputs.image is not None:
             seen = Convolutions(self.channels, self.grid)(inputs.image)
             encoded += Linear(self.width, self.agents, name="sight")(seen)
         waiting = self.param("waiting", nn.initializers.zeros, (self.agents or 1, self.width))
-        states = self._activated(encoded + inputs.waiting[..., None] * waiting)
+        states = self._activated(encoded + inputs.waiting[..., None] * waiting, inputs.present)
         if self.kind in RECURRENT:
             assert hidden is not None
             states = hidden = GRU(self.width, self.agents, name="memory")(hidden, states, inputs.first)
@@ -105,7 +113,7 @@ class AgentNetwork(nn.Module):
             assert inputs.graph is not None
             states = GraphMessages(self.exchanges, self.heads)(states, inputs.graph)
         if self.kind not in RECURRENT:
-            states = self._activated(Linear(self.width, self.agents, name="joiner")(states))
+            states = self._activated(Linear(self.width, self.agents, name="joiner")(states), inputs.present)
         return hidden, states
 
     def _through_torso(self, module: TorsoClass, hidden: Hidden, inputs: Inputs) -> tuple[Hidden, Array]:
@@ -120,7 +128,7 @@ class AgentNetwork(nn.Module):
         inner = (self.width,) * self.head_layers
         aims = any(group.first_action is not None for group in self.entities)
         if aims and not self.latents:
-            states = self._activated(MLP(inner, self.agents, name="head")(states)) if inner else states
+            states = nn.relu(MLP(inner, self.agents, name="head")(states)) if inner else states
             return Pointers(self.entities, self.outputs, self.agents, self.starts_at_zero)(states, embeddings)
         if not self.latents:
             return MLP((*inner, self.outputs), self.agents, self.starts_at_zero, name="head")(states)

@@ -13,12 +13,14 @@ from jax import Array
 
 from envs_native.api import Entities
 from jaxmarl_lab.networks.layers import Linear
+from jaxmarl_lab.networks.norms import BatchNorm
 
 
 class EntityEncoder(nn.Module):
     groups: tuple[Entities, ...]
     width: int
     agents: int = 0
+    batch_norm: bool = False  # of each entity's numbers
 
     @nn.compact
     def __call__(self, features: Array) -> tuple[Array, list[Array]]:
@@ -30,6 +32,8 @@ class EntityEncoder(nn.Module):
             rows = features[..., group.start : group.stop].reshape(*features.shape[:-1], group.count, group.size)
             rows = jnp.moveaxis(rows, -2, 0)  # where a CPU sums over it fastest
             seen = rows[..., :1] != 0
+            if self.batch_norm:
+                rows = BatchNorm(affine=False)(rows, seen)
             embedded = Linear(self.width, self.agents)(rows) + Linear(self.width, self.agents)(rest)
             embeddings.append(jnp.where(seen, nn.relu(embedded), 0.0))
             pooled.append(embeddings[-1].sum(0) / np.sqrt(group.count))

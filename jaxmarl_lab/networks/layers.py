@@ -68,18 +68,6 @@ class Linear(nn.Module):
         return product(inputs, kernel) + bias
 
 
-class LayerNorm(nn.Module):
-    """Mean 0 and deviation 1 over the last axis, and then a gain and a bias."""
-
-    agents: int = 0
-
-    @nn.compact
-    def __call__(self, inputs: Array) -> Array:
-        shape = (self.agents or 1, inputs.shape[-1])
-        gain = 1 + self.param("gain", nn.initializers.zeros, shape)
-        return jax.nn.standardize(inputs) * gain + self.param("bias", nn.initializers.zeros, shape)
-
-
 class MLP(nn.Module):
     """Linear layers of these `widths`, with ReLU between them and none at the end."""
 

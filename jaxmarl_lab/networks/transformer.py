@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxmarl_lab.networks.layers import MLP, LayerNorm, Linear
+from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.norms import LayerNorm
 
 
 class Attention(nn.Module):

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from envs_native.settings import Count
 from jaxmarl_lab.algos.base import AlgorithmConfig
 from jaxmarl_lab.networks.agents import KINDS, Kind
+from jaxmarl_lab.networks.norms import Norm
 
 TRACED = ("lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda", "reward_scale")
 
@@ -33,8 +34,8 @@ class TeamConfig(AlgorithmConfig):
     """Further hidden layers before its output."""
     entity_width: Count = Field(0, ge=0, le=8192)
     """Where the env lists entities, such as units, the width of each one's embedding; 0 reads the features flat."""
-    layer_norm: bool = False
-    """Normalise each hidden layer before its ReLU."""
+    norm: Norm = "none"
+    """Normalise the layers before the head: over each layer's units, or over the batch, and then the inputs too."""
     exchanges: Count = Field(1, ge=0, le=8)
     """Rounds of messages in commnet, and layers of attention in dgn."""
     heads: Count = Field(4, ge=1, le=64)
@@ -84,7 +85,7 @@ class TeamConfig(AlgorithmConfig):
         if self.network not in KINDS and not self.head_layers:
             needs["hidden"] = "one of our networks, or algo.head_layers above 0"
         if self.network not in KINDS:
-            needs["layer_norm"] = "one of our networks"
+            needs["norm"] = "one of our networks"
         if not self.share_parameters:
             needs["agent_index"] = "algo.share_parameters=true"
         return needs

@@ -67,7 +67,7 @@ def network(config: TeamConfig, spec: EnvSpec, **fields: Any) -> AgentNetwork:
         torso=load_torso(config.network, config.has_memory),
         entities=spec.entities if config.entity_width else (),
         entity_width=config.entity_width,
-        layer_norm=config.layer_norm,
+        norm=config.norm,
         **fields,
     )
 

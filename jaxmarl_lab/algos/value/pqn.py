@@ -19,6 +19,7 @@ from jaxmarl_lab.algos.common.team_config import TRACED
 from jaxmarl_lab.networks import mixers
 from jaxmarl_lab.networks.interface import Network
 from jaxmarl_lab.networks.mixers import Team
+from jaxmarl_lab.networks.norms import Norm
 from jaxmarl_lab.trees import Logs, OptState, Params, PyTree, take, without
 
 
@@ -27,8 +28,8 @@ class PQNConfig(EpochsConfig):
 
     mixer: Literal["none", "vdn"] = "vdn"
     """The team's value is the sum of the agents'; with none, each learns alone."""
-    layer_norm: bool = True
-    """Normalise each hidden layer before its ReLU, which keeps the targets from running away."""
+    norm: Norm = "layer"
+    """Normalise the layers, which keeps the values from running away: over their units, or over the batch."""
     dueling: bool = True
     """Learn an action's value as one that all actions share, plus its advantage."""
     epochs: Count = Field(2, ge=1, le=1000)
