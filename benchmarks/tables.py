@@ -26,6 +26,10 @@ def row(name: str, arguments: str, algos: str, seeds: range = range(2)) -> list[
     return [Cell(name, algo, f"algo={algo} {arguments}", seeds) for algo in algos.split()]
 
 
+def kitchen(layout: str) -> str:
+    return f"env=jaxmarl env.id=overcooked env.kwargs={{layout:{layout}}}"
+
+
 ONE = range(1)
 FIVE = range(5)
 AS_PUBLISHED = "env=airspace env.rules=original env.separation=sampled"
@@ -72,10 +76,28 @@ TABLES = {
     ),
     "smax": Table(
         [
-            *row("3m", "env=smax env.map=3m episodes=512", "qmix", ONE),
-            *row("2s3z", "env=smax env.map=2s3z episodes=512", "ippo mappo", ONE),
+            *row("smacv2_5_units", "env=smax env.map=smacv2_5_units", "mappo"),
+            *row("3s5z_vs_3s6z", "env=smax env.map=3s5z_vs_3s6z", "mappo"),
+            *row("5m_vs_6m", "env=smax env.map=5m_vs_6m", "pqn"),
+            *row("2s3z", "env=smax env.map=2s3z", "mappo", ONE),
         ],
+        layouts.by_task("win_rate", ".1%"),
+    ),
+    "smax_qmix": Table(
+        row("3m", "env=smax env.map=3m episodes=512", "qmix", ONE),
         layouts.best_weights(["algo", "map", "win rate"], ["win_rate"]),
+    ),
+    "overcooked": Table(
+        [
+            *row("cramped_room", kitchen("cramped_room"), "ippo pqn"),
+            *row("coord_ring", kitchen("coord_ring"), "ippo pqn"),
+            *row("asymm_advantages", kitchen("asymm_advantages"), "ippo pqn", ONE),
+        ],
+        layouts.by_task("return", ".0f"),
+    ),
+    "lbf": Table(row("8x8-2p-2f-coop", "env=lbf", "mappo happo mat"), layouts.by_task("food_eaten", ".1%")),
+    "continuous": Table(
+        row("spread", "env=spread env.actions=continuous", "maddpg isac masac"), layouts.by_task("return", ".1f")
     ),
     "airspace": Table(row("", "env=airspace", "ippo iql maddpg", ONE), layouts.best_weights(["algo", *FLIGHT], FLIGHT)),
 }

@@ -1,4 +1,9 @@
-steps: 1_000_000
+steps: 2_000_000
+episodes: 32
+validation_episodes: 8
 algo:
+  channels: [8]
+  last_action: false
   lr: 3e-3
+  epochs: 2
   td_lambda: 0.8

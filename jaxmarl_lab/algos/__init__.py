@@ -4,6 +4,7 @@ from jaxmarl_lab.algos.base import Algorithm, AlgorithmConfig, Clock, loss_defau
 from jaxmarl_lab.algos.common.actor import Actor
 from jaxmarl_lab.algos.common.credit import Credit
 from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian
+from jaxmarl_lab.algos.common.epochs import EpochsAlgorithm, EpochsConfig
 from jaxmarl_lab.algos.common.experience import Segment
 from jaxmarl_lab.algos.common.inputs import Observer, View
 from jaxmarl_lab.algos.common.off_policy import OffPolicy
@@ -44,6 +45,8 @@ __all__ = [
     "Cloning",
     "Credit",
     "DecisionReplay",
+    "EpochsAlgorithm",
+    "EpochsConfig",
     "Gaussian",
     "LinkPG",
     "Maven",

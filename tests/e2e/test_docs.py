@@ -396,6 +396,8 @@ def test_the_story_of_routing(story, no_baselines):
     (spelt_out,) = story.build("algo=ddpg hardware=cpu")
     assert spelt_out["algo"] == compose.compose({"algo.name": "ddpg", "hardware": "gpu"}).as_dict()["algo"]
     assert story.build("algo=ddpg")[0]["env"]["name"] == "routing"
+    (soft,) = story.build("algo=masac")
+    assert (soft["env"]["actions"], soft["algo"]["critic"]) == ("continuous", "central")
     out = story.run("algo=maddpg", SHORT)
     assert_trained(newest_run(), "maddpg", "spread", out)
 

@@ -1,0 +1,3 @@
+extends: pqn-spread
+algo:
+  mixer: none # which also serves the tasks with two teams

@@ -1,0 +1,2 @@
+algo:
+  channels: [8]

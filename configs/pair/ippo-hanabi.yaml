@@ -1,0 +1,2 @@
+algo:
+  critic: head
