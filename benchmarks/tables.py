@@ -91,7 +91,7 @@ TABLES = {
         [
             *row("cramped_room", kitchen("cramped_room"), "ippo pqn"),
             *row("coord_ring", kitchen("coord_ring"), "ippo pqn"),
-            *row("asymm_advantages", kitchen("asymm_advantages"), "ippo pqn", ONE),
+            *row("asymm_advantages", kitchen("asymm_advantages"), "ippo", ONE),
         ],
         layouts.by_task("return", ".0f"),
     ),
