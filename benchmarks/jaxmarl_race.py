@@ -22,10 +22,10 @@ from benchmarks.cases import RACE_GOAL, RACE_MAP
 from benchmarks.commands import WINDOW, first_reached
 from benchmarks.jaxmarl_peer import Baseline, configuration, training_function
 
-_PPO = {"NUM_ENVS": 64, "NUM_STEPS": 32, "UPDATE_EPOCHS": 2, "FC_DIM_SIZE": 64, "GRU_HIDDEN_DIM": 64}
+_PPO: dict[str, float] = {"NUM_ENVS": 64, "NUM_STEPS": 32, "UPDATE_EPOCHS": 2, "FC_DIM_SIZE": 64, "GRU_HIDDEN_DIM": 64}
 _PPO |= {"LR": 3e-3, "CLIP_EPS": 0.2, "ENT_COEF": 0.002, "GAE_LAMBDA": 0.85, "TOTAL_TIMESTEPS": 2e6}
 _WIDE = {"FC_DIM_SIZE": 128, "GRU_HIDDEN_DIM": 128}  # its MAPPO runs at no other width
-_PQN = {"NUM_ENVS": 64, "NUM_STEPS": 32, "NUM_EPOCHS": 2, "NUM_MINIBATCHES": 8, "HIDDEN_SIZE": 64}
+_PQN: dict[str, float] = {"NUM_ENVS": 64, "NUM_STEPS": 32, "NUM_EPOCHS": 2, "NUM_MINIBATCHES": 8, "HIDDEN_SIZE": 64}
 _PQN |= {"LR": 1e-3, "TOTAL_TIMESTEPS": 2e6}
 BASELINES = {
     "ippo": Baseline("IPPO/ippo_rnn_smax.py", "IPPO/config/ippo_rnn_smax.yaml", _PPO),

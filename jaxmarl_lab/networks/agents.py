@@ -71,7 +71,9 @@ class AgentNetwork(nn.Module):
         """`hidden` [copies, agents, width] is the state before the first step, for the recurrent kinds."""
         embeddings: list[Array] = []
         if self.entities:
-            encoder = EntityEncoder(self.entities, self.entity_width, self.agents, self.norm == "batch", name="entities")
+            encoder = EntityEncoder(
+                self.entities, self.entity_width, self.agents, self.norm == "batch", name="entities"
+            )
             features, embeddings = encoder(inputs.features)
             inputs = inputs._replace(features=features)
         hidden, states = self._through_torso(self.torso, hidden, inputs) if self.torso else self._body(hidden, inputs)

@@ -342,3 +342,12 @@ def test_each_class_of_learner_traces_for_an_accelerator_on_each_kind_of_env(env
 def test_every_preset_of_every_pair_is_valid():
     for name, env in itertools.product(*(set(names) - {"custom"} for names in (registry.ALGORITHMS, registry.ENVS))):
         assert compose.compose({"algo.name": name, "env.name": env}).algo.settings.num_envs > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "settings"), [("pqn", {"norm": "batch"}), ("mappo", {"critic": "central_head"})])
+def test_batch_norm_and_the_central_head_remember_the_cue_too(name, settings):
+    algorithm = build(name, probes.Recall(), **settings)
+    state, _, segment = learn(algorithm)
+    assert mean_return(algorithm, state.params) == 1
+    np.testing.assert_allclose(first_values(algorithm, state, segment).mean(), 0.25, atol=0.03)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from envs_native import Graph
 from jaxmarl_lab.networks import MLP, GraphNetwork, fresh_params, graphs
 from jaxmarl_lab.networks.gru import GRU
+from jaxmarl_lab.networks.norms import BatchNorm
 from tests.helpers import DATA
 
 AGENTS = 6
@@ -163,3 +164,14 @@ def test_fresh_weights_follow_the_initialisers_of_a_users_module(as_shapes):
     for ones in (params["LayerNorm_0"]["scale"], params["Dense_0"]["bias"], found["batch_stats"]["BatchNorm_0"]["var"]):
         assert (ones == 1).all()
     assert params["gain"] == 0.5 and params["Embed_0"]["embedding"].all() and Mine().apply(found, *inputs).all()
+
+
+def test_batch_norm_learns_from_the_present_rows_and_acts_with_its_running_statistics():
+    rows, present = jnp.array([[1.0], [3.0], [99.0]]), jnp.array([True, True, False])
+    norm = BatchNorm()
+    variables = norm.init(jax.random.key(0), rows, present)
+    learning, moved = norm.apply(variables, rows, present, mutable=["batch_stats"])
+    np.testing.assert_allclose(learning[:2, 0], [-1, 1], atol=1e-3)
+    np.testing.assert_allclose(norm.apply(variables | moved, rows, present), rows - 0.02, rtol=1e-3)
+    _, unmoved = norm.apply(variables, rows, ~jnp.ones(3, bool), mutable=["batch_stats"])
+    assert unmoved["batch_stats"] == variables["batch_stats"]

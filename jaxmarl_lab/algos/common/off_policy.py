@@ -181,7 +181,7 @@ class OffPolicy(ActorAlgorithm):
     ) -> tuple[OffPolicyState, Logs]:
         """Until the warm-up is over nothing changes, and the logs are NaN."""
 
-        def update(weights: _Weights, draws: _Draws) -> tuple[_Weights, tuple[Logs, Array | None]]:
+        def update(weights: _Weights, draws: _Draws) -> tuple[_Weights, tuple[Logs, PyTree]]:
             items, keys, drawn = self.devices.own(draws)
             batch = self.replay.gather(state.replay, items)._replace(importance=drawn and drawn.importance)
             gradient, logs, errors = self._gradient_and_errors(weights, self.prepare(state.params, batch, keys), hyper)

@@ -11,7 +11,7 @@ from envs_native.api import Box, Env
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Hyper, loss_defaults
 from jaxmarl_lab.algos.common import actions
-from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian, SquashedGaussian
+from jaxmarl_lab.algos.common.distributions import Categorical, Distribution, Gaussian, SquashedGaussian
 from jaxmarl_lab.algos.common.inputs import View
 from jaxmarl_lab.algos.off_policy.actor_critic import ActorCritic, CriticBatch, Focus
 from jaxmarl_lab.algos.off_policy.config import SACConfig
@@ -84,5 +84,5 @@ class SAC(ActorCritic):
         return hyper["target_entropy_share"] * jnp.log(choices)
 
 
-def _sample(policy: Policy, keys: Array) -> Array:
+def _sample(policy: Distribution, keys: Array) -> Array:
     return jax.vmap(type(policy).sample)(policy, keys)
