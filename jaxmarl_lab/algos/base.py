@@ -205,6 +205,11 @@ class Algorithm(ABC):
         """On a CPU it is much quicker on two devices than on XLA's own threads, and `copy_axes` allows two."""
         return False
 
+    @property
+    def has_short_sums(self) -> bool:
+        """Its network sums over many short axes, for which a CPU's program is compiled otherwise."""
+        return bool(self.env.spec.entities and getattr(self.config, "entity_width", 0))
+
     def copy_axes(self, state: LearnerState, devices: int) -> PyTree:
         """For `devices=N`: a prefix of `state` that gives each part's axis over env copies, or None if it has none.
 

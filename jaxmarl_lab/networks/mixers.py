@@ -16,6 +16,8 @@ from jaxmarl_lab.networks.interface import beside, with_index
 from jaxmarl_lab.networks.layers import MLP, ActionValues, Linear
 from jaxmarl_lab.trees import PyTree
 
+MAX_EXPONENT = 6.0  # of QPLEX's weight on an advantage
+
 
 class Team(NamedTuple):
     q: Array  # [..., agents, actions]
@@ -61,29 +63,25 @@ class Monotonic(nn.Module):
 
 
 class Duplex(nn.Module):
-    """QPLEX: the state scales and shifts each agent's values, and with the joint action weighs its advantage."""
+    """QPLEX: the state scales and shifts each agent's values, and with the joint action weighs its advantage.
+
+    That weight is an exponential. The paper's product of sigmoids grows too slowly to get past a tie of two actions.
+    """
 
     hidden: int
-    heads: int = 4
 
     @nn.compact
     def __call__(self, team: Team, action: Array) -> Array:
         agents = action.shape[-1]
+        of_state = MLP((self.hidden, 2 * agents), starts_at_zero=True, name="state")(team.state)
+        weight, bias = jnp.split(of_state, 2, -1)
         moves = keep(jax.nn.one_hot(action, team.q.shape[-1]), team.present).reshape(*action.shape[:-1], -1)
-        of_state = nn.relu(Linear(self.hidden, name="state")(team.state))
-        of_moves = jnp.concatenate([team.state, moves], -1)
-
-        def by_head(gates: Array) -> Array:
-            return gates.reshape(*action.shape[:-1], self.heads, -1)
-
-        weight = jnp.abs(1 + Linear(agents, starts_at_zero=True, name="weight")(of_state))
-        bias = Linear(agents, starts_at_zero=True, name="bias")(of_state)
-        size = jnp.abs(by_head(1 + Linear(self.heads, name="size")(of_state)))
-        by_state = nn.sigmoid(by_head(Linear(self.heads * agents, name="by_state")(of_state)))
-        by_moves = nn.sigmoid(by_head(MLP((self.hidden, self.hidden, self.heads * agents), name="by_moves")(of_moves)))
-        importance = (size * by_state * by_moves).sum(-2)
+        joint = jnp.concatenate([team.state, moves], -1)
+        exponent = MLP((self.hidden, self.hidden, agents), starts_at_zero=True, name="importance")(joint)
+        importance = jnp.exp(MAX_EXPONENT * jnp.tanh(exponent / MAX_EXPONENT))
+        taken = losses.chosen(team.q, action)
         best = losses.chosen(team.q, losses.greedy_action(team.q, team.available))
-        return losses.qplex_mix(losses.chosen(team.q, action), best, weight, bias, importance, team.present)[..., None]
+        return losses.qplex_mix(taken, best, jnp.abs(1 + weight), bias, importance, team.present)[..., None]
 
 
 class _Encoded(nn.Module):

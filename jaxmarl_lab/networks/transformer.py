@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmarl_lab.losses.masks import keep
 from jaxmarl_lab.networks.layers import MLP, Linear
 from jaxmarl_lab.networks.norms import LayerNorm
 
@@ -51,9 +52,10 @@ class Transformer(nn.Module):
         shifted = jnp.concatenate([jnp.zeros_like(action[..., :1, :]), action[..., :-1, :]], -2)
         mark = jnp.broadcast_to(itself[:, :1], (*action.shape[:-1], 1))
         told = LayerNorm()(nn.relu(Linear(width, name="actions")(jnp.concatenate([mark, shifted], -1))))
+        asking = keep(states, present)  # an absent agent's row still passes on the action before it
         earlier = jnp.tri(agents, dtype=bool)
         for _ in range(self.blocks):
             told = LayerNorm()(told + Attention(self.heads)(told, told, earlier))
-            told = LayerNorm()(states + Attention(self.heads)(states, told, earlier))
+            told = LayerNorm()(asking + Attention(self.heads)(asking, told, earlier))
             told = LayerNorm()(told + MLP((width, width), starts_at_zero=True)(told))
         return states, told

@@ -15,15 +15,20 @@ import jax
 from envs_native import hardware
 
 
-def jit(function: Callable[..., Any], *, hot: bool = True, **options: Any) -> Any:
-    """`jax.jit`, which on a CPU compiles in half the time and uses AVX-512. What is not `hot` is left unoptimised."""
-    cpu = {
+def jit(function: Callable[..., Any], *, hot: bool = True, short_sums: bool = False, **options: Any) -> Any:
+    """`jax.jit`, which on a CPU compiles in half the time and uses AVX-512. What is not `hot` is left unoptimised.
+
+    A program with many `short_sums` is spared XLA's library of reductions, which is quick only on long axes.
+    """
+    cpu: dict[str, Any] = {
         "xla_backend_optimization_level": 2 if hot else 0,
         "xla_llvm_disable_expensive_passes": True,
         "xla_cpu_prefer_vector_width": 512,
     }
     if not hot and jax.__version_info__ < (0, 11):
         cpu["xla_cpu_use_fusion_emitters"] = False  # the older ones compile sooner, and vectorise less
+    if short_sums and jax.__version_info__ < (0, 11):
+        cpu["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     cpu = {flag: value for flag, value in cpu.items() if flag not in os.environ.get("XLA_FLAGS", "")}  # a user's win
     return jax.jit(function, compiler_options=cpu if jax.default_backend() == "cpu" else None, **options)
 

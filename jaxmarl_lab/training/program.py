@@ -1,6 +1,7 @@
 """The training program: an algorithm's iterations in one jitted loop, vmapped over seeds."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -62,13 +63,14 @@ class Program:
         self._vmapped = len(seeds) if isinstance(devices, int) else 1  # of the seeds, on one device
         self._start = compiling.jit(_over_seeds(hardware.pinned(self._start_seed), self._vmapped), hot=False)
         iterate = hardware.pinned(self._iterate)
-        self._advance = compiling.jit(iterate, donate_argnums=0)
+        jit = partial(compiling.jit, short_sums=algorithm.has_short_sums, donate_argnums=0)
+        self._advance = jit(iterate)
         self.shapes: TrainState = with_rows(self._start.eval_shape(self._parts(self._block)[0], None), len(seeds))
         is_split = not isinstance(devices, int) or devices > 1
         self._split = split = Split(algorithm, self.shapes, devices) if is_split else None
         if split:
             layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
-            self._advance = compiling.jit(split.run(iterate), donate_argnums=0, **layouts)
+            self._advance = jit(split.run(iterate), **layouts)
 
     @property
     def state_bytes(self) -> int:

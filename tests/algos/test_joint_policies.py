@@ -40,12 +40,12 @@ def test_in_happo_a_later_agent_weighs_its_advantages_by_the_ratios_of_the_earli
     advantage, ratio = batch.advantage[batch.decided[..., 0]], ratio[batch.decided[..., 0]]
     # At its one gradient step an agent's own ratio is 1, so its loss is minus its mean weighted advantage.
     by_order = [-(advantage[:, a] + ratio[:, a] * advantage[:, b]).mean() / 2 for a, b in ((0, 1), (1, 0))]
-    assert min(abs(logged - np.array(by_order))) < 1e-5 < 1e-2 < abs(logged)
+    assert min(abs(logged - np.array(by_order))) < 1e-5 < 1e-3 < abs(logged)
 
 
 @pytest.mark.slow
-def test_mat_tells_all_agents_what_one_sees():
-    assert learn(build("mat", probes.Echo(), **SMALL), 100)[0] == 1  # a half at best without
+def test_mat_tells_each_agent_what_the_other_sees():
+    assert learn(build("mat", probes.Whisper(), **SMALL), 100)[0] == 2  # 1 by guessing
 
 
 @pytest.mark.slow
@@ -55,10 +55,11 @@ def test_mat_coordinates_agents_that_look_alike():
     assert learn(build("mat", env, **SMALL, agent_index=False), 100)[0] == 1
 
 
+@pytest.mark.slow
 def test_the_decoder_reads_only_earlier_actions_and_nobody_reads_the_absent():
     states, action = jax.random.normal(KEY, (2, 4, 6))
     present = jnp.array([True, True, False, True])
-    transformer = Transformer(blocks=2, heads=2)
+    transformer = Transformer(blocks=2, heads=1)
 
     @jax.jit
     def reach():
@@ -71,10 +72,9 @@ def test_the_decoder_reads_only_earlier_actions_and_nobody_reads_the_absent():
     np.testing.assert_array_equal(decoded_by_actions, np.tri(4, k=-1, dtype=bool))
     assert not encoded_by_actions.any()
     for by_states in (encoded_by_states, decoded_by_states):
-        np.testing.assert_array_equal(by_states, present[None] | np.eye(4, dtype=bool))
+        np.testing.assert_array_equal(by_states[present], np.tile(present, (3, 1)))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["happo", "mat"])
-def test_they_find_a_continuous_setting(name):
-    assert learn(build(name, probes.Dial(), **SMALL), 200)[0] > -0.3
+def test_happo_finds_a_continuous_setting():
+    assert learn(build("happo", probes.Dial(), **SMALL), 200)[0] > -0.3

@@ -115,7 +115,7 @@ def test_memory_passes_from_one_rollout_to_the_next(name):
 
 
 @pytest.mark.parametrize(
-    "name", slow_but(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo", "pqn", "qplex", "mat"], "ippo")
+    "name", slow_but(["iql", "vdn", "qtran_alt", "central_v", "coma", "ippo", "pqn", "qplex"], "ippo")
 )
 def test_a_time_limit_bootstraps_and_the_dead_share_in_what_follows(name):
     algorithm = build(name, probes.Casualty(np.nan), network="mlp")

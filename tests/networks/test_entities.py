@@ -15,7 +15,7 @@ from jaxmarl_lab.networks.agents import AgentNetwork
 
 KEY = jax.random.key(0)
 GROUPS = (Entities(1, 2, 3), Entities(7, 4, 2, first_action=2))
-NETWORK = AgentNetwork("mlp", outputs=7, width=8, entities=GROUPS, entity_width=4)
+NETWORK = AgentNetwork("mlp", outputs=7, width=16, entities=GROUPS, entity_width=16)
 FEATURES = np.random.default_rng(0).normal(size=16).astype(np.float32)
 
 
