@@ -17,6 +17,8 @@ def describe(ppo: PPO, params: Params) -> Portable:
     spec = ppo.env.spec
     if config.network not in ("mlp", "gru") or not config.share_parameters or spec.num_agents > 1:
         raise InputError("the numpy policy is for one agent, with algo.network=mlp or gru and shared parameters")
+    if config.norm != "none" or (config.entity_width and spec.entities):
+        raise InputError("the numpy policy has no normalised layers and reads no entities")
     weights = traverse_util.flatten_dict(params["agents"]["params"], sep="/")
     if config.normalise_observations:
         moments = params["moments"]["features"]
