@@ -25,15 +25,15 @@ from benchmarks.jaxmarl_peer import Baseline, configuration, training_function
 _PPO: dict[str, float] = {"NUM_ENVS": 64, "NUM_STEPS": 32, "UPDATE_EPOCHS": 2, "FC_DIM_SIZE": 64, "GRU_HIDDEN_DIM": 64}
 _PPO |= {"LR": 3e-3, "CLIP_EPS": 0.2, "ENT_COEF": 0.002, "GAE_LAMBDA": 0.85, "TOTAL_TIMESTEPS": 2e6}
 _WIDE = {"FC_DIM_SIZE": 128, "GRU_HIDDEN_DIM": 128}  # its MAPPO runs at no other width
-_PQN: dict[str, float] = {"NUM_ENVS": 64, "NUM_STEPS": 32, "NUM_EPOCHS": 2, "NUM_MINIBATCHES": 8, "HIDDEN_SIZE": 64}
-_PQN |= {"LR": 1e-3, "TOTAL_TIMESTEPS": 2e6}
+_PQN: dict[str, float] = {"NUM_ENVS": 128, "NUM_STEPS": 32, "NUM_EPOCHS": 1, "NUM_MINIBATCHES": 16}
+_PQN |= {"HIDDEN_SIZE": 96, "LR": 2e-3, "EPS_DECAY": 0.03, "TOTAL_TIMESTEPS": 3e6}
 BASELINES = {
     "ippo": Baseline("IPPO/ippo_rnn_smax.py", "IPPO/config/ippo_rnn_smax.yaml", _PPO),
     "mappo": Baseline("MAPPO/mappo_rnn_smax.py", "MAPPO/config/mappo_homogenous_rnn_smax.yaml", _PPO | _WIDE),
     "pqn_ff": Baseline("QLearning/pqn_vdn_ff.py", "QLearning/config/alg/pqn_vdn_rnn_smax.yaml", _PQN),
     "pqn_rnn": Baseline("QLearning/pqn_vdn_rnn.py", "QLearning/config/alg/pqn_vdn_rnn_smax.yaml", _PQN),
 }
-"""Each with the quickest settings that were found for 2 cores."""
+"""Cut down for 2 cores: the PPOs to the settings of our preset, and the PQNs to the better of two that were tried."""
 
 
 class Finish:

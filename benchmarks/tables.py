@@ -79,7 +79,7 @@ TABLES = {
             *row("smacv2_5_units", "env=smax env.map=smacv2_5_units", "mappo"),
             *row("3s5z_vs_3s6z", "env=smax env.map=3s5z_vs_3s6z", "mappo"),
             *row("5m_vs_6m", "env=smax env.map=5m_vs_6m", "pqn"),
-            *row("2s3z", "env=smax env.map=2s3z", "mappo", ONE),
+            *row("3m", "env=smax env.map=3m", "mappo", ONE),
         ],
         layouts.by_task("win_rate", ".1%"),
     ),
