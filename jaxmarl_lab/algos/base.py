@@ -153,9 +153,16 @@ class Algorithm(ABC):
             needs["agent_index"] = "an env whose agents are not anonymous"
         if not spec.entities:
             needs["entity_width"] = "an env that lists entities"
+        elif getattr(self.config, "entity_width", 0) and self.config.norm == "batch":
+            needs.pop("norm", None)  # it reaches the entities' encoder, before any network
         if spec.image is None:
             needs["channels"] = "an env that shows an image"
-        if jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1].shaping) is None:
+        first = jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1])
+        if not first.obs.features.size:
+            needs["compress_features"] = "an env that shows features beside its image"
+            if first.obs.state is None:
+                needs["normalise_observations"] = needs["compress_features"]
+        if first.shaping is None:
             needs["shaping_fraction"] = "an env with a shaped reward"
         return needs
 

@@ -62,9 +62,10 @@ def coupling(algorithm: Algorithm, params: Params, of_first: np.ndarray) -> str 
     everyone = jnp.ones_like(view.present)
 
     def leaks(poisoned: Array) -> Array:
-        """Whatever the weights are, NaN in some agents' features reaches all that reads them."""
+        """Whatever the weights are, NaN in what some agents see reaches all that reads it."""
         features = jnp.where(poisoned[:, None], jnp.nan, view.features)
-        shown = view._replace(features=features, present=everyone, acting=everyone)
+        image = None if view.image is None else jnp.where(poisoned[:, None, None, None], jnp.nan, view.image)
+        shown = view._replace(features=features, image=image, present=everyone, acting=everyone)
         outputs = actor.forward(params, actor.blank_hidden(), shown, mode="act")
         leaves = jax.tree.leaves((outputs.head, outputs.hidden))
         reached = jnp.stack([jnp.isnan(leaf).reshape(len(poisoned), -1).any(1) for leaf in leaves])

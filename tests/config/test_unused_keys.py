@@ -9,6 +9,7 @@ from jaxmarl_lab import InputError, evaluate, train
 from jaxmarl_lab.config import compose
 from jaxmarl_lab.training import launch, sweeps
 from tests.helpers import ROOT
+from tests.probes import Cells
 
 
 @pytest.fixture
@@ -44,6 +45,19 @@ def test_a_key_without_effect_is_refused(arguments, capsys):
     assert train.main(arguments.split()) == 2
     assert f"{arguments.split()[-1].partition('=')[0]} has no effect here" in capsys.readouterr().err
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(("algo", "key"), [("ippo", "normalise_observations"), ("isac", "compress_features")])
+def test_what_scales_features_has_no_effect_on_an_image_alone(algo, key):
+    assert key in jaxmarl_lab.make_algorithm(algo, Cells()).unused()
+    assert key not in jaxmarl_lab.make_algorithm(algo, "two_step").unused()
+
+
+def test_entities_are_normalised_over_the_batch_alone():
+    with pytest.raises(InputError, match="would hide which entities are unseen"):
+        jaxmarl_lab.make_algorithm("ippo", "smax", {"algo.normalise_observations": True})
+    own = {"algo.network": "flax.linen:LayerNorm", "algo.norm": "batch"}
+    assert "norm" not in jaxmarl_lab.make_algorithm("ippo", "smax", own).unused()
 
 
 def test_so_it_is_in_a_file_and_in_an_evaluation(capsys):

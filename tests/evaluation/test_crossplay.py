@@ -16,7 +16,7 @@ from jaxmarl_lab import InputError, evaluate
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.evaluation.crossplay import coupling
 from tests.helpers import compilations
-from tests.probes import DrifterState
+from tests.probes import Cells, DrifterState
 
 COORDINATION = [[3, 0, -1], [0, 2, 0], [-5, 0, 1]]
 SHORT = {"steps": 1, "episodes": 4, "validation_episodes": 2, "quiet": True}
@@ -134,6 +134,13 @@ def test_agents_that_act_as_one_are_told_from_those_that_do_not(algo, keys, reas
     params = jax.tree.map(lambda like: np.ones(like.shape, like.dtype), shapes)
     found = coupling(algorithm, params, np.array([True, False, False]))
     assert reason in found if reason else found is None
+
+
+@pytest.mark.parametrize(("algo", "is_coupled"), [("commnet", True), ("ippo", False)])
+def test_messages_are_found_where_agents_see_only_an_image(algo, is_coupled):
+    algorithm = jaxmarl_lab.make_algorithm(algo, Cells())
+    params = algorithm.init_params(jax.random.key(0))
+    assert bool(coupling(algorithm, params, np.array([True, False]))) == is_coupled
 
 
 def test_what_cannot_be_played_is_refused(runs, capsys):

@@ -86,6 +86,11 @@ def test_a_policy_of_throws_acts_as_in_jax(tmp_path):
     np.testing.assert_allclose(said[~games.released], expected[~games.released], atol=0.5)
 
 
+def test_a_network_that_numpy_cannot_follow_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no normalised layers"):
+        write_submission(*shaken({"control": "throw"}, norm="layer"), tmp_path / "out", "")
+
+
 def test_a_submission_needs_only_numpy_and_old_syntax(tmp_path):
     program = write_submission(*shaken({"control": "throw"}), tmp_path / "out", "")
     tree = ast.parse(program.read_text("utf-8"), feature_version=(3, 7))

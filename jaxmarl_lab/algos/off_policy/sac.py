@@ -67,7 +67,7 @@ class SAC(ActorCritic):
         entropy = weight * losses.masked_mean(policy.entropy(), decision.valid)
         wanted = self._target_entropy(focus.view, hyper)
         steering = weight * losses.temperature_loss(params["temperature"], policy.entropy(), wanted, decision.valid)
-        logs |= {"q": q * batch.unit, "entropy": entropy, "temperature": temperature}
+        logs |= {"q": q * batch.unit, "entropy": entropy, "temperature": temperature * batch.unit}
         return error - q - temperature * entropy + steering, logs
 
     def _value(self, params: Params, focus: Focus, policy: Policy) -> Array:
