@@ -42,7 +42,8 @@ class Settings(BaseModel):
     @classmethod
     def _no_flag_for_a_number(cls, value: object, info: ValidationInfo) -> object:
         kind = cls.model_fields[str(info.field_name)].annotation
-        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+        takes_flags = any(part is bool or isinstance(part, bool) for part in (kind, *get_args(kind)))
+        if isinstance(value, bool) and not takes_flags:
             raise ValueError("should not be true or false")
         return value
 

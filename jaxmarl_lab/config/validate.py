@@ -75,9 +75,7 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
         return _typed(value) if is_mapping else value
     if str in kinds:
         return value  # a key that takes a name or a path reads a FileText's folder
-    if get_origin(annotation) is Literal:
-        return str(value)
-    if _is_text(annotation):
+    if _is_choice_of_words(annotation) or _is_text(annotation):
         return str(value)
     if _is_whole(annotation) and re.fullmatch(r"\s*[1-9]\d{0,2}(\.\d{3})+\s*", value):
         raise InputError(f"{key}={value}: a fraction or thousands? Write a whole number with no separator.")
@@ -91,6 +89,10 @@ def _interpret(key: str, value: Any, annotation: Any) -> Any:
             "To train a run for each of several, add -m."
         )
     return override.value()
+
+
+def _is_choice_of_words(annotation: Any) -> bool:
+    return get_origin(annotation) is Literal and all(isinstance(choice, str) for choice in get_args(annotation))
 
 
 def _is_text(annotation: Any) -> bool:

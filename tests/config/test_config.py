@@ -38,6 +38,25 @@ def test_no_preset_repeats_a_default(name):
     assert [key for key, value in sources.presets(name, "airspace").items() if defaults[key] == value] == []
 
 
+def read_back(config):
+    folder = RunFolder(Path("run"))
+    folder.path.mkdir()
+    folder.write_config(config)
+    return compose.check(folder.read_config())
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_learners_config_reads_back_from_its_run(name):
+    config = composed(algo=name)
+    assert read_back(config).algo.as_dict() == config.algo.as_dict()
+
+
+@pytest.mark.parametrize("name", [name for name in registry.ENVS if name != registry.CUSTOM])
+def test_every_envs_config_reads_back_from_its_run(name):
+    config = composed(algo="ippo", env=name)
+    assert read_back(config).env.as_dict() == config.env.as_dict()
+
+
 def test_the_command_line_beats_the_file_which_beats_the_preset():
     Path("mine").mkdir()
     Path("mine/a.yaml").write_text(

@@ -36,7 +36,10 @@ def misfit(config: TeamConfig, spec: EnvSpec) -> str | None:
     if config.network in ("commnet", "g2anet", "dgn") and spec.num_teams > 1:
         return f"the messages of algo.network={config.network} would reach the other teams"
     if config.entity_width and spec.entities and getattr(config, "normalise_observations", False):
-        return "algo.normalise_observations would hide which entities are unseen. Use algo.norm=batch, or algo.entity_width=0"
+        return (
+            "algo.normalise_observations would hide which entities are unseen. "
+            "Use algo.norm=batch, or algo.entity_width=0"
+        )
     if not config.share_parameters and spec.anonymous:
         return "its agents are anonymous, so algo.share_parameters must be true"
     return None
