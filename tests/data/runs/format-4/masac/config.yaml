@@ -1,0 +1,62 @@
+format: 4
+algo:
+  name: masac
+  prioritised: false
+  priority_exponent: 0.6
+  importance_exponent: 0.4
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  warmup_steps: 32
+  updates: 1
+  batch_size: 4
+  lr: 0.001
+  lr_decay: 0.1
+  max_grad_norm: 10.0
+  gamma: 0.9
+  tau: 0.02
+  critic: central
+  twin_critics: true
+  network: null
+  hidden:
+  - 4
+  critic_hidden:
+  - 64
+  - 64
+  reward: team
+  hand_over: true
+  reward_unit: rms
+  read_edges: false
+  compress_features: false
+  replay_frames: 64
+  critic_lr: 0.002
+  first_temperature: 0.02
+  temperature_lr: 0.003
+  target_entropy: -1.0
+  target_entropy_share: 0.3
+env:
+  name: two_step
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 8
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6

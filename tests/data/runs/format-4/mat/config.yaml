@@ -1,0 +1,70 @@
+format: 4
+algo:
+  name: mat
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  network: mlp
+  hidden: 4
+  channels:
+  - 16
+  - 16
+  head_layers: 0
+  entity_width: 0
+  norm: none
+  exchanges: 1
+  heads: 1
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: true
+  first_log_std: -0.5
+  min_std: 0.0
+  actions: greedy
+  reward: team
+  reward_scale: 1.0
+  gamma: 0.99
+  td_lambda: 0.95
+  optimiser: adam
+  lr: 0.001
+  lr_decay: 0.1
+  max_grad_norm: 0.5
+  epochs: 4
+  minibatches: 2
+  normalise_observations: false
+  critic: head
+  waiting_lambda: 1.0
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
+  entropy_weight: 0.01
+  normalise_advantages: true
+  normalise_values: true
+  blocks: 1
+env:
+  name: two_step
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 8
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
