@@ -1,4 +1,4 @@
-steps: 2_000_000
+steps: 5_000_000
 episodes: 32
 validation_episodes: 8
 algo:
