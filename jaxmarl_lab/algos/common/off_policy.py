@@ -193,7 +193,8 @@ class OffPolicy(ActorAlgorithm):
         @partial(jax.jit, inline=True)  # so that it is traced once
         def learn(weights: _Weights, ranks: Array | None) -> tuple[_Weights, Array | None, Logs]:
             draws = self._draw(state, key, hyper, clock)
-            weights, (logs, errors) = jax.lax.scan(update, weights, draws)
+            weights, of_each = jax.lax.scan(update, weights, draws)
+            logs, errors = of_each
             if ranks is not None and draws.by_priority:
                 ranks = priorities.update(ranks, draws.by_priority, errors, hyper["priority_exponent"])
             return weights, ranks, {name: values.mean() for name, values in logs.items()}
