@@ -8,6 +8,4 @@ algo:
   reward_scale: 0.1
   lr: 3e-3
   num_envs: 32
-  epochs: 2
-  minibatches: 8
   last_action: false
