@@ -1,10 +1,10 @@
 """The text of `--help`, made from the registry and the keys' own docstrings."""
 
-import json
 from typing import Literal, get_args, get_origin
 
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
+from jaxmarl_lab.config.fingerprints import as_text
 from jaxmarl_lab.config.schema import (
     ClusterSettings,
     CrossPlaySettings,
@@ -80,9 +80,9 @@ def usage(command: str) -> str:
 def _keys(schema: type[Settings], prefix: str) -> list[tuple[str, str]]:
     rows = []
     for name, field in schema.model_fields.items():
-        default = field.default if isinstance(field.default, str) else json.dumps(field.default, separators=(",", ":"))
-        choices = f" [{'|'.join(get_args(field.annotation))}]" if get_origin(field.annotation) is Literal else ""
-        rows.append((f"{prefix}{name}={default}", f"{field.description}{choices}"))
+        is_choice = get_origin(field.annotation) is Literal
+        choices = f" [{'|'.join(map(as_text, get_args(field.annotation)))}]" if is_choice else ""
+        rows.append((f"{prefix}{name}={as_text(field.default)}", f"{field.description}{choices}"))
     return rows
 
 

@@ -29,7 +29,7 @@ from jaxmarl_lab.networks import MLP, FeedForward, Outputs, fresh_params, statis
 from jaxmarl_lab.trees import named_leaves, take
 from tests import probes
 from tests.algos.helpers import KEY, SMALL_DDPG, build, learn, mean_return, slow_but, train
-from tests.algos.test_routing_learners import Aim
+from tests.probes import Aim
 
 
 @given(st.floats(-50, 50), st.floats(0.1, 50), st.floats(0, 1))

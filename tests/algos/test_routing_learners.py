@@ -66,7 +66,7 @@ def test_only_a_central_critic_sees_the_others_and_never_its_own_old_action(crit
         _, view = algorithm.actor.observer.perceive(
             params, None, algorithm.initial_carry(KEY), algorithm.env.reset(KEY)[1]
         )
-        own, others = algorithm._focus(take(view._replace(action=actions), None), jnp.array([1]))
+        own, others, _ = algorithm.focus(take(view._replace(action=actions), None), jnp.array([1]))
         return algorithm.critic.apply(params["critic"], own.features, jnp.ones((1, 1)), others).sum()
 
     assert (jax.jit(jax.grad(value))(jnp.ones((2, 1)))[:, 0] != 0).tolist() == [critic == "central", False]

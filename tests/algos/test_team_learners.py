@@ -285,6 +285,7 @@ def test_what_cannot_work_is_refused(name, overrides, message, tmp_path):
 
 def test_the_table_of_algorithms_and_envs_is_true():
     page = (ROOT / "docs" / "environments.md").read_text().partition("## Which algorithm runs where")[2]
+    page = page.partition("\n## ")[0]
     header, _, *rows = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines() if line[:1] == "|"
     )
