@@ -102,7 +102,7 @@ def test_the_table_of_a_coordination_game_is_its_payoffs_by_one_program(runs, ca
 @pytest.mark.slow
 def test_the_diagonal_is_the_ordinary_evaluation_and_no_other_cell_is():
     """Of three agents with memory, their previous actions and random choices."""
-    keys = {"algo.hidden": 4, "algo.num_envs": 2, "algo.actions": "sampled", "algo.network": "gru"}
+    keys = {"algo.hidden": 4, "algo.num_envs": 2, "algo.actions": "sampled", "algo.network": "gru", "algo.lr": 0.3}
     run = jaxmarl_lab.fit("reinforce", "spread", seeds=2, overrides=keys, **SHORT)
     found = run.crossplay()
     table = np.array(found["metrics"]["return"]["mean"])

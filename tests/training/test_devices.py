@@ -29,7 +29,7 @@ LEARNERS = {
     "dgn_r": SMALL_DGN | {"algo.layers": 1, "algo.lr": 0.01},
     "maddpg": REPLAY | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01},
     "ippo": PPO | {"algo.network": "gru", "algo.normalise_observations": True},
-    "happo": PPO | {"algo.epochs": 1},
+    "happo": PPO | {"algo.epochs": 1, "env": "spread"},  # in m_step Adam scales up gradients that cancel
     "pqn": PPO | {"algo.normalise_observations": True},
     "masac": REPLAY
     | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01}
