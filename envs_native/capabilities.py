@@ -40,6 +40,17 @@ class HasCases(Protocol):
 
 
 @runtime_checkable
+class VariesTraining(Protocol):
+    """Optional: training draws its episodes from a wider range than `reset`, which is what is measured."""
+
+    def reset_training(self, key: Array) -> tuple[Any, TimeStep]: ...
+
+
+def training_reset(env: Env) -> Callable[[Array], tuple[Any, TimeStep]]:
+    return env.reset_training if isinstance(env, VariesTraining) else env.reset
+
+
+@runtime_checkable
 class PoolsMetrics(Protocol):
     """Optional, for figures that are no plain mean over episodes. `metrics` may then hold arrays for it to reduce."""
 

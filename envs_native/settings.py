@@ -111,11 +111,16 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def read_text(path: Path, max_bytes: int) -> str:
     """A user's text file: UTF-8, Windows-1252, or UTF-16 with a byte-order mark as spreadsheets write it."""
+    return decoded(read_bytes(path, max_bytes), path)
+
+
+def decoded(data: bytes, path: Path) -> str:
+    """Likewise for the `data` that came from `path`."""
     from bs4.dammit import UnicodeDammit
 
-    if path.suffix.lower() in (".xls", ".xlsb", ".ods") and path.is_file():
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods"):
         raise InputError(f"{path}: this kind of workbook cannot be read. Save it as .xlsx or as CSV.")
-    if not (data := read_bytes(path, max_bytes)):
+    if not data:
         return ""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if control := CONTROL_CHARACTER.search(text):

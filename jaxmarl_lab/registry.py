@@ -100,7 +100,11 @@ BASE_LEARNERS = (
 )
 """For each class above, the name that needs no key beyond the class's defaults."""
 ENVS = {
-    "airspace": Entry("envs_native.airspace:Airspace", "aircraft keep their separation on the way to their goals"),
+    "airspace": Entry(
+        "envs_native.airspace:Airspace",
+        "aircraft keep their separation on the way to their goals",
+        bridges={"bluesky": "bridges.bluesky.env:join"},
+    ),
     "spread": Entry("envs_native.games:Spread", "agents cover landmarks without colliding"),
     "two_step": Entry("envs_native.games:TwoStep", "a game that a sum of values gets wrong"),
     "matrix": Entry("envs_native.games:Matrix", "one step with any payoff table"),

@@ -15,7 +15,7 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.api import Env, TimeStep
-from envs_native.capabilities import ResetsInPlace
+from envs_native.capabilities import ResetsInPlace, training_reset
 from jaxmarl_lab.trees import Carry, PyTree, select
 
 Act = Callable[[Array, Carry, TimeStep], tuple[Carry, Array, PyTree]]
@@ -85,7 +85,7 @@ def shaped_reward(timestep: Rewarded, weight: Array | float) -> Array:
 def start(env: Env, initial_carry: InitialCarry, key: Array, count: int) -> Copies:
     def one(key: Array) -> Copies:
         key, reset_key, carry_key = jax.random.split(key, 3)
-        state, timestep = env.reset(reset_key)
+        state, timestep = training_reset(env)(reset_key)
         tally = Tally(jnp.zeros(()), jnp.bool_(True), jnp.zeros(()), jnp.int32(0))
         return Copies(key, state, timestep, initial_carry(carry_key), fault_in(timestep), tally)
 
@@ -249,7 +249,7 @@ class _Supply(NamedTuple):
         carry = jax.vmap(jax.vmap(self.initial_carry))(numbered(self.carry_keys, first))
         if isinstance(self.env, ResetsInPlace):
             return _Start(None, carry)
-        return _Start(jax.vmap(jax.vmap(self.env.reset))(numbered(self.reset_keys, first)), carry)
+        return _Start(jax.vmap(jax.vmap(training_reset(self.env)))(numbered(self.reset_keys, first)), carry)
 
 
 def _numbered_keys(keys: Array, first: Array, size: int) -> Array:

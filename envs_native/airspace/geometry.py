@@ -14,7 +14,11 @@ from jax import Array
 from envs_native.airspace.vector import Vector, polynomial
 
 SPEED = 7.5  # NM a minute: 450 kt
-STEP_MINUTES = 0.4
+STEP_SECONDS = 24
+STEP_MINUTES = STEP_SECONDS / 60
+USUAL_STEPS = 200  # the limit of an episode
+LEVEL = 35_000.0  # ft, of traffic that states none
+CLIMB_RATE = 1500.0  # ft a minute, up or down: BlueSky's default
 SEPARATION = 5.0
 ROUNDING = 5e-4  # NM, about a metre: what float32 positions can drift by in a flight
 ARRIVAL_RADIUS = 2.0
@@ -22,6 +26,7 @@ NMAC_DISTANCE = 0.082
 TURNS = tuple(math.radians(degrees) for degrees in (10, 5, 0, -5, -10))
 NEAR_MINUTES = math.log(2)
 FAR_MINUTES = 103.972  # where the published simulator's float32 exp(-t) reaches zero
+CRUISE, ARRIVED, EXITED, ALERT = range(4)  # the statuses of an aircraft
 SIMD_WIDTH = 8
 _EXP2 = polynomial(lambda t: (2**t - 1) / t, 5)
 

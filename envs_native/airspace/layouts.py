@@ -8,8 +8,9 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.airspace import geometry as geo
-from envs_native.airspace.config import AirspaceConfig
+from envs_native.airspace.config import MAX_AIRCRAFT, AirspaceConfig
 from envs_native.airspace.vector import Vector
+from envs_native.settings import InputError
 
 SPACING = 2 * geo.SEPARATION
 CIRCLE_MARGIN = 4.0
@@ -24,7 +25,19 @@ def capacity(config: AirspaceConfig) -> int:
     """The most aircraft that the layout can place in this airspace."""
     if config.layout == "circle":
         return int(2 * math.pi * (config.size - CIRCLE_MARGIN) / geo.SEPARATION)
+    if config.layout == "flow":
+        return int(2 * math.pi * config.size / SPACING)
+    if config.layout in ("crossing", "merge"):
+        return MAX_AIRCRAFT
     return int(MAX_COVER * (2 * config.size) ** 2 / (math.pi * (SPACING / 2) ** 2))
+
+
+def check_capacity(config: AirspaceConfig) -> None:
+    if config.num_aircraft > (most := capacity(config)):
+        raise InputError(
+            f"env.num_aircraft={config.num_aircraft} is too many for the airspace: the {config.layout} layout "
+            f"has room for {most} at env.size={config.size:g}. Lower env.num_aircraft or raise env.size."
+        )
 
 
 def spawn(key: Array, config: AirspaceConfig) -> tuple[Array, Array, Array]:

@@ -1,11 +1,11 @@
 import jax
 import numpy as np
 import pytest
+from envs_native.airspace.scenario import read_scenario
 from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import InputError
-from envs_native.airspace.scenario import read_scenario
 from jaxmarl_lab import make_env
 from tests.helpers import DATA, ROOT
 

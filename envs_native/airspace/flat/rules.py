@@ -8,9 +8,9 @@ from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
+from envs_native.airspace.geometry import ALERT, ARRIVED, CRUISE, EXITED
 from envs_native.airspace.vector import Vector, where
 
-CRUISE, ARRIVED, EXITED, ALERT = range(4)
 ALERT_THRESHOLD = 0.05
 EXIT_PENALTY = 10.0
 FAR_PENALTY = 0.25

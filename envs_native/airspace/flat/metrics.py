@@ -5,7 +5,8 @@ from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
-from envs_native.airspace.rules import ARRIVED, EXITED, AirspaceState
+from envs_native.airspace.flat.rules import AirspaceState
+from envs_native.airspace.geometry import ARRIVED, EXITED
 
 LOWER_IS_BETTER = (
     "conflicts",
@@ -22,7 +23,7 @@ LOWER_IS_BETTER = (
 )
 
 
-def episode_metrics(config: AirspaceConfig, state: AirspaceState) -> dict[str, Array]:
+def episode_metrics(config: AirspaceConfig, state: AirspaceState, max_steps: int) -> dict[str, Array]:
     tally = state.tally
     arrived = state.status == ARRIVED
     unfinished = state.flying.any()
@@ -44,6 +45,6 @@ def episode_metrics(config: AirspaceConfig, state: AirspaceState) -> dict[str, A
         "exit_rate": (state.status == EXITED).mean(),
         "route_deviation": ((tally.flown + tally.last_hop) / direct - 1).mean(where=arrived),
         "route_deviation_original": (tally.flown / direct - 1).mean(where=(tally.conflicts == 0) & ~unfinished),
-        "truncated": unfinished & (state.step >= config.max_steps),
+        "truncated": unfinished & (state.step >= max_steps),
         "spawn_failed": state.spawn_failed,
     }

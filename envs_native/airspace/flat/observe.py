@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
-from envs_native.airspace.rules import ALERT, AirspaceState, Threats
+from envs_native.airspace.flat.rules import AirspaceState, Threats
 from envs_native.airspace.vector import Vector, where
 from envs_native.api import Graph, Observation
 
@@ -34,7 +34,7 @@ def raw_scale(size: float) -> tuple[float, ...]:
 
 def local(state: AirspaceState, threats: Threats, size: float, neighbours: int) -> Observation:
     """Scaled features that no shift of the traffic and no number of aircraft changes; see docs/airspace.md."""
-    alert = state.status == ALERT
+    alert = state.status == geo.ALERT
     # An alerted aircraft turns from its heading, which the original rules let differ from its track.
     ahead = where(alert, state.facing, state.track)
     homeward = (state.destination - state.seen).unit()

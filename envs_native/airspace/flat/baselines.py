@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
-from envs_native.airspace.rules import AirspaceState
+from envs_native.airspace.flat.rules import AirspaceState
 from envs_native.airspace.vector import Vector
 from envs_native.api import TimeStep
 

@@ -1,0 +1,1 @@
+"""The airspace in BlueSky, the open air-traffic simulator of TU Delft."""

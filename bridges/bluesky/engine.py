@@ -1,0 +1,61 @@
+"""Starting BlueSky in this process: detached, with no plugin, no screen and no socket."""
+
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+PAIRS = 2  # how many of the things that `detect` returns are lists of pairs; two arrays by aircraft follow
+
+
+def start(folder: Path) -> ModuleType:
+    """BlueSky has one world in a process. It keeps its settings and its cache in `folder`."""
+    import bluesky
+
+    defaults = (Path(bluesky.__file__).parent / "resources" / "default.cfg").read_text()
+    settings = folder / "settings.cfg"
+    settings.write_text(f"{defaults}\nenabled_plugins = []\n")
+    bluesky.init(mode="sim", detached=True, workdir=str(folder), configfile=str(settings))
+    return bluesky
+
+
+def command(bluesky: ModuleType, *lines: str) -> None:
+    for line in lines:
+        bluesky.stack.stack(line)
+        bluesky.stack.process()
+
+
+def detect_within(episode_of: SimpleNamespace) -> None:
+    """Select BlueSky's state-based detection, run on each episode by itself, so that one world can hold many.
+
+    `episode_of.members` lists the indices of each episode's aircraft.
+    """
+    from bluesky.traffic.asas.statebased import StateBased
+
+    class WithinEpisodes(StateBased):
+        def detect(self, ownship: Any, intruder: Any, *zone: np.ndarray) -> tuple[Any, ...]:
+            in_conflict = np.zeros(ownship.ntraf, bool)
+            latest = np.zeros(ownship.ntraf)
+            found = []
+            for members in episode_of.members:
+                fields = {name: getattr(ownship, name)[members] for name in ("lat", "lon", "alt", "trk", "gs", "vs")}
+                own = SimpleNamespace(ntraf=len(members), id=[ownship.id[at] for at in members], **fields)
+                found.append(super().detect(own, own, *(values[members] for values in zone)))
+                in_conflict[members], latest[members] = found[-1][PAIRS : PAIRS + 2]
+            columns = list(zip(*found, strict=True))
+            pairs = ([pair for part in column for pair in part] for column in columns[:PAIRS])
+            return *pairs, in_conflict, latest, *map(np.concatenate, columns[PAIRS + 2 :])
+
+    WithinEpisodes.select()
+
+
+class OwnWinds:
+    """In place of BlueSky's wind field: each aircraft has the wind of its episode, in m/s."""
+
+    def __init__(self) -> None:
+        self.winddim = 0  # above 0 if there is any
+        self.north = self.east = np.zeros(0)
+
+    def getdata(self, *position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.north, self.east

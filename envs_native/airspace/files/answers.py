@@ -1,0 +1,25 @@
+"""What `export` writes of a scenario: the resolved flights for BlueSky, and the losses that remain."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from envs_native.airspace import geometry as geo
+from envs_native.airspace import tracks
+from envs_native.airspace.enroute.state import EnrouteState
+from envs_native.airspace.files.plans import Plan
+from envs_native.airspace.files.projection import Projection
+from envs_native.airspace.files.scn_writer import scn_text
+from envs_native.tables.rows import as_text
+
+
+def write(states: EnrouteState, plans: Sequence[Plan], projection: Projection, folder: Path) -> None:
+    """`states` is stacked over time."""
+    (folder / "resolved.scn").write_text(scn_text(states, tracks.tracks_of(states), plans, projection), "ascii")
+    with (folder / "losses.csv").open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["minutes", "first", "second", "latitude", "longitude", "flight_level"])
+        for loss in tracks.losses_of(states, geo.SEPARATION):
+            names = [as_text(plans[number].name or f"flight {number + 1}") for number in loss.numbers]
+            place = [f"{degrees:.3f}" for degrees in projection.to_earth(loss.point)]
+            table.writerow([f"{loss.step * geo.STEP_MINUTES:.1f}", *names, *place, f"{loss.altitude / 100:.0f}"])

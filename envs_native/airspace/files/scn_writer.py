@@ -1,0 +1,98 @@
+"""Writing the flights of an episode, as they were resolved, as a scenario that BlueSky flies the same."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from envs_native.airspace import geometry as geo
+from envs_native.airspace.enroute.state import EnrouteState
+from envs_native.airspace.files import atmosphere
+from envs_native.airspace.files.plans import Plan
+from envs_native.airspace.files.projection import Projection
+from envs_native.airspace.tracks import Track
+
+OPENING = """\
+# Flights as a policy of jaxmarl_lab resolved them. Headings are true, and speeds are calibrated.
+00:00:00.00>PERF OFF
+00:00:00.00>DT 1
+00:00:00.00>ASAS ON
+00:00:00.00>RESO OFF
+00:00:00.00>PAN {latitude:g},{longitude:g}
+"""
+LEAST_TURN = 0.03  # degrees; a heading that is held is a rhumb line, so a direct flight needs small turns too
+LEAST_KNOTS = 0.1
+Line = tuple[int, str]  # the second, and the command
+
+
+def scn_text(states: EnrouteState, tracks: Sequence[Track], plans: Sequence[Plan], projection: Projection) -> str:
+    """`states` is stacked over time."""
+    lines = [*_wind(states, projection)]
+    for track, name in zip(tracks, _callsigns([plans[track.number].name for track in tracks]), strict=True):
+        lines += _flight(states, track, name, _plain(plans[track.number].kind) or "A320", projection)
+    commands = [
+        f"{at // 3600:02}:{at // 60 % 60:02}:{at % 60:02}.00>{text}\n"
+        for at, text in sorted(lines, key=lambda line: line[0])
+    ]
+    return OPENING.format(**vars(projection)) + "".join(commands)
+
+
+def _plain(name: str) -> str:
+    """A user's name with nothing in it that BlueSky would take for the end of a word or of a command."""
+    return re.sub(r"[^A-Z0-9_-]", "", name.upper())[:16]
+
+
+def _callsigns(names: Sequence[str]) -> list[str]:
+    """No two alike."""
+    found: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        callsign = _plain(name) or f"AC{number}"
+        while callsign in found:
+            callsign = f"{callsign}_{number}"
+        found[callsign] = None
+    return list(found)
+
+
+def _wind(states: EnrouteState, projection: Projection) -> Iterator[Line]:
+    x, y = states.conditions.wind.stacked()[0].tolist()
+    if x or y:
+        blows_from = np.degrees(np.arctan2(-x, -y)) % 360
+        yield 0, f"WIND {projection.latitude:g},{projection.longitude:g},{blows_from:.3f},{60 * np.hypot(x, y):.3f}"
+
+
+def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection: Projection) -> Iterator[Line]:
+    """Its creation, each change of its clearance, and its deletion."""
+    slot = track.slot
+    steps = track.steps
+    positions = projection.to_earth(track.points)
+    middles = projection.to_earth((track.points[:-1] + track.points[1:]) / 2)
+    aircraft = states.aircraft
+    cleared_to = states.cleared.heading.x[steps[1:], slot], states.cleared.heading.y[steps[1:], slot]
+    headings = projection.to_true(np.stack(cleared_to, -1), middles)
+    knots = 60 * states.cleared.speed[steps[1:], slot]
+
+    first_heading = projection.to_true(
+        [[aircraft.heading.x[steps[0], slot], aircraft.heading.y[steps[0], slot]]], positions[:1]
+    )[0]
+    speed = atmosphere.calibrated_from_true(60 * aircraft.speed[steps[0], slot], track.altitudes[0])
+    latitude, longitude = positions[0]
+    yield (
+        track.entry,
+        f"CRE {name},{kind},{latitude:.6f},{longitude:.6f},{first_heading:.3f},{track.altitudes[0]:.1f},{speed:.2f}",
+    )
+    heading = np.nan  # so that one is given at once, which BlueSky needs to allow for any wind
+    cleared = float(track.altitudes[0]), geo.CLIMB_RATE
+    for at, step in enumerate(steps[:-1].tolist()):
+        second = max(step * geo.STEP_SECONDS, track.entry)
+        if not abs((headings[at] - heading + 180) % 360 - 180) <= LEAST_TURN:
+            heading = headings[at]
+            yield second, f"HDG {name},{heading:.3f}"
+        level = float(states.cleared.level[step + 1, slot]), float(states.cleared.rate[step + 1, slot])
+        if level != cleared and (level[0] != cleared[0] or level[0] != track.altitudes[at]):
+            cleared = level
+            yield second, f"ALT {name},{level[0]:.1f},{level[1]:.0f}"
+        wanted = atmosphere.calibrated_from_true(knots[at], track.altitudes[at : at + 2].mean())
+        if abs(wanted - speed) > LEAST_KNOTS:
+            speed = wanted
+            yield second, f"SPD {name},{speed:.2f}"
+    yield int(steps[-1]) * geo.STEP_SECONDS, f"DEL {name}"
