@@ -15,7 +15,7 @@ def start(folder: Path) -> ModuleType:
 
     defaults = (Path(bluesky.__file__).parent / "resources" / "default.cfg").read_text()
     settings = folder / "settings.cfg"
-    settings.write_text(f"{defaults}\nenabled_plugins = []\n")
+    settings.write_text(f"{defaults}\nenabled_plugins = []\nperformance_model = 'perfbase'\n")  # with no limits
     bluesky.init(mode="sim", detached=True, workdir=str(folder), configfile=str(settings))
     return bluesky
 

@@ -38,7 +38,7 @@ class World:
         self._created = 0
         self._episodes = SimpleNamespace(members=[])
         self._by_mvp = False
-        engine.command(self._bluesky, "PERF OFF", "DT 1", "ASAS OFF", "OP")
+        engine.command(self._bluesky, "DT 1", "ASAS OFF", "OP")
         self._winds = self._traffic.wind = engine.OwnWinds()
 
     def serve(self, request: Request) -> Report:

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from envs_native.airspace.rules import ARRIVED
 
 from envs_native.airspace import Airspace, AirspaceConfig
+from envs_native.airspace.geometry import ARRIVED
 from envs_native.trees import prepend
 from tests.helpers import DATA
 

@@ -1,11 +1,16 @@
+"""Tables of starts and goals in the plane."""
+
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
-from envs_native.airspace.scenario import read_scenario
 from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import InputError
+from envs_native.airspace import AirspaceConfig
+from envs_native.airspace.files import reading
 from jaxmarl_lab import make_env
 from tests.helpers import DATA, ROOT
 
@@ -24,6 +29,12 @@ FORMS = {
     "typed names": "\ufeffGoal Y (NM), Goal-X ,Note,START X,starty\n2,1e2,a,−10.5,+0\n-60,-50,b,3,4\n",
     "one level for all": "FL," + HEADER + "350,-10.5,0,100,2\n350,3,4,-50,-60\n",
 }
+
+
+def read_scenario(path, size, ignore=(), rules="enroute"):
+    plans = reading.read_scenario(AirspaceConfig(scenario=path, size=size, ignore_columns=ignore, rules=rules)).plans
+    start, goal = np.array([plan.points for plan in plans]).swapaxes(0, 1)
+    return SimpleNamespace(start=start, goal=goal, names=tuple(plan.name for plan in plans))
 
 
 def read(tmp_path, content, size=160):
@@ -64,6 +75,7 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
             (f"{name},{HEADER}{one},1,2,30,4\n{other},5,2,30,4\n", f"'{name}' cannot be flown")
             for name, one, other in [
                 ("cruise", "FL310", "FL390"),
+                ("heading", 90, 90),
                 ("EOBT", 1000, 1030),
                 ("start", "10:00", "10:30"),
                 ("scenario", "A", "B"),
@@ -75,8 +87,8 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         (HEADER + "1,2,300,4\n", "line 2: goal_x is 300, outside the airspace.*env.size"),
         (HEADER + "1,2,1,3\n", "line 2: the goal is within 2 NM"),
         (HEADER + "1,2,30,4\n1,2,50,4\n", "lines 2 and 3 start at the same point"),
-        (HEADER + "1,2,30,4\n" * 2001, "lists 2001 aircraft"),
-        (HEADER + "\n" * 2_000_000, "larger than the limit"),
+        (HEADER + "1,2,30,4\n" * 50_001, "lists 50001 aircraft"),
+        (HEADER + "\n" * 3_000_000, "the limit is 3,000,000"),
         (b"PK\x03\x04\xff\xfe", "not plain text"),
     ],
     ids=lambda value: repr(value[:30]),
@@ -135,19 +147,19 @@ def test_an_aircraft_that_is_switched_off_is_not_flown_unasked(name, flies, stay
         assert len(read_scenario(tmp_path / "traffic.csv", 160, [ignore]).start) == 2
 
 
-def test_columns_that_cannot_be_flown_are_refused_by_name_until_they_are_ignored():
+def test_columns_that_the_flat_world_cannot_fly_are_refused_by_name_until_they_are_ignored():
     path = CASES / "levels_and_times.csv"
     with pytest.raises(InputError, match=r"env.ignore_columns=\[flight_level,start_time,speed\]"):
-        read_scenario(path, 160)
+        read_scenario(path, 160, rules="safe")
     with pytest.raises(InputError, match=r": 'speed' cannot be flown"):
-        read_scenario(path, 160, ["Flight level", "start_time"])
-    assert len(read_scenario(path, 160, ["flight_level", "start_time", "speed"]).start) == 6
+        read_scenario(path, 160, ["Flight level", "start_time"], "safe")
+    assert len(read_scenario(path, 160, ["flight_level", "start_time", "speed"], "safe").start) == 6
 
 
 @pytest.mark.parametrize(("name", "kind"), [("two.scn", "a BlueSky scenario"), ("adsb.csv", "ADS-B tracks")])
-def test_other_kinds_of_traffic_are_named_for_what_they_are(name, kind):
-    with pytest.raises(InputError, match=kind):
-        read_scenario(CASES / name, 160)
+def test_the_flat_world_names_other_kinds_of_traffic_for_what_they_are(name, kind):
+    with pytest.raises(InputError, match=f"{kind}.*env.rules=enroute"):
+        read_scenario(CASES / name, 160, rules="safe")
 
 
 def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):

@@ -11,7 +11,7 @@ from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
-from envs_native.airspace.enroute import autopilot, motion, pairs, separation
+from envs_native.airspace.enroute import autopilot, motion, pairs, separation, simd
 from envs_native.airspace.enroute.pairs import Pairs
 from envs_native.airspace.enroute.state import WAITING, EnrouteState
 from envs_native.airspace.vector import Vector
@@ -33,7 +33,7 @@ class Line(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """The traffic as it is seen. The last axis of each leaf is the aircraft."""
+    """The traffic as it is seen. The last axis of each leaf is the aircraft, `simd.widened`, as in all that follows."""
 
     place: Vector
     heading: Vector
@@ -105,7 +105,7 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
     planned = state.flights.stage_and_next(state.age)[0].speed
     to_go = autopilot.distance_to_go(state)
 
-    homeward = autopilot.own_heading(state, place)
+    homeward = simd.stored(autopilot.own_heading(state, place))
     direct = turned_line(place, aircraft.heading, speed, homeward, pace)
     ground_speed = jnp.maximum((homeward * planned + state.conditions.wind).length(), 0.1) / pace
     arrives = direct.begins + to_go / ground_speed + geo.STEP_MINUTES * pace
@@ -114,7 +114,7 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
     straight = Line(place, onward, jnp.zeros_like(speed), jnp.full_like(speed, HORIZON))
 
     direct_altitudes = forecast(state, 0.0)
-    return Picture(
+    picture = Picture(
         place=place,
         heading=aircraft.heading,
         speed=speed,
@@ -127,6 +127,7 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
         altitudes=forecast(state, progress.level_offset) if "level" in config.manoeuvres else direct_altitudes,
         direct_altitudes=direct_altitudes,
     )
+    return simd.widened(picture)
 
 
 def visible(config: AirspaceConfig, state: EnrouteState) -> Array:
@@ -165,6 +166,7 @@ def approach(line: Line, theirs: Line, window: Window, scale: Array, radius: Arr
 def tracked(config: AirspaceConfig, picture: Picture, present: Array) -> Pairs:
     """For each aircraft, the others that are nearest and will pass closest."""
     count = max(TRACKED, config.neighbours)
+    present = simd.widened(present)
     band = 3 * autopilot.LEVEL_STEP if "level" in config.manoeuvres else 0.0
 
     def visit(best: Array, block: Pairs) -> Array:
@@ -185,7 +187,7 @@ def encounters(config: AirspaceConfig, picture: Picture, block: Pairs) -> Encoun
 
     def window_with(altitudes: Array, theirs: Array) -> Window:
         window = window_of(own, other, altitudes, theirs)
-        return window._replace(ends=jnp.where(block.valid, window.ends, -1.0))
+        return simd.stored(window._replace(ends=jnp.where(block.valid, window.ends, -1.0)))
 
     window = window_with(own.altitudes, other.altitudes)
     resumed = both_resumed = window
@@ -194,15 +196,15 @@ def encounters(config: AirspaceConfig, picture: Picture, block: Pairs) -> Encoun
         both_resumed = window_with(own.direct_altitudes, other.direct_altitudes)
     # Two that already fly within the margin, as on parallel routes, are in conflict only if they come closer still.
     distance = (other.place - own.place).length() / own.scale
-    radius = jnp.clip(distance - 0.01, separation.RADIUS, config.alert_radius)
+    radius = simd.stored(jnp.clip(distance - 0.01, separation.RADIUS, config.alert_radius))
     return Encounters(
         own,
         other,
         window,
         radius,
-        held=approach(own.held, other.held, window, own.scale, radius),
-        resumed=approach(own.direct, other.held, resumed, own.scale, radius),
-        both_resumed=approach(own.direct, other.direct, both_resumed, own.scale, radius),
+        held=simd.stored(approach(own.held, other.held, window, own.scale, radius)),
+        resumed=simd.stored(approach(own.direct, other.held, resumed, own.scale, radius)),
+        both_resumed=simd.stored(approach(own.direct, other.direct, both_resumed, own.scale, radius)),
     )
 
 

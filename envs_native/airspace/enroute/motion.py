@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native import hardware
 from envs_native.airspace import geometry as geo
+from envs_native.airspace.enroute import simd
 from envs_native.airspace.files.projection import EARTH_METRES, METRES_PER_NM
 from envs_native.airspace.vector import Vector
 from envs_native.trees import prepend
@@ -72,6 +74,7 @@ def fly(aircraft: Aircraft, clearance: Clearance, wind: Vector, curved: bool, mi
     most = SIDEWAYS / aircraft.speed * minutes
     turn = jnp.clip(jnp.arctan2(heading.cross(clearance.heading), heading.dot(clearance.heading)), -most, most)
     half = Vector.towards(turn / 2)
+    turn, half = simd.stored((turn, half))
     halfway = heading.turned(half)
     heading = halfway.turned(half).unit()
     turning = jnp.abs(turn) / most
@@ -92,7 +95,7 @@ def fly_step(aircraft: Aircraft, clearance: Clearance, wind: Vector, curved: boo
         after = fly(now, clearance, wind, curved, geo.STEP_MINUTES / PARTS)
         return after, Path(after.place, after.altitude)
 
-    last, path = jax.lax.scan(part, aircraft, length=PARTS, unroll=True)
+    last, path = jax.lax.scan(part, aircraft, length=PARTS, unroll=hardware.on_gpu())
     return last, prepend(Path(aircraft.place, aircraft.altitude), path)
 
 

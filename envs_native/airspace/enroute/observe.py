@@ -2,13 +2,14 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
-from envs_native.airspace.enroute import autopilot, detection, pairs
+from envs_native.airspace.enroute import autopilot, detection, pairs, simd
 from envs_native.airspace.enroute.detection import HORIZON, Approach, Encounters, Picture
 from envs_native.airspace.enroute.pairs import Pairs
 from envs_native.airspace.enroute.state import EnrouteState
@@ -28,17 +29,20 @@ def observation(
     config: AirspaceConfig, state: EnrouteState, picture: Picture, tracked: Pairs, found: Encounters
 ) -> Observation:
     goal = picture.direct.velocity.unit().seen_along(picture.heading)
+    alert, speed = simd.widened((state.status == geo.ALERT, state.aircraft.speed))
     own = [
         goal.x,
         goal.y,
         jnp.clip(4 * goal.y, -1, 1),
         jnp.minimum(picture.to_go / 50, 2),
-        state.status == geo.ALERT,
+        alert,
         picture.steered,
-        state.aircraft.speed / geo.SPEED - 1,
+        speed / geo.SPEED - 1,
     ]
-    features = jnp.concatenate([jnp.stack(own), _options(config, state, tracked, found)])
-    return Observation(jnp.where(state.flying, features, 0.0).T, graph=_graph(config, picture, tracked, found))
+    features = jnp.concatenate([jnp.stack(own), _options(config, state, tracked, found)]).T
+    count = len(state.status)
+    graph = jax.tree.map(lambda table: table[:count], _graph(config, picture, tracked, found))
+    return Observation(jnp.where(state.flying[:, None], features[:count], 0.0), graph=graph)
 
 
 def _options(config: AirspaceConfig, state: EnrouteState, tracked: Pairs, found: Encounters) -> Array:
@@ -51,18 +55,20 @@ def _options(config: AirspaceConfig, state: EnrouteState, tracked: Pairs, found:
 
     onto = own.heading.turned(Vector.towards(jnp.asarray(PROBED_TURNS, float))[:, None, None])
     rows = [
-        *danger(detection.turned_line(own.place, own.heading, own.speed, onto, pace), window),
+        *danger(simd.stored(detection.turned_line(own.place, own.heading, own.speed, onto, pace)), window),
         *_danger(found.resumed),
     ]
     if "speed" in config.manoeuvres:
-        rows.append(state.progress.speed_offset / autopilot.SPEED_STEP)
+        rows.append(simd.widened(state.progress.speed_offset) / autopilot.SPEED_STEP)
         for instruction in autopilot.OTHERS["speed"]:
             rows += danger(own.held._replace(velocity=own.heading * (own.speed + instruction.speed / pace)), window)
     if "level" in config.manoeuvres:
-        rows.append(state.progress.level_offset / autopilot.LEVEL_STEP)
+        rows.append(simd.widened(state.progress.level_offset) / autopilot.LEVEL_STEP)
         for instruction in autopilot.OTHERS["level"]:
             offset = jnp.clip(state.progress.level_offset + instruction.level, *autopilot.LEVEL_OFFSETS)
-            moved = detection.window_of(own, other, detection.forecast(state, offset)[:, None], other.altitudes)
+            moved = detection.window_of(
+                own, other, simd.widened(detection.forecast(state, offset))[:, None], other.altitudes
+            )
             rows += danger(own.held, moved._replace(ends=jnp.where(tracked.valid, moved.ends, -1.0)))
     return jnp.concatenate([jnp.atleast_2d(row) for row in rows])
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native import hardware
+from envs_native.airspace.enroute import simd
 from envs_native.airspace.vector import Vector
 from envs_native.trees import Tree
 
@@ -28,7 +29,11 @@ class Pairs(NamedTuple):
     def both(self, values: Tree) -> tuple[Tree, Tree]:
         """From leaves [..., N], those of the own and of the other aircraft, which broadcast to [..., C, N]."""
         own = jax.tree.map(lambda leaf: leaf[..., None, :], values)
-        return own, jax.tree.map(lambda leaf: leaf[..., None] if self.complete else leaf[..., self.index], values)
+        if self.complete:
+            return own, jax.tree.map(lambda leaf: leaf[..., : len(self.index), None], values)
+        return own, simd.stored(
+            jax.tree.map(lambda leaf: leaf.at[..., self.index].get(mode="promise_in_bounds"), values)
+        )
 
     def marked(self, marks: Array, hits: Array) -> Array:
         """`marks` from `no_marks`, with the pairs of the table `hits` added. No pair may be added twice."""
@@ -86,7 +91,7 @@ def ranked(pairs: Pairs, rank: Array, listed: Array) -> Array:
 
 def lowest(keys: Array, count: int) -> Array:
     """The `count` lowest of each column in order. Plain minima are several times quicker on a CPU than `top_k`."""
-    keys = jax.lax.optimization_barrier(keys)  # or each of the minima would work them out anew
+    keys = simd.stored(keys)
     found = [keys.min(0)]
     for _ in range(count - 1):
         found.append(jnp.where(keys > found[-1], keys, NOBODY).min(0))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.airspace import geometry as geo
-from envs_native.airspace.enroute import motion, pairs
+from envs_native.airspace.enroute import motion, pairs, simd
 from envs_native.airspace.enroute.motion import Path
 from envs_native.airspace.enroute.pairs import Pairs
 from envs_native.airspace.vector import Vector
@@ -30,6 +30,8 @@ class Separation(NamedTuple):
 
 def measure(path: Path, flying: Array, enters: Array, curved: bool) -> Separation:
     """`enters` [N] is when each aircraft entered, as a share of the step; below 0 if it was there before."""
+    count = len(flying)
+    path, flying, enters = simd.widened((path, flying, enters))
 
     def visit(found: Separation, block: Pairs) -> Separation:
         (own, own_entry), (other, other_entry) = block.both((path, enters))
@@ -37,9 +39,7 @@ def measure(path: Path, flying: Array, enters: Array, curved: bool) -> Separatio
         gap = other.altitude - own.altitude
         entry = jnp.maximum(own_entry, other_entry)
         squares = _least_squares(offset, gap, entry)
-        closest, first, last = jax.lax.optimization_barrier(
-            tuple(jnp.where(block.valid, square, jnp.inf) for square in squares)
-        )
+        closest, first, last = simd.stored([jnp.where(block.valid, square, jnp.inf) for square in squares])
         collides = (closest <= geo.NMAC_DISTANCE**2) & ((first > geo.NMAC_DISTANCE**2) | (entry >= 0))
         return Separation(
             marks=block.marked(found.marks, closest < RADIUS**2),
@@ -52,7 +52,10 @@ def measure(path: Path, flying: Array, enters: Array, curved: bool) -> Separatio
 
     none = jnp.zeros(len(flying), int)
     blank = Separation(pairs.no_marks(len(flying)), none, none, none, none, jnp.full(len(flying), jnp.inf))
-    return pairs.fold(visit, blank, path.place[0], flying, REACH)
+    found: Separation = jax.tree.map(
+        lambda leaf: leaf[..., :count], pairs.fold(visit, blank, path.place[0], flying, REACH)
+    )
+    return found._replace(marks=found.marks[: -(-count // 32)])
 
 
 def _least_squares(offset: Vector, gap: Array, entry: Array) -> tuple[Array, Array, Array]:

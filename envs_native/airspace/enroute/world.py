@@ -112,13 +112,13 @@ class EnrouteWorld:
             seen += Vector.of(jax.random.normal(key, (len(reward), 2))) * state.conditions.noise
         state = state._replace(seen=seen)
         present = detection.visible(config, state)
-        picture = jax.lax.optimization_barrier(detection.picture_of(config, state, self.curved))
+        picture = detection.picture_of(config, state, self.curved)
         tracked = detection.tracked(config, picture, present)
         found = detection.encounters(config, picture, tracked)
 
         flying = state.flying
-        alert = flying & detection.alerts(found)
-        ahead, severity = (jnp.where(flying, value, 0.0) for value in rules.foreseen(found))
+        alert = flying & detection.alerts(found)[: len(flying)]
+        ahead, severity = (jnp.where(flying, value[: len(flying)], 0.0) for value in rules.foreseen(found))
         reward += ahead
         tally = state.tally._replace(reward=state.tally.reward + reward, severity=state.tally.severity + severity)
         state = state._replace(

@@ -38,7 +38,7 @@ class Projection:
         x, y, z = np.mean(
             [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)], 1
         )
-        found = cls(round(np.degrees(np.arctan2(z, np.hypot(x, y))), 2), round(np.degrees(np.arctan2(y, x)), 2))
+        found = cls(*np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).round(2).tolist())
         radii = np.linalg.norm(found.to_plane(positions), axis=-1)
         if not radii.max() <= MAX_RADIUS:
             latitude, longitude = positions[radii.argmax()]

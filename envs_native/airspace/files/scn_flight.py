@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -173,7 +174,7 @@ def _on_heading(position: Position, heading: float, miles: float) -> Position:
 def _straightened(points: np.ndarray) -> np.ndarray:
     """Without the corners that are none."""
     kept = [points[0]]
-    for point, following in zip(points[1:-1], points[2:], strict=True):
+    for point, following in pairwise(points[1:]):
         if np.linalg.norm(point - kept[-1]) > STRAIGHT and _distance_from(point, kept[-1], following) > STRAIGHT:
             kept.append(point)
     return np.array([*kept, points[-1]])

@@ -14,6 +14,8 @@ from envs_native.airspace.tracks import Track
 
 OPENING = """\
 # Flights as a policy of jaxmarl_lab resolved them. Headings are true, and speeds are calibrated.
+# The performance limits would hold flights below their levels. BlueSky 1.1.1 has to be told twice.
+00:00:00.00>PERF OFF
 00:00:00.00>PERF OFF
 00:00:00.00>DT 1
 00:00:00.00>ASAS ON

@@ -28,7 +28,7 @@ ROLES = {
     "type": r"(aircraft|ac|icao)?type(code)?",
 }
 FLAT = "in the flat world all aircraft start together, at one level and one speed, straight for their goals"
-ENROUTE = "a flight has an entry_time, a flight_level, an exit_level, a speed and waypoints, and its heading follows from those"
+ENROUTE = "a flight has only an entry_time, a flight_level, an exit_level, a speed and waypoints"
 
 
 def find_flights(sheet: Sheet) -> Table | None:

@@ -101,7 +101,7 @@ def _flights(table: Table, keys: list[str], seconds: np.ndarray, rows: np.ndarra
 
 
 def _speed(seconds: np.ndarray, positions: np.ndarray) -> float | None:
-    """Knots over the ground: the median over its minutes, which a wild position does not move. None if it is no flight."""
+    """Knots over the ground, or None if it is no flight: a median over minutes, which no wild position moves."""
     # A receiver repeats the last position that it has, so only a new one counts.
     fresh = np.flatnonzero(np.append(True, np.diff(positions, axis=0).any(1)))
     marks = np.unique([*fresh[np.unique((seconds[fresh] - seconds[0]) // 60, return_index=True)[1]], fresh[-1]])

@@ -1,4 +1,4 @@
-"""What the traces do not cover: safe resume, layouts, the local observation, wind, noise, metrics and baselines."""
+"""What the traces do not cover of the flat world: safe resume, layouts, observations, weather, metrics, baselines."""
 
 from functools import cache
 
@@ -19,9 +19,13 @@ KEY = jax.random.key(0)
 HEAD_ON = [[-31.5, 0.0], [31.5, 0.05]], [[40.0, 0.0], [-40.0, 0.05]]
 
 
+def flat(**settings):
+    return make_env("airspace", **{"rules": "safe"} | settings)
+
+
 @cache
 def airspace(num_aircraft=2, **settings):
-    return make_env("airspace", num_aircraft=num_aircraft, **settings)
+    return flat(num_aircraft=num_aircraft, **settings)
 
 
 @cache
@@ -102,13 +106,13 @@ def test_exactly_five_miles_is_separated(angle, gap, pairs):
 
 
 def test_the_published_rules_have_no_margin_and_count_five_miles_as_lost():
-    env = make_env("airspace", num_aircraft=2, rules="original")
+    env = flat(num_aircraft=2, rules="original")
     assert fly(env, [[-60, 0], [-60, 5]], [[60, 0], [60, 5]], steps=40)[2]["conflicts"] == 39
     assert not fly(env, [[-60, 0], [-60, 5.2]], [[60, 0], [60, 5.2]])[1].acting.any()
 
 
 def test_a_lone_straight_flight_deviates_by_nothing_and_has_no_separation():
-    env = make_env("airspace", num_aircraft=1)
+    env = flat(num_aircraft=1)
     metrics = fly(env, [[0.0, 0.0]], [[31.0, 0.0]])[2]
     assert metrics["route_deviation"] == pytest.approx(0, abs=1e-6)
     assert metrics["route_deviation_original"] == pytest.approx(-1 / 31, abs=1e-6)
@@ -116,7 +120,7 @@ def test_a_lone_straight_flight_deviates_by_nothing_and_has_no_separation():
 
 
 def test_the_episode_limit_truncates_and_terminates_nobody():
-    env = make_env("airspace", num_aircraft=2, max_steps=3)
+    env = flat(num_aircraft=2, max_steps=3)
     _, steps, metrics = fly(env, *HEAD_ON, steps=3)
     assert steps.truncated.tolist() == [False, False, True]
     assert not steps.terminated.any()
@@ -131,7 +135,7 @@ def test_equal_positions_and_velocities_stay_finite():
 
 
 def test_wind_carries_aircraft_at_its_speed():
-    env = make_env("airspace", num_aircraft=1, wind=60)
+    env = flat(num_aircraft=1, wind=60)
     states, _, metrics = fly(env, [[0.0, 0.0]], [[100.0, 0.0]], steps=60)
     assert np.linalg.norm(states.position[0, 0] - np.array([3, 0])) == pytest.approx(0.4, abs=1e-5)  # 1 NM a minute
     assert metrics["arrival_rate"] == 1
@@ -147,7 +151,7 @@ def test_noise_changes_what_is_seen_and_not_what_happens():
 
 @pytest.mark.parametrize(("count", "size"), [(456, 160), (7, 20)])
 def test_random_layout_keeps_its_distances_up_to_capacity(count, size):
-    config = make_env("airspace", num_aircraft=count, size=size).config
+    config = flat(num_aircraft=count, size=size).config
     start, goal, failed = jax.device_get(
         jax.jit(jax.vmap(lambda k: layouts.spawn(k, config)))(jax.random.split(KEY, 16))
     )
@@ -161,24 +165,24 @@ def test_random_layout_keeps_its_distances_up_to_capacity(count, size):
 
 
 def test_a_spawn_with_no_room_is_reported():
-    config = make_env("airspace").config.model_copy(update={"size": 10.0})
+    config = flat().config.model_copy(update={"size": 10.0})
     assert jax.jit(layouts.spawn, static_argnums=1)(KEY, config)[2]
 
 
 def test_circle_layout():
-    start, goal, _ = layouts.spawn(KEY, make_env("airspace", num_aircraft=4, layout="circle").config)
+    start, goal, _ = layouts.spawn(KEY, flat(num_aircraft=4, layout="circle").config)
     np.testing.assert_allclose(start, [[156, 0], [0, 156], [-156, 0], [0, -156]], atol=2)
     np.testing.assert_array_equal(goal, -start)
 
 
 def test_reset_from_refuses_the_wrong_count():
     with pytest.raises(InputError, match=r"shape \(30, 2\)"):
-        make_env("airspace").reset_from(*HEAD_ON)
+        flat().reset_from(*HEAD_ON)
 
 
 @cache
 def first_view():
-    env = make_env("airspace", num_aircraft=5, size=1000, margin=0, neighbours=3)
+    env = flat(num_aircraft=5, size=1000, margin=0, neighbours=3)
     return jax.jit(lambda start, goal: env.reset_from(start, goal)[1].obs)
 
 
@@ -207,7 +211,7 @@ def test_neighbours_are_threats_first_then_close_passes_and_never_the_distant():
     [("original", "random", 31.4), ("original", "look_ahead", 8.0), ("safe", "look_ahead", 1.65)],
 )
 def test_baselines_agree_with_an_independent_simulator(rules, policy, conflicts):
-    env = make_env("airspace", rules=rules, margin=0, observation="raw")
+    env = flat(rules=rules, margin=0, observation="raw")
     policies = {"random": lambda key, state, now: random_action(key, env.spec, now.obs), **env.baselines()}
 
     def step(now, key):
