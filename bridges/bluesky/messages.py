@@ -6,7 +6,7 @@ from bridges.aliases import HostArray
 
 
 class Orders(NamedTuple):
-    """For each slot, [episodes, N], in the airspace's units. An aircraft that BlueSky does not have is made as it is here."""
+    """For each slot, [episodes, N], in the airspace's units. BlueSky creates any aircraft that it lacks from them."""
 
     moving: HostArray
     entered: HostArray  # so MVP may steer it

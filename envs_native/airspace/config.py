@@ -46,7 +46,7 @@ class AirspaceConfig(Settings):
     ignore_commands: Names = ()
     """Likewise commands of a .scn."""
     rules: Literal["enroute", "original", "corrected", "safe"] = "enroute"
-    """The twin of BlueSky; or the paper's flat world as published, with its defects fixed, or also with a safe return."""
+    """The twin of BlueSky; or the paper's flat world: as published, with its defects fixed, or with a safe return."""
     manoeuvres: Manoeuvres = ("heading",)
     """What a policy may change: its heading, and by choice [speed], [level] or [speed,level] as well."""
     notice: float = Field(3.0, ge=0, le=10)

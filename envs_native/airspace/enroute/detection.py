@@ -4,6 +4,7 @@ Levels, entries and exits come down to a *window* for each pair: the time in whi
 Times here are minutes at the traffic's pace, so that the look-ahead is the same distance for slow traffic as for fast.
 """
 
+import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from envs_native.airspace.config import AirspaceConfig
 from envs_native.airspace.enroute import autopilot, motion, pairs, separation, simd
 from envs_native.airspace.enroute.pairs import Pairs
 from envs_native.airspace.enroute.state import WAITING, EnrouteState
-from envs_native.airspace.vector import Vector
+from envs_native.airspace.vector import Vector, where
 from envs_native.trees import select
 
 HORIZON = 5  # minutes; altitudes are forecast for each whole one
@@ -37,6 +38,7 @@ class Picture(NamedTuple):
 
     place: Vector
     heading: Vector
+    homeward: Vector
     speed: Array
     scale: Array  # of the map
     enters: Array  # 0 once it has
@@ -70,6 +72,7 @@ class Encounters(NamedTuple):
     own: Picture
     other: Picture
     window: Window
+    resumed_window: Window  # if this aircraft goes back to its planned levels
     radius: Array
     held: Approach  # if both go on as they do
     resumed: Approach  # if this aircraft goes back to its own navigation
@@ -79,7 +82,7 @@ class Encounters(NamedTuple):
 def turned_line(place: Vector, heading: Vector, speed: Array, onto: Vector, pace: Array) -> Line:
     """After a turn from `heading` to `onto`, an aircraft is where it would be had it flown straight for half of it."""
     half_tangent = jnp.abs(heading.cross(onto)) / jnp.maximum(1 + heading.dot(onto), 1e-3)
-    lead = motion.turn_radius(speed * pace) * jnp.minimum(half_tangent, 2.0)
+    lead = motion.turn_radius(speed * pace) * half_tangent
     return Line(place + (heading - onto) * lead, onto * speed, lead / speed, jnp.full_like(speed, HORIZON))
 
 
@@ -106,10 +109,13 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
     to_go = autopilot.distance_to_go(state)
 
     homeward = simd.stored(autopilot.own_heading(state, place))
-    direct = turned_line(place, aircraft.heading, speed, homeward, pace)
+    onto, is_on_course = simd.stored(_after_one_step(aircraft, homeward))
+    direct = turned_line(place, aircraft.heading, speed, onto, pace)
     ground_speed = jnp.maximum((homeward * planned + state.conditions.wind).length(), 0.1) / pace
     arrives = direct.begins + to_go / ground_speed + geo.STEP_MINUTES * pace
-    direct = direct._replace(velocity=homeward * (planned / pace), ends=jnp.minimum(arrives, HORIZON))
+    direct = direct._replace(
+        velocity=onto * (planned / pace), ends=jnp.where(is_on_course, jnp.minimum(arrives, HORIZON), HORIZON)
+    )
     onward = aircraft.heading * ((planned + progress.speed_offset) / pace)
     straight = Line(place, onward, jnp.zeros_like(speed), jnp.full_like(speed, HORIZON))
 
@@ -117,6 +123,7 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
     picture = Picture(
         place=place,
         heading=aircraft.heading,
+        homeward=homeward,
         speed=speed,
         scale=motion.map_scale(place, curved) * jnp.ones_like(speed),
         enters=jnp.maximum(-state.age, 0.0) * pace,
@@ -128,6 +135,17 @@ def picture_of(config: AirspaceConfig, state: EnrouteState, curved: bool) -> Pic
         direct_altitudes=direct_altitudes,
     )
     return simd.widened(picture)
+
+
+def _after_one_step(aircraft: motion.Aircraft, wanted: Vector) -> tuple[Vector, Array]:
+    """How far an aircraft gets with its turn, and whether that is all of it.
+
+    A longer turn is looked at step by step, so that an alert can stop it on a line that is known to be clear.
+    """
+    most = Vector.towards(jnp.minimum(motion.SIDEWAYS / aircraft.speed * geo.STEP_MINUTES, math.pi / 2))
+    local = wanted.seen_along(aircraft.heading)
+    reached = local.x >= most.x
+    return where(reached, wanted, aircraft.heading.turned(Vector(most.x, jnp.copysign(most.y, local.y)))), reached
 
 
 def visible(config: AirspaceConfig, state: EnrouteState) -> Array:
@@ -147,6 +165,10 @@ def window_of(own: Picture, other: Picture, altitudes: Array, theirs: Array, ban
         begins = jnp.where(close, jnp.minimum(begins, minute), begins)
         ends = jnp.where(close, minute + 1.0, ends)
     return Window(jnp.maximum(begins, jnp.maximum(own.enters, other.enters)), ends)
+
+
+def only(valid: Array, window: Window) -> Window:
+    return simd.stored(window._replace(ends=jnp.where(valid, window.ends, -1.0)))
 
 
 def approach(line: Line, theirs: Line, window: Window, scale: Array, radius: Array | float) -> Approach:
@@ -186,8 +208,7 @@ def encounters(config: AirspaceConfig, picture: Picture, block: Pairs) -> Encoun
     own, other = block.both(picture)
 
     def window_with(altitudes: Array, theirs: Array) -> Window:
-        window = window_of(own, other, altitudes, theirs)
-        return simd.stored(window._replace(ends=jnp.where(block.valid, window.ends, -1.0)))
+        return only(block.valid, window_of(own, other, altitudes, theirs))
 
     window = window_with(own.altitudes, other.altitudes)
     resumed = both_resumed = window
@@ -201,6 +222,7 @@ def encounters(config: AirspaceConfig, picture: Picture, block: Pairs) -> Encoun
         own,
         other,
         window,
+        resumed,
         radius,
         held=simd.stored(approach(own.held, other.held, window, own.scale, radius)),
         resumed=simd.stored(approach(own.direct, other.held, resumed, own.scale, radius)),

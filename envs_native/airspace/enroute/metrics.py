@@ -47,6 +47,6 @@ def episode_metrics(state: EnrouteState, truncated: Array) -> dict[str, Array]:
 def warnings(means: Mapping[str, float]) -> list[str]:
     sentences = {
         "entry_pairs": "{:.3g} of the pairs had no separation as the later of the two entered.",
-        "late_entries": "{:.3g} flights entered late, since every slot was taken by a flight that was far behind its plan.",
+        "late_entries": "{:.3g} flights entered late, since every slot was held by a flight far behind its plan.",
     }
     return [sentence.format(means[name]) for name, sentence in sentences.items() if means.get(name, 0) >= 0.5]

@@ -1,6 +1,7 @@
 """What an aircraft observes, in its own frame: its flight, where each option leads, and its neighbours."""
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,13 @@ OWN_FEATURES = 7
 PROBED_TURNS = np.array([*(instruction.turn for instruction in autopilot.HEADINGS), *np.radians([50, -50])])
 
 
+class Option(NamedTuple):
+    """What an action makes of an aircraft's flight. Several turns stand on a leading axis."""
+
+    line: detection.Line
+    window: detection.Window
+
+
 def feature_count(config: AirspaceConfig) -> int:
     """Each kind of manoeuvre besides headings has two options and an offset."""
     return OWN_FEATURES + 2 * (len(PROBED_TURNS) + 1) + 5 * len(set(config.manoeuvres) - {"heading"})
@@ -28,7 +36,7 @@ def feature_count(config: AirspaceConfig) -> int:
 def observation(
     config: AirspaceConfig, state: EnrouteState, picture: Picture, tracked: Pairs, found: Encounters
 ) -> Observation:
-    goal = picture.direct.velocity.unit().seen_along(picture.heading)
+    goal = picture.homeward.seen_along(picture.heading)
     alert, speed = simd.widened((state.status == geo.ALERT, state.aircraft.speed))
     own = [
         goal.x,
@@ -39,38 +47,38 @@ def observation(
         picture.steered,
         speed / geo.SPEED - 1,
     ]
-    features = jnp.concatenate([jnp.stack(own), _options(config, state, tracked, found)]).T
+    offsets = {
+        "speed": state.progress.speed_offset / autopilot.SPEED_STEP,
+        "level": state.progress.level_offset / autopilot.LEVEL_STEP,
+    }
+    options = _options(config, state, tracked, found)
+    approaches = [
+        detection.approach(option.line, found.other.held, option.window, found.own.scale, found.radius)
+        for option in options
+    ]
+    rows = [*own, *(row for approach in approaches for row in _danger(approach))]
+    rows += [simd.widened(offset) for name, offset in offsets.items() if name in config.manoeuvres]
+    features = jnp.concatenate([jnp.atleast_2d(row) for row in rows]).T
     count = len(state.status)
     graph = jax.tree.map(lambda table: table[:count], _graph(config, picture, tracked, found))
     return Observation(jnp.where(state.flying[:, None], features[:count], 0.0), graph=graph)
 
 
-def _options(config: AirspaceConfig, state: EnrouteState, tracked: Pairs, found: Encounters) -> Array:
-    """[features, N]: the solution space, as the danger that each option leads into if the others go on as they do."""
+def _options(config: AirspaceConfig, state: EnrouteState, tracked: Pairs, found: Encounters) -> list[Option]:
+    """Where the turns, own navigation and any other actions lead, in that order."""
     own, other, window = found.own, found.other, found.window
     pace = state.conditions.pace
-
-    def danger(line: detection.Line, window: detection.Window) -> list[Array]:
-        return _danger(detection.approach(line, other.held, window, own.scale, found.radius))
-
     onto = own.heading.turned(Vector.towards(jnp.asarray(PROBED_TURNS, float))[:, None, None])
-    rows = [
-        *danger(simd.stored(detection.turned_line(own.place, own.heading, own.speed, onto, pace)), window),
-        *_danger(found.resumed),
-    ]
-    if "speed" in config.manoeuvres:
-        rows.append(simd.widened(state.progress.speed_offset) / autopilot.SPEED_STEP)
-        for instruction in autopilot.OTHERS["speed"]:
-            rows += danger(own.held._replace(velocity=own.heading * (own.speed + instruction.speed / pace)), window)
-    if "level" in config.manoeuvres:
-        rows.append(simd.widened(state.progress.level_offset) / autopilot.LEVEL_STEP)
-        for instruction in autopilot.OTHERS["level"]:
-            offset = jnp.clip(state.progress.level_offset + instruction.level, *autopilot.LEVEL_OFFSETS)
-            moved = detection.window_of(
-                own, other, simd.widened(detection.forecast(state, offset))[:, None], other.altitudes
-            )
-            rows += danger(own.held, moved._replace(ends=jnp.where(tracked.valid, moved.ends, -1.0)))
-    return jnp.concatenate([jnp.atleast_2d(row) for row in rows])
+    turned = simd.stored(detection.turned_line(own.place, own.heading, own.speed, onto, pace))
+    options = [Option(turned, window), Option(own.direct, found.resumed_window)]
+    for instruction in autopilot.instructions(config)[autopilot.RESUME + 1 :]:
+        line = own.held._replace(velocity=own.heading * (own.speed + instruction.speed / pace))
+        offset = jnp.clip(state.progress.level_offset + instruction.level, *autopilot.LEVEL_OFFSETS)
+        moved = detection.window_of(
+            own, other, simd.widened(detection.forecast(state, offset))[:, None], other.altitudes
+        )
+        options.append(Option(line, detection.only(tracked.valid, moved) if instruction.level else window))
+    return options
 
 
 def _danger(approach: Approach) -> list[Array]:
@@ -92,7 +100,7 @@ def _graph(config: AirspaceConfig, picture: Picture, tracked: Pairs, found: Enco
     to_conflict = jnp.minimum(found.held.to_conflict, found.resumed.to_conflict + 1)
     rank = jnp.minimum(to_conflict + distance / 100, 2 * HORIZON + found.held.miss + distance / 4)
     listed = pairs.listed_in(pairs.lowest(pairs.ranked(tracked, rank, tracked.valid), config.neighbours))
-    own, other, window, _, *approaches = detection.encounters(config, picture, listed)
+    own, other, window, _, _, *approaches = detection.encounters(config, picture, listed)
 
     offset = (other.place - own.place).seen_along(own.heading)
     distance = offset.length()

@@ -16,10 +16,10 @@ from envs_native.trees import select
 
 STRAY = 100.0  # NM beyond the airspace at which a flight is given up
 LEAST_TURN = math.sin(math.radians(1))  # that counts as a manoeuvre
-LOSS_PENALTY = 10.0
-EXIT_PENALTY = 10.0
+LOSS_PENALTY = 30.0
+EXIT_PENALTY = 30.0
 CONFLICT_PENALTY = 0.25
-URGENCY_PENALTY = 3.0
+URGENCY_PENALTY = 6.0
 DELAY_PENALTY = 2.0  # for a step's time lost
 MANOEUVRE_PENALTY = 0.02
 LEVEL_PENALTY = 0.03  # for a step 1,000 ft off the planned level

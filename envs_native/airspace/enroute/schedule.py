@@ -44,7 +44,7 @@ class Schedule:
 
 
 def _denser(plans: list[Plan], density: float) -> list[Plan]:
-    """The later parts of the time are laid over the first, so that each flight keeps its distance from its own part's."""
+    """The later parts of the time are laid over the first, so that flights which followed each other still do."""
     if density == 1:
         return plans
     span = max(plan.entry for plan in plans)

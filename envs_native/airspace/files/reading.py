@@ -36,8 +36,8 @@ def read_scenario(config: AirspaceConfig) -> Scenario:
                 raise InputError(f"this holds latitudes and longitudes, as ADS-B tracks do, {NEEDS_ENROUTE}.")
             return tracks.read_tracks(samples, config.ignore_columns)
         raise InputError(
-            f"found no header with the columns {', '.join(coordinates.IN_PLANE)}, or {', '.join(coordinates.ON_EARTH)}, "
-            "or the latitude and longitude of ADS-B tracks."
+            f"found no header with the columns {', '.join(coordinates.IN_PLANE)}, or {', '.join(coordinates.ON_EARTH)}"
+            ", or the latitude and longitude of ADS-B tracks."
         )
 
 
