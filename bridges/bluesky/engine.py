@@ -6,6 +6,13 @@ from typing import Any
 
 import numpy as np
 
+SETTINGS = """
+enabled_plugins = []
+# It has no limits.
+performance_model = 'perfbase'
+# The compiled bearings are wrong by 180 degrees for half of all pairs, so that only one of two aircraft gives way.
+prefer_compiled = False
+"""
 PAIRS = 2  # how many of the things that `detect` returns are lists of pairs; two arrays by aircraft follow
 
 
@@ -15,7 +22,7 @@ def start(folder: Path) -> ModuleType:
 
     defaults = (Path(bluesky.__file__).parent / "resources" / "default.cfg").read_text()
     settings = folder / "settings.cfg"
-    settings.write_text(f"{defaults}\nenabled_plugins = []\nperformance_model = 'perfbase'\n")  # with no limits
+    settings.write_text(defaults + SETTINGS)
     bluesky.init(mode="sim", detached=True, workdir=str(folder), configfile=str(settings))
     return bluesky
 

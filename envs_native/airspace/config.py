@@ -69,11 +69,11 @@ class AirspaceConfig(Settings):
     """With BlueSky, the processes that share the episodes."""
     timeout: float = Field(120.0, gt=0, le=86_400)
     """With BlueSky, seconds that a worker may take for one step of all its episodes."""
-    mvp_radius: float = Field(5.0, ge=5, le=20)
+    mvp_radius: float = Field(5.5, ge=5, le=20)
     """NM within which the mvp baseline detects a conflict: BlueSky's ZONER."""
     mvp_factor: float = Field(1.05, ge=1, le=3)
     """Times that radius at which it aims to pass: RFACH."""
-    mvp_minutes: float = Field(5.0, gt=0, le=30)
+    mvp_minutes: float = Field(2.0, gt=0, le=30)
     """How far it looks ahead: DTLOOK."""
 
     @classmethod

@@ -73,7 +73,7 @@ def settle(
         "conflicts": found.at_end / 2,
         "nmac_pairs": found.collisions / 2,
         "nmac": found.colliding / 2,
-        "severity": found.at_end / 2,
+        "severity": found.at_end / 2,  # `foreseen` adds as much again
         "minutes": share * geo.STEP_MINUTES,
         "manoeuvres": manoeuvres,
         "exited": exits,

@@ -1,0 +1,140 @@
+"""The airspace: default DGN runs beyond their own test, beside `hold` and MVP.
+
+twin      every seed in the twin, on other densities and shapes
+bluesky   seed 0 in BlueSky, on the default traffic
+files     seed 0 in BlueSky, on each of --scenarios, at each of --densities
+mvp       the settings of MVP that lose separation least for their extra distance, in the twin
+fidelity  the twin against BlueSky after ten minutes of equal random actions
+
+It uses the runs of `python -m benchmarks.results dgn`, and trains those that --out lacks.
+"""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxmarl_lab
+from benchmarks import results
+from benchmarks.common import parser, print_table
+from benchmarks.tables import TABLES
+from envs_native.airspace.geometry import ALERT
+from jaxmarl_lab import keys
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, baseline_named
+
+TRAFFIC: dict[str, dict[str, Any]] = {
+    "100 aircraft": {"num_aircraft": 100},
+    "a circle of 30": {"layout": "circle"},
+    "walls": {"layout": "wall"},
+    "crossing streams": {"layout": "crossing"},
+    "merging streams": {"layout": "merge"},
+    "100 on 4 levels, ±50 kt, wind": {"num_aircraft": 100, "levels": 4, "speed_spread": 50, "wind": 80},
+}
+MVP_SETTINGS = [(5, 1.05, 5), (5, 1.05, 2), (5.25, 1.05, 2), (5.5, 1.05, 1.5), (5.5, 1.05, 2), (6, 1.05, 2), (7, 1.05, 2)]
+TUNING_SEED = 100
+FORMS = {"conflict_pairs": ".3f", "route_deviation": ".2%", "arrival_rate": ".2%", "manoeuvres": ".1f", "delay": ".0f"}
+HEADER = ["pairs", "extra distance", "arrivals", "manoeuvres a flight", "delay, s"]
+
+
+def _runs(options: argparse.Namespace, count: int) -> list[jaxmarl_lab.Run]:
+    folders = [run for cell in TABLES["dgn"].cells[:count] for run in results.runs_of("dgn", cell, options.out)]
+    for folder, arguments in folders:
+        results.finish(folder, arguments, timed=True)
+    return [jaxmarl_lab.load(folder.path) for folder, _ in folders]
+
+
+def _evaluated(run: jaxmarl_lab.Run, episodes: int | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures of its last weights as `dgn`, and those of each baseline."""
+    overrides = {f"env.{key}": value for key, value in settings.items()}
+    summary = run.evaluate(checkpoint="latest", episodes=episodes, overrides=overrides)
+    return {"dgn": summary["metrics"], **summary["baselines"]}
+
+
+def _cells(figures: Mapping[str, Any]) -> list[str]:
+    return [f"{figures[name]['mean']:{form}}" for name, form in FORMS.items()]
+
+
+def _pairs_and_distance(figures: Mapping[str, Any], form: str) -> str:
+    return f"{figures['conflict_pairs']['mean']:{form}} ({figures['route_deviation']['mean']:.1%})"
+
+
+def twin(options: argparse.Namespace) -> None:
+    runs = _runs(options, options.seeds)
+    rows = []
+    for name, settings in TRAFFIC.items():
+        found = [_evaluated(run, 64, settings) for run in runs]
+        seeds = ", ".join(f"{own['dgn']['conflict_pairs']['mean']:.2f}" for own in found)
+        distance = np.mean([own["dgn"]["route_deviation"]["mean"] for own in found])
+        hold = f"{found[0]['hold']['conflict_pairs']['mean']:.1f}"
+        rows.append([name, f"{seeds} ({distance:.1%})", _pairs_and_distance(found[0]["mvp"], ".2f"), hold])
+    print_table(["traffic", "`dgn`, each seed", "`mvp`", "`hold`"], rows)
+
+
+def bluesky(options: argparse.Namespace) -> None:
+    found = _evaluated(_runs(options, 1)[0], 100, {"simulator": "bluesky"})
+    print_table(["", *HEADER], [[f"`{name}`", *_cells(figures)] for name, figures in found.items()])
+
+
+def files(options: argparse.Namespace) -> None:
+    (run,) = _runs(options, 1)
+    rows = []
+    for path in options.scenarios:
+        for density in options.densities:
+            found = _evaluated(run, None, {"simulator": "bluesky", "scenario": path, "density": density})
+            cells = [_pairs_and_distance(found[name], ".0f") for name in ("dgn", "mvp", "hold")]
+            at_entry = f"{found['dgn']['entry_pairs']['mean']:.0f}"
+            rows.append([f"{path.name}{f' × {density:g}' * (density > 1)}", *cells, at_entry])
+    print_table(["traffic", "`dgn`", "`mvp`", "`hold`", "of `dgn`'s, at entry"], rows)
+
+
+def mvp(options: argparse.Namespace) -> None:
+    rows = []
+    for radius, factor, minutes in MVP_SETTINGS:
+        env = jaxmarl_lab.make_env("airspace", mvp_radius=radius, mvp_factor=factor, mvp_minutes=minutes)
+        played = EpisodeRunner(env, baseline_named(env, "mvp"), 512).play(None, keys.TEST, TUNING_SEED, 512)
+        rows.append([radius, factor, minutes, *_cells({name: {"mean": np.nanmean(played[name])} for name in FORMS})])
+    print_table(["`mvp_radius`", "`mvp_factor`", "`mvp_minutes`", *HEADER], rows)
+
+
+def fidelity(options: argparse.Namespace) -> None:
+    settings = {"levels": 4, "speed_spread": 60, "wind": 60, "manoeuvres": ["speed", "level"]}
+    with closing(jaxmarl_lab.make_env("airspace", simulator="bluesky", **settings)) as judge:
+        ours, theirs = map(_after_ten_minutes, (jaxmarl_lab.make_env("airspace", **settings), judge))
+    flying = np.asarray(ours.flying & theirs.flying)
+    gaps = {
+        "NM": np.linalg.norm(ours.position - theirs.position, axis=-1)[flying],
+        "ft": np.abs(ours.altitude - theirs.altitude)[flying],
+    }
+    rows = [[unit, f"{np.median(gap):.3g}", f"{gap.max():.3g}"] for unit, gap in gaps.items()]
+    print_table([f"{flying.sum()} aircraft", "median", "largest"], rows)
+
+
+def _after_ten_minutes(env: Any) -> Any:
+    def step(state: Any, key: jax.Array) -> tuple[Any, None]:
+        all_alert = state._replace(status=jnp.where(state.flying, ALERT, state.status))
+        return env.step(key, all_alert, jax.random.randint(key, state.status.shape, 0, env.spec.action.n))[0], None
+
+    def episode(key: jax.Array) -> Any:
+        return jax.lax.scan(step, env.reset(key)[0], jax.random.split(key, 25))[0]
+
+    return jax.block_until_ready(jax.jit(jax.vmap(episode))(jax.random.split(jax.random.key(0), 16)))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parts = {part.__name__: part for part in (twin, bluesky, files, mvp, fidelity)}
+    command = parser(__doc__, seeds=5)
+    command.add_argument("parts", nargs="+", choices=parts)
+    command.add_argument("--scenarios", nargs="+", type=Path, default=[])
+    command.add_argument("--densities", nargs="+", type=float, default=[1.0])
+    options = command.parse_args(arguments)
+    for name in options.parts:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    main()
