@@ -1,2 +1,3 @@
 env:
+  rules: safe
   observation: raw

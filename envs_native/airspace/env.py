@@ -48,6 +48,8 @@ class Airspace:
             config = config.model_copy(update=completed)
         else:
             layouts.check_capacity(config)
+        if not config.is_enroute:
+            config = config.model_copy(update={"max_steps": config.max_steps or geo.USUAL_STEPS})
         self.config = config
         self._world: Any = EnrouteWorld(config, self._schedule) if config.is_enroute else FlatWorld(config, scenario)
         self.spec = self._spec()

@@ -217,7 +217,7 @@ def newest_run():
 def test_the_story_of_the_airspace(story):
     out = story.run("out=runs/mine", SMALL_DGN)
     run = assert_trained("runs/mine", "dgn", "airspace", out)
-    assert list(printed_table(out))[2:] == ["hold", "look_ahead"]
+    assert list(printed_table(out))[2:] == ["hold", "look_ahead", "mvp"]
     assert (run.config["algo"]["lr"], run.seeds) == (1e-3, [5, 6])
     assert_picture("runs/mine/trajectory.png")
     before = run.policy(checkpoint="latest").params["params"]["head"]["kernel"]
@@ -245,8 +245,18 @@ def test_the_story_of_the_airspace(story):
     assert (first["algo"]["name"], first["seeds"]) == ("dgn", 4)
     shutil.copytree("runs/mine", "runs/first")
     assert story.reach_first_episode("render=busy.gif", {"env.size": 160, "render": "new.gif"}).spec.num_agents == 100
-    crossing = story.reach_first_episode("render=crossing.gif", {"env.size": 160})
-    assert crossing.spec.num_agents == len(read_rows("examples/crossing.csv"))
+
+    story.build("out=runs/atc")
+    shutil.copytree("runs/mine", "runs/atc")
+    out = story.run("render=flights.png", {"env.max_steps": 100})
+    assert "7 flights, FL310 to FL370, 430 to 470 kt, entering over 6 min, around 46.9°N 8.2°E" in " ".join(out.split())
+    assert_picture("flights.png")
+    if find_spec("bluesky"):
+        assert story.reach_first_episode("env.simulator=bluesky").spec.simulator == "bluesky"
+    else:
+        story.take("env.simulator=bluesky")
+    story.run("out=resolved", {"env.max_steps": 100})
+    assert Path("resolved/resolved.scn").read_text().count(">CRE ") == len(read_rows("examples/flights.csv"))
 
     small = {key: value for key, value in SMALL_DGN.items() if key.startswith(("env.", "episodes"))}
     out = story.run("policy=look_ahead", small)
