@@ -57,6 +57,7 @@ def export_answers(env: Env, actor: Controller, params: Params, options: ExportS
 
 
 def _no_cases(env: Env) -> str:
-    keys = getattr(getattr(env, "config", None), "data_keys", ())
+    config = getattr(env, "config", None)
+    keys = [*getattr(config, "data_keys", ()), *getattr(config, "reading_keys", {}).values()]
     advice = f" Give env.{keys[0]}=FILE, the cases that you want answers for." if keys else ""
     return f"This env's cases are drawn at random, so there are no answers to write.{advice}"
