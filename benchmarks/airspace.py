@@ -35,7 +35,15 @@ TRAFFIC: dict[str, dict[str, Any]] = {
     "merging streams": {"layout": "merge"},
     "100 on 4 levels, ±50 kt, wind": {"num_aircraft": 100, "levels": 4, "speed_spread": 50, "wind": 80},
 }
-MVP_SETTINGS = [(5, 1.05, 5), (5, 1.05, 2), (5.25, 1.05, 2), (5.5, 1.05, 1.5), (5.5, 1.05, 2), (6, 1.05, 2), (7, 1.05, 2)]
+MVP_SETTINGS = [
+    (5, 1.05, 5),
+    (5, 1.05, 2),
+    (5.25, 1.05, 2),
+    (5.5, 1.05, 1.5),
+    (5.5, 1.05, 2),
+    (6, 1.05, 2),
+    (7, 1.05, 2),
+]
 TUNING_SEED = 100
 FORMS = {"conflict_pairs": ".3f", "route_deviation": ".2%", "arrival_rate": ".2%", "manoeuvres": ".1f", "delay": ".0f"}
 HEADER = ["pairs", "extra distance", "arrivals", "manoeuvres a flight", "delay, s"]

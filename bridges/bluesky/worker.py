@@ -17,7 +17,7 @@ from envs_native.airspace.geometry import STEP_SECONDS
 SPEED = METRES_PER_NM / 60  # m/s in a NM a minute
 FOOT = 0.3048
 ACCELERATION = 0.5  # m/s², what OpenAP leaves a jet in cruise
-Seat = tuple[int, int]  # the episode and the slot
+Seat = tuple[int, ...]  # the episode and the slot
 
 
 class World:

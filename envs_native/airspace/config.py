@@ -100,7 +100,7 @@ class AirspaceConfig(Settings):
         return self
 
     def unused(self) -> dict[str, str]:
-        needs = {}
+        needs: dict[str, str] = {}
         if self.scenario:
             needs |= dict.fromkeys(("layout", "mix", *VARIETY_KEYS), "env.scenario=null")
         else:

@@ -105,7 +105,7 @@ class _TrafficPlot:
             [(loss.step * geo.STEP_MINUTES, loss.altitude / 100) for loss in losses],
         )
         for marks, points in zip(self._marks, spots, strict=False):
-            marks.set_data(*np.reshape(points, (-1, 2)).T)
+            marks.set_data(*np.array(points).reshape(-1, 2).T)
         ends = [track.statuses[-1] for track in self._tracks if track.steps[-1] <= step]
         self._axes.set_title(
             f"{step * geo.STEP_MINUTES:.0f} min    pairs that lost separation: {len(losses)}    "

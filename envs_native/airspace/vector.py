@@ -45,7 +45,7 @@ class Vector:
     def map(self, function: Callable[[Array], Array]) -> "Vector":
         return Vector(function(self.x), function(self.y))
 
-    def __getitem__(self, index: Array | int | slice | tuple[slice, None]) -> "Vector":
+    def __getitem__(self, index: Array | int | slice | tuple[slice | None, ...]) -> "Vector":
         return Vector(self.x[index], self.y[index])
 
     def __add__(self, other: "Vector") -> "Vector":

@@ -61,7 +61,7 @@ def test_every_form_gives_the_same_traffic(tmp_path, content):
         (HEADER.replace("start_x", "start_x (km)") + "1,2,30,4\n", "'start_y' states no unit, and others do"),
         (HEADER.replace("start_x", "start_x (deg)") + "1,2,30,4\n", "should be in NM, km"),
         ("unit," + HEADER + "furlong,1,2,30,4\n", "line 2: the unit of start_x is 'furlong'"),
-        ("Alt (ft)," + HEADER + "31000,1,2,30,4\n39000,5,2,30,4\n", r"'Alt \(ft\)' cannot be flown"),
+        ("Climb (ft)," + HEADER + "31000,1,2,30,4\n39000,5,2,30,4\n", r"'Climb \(ft\)' cannot be flown"),
         (HEADER + "1,2,30,4\n1,nan,30,4\n", "line 3: start_y is 'nan'"),
         ("id," + HEADER + "a,1,2,30,4\n# b,5,2,30,4\n", "line 3 is an aircraft behind a '#'"),
         ("id," + HEADER + "a,1,2,30,4\nTotal,5,2,30,4\n", "line 3 is a row of 'Total'"),

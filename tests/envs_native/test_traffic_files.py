@@ -43,7 +43,7 @@ def facts(plan):
             "2025-01-01 01:00:30+01:00,31000,33000,205.78",
         ),
         ("entry,FL,exit FL,mach", "1700000000,350,350,0.7807", "1700000090,310,330,0.6817"),
-        ("etd,height,final altitude,cas", "0 s,35000 ft,,264.7", "90 s,FL310,33000,248.3"),
+        ("etd,height,final altitude,cas", "0 s,35000 ft,,264.7", "90 s,FL310,33000,249.9"),
     ],
 )
 def test_every_form_of_times_levels_and_speeds_gives_the_same_flights(names, first, second):

@@ -126,7 +126,7 @@ def _graph(config: AirspaceConfig, picture: Picture, tracked: Pairs, found: Enco
     return Graph(
         mask=listed.valid.T,
         weight=conflict_weight(approaches[0]).T,
-        neighbours=listed.index.T,
+        neighbours=listed.other.T,
         edges=jnp.stack([jnp.where(listed.valid, edge, 0.0) for edge in edges]).T,
     )
 

@@ -22,7 +22,7 @@ Carry = TypeVar("Carry")
 class Pairs(NamedTuple):
     """A block of pairs. Its tables [C, N] hold in column i some others as seen from aircraft i."""
 
-    index: Array  # the other aircraft
+    other: Array  # its index
     valid: Array
     complete: bool = False  # row j is aircraft j in every column
 
@@ -30,18 +30,18 @@ class Pairs(NamedTuple):
         """From leaves [..., N], those of the own and of the other aircraft, which broadcast to [..., C, N]."""
         own = jax.tree.map(lambda leaf: leaf[..., None, :], values)
         if self.complete:
-            return own, jax.tree.map(lambda leaf: leaf[..., : len(self.index), None], values)
+            return own, jax.tree.map(lambda leaf: leaf[..., : len(self.other), None], values)
         return own, simd.stored(
-            jax.tree.map(lambda leaf: leaf.at[..., self.index].get(mode="promise_in_bounds"), values)
+            jax.tree.map(lambda leaf: leaf.at[..., self.other].get(mode="promise_in_bounds"), values)
         )
 
     def marked(self, marks: Array, hits: Array) -> Array:
         """`marks` from `no_marks`, with the pairs of the table `hits` added. No pair may be added twice."""
         count = hits.shape[1]
-        bits = hits.astype(jnp.uint32) << (self.index % 32).astype(jnp.uint32)
+        bits = hits.astype(jnp.uint32) << (self.other % 32).astype(jnp.uint32)
         if self.complete:
             return marks | jnp.pad(bits, ((0, -count % 32), (0, 0))).reshape(-1, 32, count).sum(1, jnp.uint32)
-        return marks.at[self.index // 32, jnp.arange(count)].add(bits)
+        return marks.at[self.other // 32, jnp.arange(count)].add(bits)
 
 
 def no_marks(count: int) -> Array:
@@ -86,7 +86,7 @@ def fold(visit: Callable[[Carry, Pairs], Carry], carry: Carry, place: Vector, pr
 def ranked(pairs: Pairs, rank: Array, listed: Array) -> Array:
     """Keys [C, N] that order as `rank` does, which is not negative, and hold the other's index in their low bits."""
     bits = jax.lax.bitcast_convert_type(rank.astype(jnp.float32), jnp.int32)
-    return jnp.where(pairs.valid & listed, (bits & ~_index_bits(rank.shape[1])) | pairs.index, NOBODY)
+    return jnp.where(pairs.valid & listed, (bits & ~_index_bits(rank.shape[1])) | pairs.other, NOBODY)
 
 
 def lowest(keys: Array, count: int) -> Array:

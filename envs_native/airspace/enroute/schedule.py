@@ -14,6 +14,7 @@ from envs_native.airspace.enroute.flights import Flights, Stage
 from envs_native.airspace.enroute.state import Conditions
 from envs_native.airspace.files.plans import Plan, Scenario
 from envs_native.airspace.vector import Vector
+from envs_native.api import AnyArray
 from envs_native.settings import InputError
 
 SLACK = 1.25  # on the time that a flight holds its slot, for resolutions that delay it
@@ -70,13 +71,15 @@ def _stacked(plans: list[Plan]) -> Flights:
     stages = np.array(
         [[*plan.stages, *[plan.stages[-1]._replace(begins=math.inf)] * (width - len(plan.stages))] for plan in plans]
     )
-    return Flights(
-        number=np.arange(len(plans), dtype=np.int32),
-        entry=np.array([plan.entry for plan in plans], np.int32),
-        start=Vector.of(points[:, 0]),
-        track=Vector.of(np.array([plan.first_track for plan in plans])),
-        altitude=np.array([plan.altitude for plan in plans], float),
-        route=Vector.of(points[:, 1:]),
-        beyond=np.cumsum(np.pad(legs[:, 1:], ((0, 0), (0, 1)))[:, ::-1], 1)[:, ::-1],
-        stages=Stage(*np.moveaxis(stages, -1, 0)),
-    )
+    tables: dict[str, AnyArray] = {  # they stay numpy's, so that building an env needs no device
+        "number": np.arange(len(plans), dtype=np.int32),
+        "entry": np.array([plan.entry for plan in plans], np.int32),
+        "start": points[:, 0],
+        "track": np.array([plan.first_track for plan in plans]),
+        "altitude": np.array([plan.altitude for plan in plans], float),
+        "route": points[:, 1:],
+        "beyond": np.cumsum(np.pad(legs[:, 1:], ((0, 0), (0, 1)))[:, ::-1], 1)[:, ::-1],
+        "stages": Stage(*np.moveaxis(stages, -1, 0)),
+    }
+    tables |= {name: Vector.of(tables[name]) for name in ("start", "track", "route")}
+    return Flights(**tables)

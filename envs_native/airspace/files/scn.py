@@ -89,7 +89,7 @@ class _Script:
             "ALT": _set_level,
             "VS": _set_rate,
             "SPD": _set_speed,
-            "DEL": lambda flight, words: self._flying.pop(flight.name) and None,
+            "DEL": self._delete,
         }
 
     def obey(self, command: Command) -> None:
@@ -143,6 +143,9 @@ class _Script:
         self._flying[name] = Flight(name, kind, command.line, command.seconds, *state)
         self._flights.append(self._flying[name])
         plans.check_count(len(self._flights))
+
+    def _delete(self, flight: Flight, words: list[str]) -> None:
+        del self._flying[flight.name]
 
     def _waypoint(self, words: list[str]) -> tuple[Waypoint, list[str]]:
         """And the words after it."""

@@ -71,12 +71,12 @@ def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection
     aircraft = states.aircraft
     cleared_to = states.cleared.heading.x[steps[1:], slot], states.cleared.heading.y[steps[1:], slot]
     headings = projection.to_true(np.stack(cleared_to, -1), middles)
-    knots = 60 * states.cleared.speed[steps[1:], slot]
+    knots = 60 * np.asarray(states.cleared.speed[steps[1:], slot])
 
     first_heading = projection.to_true(
         [[aircraft.heading.x[steps[0], slot], aircraft.heading.y[steps[0], slot]]], positions[:1]
     )[0]
-    speed = atmosphere.calibrated_from_true(60 * aircraft.speed[steps[0], slot], track.altitudes[0])
+    speed = atmosphere.calibrated_from_true(60 * float(aircraft.speed[steps[0], slot]), track.altitudes[0])
     latitude, longitude = positions[0]
     yield (
         track.entry,
