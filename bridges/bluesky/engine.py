@@ -33,11 +33,12 @@ def command(bluesky: ModuleType, *lines: str) -> None:
         bluesky.stack.process()
 
 
-def detect_within(episode_of: SimpleNamespace) -> None:
-    """Select BlueSky's state-based detection, run on each episode by itself, so that one world can hold many.
+def resolve_within(episode_of: SimpleNamespace) -> None:
+    """Select BlueSky's state-based detection and its MVP, as they would run if each episode had a world to itself.
 
     `episode_of.members` lists the indices of each episode's aircraft.
     """
+    from bluesky.traffic.asas.mvp import MVP
     from bluesky.traffic.asas.statebased import StateBased
 
     class WithinEpisodes(StateBased):
@@ -54,7 +55,19 @@ def detect_within(episode_of: SimpleNamespace) -> None:
             pairs = ([pair for part in column for pair in part] for column in columns[:PAIRS])
             return *pairs, in_conflict, latest, *map(np.concatenate, columns[PAIRS + 2 :])
 
+    class MvpWithinEpisodes(MVP):
+        def resolve(self, conflicts: Any, ownship: Any, intruder: Any) -> tuple[np.ndarray, ...]:
+            """A world with no conflict is not resolved, and keeps its last resolution."""
+            is_calm = np.ones(ownship.ntraf, bool)
+            for members in episode_of.members:
+                is_calm[members] = not conflicts.inconf[members].any()
+            both = zip(
+                (self.trk, self.tas, self.vs, self.alt), super().resolve(conflicts, ownship, intruder), strict=True
+            )
+            return tuple(np.where(is_calm, last, new) for last, new in both)
+
     WithinEpisodes.select()
+    MvpWithinEpisodes.select()
 
 
 class OwnWinds:

@@ -61,9 +61,9 @@ class World:
     def _use_mvp(self, wanted: bool) -> None:
         setup = self._setup
         if wanted and not self._by_mvp:
-            engine.detect_within(self._episodes)
+            engine.resolve_within(self._episodes)
             method = "BOTH" if setup.mvp_changes_speed else "HDG"
-            engine.command(self._bluesky, "RESO MVP", f"RMETHH {method}", f"ZONER {setup.mvp_radius}")
+            engine.command(self._bluesky, f"RMETHH {method}", f"ZONER {setup.mvp_radius}")
             engine.command(self._bluesky, f"RFACH {setup.mvp_factor}", f"DTLOOK {60 * setup.mvp_minutes}")
         elif self._by_mvp and not wanted:
             engine.command(self._bluesky, "RESO OFF", "ASAS OFF")

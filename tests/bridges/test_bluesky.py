@@ -29,7 +29,7 @@ SOUTH,61,9,59,11,50,450,350,500,60.5 10.5
 """
 REPLAY = """
 import json, pathlib, sys, tempfile, bluesky
-folder = pathlib.Path(tempfile.mkdtemp(dir="."))
+folder = pathlib.Path(tempfile.mkdtemp(dir=".")).absolute()
 defaults = (pathlib.Path(bluesky.__file__).parent / "resources/default.cfg").read_text()
 (folder / "settings.cfg").write_text(defaults + "\\nenabled_plugins = []\\n")
 bluesky.init(mode="sim", detached=True, workdir=str(folder), configfile=str(folder / "settings.cfg"))
@@ -56,7 +56,7 @@ ROUTED = """00:00:00.00>DT 1
 
 def after_ten_minutes(*paths):
     """In a BlueSky as it is installed, with nothing of ours: each aircraft's latitude, longitude and altitude."""
-    printed = subprocess.run([sys.executable, "-c", REPLAY, *paths], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.check_output([sys.executable, "-c", REPLAY, *paths], text=True)
     return [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
 
 

@@ -16,7 +16,7 @@ from envs_native.airspace.vector import Vector, where
 from envs_native.trees import prepend
 
 PARTS = 6  # resolutions in a step; BlueSky makes 24
-HEAD_ON = 10 / motion.METRES_PER_NM  # a smaller miss has no side, so both turn right
+HEAD_ON = 10 / motion.METRES_PER_NM  # a smaller miss has no side, so both turn left, as in BlueSky
 FASTEST_CLOSING = 1100 / 60
 
 
