@@ -1,5 +1,6 @@
 """Writing the flights of an episode, as they were resolved, as a scenario that BlueSky flies the same."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 
@@ -14,24 +15,29 @@ from envs_native.airspace.tracks import Track
 
 OPENING = """\
 # Flights as a policy of jaxmarl_lab resolved them. Headings are true, and speeds are calibrated.
-# The performance limits would hold flights below their levels. BlueSky 1.1.1 has to be told twice.
-00:00:00.00>PERF OFF
-00:00:00.00>PERF OFF
+# OpenAP would hold flights below their levels, and PERF OFF fails in BlueSky 1.1.1.
+00:00:00.00>PERF LEGACY
 00:00:00.00>DT 1
 00:00:00.00>ASAS ON
 00:00:00.00>RESO OFF
 00:00:00.00>PAN {latitude:g},{longitude:g}
 """
+WIDEST_TYPE = "B744"
+CEILING = 45_000  # ft, of that type in the legacy model
 LEAST_TURN = 0.03  # degrees; a heading that is held is a rhumb line, so a direct flight needs small turns too
 LEAST_KNOTS = 0.1
 Line = tuple[int, str]  # the second, and the command
 
+logger = logging.getLogger("jaxmarl_lab")
+
 
 def scn_text(states: EnrouteState, tracks: Sequence[Track], plans: Sequence[Plan], projection: Projection) -> str:
     """`states` is stacked over time."""
+    if too_high := sum(track.altitudes.max() > CEILING for track in tracks):
+        logger.warning("%d flights are above FL450, where BlueSky will not hold them when it opens the file.", too_high)
     lines = [*_wind(states, projection)]
     for track, name in zip(tracks, _callsigns([plans[track.number].name for track in tracks]), strict=True):
-        lines += _flight(states, track, name, _plain(plans[track.number].kind) or "A320", projection)
+        lines += _flight(states, track, name, _plain(plans[track.number].kind) or WIDEST_TYPE, projection)
     commands = [
         f"{at // 3600:02}:{at // 60 % 60:02}:{at % 60:02}.00>{text}\n"
         for at, text in sorted(lines, key=lambda line: line[0])
