@@ -25,7 +25,7 @@ FLIGHTS = """callsign,start_lat,start_lon,goal_lat,goal_lon,entry_time (s),fligh
 EAST,60,8,60,12,0,350,,450,
 WEST,60.02,12,60.02,8,7,350,,470,
 NORTH,59,10.3,61,10.3,31,330,350,430,
-SOUTH,61,9,59,11,50,450,350,500,60.5 10.5
+SOUTH,61,9,59,11,50,430,350,480,60.5 10.5
 """
 REPLAY = """
 import json, pathlib, sys, tempfile, bluesky

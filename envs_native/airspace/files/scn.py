@@ -25,9 +25,9 @@ OF_THE_SCREEN = (
     "BOX CIRCLE FILTERALT LISTRTE DIST CALC HELP GETWIND PLOT LEGEND DATALOG CRELOG SAVEIC SCEN SCENARIO ORIG"
 )
 OF_THE_CLOCK = "DT DTMULT RTF FF FWD OP START RUN CONTINUE HOLD PAUSE QUIT STOP EXIT REALTIME TIME DATE"
-OF_TURBULENCE = "NOISE SEED"  # which moves an aircraft by some metres
+OF_THE_MODEL = "PERF NOISE SEED"  # plans are flown with no limits, and turbulence moves an aircraft by some metres
 OF_THE_RESOLVER = "ASAS CDMETHOD RESO RMETHH RMETHV RFACH RFACV RSZONER RSZONEDH ZONER ZONEDH DTLOOK DTNOLOOK PRIORULES"
-WITHOUT_EFFECT = frozenset(f"{OF_THE_SCREEN} {OF_THE_CLOCK} {OF_TURBULENCE} {OF_THE_RESOLVER}".split())
+WITHOUT_EFFECT = frozenset(f"{OF_THE_SCREEN} {OF_THE_CLOCK} {OF_THE_MODEL} {OF_THE_RESOLVER}".split())
 
 
 class Command(NamedTuple):
@@ -99,7 +99,7 @@ class _Script:
         ):  # the callsign may come first, or alone to show the flight
             name, words = (words[0], [name, *words[1:]]) if words else ("POS", [])
         name = ALIASES.get(name, name)
-        if name in WITHOUT_EFFECT or name in self._ignore or not name.strip("+-=") or [name, *words] == ["PERF", "OFF"]:
+        if name in WITHOUT_EFFECT or name in self._ignore or not name.strip("+-="):
             return
         if name == "CRE":
             self._create(command, words)
