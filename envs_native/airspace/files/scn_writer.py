@@ -1,12 +1,14 @@
 """Writing the flights of an episode, as they were resolved, as a scenario that BlueSky flies the same."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from envs_native.airspace import geometry as geo
+from envs_native.airspace.enroute import motion
 from envs_native.airspace.enroute.state import EnrouteState
 from envs_native.airspace.files import atmosphere
 from envs_native.airspace.files.plans import Plan
@@ -24,6 +26,8 @@ OPENING = """\
 """
 WIDEST_TYPE = "B744"
 CEILING = 45_000  # ft, of that type in the legacy model
+# That model banks by 35°. A turn takes this share less time, and ends on the same line if it waits for half of that.
+QUICKER_TURN = 1 - math.tan(math.radians(25)) / math.tan(math.radians(35))
 LEAST_TURN = 0.03  # degrees; a heading that is held is a rhumb line, so a direct flight needs small turns too
 LEAST_KNOTS = 0.1
 Line = tuple[int, str]  # the second, and the command
@@ -75,13 +79,13 @@ def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection
     positions = projection.to_earth(track.points)
     middles = projection.to_earth((track.points[:-1] + track.points[1:]) / 2)
     aircraft = states.aircraft
-    cleared_to = states.cleared.heading.x[steps[1:], slot], states.cleared.heading.y[steps[1:], slot]
-    headings = projection.to_true(np.stack(cleared_to, -1), middles)
+    ways = np.stack([aircraft.heading.x[steps, slot], aircraft.heading.y[steps, slot]], -1)
+    headings = projection.to_true(ways[1:], middles)
+    turns = np.arccos(np.clip((ways[:-1] * ways[1:]).sum(1), -1, 1))
+    waits = np.round(60 * turns * aircraft.speed[steps[1:], slot] / motion.SIDEWAYS * QUICKER_TURN / 2)
     knots = 60 * np.asarray(states.cleared.speed[steps[1:], slot])
 
-    first_heading = projection.to_true(
-        [[aircraft.heading.x[steps[0], slot], aircraft.heading.y[steps[0], slot]]], positions[:1]
-    )[0]
+    first_heading = projection.to_true(ways[:1], positions[:1])[0]
     speed = atmosphere.calibrated_from_true(60 * float(aircraft.speed[steps[0], slot]), track.altitudes[0])
     latitude, longitude = positions[0]
     yield (
@@ -94,7 +98,7 @@ def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection
         second = max(step * geo.STEP_SECONDS, track.entry)
         if not abs((headings[at] - heading + 180) % 360 - 180) <= LEAST_TURN:
             heading = headings[at]
-            yield second, f"HDG {name},{heading:.3f}"
+            yield second + int(waits[at]), f"HDG {name},{heading:.3f}"
         level = float(states.cleared.level[step + 1, slot]), float(states.cleared.rate[step + 1, slot])
         if level != cleared and (level[0] != cleared[0] or level[0] != track.altitudes[at]):
             cleared = level
