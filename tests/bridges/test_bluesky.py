@@ -33,19 +33,18 @@ folder = pathlib.Path(tempfile.mkdtemp(dir=".")).absolute()
 defaults = (pathlib.Path(bluesky.__file__).parent / "resources/default.cfg").read_text()
 (folder / "settings.cfg").write_text(defaults + "\\nenabled_plugins = []\\n")
 bluesky.init(mode="sim", detached=True, workdir=str(folder), configfile=str(folder / "settings.cfg"))
-for path in sys.argv[1:]:
-    bluesky.stack.stack(f"IC {path}")
+bluesky.stack.stack(f"IC {sys.argv[1]}")
+bluesky.sim.step()
+while bluesky.sim.simt < 600 - 1e-6:
     bluesky.sim.step()
-    while bluesky.sim.simt < 600 - 1e-6:
-        bluesky.sim.step()
-    traffic = bluesky.traf
-    print(json.dumps(dict(zip(traffic.id, zip(traffic.lat, traffic.lon, traffic.alt / 0.3048)))))
+traffic = bluesky.traf
+print(json.dumps(dict(zip(traffic.id, zip(traffic.lat, traffic.lon, traffic.alt / 0.3048)))))
 """
 ROUTED = """00:00:00.00>DT 1
 00:00:00.00>CRE A,B744,52,4,90,FL200,280
-00:00:00.00>ADDWPT A 52 4.6
-00:00:00.00>ADDWPT A 52.2 5.2 FL250
-00:00:00.00>ADDWPT A 52.2 7
+00:00:00.00>ADDWPT A 52 4.6 FL200 280
+00:00:00.00>ADDWPT A 52.2 5.2 FL250 280
+00:00:00.00>ADDWPT A 52.2 7 FL250 280
 00:00:00.00>VNAV A ON
 00:01:00.00>CRE B,B744,52.5,4,100,FL300,M0.8
 00:03:00.00>ALT B FL260
@@ -54,10 +53,10 @@ ROUTED = """00:00:00.00>DT 1
 """
 
 
-def after_ten_minutes(*paths):
+def after_ten_minutes(path):
     """In a BlueSky as it is installed, with nothing of ours: each aircraft's latitude, longitude and altitude."""
-    printed = subprocess.check_output([sys.executable, "-c", REPLAY, *paths], text=True)
-    return [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    printed = subprocess.check_output([sys.executable, "-c", REPLAY, Path(path).absolute()], text=True)
+    return json.loads(printed.splitlines()[-1])
 
 
 def gaps(env, states, step, found):
@@ -126,7 +125,7 @@ def test_bluesky_flies_the_exported_scenario_as_it_was_resolved_and_a_read_one_a
     env.write_answers([states], Path())
     assert len(reading.read_scenario(env.config.model_copy(update={"scenario": Path("resolved.scn")})).plans) == 4
     routed = scenario(ROUTED, "routed.scn")
-    exported, as_read = after_ten_minutes(*(str(Path(name).absolute()) for name in ("resolved.scn", "routed.scn")))
+    exported, as_read = map(after_ten_minutes, ("resolved.scn", "routed.scn"))
     assert np.less(gaps(env, states, 25, exported), (0.3, 100)).all()
     assert np.less(gaps(routed, fly(routed, steps=25)[0], 25, as_read), (1.0, 100)).all()
 

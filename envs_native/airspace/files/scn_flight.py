@@ -58,6 +58,7 @@ class Flight:
     def __post_init__(self) -> None:
         plans.check_level(self.altitude)
         plans.check_speed(self._knots())
+        self.speed = atmosphere.calibrated_from_true(self._knots(), self.altitude)  # as BlueSky holds it after CRE
         self.level = self.altitude
         self._first = self.heading, self.altitude
         self._age = 0.0
