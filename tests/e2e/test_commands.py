@@ -41,7 +41,7 @@ def refusal(command, arguments, capsys):
         ("algo=dgn env=custom env.target=jaxmarl_lab:Run", "cannot be built from ()"),
         ("algo=custom env=airspace algo.target=jaxmarl_lab.algos:Algorithm", "lacks act, init"),
         ("algo=dgn seeds=1 seeds=2", "seeds is given twice"),
-        ("algo=dgn env.rules=new", "should be 'original', 'corrected' or 'safe'"),
+        ("algo=dgn env.rules=new", "should be 'enroute', 'original', 'corrected' or 'safe'"),
         ("algo=dgn algo.heads=5", "should be a multiple of algo.heads=5"),
         ("algo=dgn_r algo.layers=0", "needs attention"),
         ("algo=dgn env.num_aircraft=457", "too many for the airspace: the random layout has room for 456"),
@@ -70,7 +70,7 @@ def test_train_refuses_with_one_line_and_writes_nothing(arguments, message, caps
         (evaluate, "env=airspace policy=lookahead", "Did you mean look_ahead?"),
         (evaluate, "run=RUN episode=3", "Did you mean episodes?"),
         (evaluate, "run=RUN algo.hidden=16", "algo.hidden is fixed by the run"),
-        (evaluate, "run=RUN env.observation=raw", "Its run differs in env.observation=local"),
+        (evaluate, "run=RUN env.manoeuvres=level", "Its run differs in env.manoeuvres="),
         (evaluate, "run=RUN render=film.mp4", "should end in .png or .gif"),
         (evaluate, "run=RUN out=RUN/summary.json", "never overwritten"),
     ],
@@ -91,7 +91,7 @@ def test_an_edited_network_size_is_refused_on_resume(trained_copy, capsys):
 def test_help_explains_every_key(command, expected, capsys):
     assert command.main(["--help"]) == 0
     out = capsys.readouterr().out
-    assert all(word in out for word in [*expected, "airspace", "env.rules=safe"])
+    assert all(word in out for word in [*expected, "airspace", "env.rules=enroute"])
     assert "None" not in out
 
 
@@ -106,7 +106,11 @@ def test_a_run_folder_holds_its_pictures_and_baselines(trained):
     for name in ("curves.png", "trajectory.png"):
         assert np.asarray(Image.open(trained.path / name).convert("L")).std() > 10
     summary = trained.summary
-    assert (summary["seeds"], summary["episodes"], list(summary["baselines"])) == ([5, 6], 6, ["hold", "look_ahead"])
+    assert (summary["seeds"], summary["episodes"], list(summary["baselines"])) == (
+        [5, 6],
+        6,
+        ["hold", "look_ahead", "mvp"],
+    )
     assert list(trained.metrics)[:3] == ["seed", "step", "conflict_pairs"]
     assert {"return", "conflict_free", "nmac", "arrival_rate", "exit_rate", "route_deviation"} < set(summary["metrics"])
 
