@@ -45,7 +45,7 @@ MVP_SETTINGS = [
     (7, 1.05, 2),
 ]
 TUNING_SEED = 100
-FORMS = {"conflict_pairs": ".3f", "route_deviation": ".2%", "arrival_rate": ".2%", "manoeuvres": ".1f", "delay": ".0f"}
+FORMS = {"conflict_pairs": ".3f", "route_deviation": "z.2%", "arrival_rate": ".2%", "manoeuvres": ".1f", "delay": "z.0f"}
 HEADER = ["pairs", "extra distance", "arrivals", "manoeuvres a flight", "delay, s"]
 
 
@@ -68,7 +68,7 @@ def _cells(figures: Mapping[str, Any]) -> list[str]:
 
 
 def _pairs_and_distance(figures: Mapping[str, Any], form: str) -> str:
-    return f"{figures['conflict_pairs']['mean']:{form}} ({figures['route_deviation']['mean']:.1%})"
+    return f"{figures['conflict_pairs']['mean']:{form}} ({figures['route_deviation']['mean']:z.1%})"
 
 
 def twin(options: argparse.Namespace) -> None:
@@ -79,7 +79,7 @@ def twin(options: argparse.Namespace) -> None:
         seeds = ", ".join(f"{own['dgn']['conflict_pairs']['mean']:.2f}" for own in found)
         distance = np.mean([own["dgn"]["route_deviation"]["mean"] for own in found])
         hold = f"{found[0]['hold']['conflict_pairs']['mean']:.1f}"
-        rows.append([name, f"{seeds} ({distance:.1%})", _pairs_and_distance(found[0]["mvp"], ".2f"), hold])
+        rows.append([name, f"{seeds} ({distance:z.1%})", _pairs_and_distance(found[0]["mvp"], ".2f"), hold])
     print_table(["traffic", "`dgn`, each seed", "`mvp`", "`hold`"], rows)
 
 

@@ -14,9 +14,9 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 # Tests spend their time compiling, not running, and these halve it. One of the wheel's tests runs without them.
 OLD_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
-os.environ.setdefault(
-    "XLA_FLAGS", f"--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1{OLD_EMITTERS}"
-)
+UNTUNED = "--xla_backend_optimization_level=0 --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+os.environ.setdefault("XLA_FLAGS", f"{UNTUNED} --xla_cpu_parallel_codegen_split_count=1{OLD_EMITTERS}")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers and commands share one GPU
 os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # for the processes that tests start
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".compilation_cache")  # shared by workers, commands and later test runs
 gc.set_threshold(100_000)  # tracing makes many small objects

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from envs_native import hardware
 from envs_native.api import Graph
 from jaxmarl_lab.networks.custom import Torso, TorsoClass
 from jaxmarl_lab.networks.interface import Inputs, Outputs
@@ -33,11 +34,15 @@ def attend_dense(query: Array, keys: Array, values: Array, bias: Array) -> tuple
 def attend_sparse(query: Array, keys: Array, values: Array, bias: Array) -> tuple[Array, Array]:
     """`attend_dense` where each row has a few `keys` and `values` [R, S, D] of its own.
 
-    XLA's reductions over axes as short as a head or S are very slow on a CPU. So heads are summed and spread by matrix
-    products, and slots are added one by one.
+    XLA's reductions over axes as short as a head or S are very slow on a CPU. So there heads are summed and spread by
+    matrix products, and slots are added one by one. A GPU fuses the reductions, and would store those products.
     """
     width = query.shape[-1]
     heads = bias.shape[-1]
+    if hardware.on_gpu():
+        query, keys, values = (array.reshape(*array.shape[:-1], heads, -1) for array in (query, keys, values))
+        logits = (query[:, None] * keys).sum(-1) / math.sqrt(width // heads) + bias
+        return (jax.nn.softmax(logits, 1)[..., None] * values).sum(1).reshape(-1, width), logits
     members = np.repeat(np.eye(heads, dtype=query.dtype), width // heads, 1)  # [heads, D]
     logits = (query[:, None] * keys) @ (members.T / math.sqrt(width // heads)) + bias
     peak = _fold(jnp.maximum, jax.lax.stop_gradient(logits))

@@ -1,0 +1,89 @@
+format: 4
+algo:
+  name: dgn
+  prioritised: false
+  priority_exponent: 0.6
+  importance_exponent: 0.4
+  num_envs: 4
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  warmup_steps: 0
+  updates: 2
+  batch_size: 8
+  lr: 0.004
+  lr_decay: 0.02
+  max_grad_norm: 10.0
+  gamma: 0.95
+  tau: 0.02
+  epsilon_end: 0.05
+  epsilon_fraction: 0.4
+  network: null
+  hidden: 4
+  heads: 2
+  layers: 2
+  window: 3
+  window_decay: 0.8
+  graph: weighted
+  replay_frames: 64
+  double_q: true
+  reward_scale: 0.1
+  huber_delta: 3.0
+  pessimism: 3.0
+  regularise_attention: false
+  attention_weight: 0.1
+  epsilon_start: 0.85
+env:
+  name: airspace
+  num_aircraft: 4
+  size: 30.0
+  max_steps: 30
+  layout: random
+  mix: true
+  levels: 2
+  speed_spread: 0.0
+  entry_spread: 0.0
+  scenario: null
+  density: 1.0
+  ignore_columns: []
+  ignore_commands: []
+  rules: enroute
+  manoeuvres:
+  - speed
+  - level
+  notice: 3.0
+  margin: 0.5
+  separation: continuous
+  observation: local
+  neighbours: 2
+  wind: 0.0
+  position_noise: 0.0
+  simulator: twin
+  workers: 2
+  timeout: 120.0
+  mvp_radius: 5.5
+  mvp_factor: 1.05
+  mvp_minutes: 2.0
+seeds: 1
+seed: 0
+steps: 128
+schedule_steps: null
+eval_every: 64
+validation_episodes: 2
+episodes: 4
+snapshots: 8
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
