@@ -45,7 +45,13 @@ MVP_SETTINGS = [
     (7, 1.05, 2),
 ]
 TUNING_SEED = 100
-FORMS = {"conflict_pairs": ".3f", "route_deviation": "z.2%", "arrival_rate": ".2%", "manoeuvres": ".1f", "delay": "z.0f"}
+FORMS = {
+    "conflict_pairs": ".3f",
+    "route_deviation": "z.2%",
+    "arrival_rate": ".2%",
+    "manoeuvres": ".1f",
+    "delay": "z.0f",
+}
 HEADER = ["pairs", "extra distance", "arrivals", "manoeuvres a flight", "delay, s"]
 
 

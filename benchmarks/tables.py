@@ -43,11 +43,13 @@ VARIANTS = {
 }
 NAVIGATORS = "dgn iql vdn qmix qtran qtran_alt maven reinforce central_v coma commnet g2anet ippo mappo maddpg"
 FLIGHT = ("conflict_pairs", "arrival_rate", "route_deviation")
+DENSE = ("conflicts", *FLIGHT)
 
 TABLES = {
     "dgn": Table(
         [Cell(f"seed {seed}", "dgn", "algo=dgn", range(seed, seed + 1)) for seed in FIVE], layouts.safety, timed=True
     ),
+    "dense": Table(row("", "", "dgn_dense", ONE), layouts.best_weights(["algo", *DENSE], DENSE)),
     "paper": Table(
         [Cell("", name, f"{keys} {AS_PUBLISHED}", range(3)) for name, keys in VARIANTS.items()],
         layouts.ablations(VARIANTS),

@@ -42,6 +42,7 @@ def facts(plan):
             "2024-12-31T23:59:00Z,F350,-,231.5",
             "2025-01-01 01:00:30+01:00,31000,33000,205.78",
         ),
+        ("time,FL,exit FL,speed", "2024/01/31 10:00,350,350,450", "2024/01/31 10:01:30,310,330,400"),
         ("entry,FL,exit FL,mach", "1700000000,350,350,0.7807", "1700000090,310,330,0.6817"),
         ("etd,height,final altitude,cas", "0 s,35000 ft,,264.7", "90 s,FL310,33000,249.9"),
     ],
@@ -80,7 +81,10 @@ def test_faults_in_a_flights_columns_are_named(names, cells, message):
         read(f"{ENDS},{names}\n-90,0,90,0,{cells}\n")
 
 
-@pytest.mark.parametrize(("one", "other", "message"), [("23:55", "00:05", "past midnight"), ("10:00", "5", "mixes")])
+@pytest.mark.parametrize(
+    ("one", "other", "message"),
+    [("23:55", "00:05", "past midnight"), ("10:00", "5", "mixes"), ("45322.4167", "45322.4306", "spreadsheet's dates")],
+)
 def test_times_that_leave_a_doubt_are_refused(one, other, message):
     with pytest.raises(InputError, match=message):
         read(f"{ENDS},time\n-90,0,90,0,{one}\n0,-90,0,90,{other}\n")

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from envs_native.airspace.files import atmosphere
+from envs_native.airspace.files.plans import MAX_DAYS
 from envs_native.settings import InputError
 from envs_native.tables.columns import BRACKETS, Table, key, words
 from envs_native.tables.numbers import Numbers, is_number, split_unit
@@ -26,9 +27,10 @@ SECONDS_IN = {"s|secs?|seconds?": 1.0, "mins?|minutes?": 60.0, "h|hrs?|hours?": 
 FLIGHT_LEVEL = re.compile(r"FL? ?(\d{1,3})", re.IGNORECASE)
 MACH = re.compile(r"M(?:ach)? ?(0?[.,]\d+)", re.IGNORECASE)
 CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:Z|UTC|([AP])M)?", re.IGNORECASE)
-HEMISPHERE = re.compile(r"([NESW]?) ?([^NESW°]+)°? ?([NESW]?)", re.IGNORECASE)
+HEMISPHERE = re.compile(r"([NESW]?) ?([^A-Z°]+)°? ?([NESW]?)", re.IGNORECASE)
 MISSING = re.compile(r"|-|nan|nat|n/?a|null|none", re.IGNORECASE)
 UNIX_TIMES = 1e8  # and above; a time of 10¹¹ or more is in a finer unit than seconds
+SERIAL_DAYS = 36_526  # a spreadsheet's number for the first day of 2000
 
 
 def size_in(units: Mapping[str, float]) -> UnitSize:
@@ -153,10 +155,10 @@ def seconds(table: Table, at: int, default: float) -> np.ndarray:
             forms.add("times of day")
             hour = int(clock[1]) % 12 + 12 * (clock[4] in "Pp") if clock[4] else int(clock[1])
             return 3600 * hour + 60 * int(clock[2]) + float(clock[3] or 0)
-        if re.match(r"\d{4}-\d\d-\d\d", cell):
+        if re.match(r"\d{4}[-/]\d\d[-/]\d\d", cell):
             forms.add("dates")
             with suppress(ValueError):
-                moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
+                moment = datetime.fromisoformat(cell.removesuffix(" UTC").replace("/", "-"))
                 return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
         if re.match(r"\d+([/.-])\d+\1\d+", cell):
             raise InputError(f"is {cell[:40]!r}. Write dates year first, as in 2024-01-31 18:00")
@@ -176,6 +178,12 @@ def seconds(table: Table, at: int, default: float) -> np.ndarray:
         raise InputError(f"column {table.header.cells[at]!r} mixes {' and '.join(sorted(forms))}. Keep to one form.")
     if forms == {"times of day"} and np.diff(np.sort(found)).max(initial=0) > 16 * 3600 and found.max() < 86_400:
         raise InputError(f"the times in {table.header.cells[at]!r} may run past midnight. Give them their dates.")
+    days = found / default
+    if forms == {"plain numbers"} and not unit and days.min() > SERIAL_DAYS and 0 < np.ptp(days) < MAX_DAYS:
+        raise InputError(
+            f"the numbers in {table.header.cells[at]!r} may be a spreadsheet's dates. "
+            "Save them as in 2024-01-31 18:00, or put their unit in the column's name."
+        )
     return found
 
 
