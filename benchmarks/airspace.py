@@ -3,6 +3,7 @@
 twin      every seed in the twin, on other densities and shapes
 bluesky   seed 0 in BlueSky, on the default traffic
 files     seed 0 in BlueSky, on each of --scenarios, at each of --densities
+day       seed 0 in the twin, on a generated day of 5,000 flights, with its time and memory
 mvp       the settings of MVP that lose separation least for their extra distance, in the twin
 fidelity  the twin against BlueSky after ten minutes of equal random actions
 
@@ -10,6 +11,7 @@ It uses the runs of `python -m benchmarks.results dgn`, and trains those that --
 """
 
 import argparse
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -21,7 +23,7 @@ import numpy as np
 
 import jaxmarl_lab
 from benchmarks import results
-from benchmarks.common import parser, print_table
+from benchmarks.common import parser, peak_bytes, print_table
 from benchmarks.tables import TABLES
 from envs_native.airspace.geometry import ALERT
 from jaxmarl_lab import keys
@@ -73,6 +75,10 @@ def _cells(figures: Mapping[str, Any]) -> list[str]:
     return [f"{figures[name]['mean']:{form}}" for name, form in FORMS.items()]
 
 
+def _print_figures(found: Mapping[str, Any]) -> None:
+    print_table(["", *HEADER], [[f"`{name}`", *_cells(figures)] for name, figures in found.items()])
+
+
 def _pairs_and_distance(figures: Mapping[str, Any], form: str) -> str:
     return f"{figures['conflict_pairs']['mean']:{form}} ({figures['route_deviation']['mean']:z.1%})"
 
@@ -90,8 +96,7 @@ def twin(options: argparse.Namespace) -> None:
 
 
 def bluesky(options: argparse.Namespace) -> None:
-    found = _evaluated(_runs(options, 1)[0], 100, {"simulator": "bluesky"})
-    print_table(["", *HEADER], [[f"`{name}`", *_cells(figures)] for name, figures in found.items()])
+    _print_figures(_evaluated(_runs(options, 1)[0], 100, {"simulator": "bluesky"}))
 
 
 def files(options: argparse.Namespace) -> None:
@@ -106,11 +111,26 @@ def files(options: argparse.Namespace) -> None:
     print_table(["traffic", "`dgn`", "`mvp`", "`hold`", "of `dgn`'s, at entry"], rows)
 
 
+def day(options: argparse.Namespace) -> None:
+    """Flights cross a circle of 150 NM radius, on 12 levels."""
+    (run,) = _runs(options, 1)
+    entry, bearing, turn, level, speed = np.random.default_rng(0).uniform(size=(5, 5000))
+    ends = 150 * np.exp(2j * np.pi * np.stack([bearing, bearing + 0.25 + turn / 2], 1))
+    flights = np.column_stack([ends.view(float), 1440 * entry, 300 + 10 * np.floor(12 * level), 410 + 80 * speed])
+    path = options.out / "day.csv"
+    header = "start_x,start_y,goal_x,goal_y,entry_time,flight_level,speed"
+    np.savetxt(path, flights, "%.2f", ",", header=header, comments="")
+    began = time.perf_counter()
+    found = _evaluated(run, None, {"scenario": path})
+    _print_figures(found)
+    print(f"All four in {time.perf_counter() - began:.0f} s, with at most {peak_bytes() / 1e9:.1f} GB.")
+
+
 def mvp(options: argparse.Namespace) -> None:
     rows = []
     for radius, factor, minutes in MVP_SETTINGS:
         env = jaxmarl_lab.make_env("airspace", mvp_radius=radius, mvp_factor=factor, mvp_minutes=minutes)
-        played = EpisodeRunner(env, baseline_named(env, "mvp"), 512).play(None, keys.TEST, TUNING_SEED, 512)
+        played = EpisodeRunner(env, baseline_named(env, "mvp"), 128).play(None, keys.TEST, TUNING_SEED, 128)
         rows.append([radius, factor, minutes, *_cells({name: {"mean": np.nanmean(played[name])} for name in FORMS})])
     print_table(["`mvp_radius`", "`mvp_factor`", "`mvp_minutes`", *HEADER], rows)
 
@@ -140,7 +160,7 @@ def _after_ten_minutes(env: Any) -> Any:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parts = {part.__name__: part for part in (twin, bluesky, files, mvp, fidelity)}
+    parts = {part.__name__: part for part in (twin, bluesky, files, day, mvp, fidelity)}
     command = parser(__doc__, seeds=5)
     command.add_argument("parts", nargs="+", choices=parts)
     command.add_argument("--scenarios", nargs="+", type=Path, default=[])

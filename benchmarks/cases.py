@@ -67,6 +67,7 @@ GROUPS: dict[str, dict[str, EnvCase | TrainingCase | CommandCase | RaceCase]] = 
     "envs": {
         "env_airspace": EnvCase("airspace"),
         "env_airspace_300": EnvCase("airspace", _aircraft(300)),
+        "env_airspace_2000": EnvCase("airspace", _aircraft(2000), copies=4),
         "env_airspace_raw": EnvCase("airspace", {"observation": "raw"}, one_core=True),
         "env_airspace_original": EnvCase("airspace", {"observation": "raw", "rules": "original"}, one_core=True),
         "env_spread": EnvCase("spread", copies=256),

@@ -178,7 +178,8 @@ def _method(summary: Summary) -> str:
     weights = f"{summary['checkpoint']} checkpoint, " if summary["checkpoint"] and "latest" not in summary else ""
     about = f" ({summary['about']})" if "about" in summary else ""
     refined = f", refined with {summary['refine']} search steps" if "refine" in summary else ""
+    episodes = f"{summary['episodes']} episodes" if summary["episodes"] > 1 else "episode"
     return (
-        f"Mean ± standard error over {spread}; the same {summary['episodes']} episodes in each column.\n"
+        f"Mean ± standard error over {spread}; the same {episodes} in each column.\n"
         f"{summary['env']}{about}, {summary['simulator']} simulator; {weights}{summary['actions']} actions{refined}."
     )
