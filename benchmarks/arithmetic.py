@@ -37,7 +37,7 @@ def device_rate(seconds: float) -> float:
     return 2 * size**3 / min(timings(lambda: square(matrix), seconds, 5))
 
 
-def largest_gradient(algorithm: Algorithm) -> tuple[Callable[..., PyTree], PyTree, int]:
+def largest_gradient(build: Callable[[], Algorithm]) -> tuple[Callable[..., PyTree], PyTree, int]:
     """Of the gradients that an iteration takes: the function, its arguments' shapes, and its operations."""
     found = []
     gradient = Algorithm.gradient
@@ -52,14 +52,15 @@ def largest_gradient(algorithm: Algorithm) -> tuple[Callable[..., PyTree], PyTre
         return algorithm.iterate(state, hyper, Clock(jnp.int32(0), jnp.int32(1)))
 
     with mock.patch.object(Algorithm, "gradient", noted):
+        algorithm = build()  # which may hand that method to its parts
         jax.eval_shape(iteration, jax.random.key(0))
     counted = [(*pair, product_flops(jax.make_jaxpr(pair[0])(*pair[1]).jaxpr)) for pair in found]
     return max(counted, key=lambda entry: entry[2])
 
 
-def update_rates(algorithm: Algorithm, seconds: float, repeats: int) -> list[float]:
+def update_rates(build: Callable[[], Algorithm], seconds: float, repeats: int) -> list[float]:
     """Operations per second in one seed's loss and gradient, on one device and on data that is all zeros."""
-    function, shapes, flops = largest_gradient(algorithm)
+    function, shapes, flops = largest_gradient(build)
     arguments = optax.tree.zeros_like(shapes)
     compiled = compiling.jit(function)
     return [flops / taken for taken in timings(lambda: compiled(*arguments), seconds, repeats)]

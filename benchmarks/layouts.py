@@ -104,7 +104,7 @@ def navigation(cells: Cells) -> Rows:
 
 def safety(cells: Cells) -> Rows:
     def quality(scores: Mapping[str, Score]) -> list[str]:
-        forms = {"conflict_free": ".1%", "conflicts": ".2f", "arrival_rate": ".2%", "route_deviation": ".2%"}
+        forms = {"conflict_free": ".1%", "conflicts": ".2f", "arrival_rate": ".2%", "route_deviation": "z.2%"}
         means = (_shown(scores[name].mean, form) for name, form in forms.items())
         return [_with_error(scores["conflict_pairs"], ".3f"), *means]
 

@@ -86,7 +86,7 @@ def training(case: TrainingCase, effort: Effort) -> Figures:
     figures: Figures = {"env_steps_per_s": rates, "compile_s": seconds, "state_mb": size_in_bytes(batches.shapes) / 1e6}
     figures |= _memory()
     batches.release()
-    updates = arithmetic.update_rates(_algorithm(_config(case)), effort.seconds / 8, effort.repeats)
+    updates = arithmetic.update_rates(partial(_algorithm, _config(case)), effort.seconds / 8, effort.repeats)
     peak = arithmetic.device_rate(effort.seconds / 16)
     return figures | {"update_share": [rate / peak for rate in updates], "device_gflops": peak / 1e9}
 

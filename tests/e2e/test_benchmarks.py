@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks import arithmetic, cases, commands, gpu_report, programs
+from jaxmarl_lab import registry
 from tests.helpers import ROOT
 
 
@@ -19,6 +20,15 @@ def test_products_are_counted_through_loops_and_gradients():
 
     flops = [arithmetic.product_flops(jax.make_jaxpr(f)(jnp.ones((4, 4))).jaxpr) for f in (loss, jax.grad(loss))]
     assert flops == [5 * 2 * 3 * 4 * 4, 3 * 5 * 2 * 3 * 4 * 4]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", registry.BASE_LEARNERS)
+def test_every_learners_update_can_be_timed_by_itself(name):
+    config = programs._config(cases.CASES[name])
+    function, shapes, flops = arithmetic.largest_gradient(lambda: programs._algorithm(config))
+    captured = jax.make_jaxpr(function)(*shapes).consts
+    assert flops > 0 and not any(isinstance(value, jax.core.Tracer) for value in captured)
 
 
 def test_a_race_is_won_by_a_window_and_not_by_one_lucky_row():

@@ -164,8 +164,8 @@ class OffPolicy(ActorAlgorithm):
     def _gradient_and_errors(self, weights: _Weights, batch: Batch, hyper: Hyper) -> tuple[Params, Logs, Array | None]:
         """The errors are those of each item on all devices, where the replay is prioritised."""
 
-        def loss(online: Params) -> tuple[Array, Logs]:
-            value, logs = self.loss(online, batch, hyper, weights.target)
+        def loss(*arguments: PyTree) -> tuple[Array, Logs]:
+            value, logs = self.loss(*arguments)
             if not self.config.prioritised:
                 return value, logs
             if priorities.ERRORS not in logs:
@@ -173,7 +173,7 @@ class OffPolicy(ActorAlgorithm):
             errors = self.devices.joined(jax.lax.stop_gradient(logs[priorities.ERRORS]), axis=0)
             return value, logs | {priorities.ERRORS: errors}
 
-        gradient, logs = self.gradient(loss, weights.online)
+        gradient, logs = self.gradient(loss, weights.online, batch, hyper, weights.target)
         return gradient, logs, logs.pop(priorities.ERRORS, None)
 
     def _update_round(
