@@ -2,7 +2,7 @@
 
 twin      every seed in the twin, on other densities and shapes
 bluesky   seed 0 in BlueSky, on the default traffic
-files     seed 0 in BlueSky, on each of --scenarios, at each of --densities
+files     every seed in BlueSky, on each of --scenarios, at each of --densities, beside the best of three MVPs
 day       seed 0 in the twin, on a generated day of 5,000 flights, with its time and memory
 mvp       the settings of MVP that lose separation least for their extra distance, in the twin
 fidelity  the twin against BlueSky after ten minutes of equal random actions
@@ -14,6 +14,8 @@ import argparse
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +25,15 @@ import numpy as np
 
 import jaxmarl_lab
 from benchmarks import results
-from benchmarks.common import parser, peak_bytes, print_table
+from benchmarks.common import Figures, parser, peak_bytes, print_table
 from benchmarks.tables import TABLES
+from envs_native.airspace.config import MVP_KEYS
 from envs_native.airspace.geometry import ALERT
 from jaxmarl_lab import keys
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, baseline_named
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, baseline_named, learned
+from jaxmarl_lab.runtime import cache
+from jaxmarl_lab.runtime.simulators import simulator_session
+from jaxmarl_lab.trees import take
 
 TRAFFIC: dict[str, dict[str, Any]] = {
     "100 aircraft": {"num_aircraft": 100},
@@ -41,11 +47,13 @@ MVP_SETTINGS = [
     (5, 1.05, 5),
     (5, 1.05, 2),
     (5.25, 1.05, 2),
+    (5, 1.2, 2),
     (5.5, 1.05, 1.5),
     (5.5, 1.05, 2),
     (6, 1.05, 2),
     (7, 1.05, 2),
 ]
+MVP_RIVALS = [(5.5, 1.05, 2), (5, 1.05, 2), (5, 1.05, 5)]  # our default, one between, and BlueSky's
 TUNING_SEED = 100
 FORMS = {
     "conflict_pairs": ".3f",
@@ -71,6 +79,20 @@ def _evaluated(run: jaxmarl_lab.Run, episodes: int | None, settings: Mapping[str
     return {"dgn": summary["metrics"], **summary["baselines"]}
 
 
+def _played(actor: str | Sequence[jaxmarl_lab.Run], episodes: int, seed: int = 0, **settings: Any) -> list[Figures]:
+    """The means of a baseline, or of each run's last weights, on the episodes that `evaluate` has."""
+    env = jaxmarl_lab.make_env("airspace", **settings)
+    if isinstance(actor, str):
+        controller, weights = baseline_named(env, actor), [None]
+    else:
+        policies = [run.policy(checkpoint="latest", env=env) for run in actor]
+        controller, weights = learned(policies[0].algorithm), [take(policy.params, None) for policy in policies]
+    runner = EpisodeRunner(env, controller, episodes)
+    with cache.cached(), simulator_session(env):
+        played = [runner.play(own, keys.TEST, seed, episodes) for own in weights]
+    return [{name: {"mean": np.nanmean(own[name])} for name in (*FORMS, "entry_pairs")} for own in played]
+
+
 def _cells(figures: Mapping[str, Any]) -> list[str]:
     return [f"{figures[name]['mean']:{form}}" for name, form in FORMS.items()]
 
@@ -79,19 +101,17 @@ def _print_figures(found: Mapping[str, Any]) -> None:
     print_table(["", *HEADER], [[f"`{name}`", *_cells(figures)] for name, figures in found.items()])
 
 
-def _pairs_and_distance(figures: Mapping[str, Any], form: str) -> str:
-    return f"{figures['conflict_pairs']['mean']:{form}} ({figures['route_deviation']['mean']:z.1%})"
+def _pairs_and_distance(each: Sequence[Figures], form: str) -> str:
+    pairs = ", ".join(f"{own['conflict_pairs']['mean']:{form}}" for own in each)
+    return f"{pairs} ({np.mean([own['route_deviation']['mean'] for own in each]):z.1%})"
 
 
 def twin(options: argparse.Namespace) -> None:
-    runs = _runs(options, options.seeds)
-    rows = []
-    for name, settings in TRAFFIC.items():
-        found = [_evaluated(run, 64, settings) for run in runs]
-        seeds = ", ".join(f"{own['dgn']['conflict_pairs']['mean']:.2f}" for own in found)
-        distance = np.mean([own["dgn"]["route_deviation"]["mean"] for own in found])
-        hold = f"{found[0]['hold']['conflict_pairs']['mean']:.1f}"
-        rows.append([name, f"{seeds} ({distance:z.1%})", _pairs_and_distance(found[0]["mvp"], ".2f"), hold])
+    actors = _runs(options, options.seeds), "mvp", "hold"
+    rows = [
+        [name, *(_pairs_and_distance(_played(actor, 64, **settings), ".2f") for actor in actors)]
+        for name, settings in TRAFFIC.items()
+    ]
     print_table(["traffic", "`dgn`, each seed", "`mvp`", "`hold`"], rows)
 
 
@@ -100,15 +120,18 @@ def bluesky(options: argparse.Namespace) -> None:
 
 
 def files(options: argparse.Namespace) -> None:
-    (run,) = _runs(options, 1)
+    runs = _runs(options, options.seeds)
     rows = []
-    for path in options.scenarios:
-        for density in options.densities:
-            found = _evaluated(run, None, {"simulator": "bluesky", "scenario": path, "density": density})
-            cells = [_pairs_and_distance(found[name], ".0f") for name in ("dgn", "mvp", "hold")]
-            at_entry = f"{found['dgn']['entry_pairs']['mean']:.0f}"
-            rows.append([f"{path.name}{f' × {density:g}' * (density > 1)}", *cells, at_entry])
-    print_table(["traffic", "`dgn`", "`mvp`", "`hold`", "of `dgn`'s, at entry"], rows)
+    for path, density in product(options.scenarios, options.densities):
+        play = partial(_played, episodes=1, simulator="bluesky", scenario=path, density=density)
+        ours = play(runs)
+        rivals = {own: play("mvp", **dict(zip(MVP_KEYS, own, strict=True)))[0] for own in MVP_RIVALS}
+        best = min(rivals, key=lambda own: [rivals[own][name]["mean"] for name in FORMS])
+        cells = [_pairs_and_distance(own, ".0f") for own in (ours, [rivals[best]], play("hold"))]
+        rows.append(
+            [f"{path.name}{f' × {density:g}' * (density > 1)}", *cells, f"{ours[0]['entry_pairs']['mean']:.0f}", best]
+        )
+    print_table(["traffic", "`dgn`, each seed", "`mvp`", "`hold`", "of seed 0's, at entry", "MVP's settings"], rows)
 
 
 def day(options: argparse.Namespace) -> None:
@@ -127,11 +150,10 @@ def day(options: argparse.Namespace) -> None:
 
 
 def mvp(options: argparse.Namespace) -> None:
-    rows = []
-    for radius, factor, minutes in MVP_SETTINGS:
-        env = jaxmarl_lab.make_env("airspace", mvp_radius=radius, mvp_factor=factor, mvp_minutes=minutes)
-        played = EpisodeRunner(env, baseline_named(env, "mvp"), 128).play(None, keys.TEST, TUNING_SEED, 128)
-        rows.append([radius, factor, minutes, *_cells({name: {"mean": np.nanmean(played[name])} for name in FORMS})])
+    rows = [
+        [*own, *_cells(_played("mvp", 128, TUNING_SEED, **dict(zip(MVP_KEYS, own, strict=True)))[0])]
+        for own in MVP_SETTINGS
+    ]
     print_table(["`mvp_radius`", "`mvp_factor`", "`mvp_minutes`", *HEADER], rows)
 
 

@@ -56,6 +56,8 @@ def resolve_within(episode_of: SimpleNamespace) -> None:
             return *pairs, in_conflict, latest, *map(np.concatenate, columns[PAIRS + 2 :])
 
     class MvpWithinEpisodes(MVP):
+        vsactive = altactive = tasactive = False  # it steers by heading, and would freeze a planned climb
+
         def resolve(self, conflicts: Any, ownship: Any, intruder: Any) -> tuple[np.ndarray, ...]:
             """A world with no conflict is not resolved, and keeps its last resolution."""
             is_calm = np.ones(ownship.ntraf, bool)

@@ -15,6 +15,7 @@ from bridges.callback import batched_host_call
 from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
 from bridges.workers import HINT
 from envs_native.airspace import Airspace, EnrouteState
+from envs_native.airspace.enroute import detection
 from envs_native.airspace.enroute.motion import Aircraft, Clearance, Path
 from envs_native.airspace.enroute.rules import Flown
 from envs_native.airspace.enroute.state import EMPTY
@@ -66,7 +67,10 @@ class BlueSky(Airspace):
         count = len(state.status)
         wind = state.conditions.wind.map(lambda speed: jnp.full(count, speed))
         moving = state.moving & (state.step < self.spec.max_steps)
-        orders = jnp.stack(jax.tree.leaves((moving, state.flying, state.aircraft, clearance, wind))).astype(np.float32)
+        flown = moving | (
+            by_mvp & (state.step < self.spec.max_steps) & detection.visible(self.config, state)
+        )  # MVP has a policy's notice of who comes
+        orders = jnp.stack(jax.tree.leaves((flown, state.flying, state.aircraft, clearance, wind))).astype(np.float32)
         shapes = [(STEP_SECONDS + 1, count)] * 3 + [(count,)] * (len(Report._fields) - 3)
         answer = (
             jax.ShapeDtypeStruct((), np.uint32),
@@ -100,8 +104,7 @@ class BlueSky(Airspace):
 
     def _start(self, count: int) -> None:
         config = self.config
-        centre = self.projection.latitude, self.projection.longitude
-        setup = Setup(*centre, config.mvp_radius, config.mvp_factor, config.mvp_minutes, "speed" in config.manoeuvres)
+        setup = Setup(self.projection.latitude, config.mvp_radius, config.mvp_factor, config.mvp_minutes)
         new = [Worker("bridges.bluesky.worker") for _ in range(count - len(self._workers))]
         self._workers += new
         for worker in new:

@@ -49,8 +49,6 @@ class Setup(NamedTuple):
     """Of a worker."""
 
     latitude: float  # of the map's centre
-    longitude: float
     mvp_radius: float
     mvp_factor: float
     mvp_minutes: float
-    mvp_changes_speed: bool

@@ -11,12 +11,12 @@ import numpy as np
 from bridges import worker
 from bridges.bluesky import engine
 from bridges.bluesky.messages import Orders, Report, Request, Setup
+from envs_native.airspace.enroute import motion, separation
 from envs_native.airspace.files.projection import METRES_PER_NM, Projection
 from envs_native.airspace.geometry import STEP_SECONDS
 
 SPEED = METRES_PER_NM / 60  # m/s in a NM a minute
 FOOT = 0.3048
-ACCELERATION = 0.5  # m/s², what OpenAP leaves a jet in cruise
 Seat = tuple[int, ...]  # the episode and the slot
 
 
@@ -33,7 +33,7 @@ class World:
         self._bluesky = engine.start(Path(self._folder.name))
         self._traffic = self._bluesky.traf
         self._setup = setup
-        self._map = Projection(setup.latitude, setup.longitude)
+        self._map = Projection(setup.latitude)  # at longitude 0, since BlueSky's MVP fails across the date line
         self._seats: list[Seat] = []  # of BlueSky's aircraft, in its order
         self._created = 0
         self._episodes = SimpleNamespace(members=[])
@@ -62,8 +62,8 @@ class World:
         setup = self._setup
         if wanted and not self._by_mvp:
             engine.resolve_within(self._episodes)
-            method = "BOTH" if setup.mvp_changes_speed else "HDG"
-            engine.command(self._bluesky, f"RMETHH {method}", f"ZONER {setup.mvp_radius}")
+            # At exactly 1,000 ft, rounding would put adjacent levels in conflict.
+            engine.command(self._bluesky, "RMETHH HDG", f"ZONER {setup.mvp_radius}", f"ZONEDH {separation.VERTICAL}")
             engine.command(self._bluesky, f"RFACH {setup.mvp_factor}", f"DTLOOK {60 * setup.mvp_minutes}")
         elif self._by_mvp and not wanted:
             engine.command(self._bluesky, "RESO OFF", "ASAS OFF")
@@ -96,7 +96,7 @@ class World:
             names, "A320", *positions.T.copy(), headings, altitudes, aero.vtas2cas(orders.speed * SPEED, altitudes)
         )
         self._traffic.vs[-count:] = orders.climb * FOOT / 60
-        self._traffic.perf.axmax[-count:] = ACCELERATION
+        self._traffic.perf.axmax[-count:] = motion.ACCELERATION * SPEED / 60
 
     def _fly(self, orders: Orders) -> tuple[np.ndarray, np.ndarray]:
         """Each aircraft's path [aircraft, 3, seconds + 1], and the rest of its report [fields, aircraft]."""

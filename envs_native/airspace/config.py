@@ -42,7 +42,7 @@ class AirspaceConfig(Settings):
     density: float = Field(1.0, ge=1, le=100)
     """Fly the scenario's flights in so many times less time."""
     ignore_columns: Names = ()
-    """Columns of a table to ignore, although they would change the flights; * for all."""
+    """Columns of a table to ignore, although they would change the flights; * for all that cannot be flown."""
     ignore_commands: Names = ()
     """Likewise commands of a .scn."""
     rules: Literal["enroute", "original", "corrected", "safe"] = "enroute"

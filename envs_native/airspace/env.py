@@ -39,7 +39,7 @@ class Airspace:
     Config = AirspaceConfig
 
     def __init__(self, config: AirspaceConfig) -> None:
-        self._scenario = scenario = read_scenario(config) if config.scenario else None
+        self._scenario = scenario = read_scenario(config).denser(config.density) if config.scenario else None
         self._schedule = Schedule(scenario, config) if scenario and config.is_enroute else None
         if scenario:
             completed: dict[str, Any] = {"layout": "random", "num_aircraft": len(scenario.plans)}

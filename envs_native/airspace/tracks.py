@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs_native.airspace import geometry as geo
+from envs_native.airspace.enroute import separation
 from envs_native.airspace.enroute.state import EnrouteState
 from envs_native.airspace.flat.rules import AirspaceState
 
@@ -76,3 +77,17 @@ def _lost(states: AirspaceState | EnrouteState, step: int, radius: float) -> np.
         words = np.ascontiguousarray(np.asarray(states.marks[step]).T, "<u4")
         return np.unpackbits(words.view(np.uint8), axis=1, count=count, bitorder="little") > 0
     return np.asarray(states.tally.closest[step])[:, :count] <= radius**2
+
+
+def closest(one: Track, other: Track, step: int) -> tuple[float, float]:
+    """NM and ft between two flights where, from that step on, they are nearest while not 1,000 ft apart."""
+    seconds = [np.append(track.entry, track.steps[1:] * geo.STEP_SECONDS) for track in (one, other)]
+    moments = np.arange(max(one.entry, other.entry, (step - 1) * geo.STEP_SECONDS), min(own[-1] for own in seconds) + 1)
+    first, second = (
+        np.array([np.interp(moments, own, values) for values in (*track.points.T, track.altitudes)])
+        for own, track in zip(seconds, (one, other), strict=True)
+    )
+    miles = np.hypot(*(first - second)[:2])
+    feet = np.abs(first - second)[2]
+    at = np.lexsort([miles, np.maximum(feet, separation.VERTICAL)])[0]
+    return float(miles[at]), float(feet[at])

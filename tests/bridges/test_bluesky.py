@@ -104,6 +104,26 @@ def test_both_count_the_same_losses_and_mvp_resolves_them_alike(twin_and_judge):
     assert np.linalg.norm(twin[0].position[25] - judge[0].position[25], axis=-1).max() < 1
 
 
+def test_mvp_leaves_levels_and_climbs_alone_sees_who_is_coming_and_works_across_the_date_line():
+    flights = """callsign,start_lat,start_lon,goal_lat,goal_lon,entry_time (s),flight_level,exit_level
+LOW,71,178,71,-178,0,330,
+HIGH,71,-178,71,178,0,340,
+CLIMBS,70,179,70,-179,0,350,390
+LATE,70,179.9,70,178,110,380,
+"""
+    judge = scenario(flights, simulator="bluesky", workers=1)
+    twin = scenario(flights)
+    assert fly(twin)[2]["conflict_pairs"] == 1
+    (ours, _, our_figures), (theirs, _, their_figures) = (fly(env, baselines.mvp) for env in (twin, judge))
+    judge.close()
+    assert our_figures["conflict_pairs"] == their_figures["conflict_pairs"] == 0
+    for states in (ours, theirs):
+        assert states.progress.steered[:4].any(0).tolist()[:3] == [False, False, True]
+        assert not states.progress.steered[:, :2].any()
+    assert np.abs(ours.altitude[:10] - theirs.altitude[:10]).max() < 50
+    assert np.linalg.norm(ours.position[10] - theirs.position[10], axis=-1).max() < 1
+
+
 def test_an_episode_is_the_same_alone_in_a_batch_and_after_an_interruption(twin_and_judge):
     judge = twin_and_judge[1]
     alone = fly(judge, baselines.mvp, steps=16)[0]
@@ -118,7 +138,8 @@ def test_an_episode_is_the_same_alone_in_a_batch_and_after_an_interruption(twin_
 
 
 def test_bluesky_flies_the_exported_scenario_as_it_was_resolved_and_a_read_one_as_we_do():
-    env = scenario(FLIGHTS, manoeuvres=["speed", "level"])
+    typed = FLIGHTS.replace("\n", ",A321\n").replace("via,A321", "via,type")  # which BlueSky would hold to FL260
+    env = scenario(typed, manoeuvres=["speed", "level"])
     states = fly(
         env, lambda key, state, now: np.where(state.step < 12, at_random(key, state, now) + 2, 7), in_alert=True
     )[0]

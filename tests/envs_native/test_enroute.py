@@ -198,7 +198,7 @@ def test_flights_pass_through_few_slots_and_a_new_pair_in_old_slots_counts_again
 def test_density_lays_the_later_flights_over_the_first():
     rows = "".join(f"-20,{at},20,{at},{100 * at},350,,450\n" for at in range(7))
     env = scenario(HEADER + rows, density=3)
-    assert jax.jit(env.reset)(KEY)[0].flights.entry.tolist() == [0, 100, 200, 99, 199, 98, 198]
+    assert jax.jit(env.reset)(KEY)[0].flights.entry.tolist() == [0, 100, 200, 176, 75, 51, 151]
     with pytest.raises(InputError, match="different times"):
         scenario(HEADER + "-20,0,20,0,0,350,,450\n", density=2)
 

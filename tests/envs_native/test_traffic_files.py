@@ -43,6 +43,9 @@ def facts(plan):
             "2025-01-01 01:00:30+01:00,31000,33000,205.78",
         ),
         ("time,FL,exit FL,speed", "2024/01/31 10:00,350,350,450", "2024/01/31 10:01:30,310,330,400"),
+        ("time,EFL,XFL,speed", "202401311000,350,350,450", "20240131100130,310,330,400"),
+        ("t,altitude (m),exit_altitude,speed", "0,10668,10668,450", "1.5,9449,10058,400"),
+        ("t,level (m),exit level (m),speed", "0,10700,10700,450", "1.5,9500,10100,400"),
         ("entry,FL,exit FL,mach", "1700000000,350,350,0.7807", "1700000090,310,330,0.6817"),
         ("etd,height,final altitude,cas", "0 s,35000 ft,,264.7", "90 s,FL310,33000,249.9"),
     ],
@@ -251,4 +254,63 @@ def test_exported_names_stay_names():
     env.write_answers([fly(env)[0]], Path())
     assert [plan.name for plan in read(Path("resolved.scn").read_text(), "a.scn").plans] == ["XQUIT", "XQUIT_2", "AC3"]
     with Path("losses.csv").open() as file:
-        assert [row[1:3] for row in csv.reader(file)] == [["first", "second"], ["'=x;QUIT", "'=X QUIT"]]
+        (loss,) = csv.DictReader(file)
+    assert (loss["first"], loss["second"], loss["feet_apart"]) == ("'=x;QUIT", "'=X QUIT", "0")
+    assert float(loss["least_nm"]) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "message"),
+    [
+        ("time", 1000, 1105, "may be times of day"),
+        ("time", 101500, 101630, "may be times of day"),
+        ("altitude", 10668, 10973, "too low for its speeds"),
+        ("mach", 78, 80, "should be a Mach number"),
+        ("date", "2024-01-31", "2024-02-01", "date and time in one column"),
+    ],
+)
+def test_numbers_that_could_mean_something_else_are_refused(name, first, second, message):
+    with pytest.raises(InputError, match=message):
+        read(f"{ENDS},{name}\n-90,0,90,0,{first}\n0,-90,0,90,{second}\n")
+
+
+def test_ignoring_all_other_columns_keeps_those_that_are_flown():
+    plans = read(f"{ENDS},flight_level,heading\n-90,0,90,0,300,90\n0,-90,0,90,390,0\n", ignore_columns="*").plans
+    assert [plan.altitude for plan in plans] == [30_000, 39_000]
+
+
+def test_waypoints_may_name_their_hemispheres():
+    header = "start_lat,start_lon,goal_lat,goal_lon,via\n"
+    named, signed = (read(f"{header}-46,6,-46,9,{via}\n").plans[0].points for via in ("46.5S 7E", "-46.5 7"))
+    np.testing.assert_array_equal(named, signed)
+
+
+def test_wild_positions_at_the_ends_of_a_track_and_rows_on_the_ground_are_passed_over():
+    rows = [f"a,{10 * at},46,{7 + 0.03 * at:.2f},35000\n" for at in range(2, 40)]
+    header = "icao24,time,lat,lon,altitude\n"
+    clean = read(header + "".join(rows))
+    wild = read(f"{header}a,0,46,7,ground\na,10,0,0,35000\n{''.join(rows)}a,400,50,8,35000\n")
+    np.testing.assert_array_equal(wild.plans[0].points, clean.plans[0].points)
+
+
+@pytest.mark.parametrize(
+    ("lines", "minutes"),
+    [
+        ("00:05:00.00>DEL *", 5),
+        ("00:00:00.00>ADDWPT A 0 0.5\n00:20:00.00>DEL A", 20),
+        ("00:03:00.00>BOX S 1 1 2 2\n00:04:00.00>DEL S\n00:05:00.00>DEL A\n00:06:00.00>DEL A", 5),
+        ("00:00:00.00>BOX S -1 -1 1 0.5\n00:00:00.00>AREA S", 4),
+        ("00:00:00.00>AREA -1 -1 1 0.5\n00:01:00.00>AREA OFF\n00:09:00.00>DEL A", 9),
+        ("00:05:00.00>DEL A\n00:06:00.00>QUIT\n00:07:00.00>CRE B,A320,1,0,90,FL350,M0.8", 5),
+    ],
+)
+def test_a_flight_ends_where_bluesky_would_end_it(lines, minutes):
+    (plan,) = read(CRE + lines, "a.scn").plans
+    assert plan.minutes(0) == pytest.approx(minutes, abs=0.05)
+
+
+def test_a_mistyped_deletion_is_refused_and_another_zone_is_named(caplog):
+    with pytest.raises(InputError, match="DEL is for 'AA'"):
+        read(CRE + "00:05:00.00>DEL AA", "a.scn")
+    read(CRE + "00:00:00.00>ZONER 5\n00:00:00.00>ZONEDH 2000", "a.scn")
+    assert "ZONEDH 2000 is not used" in caplog.text and "ZONER" not in caplog.text

@@ -15,7 +15,8 @@ from envs_native.airspace.vector import Vector
 from envs_native.trees import prepend
 
 EARTH_RADIUS = EARTH_METRES / METRES_PER_NM
-SIDEWAYS = 9.80665 * math.tan(math.radians(25)) * 3600 / METRES_PER_NM  # NM a minute², at 25° of bank
+BANK = math.radians(25)
+SIDEWAYS = 9.80665 * math.tan(BANK) * 3600 / METRES_PER_NM  # NM a minute²
 ACCELERATION = 0.5 * 3600 / METRES_PER_NM  # 0.5 m/s²: what OpenAP leaves a jet in cruise
 CLIMB_ACCELERATION = 300.0 * 60  # ft a minute²
 PARTS = 3  # of a step, each taken as straight when separation is measured: at most 0.02 NM off the arc

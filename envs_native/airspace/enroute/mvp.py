@@ -8,7 +8,7 @@ from jax import Array
 
 from envs_native.airspace import geometry as geo
 from envs_native.airspace.config import AirspaceConfig
-from envs_native.airspace.enroute import motion, pairs, separation
+from envs_native.airspace.enroute import detection, motion, pairs, separation
 from envs_native.airspace.enroute.motion import Aircraft, Clearance, Path
 from envs_native.airspace.enroute.pairs import Pairs
 from envs_native.airspace.enroute.state import EnrouteState
@@ -83,7 +83,7 @@ def fly_step(
 
     def part(carry: tuple[Aircraft, Array], _: None) -> tuple[tuple[Aircraft, Array], Path]:
         aircraft, resolving = carry
-        found = resolve(config, aircraft, state.moving)
+        found = resolve(config, aircraft, state.moving | detection.visible(config, state))
         resolving = jnp.maximum(
             found.lasts, jnp.where(found.crowded & (resolving > 0), minutes, 0.0) + resolving - minutes
         )

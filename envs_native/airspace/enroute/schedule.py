@@ -22,7 +22,7 @@ SLACK = 1.25  # on the time that a flight holds its slot, for resolutions that d
 
 class Schedule:
     def __init__(self, scenario: Scenario, config: AirspaceConfig) -> None:
-        plans = _denser(scenario.plans, config.density)
+        plans = scenario.plans
         self.count = len(plans)
         self.extent = scenario.extent
         self.is_on_earth = scenario.projection is not None
@@ -42,16 +42,6 @@ class Schedule:
 
     def flights_numbered(self, numbers: Array) -> Flights:
         return jax.tree.map(lambda table: jnp.take(table, numbers, 0, mode="clip"), self._flights)
-
-
-def _denser(plans: list[Plan], density: float) -> list[Plan]:
-    """The later parts of the time are laid over the first, so that flights which followed each other still do."""
-    if density == 1:
-        return plans
-    span = max(plan.entry for plan in plans)
-    if not span:
-        raise InputError(f"env.density={density:g} needs flights that enter at different times.")
-    return [plan._replace(entry=plan.entry % math.ceil((span + 1) / density)) for plan in plans]
 
 
 def _slots(plans: list[Plan], config: AirspaceConfig) -> int:

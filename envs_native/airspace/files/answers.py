@@ -15,11 +15,16 @@ from envs_native.tables.rows import as_text
 
 def write(states: EnrouteState, plans: Sequence[Plan], projection: Projection, folder: Path) -> None:
     """`states` is stacked over time."""
-    (folder / "resolved.scn").write_text(scn_text(states, tracks.tracks_of(states), plans, projection), "ascii")
+    flown = {track.number: track for track in tracks.tracks_of(states)}
+    (folder / "resolved.scn").write_text(scn_text(states, list(flown.values()), plans, projection), "ascii")
     with (folder / "losses.csv").open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["minutes", "first", "second", "latitude", "longitude", "flight_level"])
+        table.writerow(
+            ["minutes", "first", "second", "latitude", "longitude", "flight_level", "least_nm", "feet_apart"]
+        )
         for loss in tracks.losses_of(states, geo.SEPARATION):
             names = [as_text(plans[number].name or f"flight {number + 1}") for number in loss.numbers]
             place = [f"{degrees:.3f}" for degrees in projection.to_earth(loss.point)]
-            table.writerow([f"{loss.step * geo.STEP_MINUTES:.1f}", *names, *place, f"{loss.altitude / 100:.0f}"])
+            miles, feet = tracks.closest(flown[loss.numbers[0]], flown[loss.numbers[1]], loss.step)
+            figures = f"{loss.altitude / 100:.0f}", f"{miles:.2f}", f"{feet:.0f}"
+            table.writerow([f"{loss.step * geo.STEP_MINUTES:.1f}", *names, *place, *figures])

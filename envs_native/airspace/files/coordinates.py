@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -88,13 +89,14 @@ def on_earth(table: Table, columns: list[int]) -> np.ndarray:
 def waypoints(table: Table, at: int, largest: tuple[float, float]) -> list[np.ndarray]:
     """For each row [waypoints, 2], from cells such as `10 -20; 35.5 0`."""
     numbers = Numbers((), literal=True)
+    read = partial(quantities.signed, numbers)
     routes = []
     for row, cell in zip(table.rows, table.column(at), strict=True):
         points = [
             re.split(r",? +|,(?=[^,]*$)", point.strip(" ()[]")) for point in re.split(r"[;|]", cell) if point.strip()
         ]
         try:
-            route = np.array([[numbers.read(x), numbers.read(y)] for x, y in points]).reshape(-1, 2)
+            route = np.array([[read(x, "NS"), read(y, "EW")] for x, y in points]).reshape(-1, 2)
         except ValueError:
             raise InputError(
                 f"line {row.line}: {table.header.cells[at]} is {cell[:40]!r}, and should be pairs of coordinates, "

@@ -47,6 +47,10 @@ def check_unread(table: Table, read: Collection[int], ignore: Sequence[str], why
             unflown.append(name)
         elif varies and numeric:
             unknown.append(name)
+    if dated := [name for name in unflown if key(name) in ("date", "day")]:
+        raise InputError(
+            f"its flights differ in {dated[0]!r}. Put date and time in one column, as in 2024-01-31 18:00."
+        )
     if unflown:
         listed = ",".join(name if name.isidentifier() else key(name) for name in unflown)
         raise InputError(

@@ -14,6 +14,9 @@ MAX_POINTS = 256  # of one route, and as many changes of level or speed
 MAX_DAYS = 14
 KNOTS = (60, 900)
 FEET = (-2000, 70_000)
+GOLDEN = 0.381966  # its multiples fall evenly between whole numbers
+JET_KNOTS = 340
+JET_FEET = 15_000
 STEEPEST = 6000.0  # ft a minute
 
 
@@ -58,6 +61,20 @@ class Scenario(NamedTuple):
     @property
     def extent(self) -> float:
         return max(float(np.abs(plan.points).max()) for plan in self.plans)
+
+    def denser(self, density: float) -> "Scenario":
+        """The later parts of the time are laid over the first, so that flights which followed each other still do.
+
+        Each part is turned by another share of it, or the flights of a regular timetable would enter on one another.
+        """
+        if density == 1:
+            return self
+        if not (span := max(plan.entry for plan in self.plans)):
+            raise InputError(f"env.density={density:g} needs flights that enter at different times.")
+        period = math.ceil((span + 1) / density)
+        shift = round(GOLDEN * period)
+        entries = [(plan.entry + plan.entry // period * shift) % period for plan in self.plans]
+        return self._replace(plans=[plan._replace(entry=at) for plan, at in zip(self.plans, entries, strict=True)])
 
     def __str__(self) -> str:
         def span(values: list[float], form: str) -> str:
@@ -114,6 +131,14 @@ def check_speed(knots: float) -> None:
 def check_level(feet: float) -> None:
     if not FEET[0] <= feet <= FEET[1]:
         raise InputError(f"its altitude is {feet:,.0f} ft, and should be at most {FEET[1]:,} and not underground.")
+
+
+def refuse_if_in_metres(knots: float, feet: float, column: str) -> None:
+    """For the highest speed and altitude, which states no unit: jets that never get above 15,000 may be in metres."""
+    if knots > JET_KNOTS and feet < JET_FEET:
+        raise InputError(
+            f"its altitudes are too low for its speeds. Name the column '{column} (m)' or '{column} (ft)'."
+        )
 
 
 def check_count(flights: int, most: int = MAX_FLIGHTS) -> None:

@@ -28,7 +28,9 @@ FLIGHT_LEVEL = re.compile(r"FL? ?(\d{1,3})", re.IGNORECASE)
 MACH = re.compile(r"M(?:ach)? ?(0?[.,]\d+)", re.IGNORECASE)
 CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:Z|UTC|([AP])M)?", re.IGNORECASE)
 HEMISPHERE = re.compile(r"([NESW]?) ?([^A-Z°]+)°? ?([NESW]?)", re.IGNORECASE)
-MISSING = re.compile(r"|-|nan|nat|n/?a|null|none", re.IGNORECASE)
+MISSING = re.compile(r"|-|nan|nat|n/?a|null|none|ground", re.IGNORECASE)
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){1,2}")
+COMPACT_CLOCK = re.compile(r"([1-9]|1\d|2[0-3])([0-5]\d){1,2}")
 UNIX_TIMES = 1e8  # and above; a time of 10¹¹ or more is in a finer unit than seconds
 SERIAL_DAYS = 36_526  # a spreadsheet's number for the first day of 2000
 
@@ -78,6 +80,12 @@ def stated_unit(table: Table, at: int, measure: Measure) -> float | None:
     return table._replace(notes=notes).titled_unit(at, measure)
 
 
+def lacks_unit(table: Table, at: int) -> bool:
+    """Neither the column of altitudes nor any of its cells states one."""
+    cells = set(table.column(at))
+    return not stated_unit(table, at, ALTITUDES) and all(is_number(cell) or MISSING.fullmatch(cell) for cell in cells)
+
+
 def read_column(table: Table, at: int, read: Callable[[str], float], optional: bool = False) -> np.ndarray:
     """An `optional` cell that is empty gives NaN. The message of an error in `read` continues "the speed ..."."""
     known: dict[str, float] = {}
@@ -91,18 +99,23 @@ def read_column(table: Table, at: int, read: Callable[[str], float], optional: b
     return np.array([known[cell] for cell in cells])
 
 
+def signed(numbers: Numbers, cell: str, hemispheres: str) -> float:
+    """A number, which is negative with the second of the `hemispheres`."""
+    parts = None if is_number(cell) else HEMISPHERE.fullmatch(cell)
+    side = (parts[1] + parts[3]).upper() if parts else ""
+    value = numbers.read(parts[2].strip() if parts and side in ("", *hemispheres) else cell)
+    return -abs(value) if side == hemispheres[1] else value
+
+
 def degrees(table: Table, at: int, hemispheres: str, optional: bool = False) -> np.ndarray:
     """Latitudes for the `hemispheres` NS, or longitudes for EW."""
     numbers = table.numbers([at], literal=True)
     most = 90 if hemispheres == "NS" else 360
 
     def read(cell: str) -> float:
-        parts = None if is_number(cell) else HEMISPHERE.fullmatch(cell)
-        side = (parts[1] + parts[3]).upper() if parts else ""
-        value = numbers.read(parts[2].strip() if parts and side in ("", *hemispheres) else cell)
-        if abs(value) > most:
+        if abs(value := signed(numbers, cell, hemispheres)) > most:
             raise InputError(f"is {cell[:40]}, and should be in degrees from -{most} to {most}")
-        return -abs(value) if side == hemispheres[1] else value
+        return value
 
     return read_column(table, at, read, optional)
 
@@ -116,7 +129,12 @@ def feet(table: Table, at: int, default: float | None, optional: bool = False) -
         if level := FLIGHT_LEVEL.fullmatch(cell):
             return 100.0 * int(level[1])
         value, own = _number_and_unit(cell, numbers, ALTITUDES, largest=1e5)
-        return value * (own or unit or (100.0 if value <= 700 else 1.0))
+        size = own or unit or (100.0 if value <= 700 else 1.0)
+        if size in (1, 100):
+            return value * size
+        # Metric levels, which are 300 m apart, are flown as the nearest in feet. Other metres were rounded from feet.
+        step = 500 if round(value * size * 0.3048, 3) % 100 == 0 else 10
+        return step * round(value * size / step)
 
     return read_column(table, at, read, optional)
 
@@ -132,6 +150,8 @@ def knots(table: Table, at: int, altitudes: np.ndarray) -> np.ndarray:
         if mach := MACH.fullmatch(cell):
             return float(mach[1].replace(",", "."))
         value, own = _number_and_unit(cell, numbers, SPEEDS, largest=2000)
+        if is_mach and value >= 2:
+            raise InputError(f"is {cell[:40]}, and should be a Mach number such as 0.78")
         return value * (own or unit or 1.0)
 
     speeds = []
@@ -155,6 +175,8 @@ def seconds(table: Table, at: int, default: float) -> np.ndarray:
             forms.add("times of day")
             hour = int(clock[1]) % 12 + 12 * (clock[4] in "Pp") if clock[4] else int(clock[1])
             return 3600 * hour + 60 * int(clock[2]) + float(clock[3] or 0)
+        if COMPACT_DATE.fullmatch(cell):
+            cell = f"{cell[:4]}-{cell[4:6]}-{cell[6:8]} {cell[8:]}"
         if re.match(r"\d{4}[-/]\d\d[-/]\d\d", cell):
             forms.add("dates")
             with suppress(ValueError):
@@ -178,6 +200,12 @@ def seconds(table: Table, at: int, default: float) -> np.ndarray:
         raise InputError(f"column {table.header.cells[at]!r} mixes {' and '.join(sorted(forms))}. Keep to one form.")
     if forms == {"times of day"} and np.diff(np.sort(found)).max(initial=0) > 16 * 3600 and found.max() < 86_400:
         raise InputError(f"the times in {table.header.cells[at]!r} may run past midnight. Give them their dates.")
+    cells = set(table.column(at))
+    if not unit and len(cells) > 1 and all(map(COMPACT_CLOCK.fullmatch, cells)):
+        raise InputError(
+            f"the numbers in {table.header.cells[at]!r}, such as {max(cells)}, may be times of day. "
+            "Write those as in 18:30, or put the numbers' unit in the column's name."
+        )
     days = found / default
     if forms == {"plain numbers"} and not unit and days.min() > SERIAL_DAYS and 0 < np.ptp(days) < MAX_DAYS:
         raise InputError(

@@ -1,5 +1,6 @@
 """BlueSky's scenario files: lines of `HH:MM:SS.hh>COMMAND arguments`."""
 
+import logging
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -24,10 +25,15 @@ OF_THE_SCREEN = (
     "PAN ZOOM SWRAD DISP SYMBOL LABEL TRAIL TRAILS COLOR COLOUR COL ECHO POS ND SSD LINE POLY POLYGON POLYALT POLYLINE "
     "BOX CIRCLE FILTERALT LISTRTE DIST CALC HELP GETWIND PLOT LEGEND DATALOG CRELOG SAVEIC SCEN SCENARIO ORIG"
 )
-OF_THE_CLOCK = "DT DTMULT RTF FF FWD OP START RUN CONTINUE HOLD PAUSE QUIT STOP EXIT REALTIME TIME DATE"
+OF_THE_CLOCK = "DT DTMULT RTF FF FWD OP START RUN CONTINUE HOLD PAUSE REALTIME TIME DATE"
 OF_THE_MODEL = "PERF NOISE SEED"  # plans are flown with no limits, and turbulence moves an aircraft by some metres
 OF_THE_RESOLVER = "ASAS CDMETHOD RESO RMETHH RMETHV RFACH RFACV RSZONER RSZONEDH ZONER ZONEDH DTLOOK DTNOLOOK PRIORULES"
+SHAPES = ("BOX", "CIRCLE", "LINE", "POLY", "POLYGON", "POLYALT", "POLYLINE")
+ZONE = {"ZONER": r"5(\.0*)?", "ZONEDH": r"1000(\.0*)?"}
+ENDINGS = ("QUIT", "STOP", "EXIT")
 WITHOUT_EFFECT = frozenset(f"{OF_THE_SCREEN} {OF_THE_CLOCK} {OF_THE_MODEL} {OF_THE_RESOLVER}".split())
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 class Command(NamedTuple):
@@ -43,6 +49,8 @@ def is_scn(text: str) -> bool:
 def read_scn(text: str, ignore: Sequence[str]) -> Scenario:
     script = _Script({name.upper() for name in ignore})
     for command in sorted(_commands(text), key=lambda command: command.seconds):
+        if command.words[0] in ENDINGS and command.words[0] not in script.ignore:
+            break
         with error_context(f"line {command.line}"):
             script.obey(command)
     if script.unknown:
@@ -74,10 +82,11 @@ class _Script:
 
     def __init__(self, ignore: set[str]) -> None:
         self.unknown: dict[str, int] = {}
-        self._ignore = ignore
+        self.ignore = ignore
         self._flights: list[Flight] = []
         self._flying: dict[str, Flight] = {}
         self._fixes: dict[str, Position] = {}
+        self._shapes: dict[str, list[str]] = {}  # the words that made each
         self._area: Box | None = None
         self._orders: dict[str, Callable[[Flight, list[str]], None]] = {
             "ADDWPT": self._add_waypoint,
@@ -99,20 +108,31 @@ class _Script:
         ):  # the callsign may come first, or alone to show the flight
             name, words = (words[0], [name, *words[1:]]) if words else ("POS", [])
         name = ALIASES.get(name, name)
-        if name in WITHOUT_EFFECT or name in self._ignore or not name.strip("+-="):
+        if name in SHAPES and words:
+            self._shapes[words[0]] = [name, *words[1:]]
+        if name in ZONE and words[:1] and not re.fullmatch(ZONE[name], words[0]):
+            logger.warning("%s %s is not used: separation is 5 NM or 1,000 ft.", name, words[0][:30])
+        if name in WITHOUT_EFFECT or name in self.ignore or not name.strip("+-="):
             return
         if name == "CRE":
             self._create(command, words)
         elif name == "DEFWPT" and len(words) > 2:
             self._fixes[words[0]] = _position(words[1:3])
-        elif name == "AREA" and len(words) >= 4 and not any(map(_number, words[4:])):
-            self._area = Box(_position(words[:2]), _position(words[2:4]))
+        elif name == "AREA" and words == ["OFF"]:
+            self._set_area(None, command.seconds)
+        elif name == "AREA" and (corners := self._corners(words)):
+            self._set_area(Box(_position(corners[:2]), _position(corners[2:])), command.seconds)
+        elif name == "DEL" and words in (["*"], ["ALL"]):
+            for flight in list(self._flying.values()):
+                self.obey(command._replace(words=["DEL", flight.name]))
+        elif name == "DEL" and words and words[0] not in self._flying and self._was_named(words[0]):
+            return
         elif name in self._orders and words and words[0] in self._flying:
             self._flying[words[0]].fly_until(command.seconds, self._area)
             self._orders[name](self._flying[words[0]], words[1:])
-        elif name in self._orders and name != "DEL":  # which also deletes shapes
+        elif name in self._orders:
             raise InputError(f"{name} is for {''.join(words[:1])[:30]!r}, and no such aircraft has been created.")
-        elif name != "DEL" and "*" not in self._ignore:
+        elif "*" not in self.ignore:
             self.unknown.setdefault(name, command.line)
 
     def scenario(self) -> Scenario:
@@ -145,7 +165,22 @@ class _Script:
         plans.check_count(len(self._flights))
 
     def _delete(self, flight: Flight, words: list[str]) -> None:
+        flight.end_here()
         del self._flying[flight.name]
+
+    def _was_named(self, name: str) -> bool:
+        return name in self._shapes or name in self._fixes or any(name == flight.name for flight in self._flights)
+
+    def _corners(self, words: list[str]) -> list[str] | None:
+        """Of an area that is a box with no top or bottom: given here, or by the name of a BOX."""
+        kind, *numbers = self._shapes.get(words[0], ["BOX", *words]) if words else [""]
+        is_unbounded = all(re.fullmatch(r"0+\.?0*", number) for number in numbers[4:])
+        return numbers[:4] if kind == "BOX" and len(numbers) >= 4 and is_unbounded else None
+
+    def _set_area(self, area: Box | None, seconds: float) -> None:
+        for flight in self._flying.values():
+            flight.fly_until(seconds, self._area)
+        self._area = area
 
     def _waypoint(self, words: list[str]) -> tuple[Waypoint, list[str]]:
         """And the words after it."""
@@ -243,7 +278,7 @@ def _altitude(word: str) -> float:
 
 def _speed(word: str) -> float:
     """M80 is Mach 0.80."""
-    return _number(re.sub(r"^M(0?\.)?", "0.", word))
+    return _number(word[1:] if re.fullmatch(r"M\d*\.\d+", word) else re.sub("^M", "0.", word))
 
 
 def _position(words: list[str]) -> Position:

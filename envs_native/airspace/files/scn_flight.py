@@ -81,6 +81,10 @@ class Flight:
         while self._age < min(minutes, LONGEST) - 1e-9 and not self._left_area:
             self._advance(minutes - self._age, area)
 
+    def end_here(self) -> None:
+        """Also if its route has ended earlier, since it has flown on."""
+        self._route_done = False
+
     def finish(self, miles: float, area: Box | None) -> None:
         """To the end of its route; or with none, `miles` further."""
         while self.follows_route and self._age < LONGEST and not self._left_area:

@@ -17,7 +17,8 @@ from envs_native.airspace.tracks import Track
 
 OPENING = """\
 # Flights as a policy of jaxmarl_lab resolved them. Headings are true, and speeds are calibrated.
-# OpenAP would hold flights below their levels, and PERF OFF fails in BlueSky 1.1.1.
+# OpenAP would hold flights below their levels, and PERF OFF fails in BlueSky 1.1.1. The legacy model does so with the
+# types that it lacks, so all are created as a B744.
 00:00:00.00>PERF LEGACY
 00:00:00.00>DT 1
 00:00:00.00>ASAS ON
@@ -27,7 +28,7 @@ OPENING = """\
 WIDEST_TYPE = "B744"
 CEILING = 45_000  # ft, of that type in the legacy model
 # That model banks by 35°. A turn takes this share less time, and ends on the same line if it waits for half of that.
-QUICKER_TURN = 1 - math.tan(math.radians(25)) / math.tan(math.radians(35))
+QUICKER_TURN = 1 - math.tan(motion.BANK) / math.tan(math.radians(35))
 LEAST_TURN = 0.03  # degrees; a heading that is held is a rhumb line, so a direct flight needs small turns too
 LEAST_KNOTS = 0.1
 Line = tuple[int, str]  # the second, and the command
@@ -40,13 +41,16 @@ def scn_text(states: EnrouteState, tracks: Sequence[Track], plans: Sequence[Plan
     if too_high := sum(track.altitudes.max() > CEILING for track in tracks):
         logger.warning("%d flights are above FL450, where BlueSky will not hold them when it opens the file.", too_high)
     lines = [*_wind(states, projection)]
+    types = []
     for track, name in zip(tracks, _callsigns([plans[track.number].name for track in tracks]), strict=True):
-        lines += _flight(states, track, name, _plain(plans[track.number].kind) or WIDEST_TYPE, projection)
+        lines += _flight(states, track, name, projection)
+        if kind := _plain(plans[track.number].kind):
+            types.append(f"# {name}: {kind}\n")
     commands = [
         f"{at // 3600:02}:{at // 60 % 60:02}:{at % 60:02}.00>{text}\n"
         for at, text in sorted(lines, key=lambda line: line[0])
     ]
-    return OPENING.format(**vars(projection)) + "".join(commands)
+    return OPENING.format(**vars(projection)) + "".join(types + commands)
 
 
 def _plain(name: str) -> str:
@@ -72,7 +76,7 @@ def _wind(states: EnrouteState, projection: Projection) -> Iterator[Line]:
         yield 0, f"WIND {projection.latitude:g},{projection.longitude:g},{blows_from:.3f},{60 * np.hypot(x, y):.3f}"
 
 
-def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection: Projection) -> Iterator[Line]:
+def _flight(states: EnrouteState, track: Track, name: str, projection: Projection) -> Iterator[Line]:
     """Its creation, each change of its clearance, and its deletion."""
     slot = track.slot
     steps = track.steps
@@ -90,7 +94,8 @@ def _flight(states: EnrouteState, track: Track, name: str, kind: str, projection
     latitude, longitude = positions[0]
     yield (
         track.entry,
-        f"CRE {name},{kind},{latitude:.6f},{longitude:.6f},{first_heading:.3f},{track.altitudes[0]:.1f},{speed:.2f}",
+        f"CRE {name},{WIDEST_TYPE},{latitude:.6f},{longitude:.6f},{first_heading:.3f},"
+        f"{track.altitudes[0]:.1f},{speed:.2f}",
     )
     heading = np.nan  # so that one is given at once, which BlueSky needs to allow for any wind
     cleared = float(track.altitudes[0]), geo.CLIMB_RATE

@@ -18,7 +18,7 @@ from envs_native.tables.rows import Row, Sheet, error_context
 
 NAME_COLUMNS = ("callsign", "name", "flight", "aircraft", "id")
 SUMMARY_LABELS = ("total", "totals", "sum", "mean", "average")
-LEVEL = r"(flight)?level|lvl|[rc]?fl|alt|altitude|height|z"
+LEVEL = r"(flight)?level|lvl|[rce]?fl|alt|altitude|height|z"
 ROLES = {
     "entry": rf"(({STARTS}|departure|dep)?time(stamp)?|t0?|entry|departure|etd)",
     "level": rf"({STARTS}|cruise)?({LEVEL})|({LEVEL})({STARTS})",
@@ -45,7 +45,7 @@ def find_flights(sheet: Sheet) -> Table | None:
 def read_flights(table: Table, config: AirspaceConfig) -> Scenario:
     """A column that would change the flights is flown or refused, unless `ignore_columns` names it.
 
-    With "*", only the coordinates, their header and the names are read: no other column, and no title.
+    With "*", no column is refused, and no title is read.
     """
     ignore = config.ignore_columns
     if "*" not in ignore:
@@ -54,7 +54,7 @@ def read_flights(table: Table, config: AirspaceConfig) -> Scenario:
     kind, columns = coordinates.columns_of(table)
     if kind != IN_PLANE and not config.is_enroute:
         raise InputError("this holds latitudes and longitudes, which only env.rules=enroute can fly.")
-    roles = _roles(table, ignore) if config.is_enroute else {}
+    roles = _roles(table, [name for name in ignore if name != "*"]) if config.is_enroute else {}
     labels = [table.keys.index(name) for name in NAME_COLUMNS if name in table.keys]
     other_columns.check_unread(
         table, {*columns, *roles.values(), *labels}, ignore, ENROUTE if config.is_enroute else FLAT
@@ -70,6 +70,8 @@ def read_flights(table: Table, config: AirspaceConfig) -> Scenario:
     knots = (
         quantities.knots(table, roles["speed"], levels[:, 0]) if "speed" in roles else np.full(count, 60 * geo.SPEED)
     )
+    if "level" in roles and _is_in_plain_feet(table, roles["level"]):
+        plans.refuse_if_in_metres(knots.max(), levels.max(), table.header.cells[roles["level"]])
     found = []
     for at, row in enumerate(table.rows):
         with error_context(f"line {row.line}"):
@@ -124,10 +126,14 @@ def _routes(
 def _levels(table: Table, roles: dict[str, int]) -> np.ndarray:
     """[aircraft, 2] ft at the entry and at the exit."""
 
+    columns = [roles[role] for role in ("level", "exit level") if role in roles]
+    stated = [quantities.stated_unit(table, at, quantities.ALTITUDES) for at in columns]
+    shared = next((unit for unit in stated if unit and unit != 100), 1.0)
+
     def read(at: int, optional: bool) -> np.ndarray:
         name = table.header.cells[at]
         is_altitude = bool(re.search("alt|height|z", quantities.without_unit(name)))
-        feet = quantities.feet(table, at, 1.0 if is_altitude else None, optional)
+        feet = quantities.feet(table, at, shared if is_altitude else None, optional)
         if 0 < np.nanmax(feet, initial=0) <= 700 and not quantities.stated_unit(table, at, quantities.ALTITUDES):
             raise InputError(
                 f"the numbers under {name!r} may be flight levels or feet. Name it '{name} (FL)' or '{name} (ft)'."
@@ -139,6 +145,11 @@ def _levels(table: Table, roles: dict[str, int]) -> np.ndarray:
     first = read(roles["level"], False) if "level" in roles else np.full(len(table.rows), geo.LEVEL)
     last = read(roles["exit level"], True) if "exit level" in roles else first
     return np.stack([first, np.where(np.isnan(last), first, last)], 1)
+
+
+def _is_in_plain_feet(table: Table, at: int) -> bool:
+    """And not in flight levels, which have at most three digits."""
+    return quantities.lacks_unit(table, at) and any(re.search(r"\d\W?\d{3}", cell) for cell in table.column(at))
 
 
 def _refuse_copies(rows: list[Row], found: list[Plan]) -> None:

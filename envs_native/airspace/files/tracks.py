@@ -1,7 +1,6 @@
 """ADS-B tracks as OpenSky and the traffic library save them. Each flight is flown direct from its entry to its exit."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -22,6 +21,7 @@ COLUMNS = {
 IDENTITIES = ("flightid", "icao24", "icao", "hex", "callsign", "flight", "id")
 FEET_BY_DEFAULT = {"baroaltitude": 1 / 0.3048, "geoaltitude": 1 / 0.3048, "flightlevel": 100.0, "fl": 100.0}
 GAP = 600.0  # seconds without a position, after which an aircraft is on another flight
+STALE = 60.0  # seconds for which a receiver may repeat a position
 SHORTEST = 5.0  # NM
 AT_A_LEVEL = 200.0  # ft within which an altitude is that of a whole level, as controllers take it
 END_SAMPLES = 5  # whose median is the altitude at an end
@@ -50,7 +50,10 @@ def read_tracks(table: Table, ignore: Sequence[str]) -> Scenario:
         usable &= [cell.lower() not in ("true", "1", "1.0") for cell in table.column(keys.index("onground"))]
 
     positions = np.stack([latitude, longitude], 1)
-    tracks = list(_flights(table, keys, seconds, np.flatnonzero(usable)))
+    tracks = [
+        (name, rows[_trusted(seconds[rows], positions[rows])])
+        for name, rows in _flights(table, keys, seconds, np.flatnonzero(usable))
+    ]
     flights = [(name, rows, knots) for name, rows in tracks if (knots := _speed(seconds[rows], positions[rows]))]
     why = (
         f"they cover less than {SHORTEST:g} NM, or move at less than {plans.KNOTS[0]} kt or more than {plans.KNOTS[1]}"
@@ -66,8 +69,9 @@ def read_tracks(table: Table, ignore: Sequence[str]) -> Scenario:
         _plan(name, seconds[rows[0]], points, feet[rows], knots)
         for (name, rows, knots), points in zip(flights, projection.to_plane(ends), strict=True)
     ]
-    if not quantities.stated_unit(table, at["altitude"], quantities.ALTITUDES):
-        _refuse_if_too_low(found, table.header.cells[at["altitude"]])
+    if keys[at["altitude"]] not in FEET_BY_DEFAULT and quantities.lacks_unit(table, at["altitude"]):
+        fastest = max(knots for *_, knots in flights)
+        plans.refuse_if_in_metres(fastest, np.quantile(feet[usable], 0.9), table.header.cells[at["altitude"]])
     return plans.scenario_of(sorted(found, key=lambda plan: plan.entry), projection)
 
 
@@ -100,6 +104,19 @@ def _flights(table: Table, keys: list[str], seconds: np.ndarray, rows: np.ndarra
         yield name or identity, np.array(flight)
 
 
+def _trusted(seconds: np.ndarray, positions: np.ndarray) -> slice:
+    """From the first to the last position that most of those beside it could have been flown to."""
+
+    def wild_at_start(seconds: np.ndarray, positions: np.ndarray) -> int:
+        one, other = np.indices((min(len(seconds), END_SAMPLES),) * 2).reshape(2, -1)
+        reach = plans.KNOTS[1] * (np.abs(seconds[one] - seconds[other]) + STALE) / 3600
+        agreeing = np.bincount(one, _miles(positions[one], positions[other]) <= reach)
+        return int((2 * agreeing > len(agreeing)).argmax())
+
+    first = wild_at_start(seconds, positions)
+    return slice(first, max(first + 1, len(seconds) - wild_at_start(seconds[::-1], positions[::-1])))
+
+
 def _speed(seconds: np.ndarray, positions: np.ndarray) -> float | None:
     """Knots over the ground, or None if it is no flight: a median over minutes, which no wild position moves."""
     # A receiver repeats the last position that it has, so only a new one counts.
@@ -128,12 +145,3 @@ def _plan(name: str, entry: float, points: np.ndarray, feet: np.ndarray, knots: 
 def _at_a_level(feet: float) -> float:
     level = round(feet, -3)
     return level if abs(feet - level) <= AT_A_LEVEL else feet
-
-
-def _refuse_if_too_low(found: list[Plan], column: str) -> None:
-    """Jets at cruising speed, none of which is above 15,000, have their altitudes in metres."""
-    fast = [plan for plan in found if plan.stages[0].speed * 60 > 400]
-    if fast and max(plan.altitude for plan in found) < 15_000 and not re.search("baro|geo", column, re.IGNORECASE):
-        raise InputError(
-            f"its altitudes are too low for its speeds. Name the column '{column} (m)' or '{column} (ft)'."
-        )
