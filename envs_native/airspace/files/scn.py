@@ -169,6 +169,8 @@ class _Script:
         del self._flying[flight.name]
 
     def _was_named(self, name: str) -> bool:
+        if self.unknown or self.ignore:  # such a command may have created it
+            return True
         return name in self._shapes or name in self._fixes or any(name == flight.name for flight in self._flights)
 
     def _corners(self, words: list[str]) -> list[str] | None:
