@@ -275,3 +275,12 @@ def test_the_papers_keys_choose_the_flat_world_unless_the_rules_say_otherwise():
         make_env("airspace", observation="raw", rules="enroute")
     with pytest.raises(InputError, match=r"env.simulator=bluesky needs env.rules=enroute"):
         make_env("airspace", simulator="bluesky", rules="safe")
+
+
+def test_a_turn_widens_as_the_aircraft_gains_speed():
+    one = np.ones(1)
+    aircraft = motion.Aircraft(Vector(0 * one, 0 * one), Vector(one, 0 * one), 7 * one, 35e3 * one, 0 * one)
+    clearance = motion.Clearance(Vector(0 * one, one), 8 * one, 35e3 * one, 1500 * one)
+    after = jax.jit(lambda: motion.fly_step(aircraft, clearance, Vector(0.0, 0.0), False)[0])()
+    turn = motion.SIDEWAYS / motion.ACCELERATION * np.log(after.speed / 7)
+    np.testing.assert_allclose(after.heading.bearing(), turn, rtol=1e-4)

@@ -72,7 +72,8 @@ def towards_level(altitude: Array, level: Array, reach: Array) -> Array:
 def fly(aircraft: Aircraft, clearance: Clearance, wind: Vector, curved: bool, minutes: float) -> Aircraft:
     """A few seconds of flight."""
     heading = aircraft.heading
-    most = SIDEWAYS / aircraft.speed * minutes
+    speed, mean_speed = _approach(aircraft.speed, clearance.speed, ACCELERATION * minutes)
+    most = SIDEWAYS / mean_speed * minutes
     turn = jnp.clip(jnp.arctan2(heading.cross(clearance.heading), heading.dot(clearance.heading)), -most, most)
     half = Vector.towards(turn / 2)
     turn, half = simd.stored((turn, half))
@@ -81,7 +82,6 @@ def fly(aircraft: Aircraft, clearance: Clearance, wind: Vector, curved: bool, mi
     turning = jnp.abs(turn) / most
     way = halfway * (turning * (1 - turn**2 / 24)) + heading * (1 - turning)  # the arc's chord, and then straight on
 
-    speed, mean_speed = _approach(aircraft.speed, clearance.speed, ACCELERATION * minutes)
     place = aircraft.place + (way * mean_speed + wind) * (minutes * map_scale(aircraft.place, curved))
 
     gap = clearance.level - aircraft.altitude
