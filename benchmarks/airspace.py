@@ -93,6 +93,10 @@ def _played(actor: str | Sequence[jaxmarl_lab.Run], episodes: int, seed: int = 0
     return [{name: {"mean": np.nanmean(own[name])} for name in (*FORMS, "entry_pairs")} for own in played]
 
 
+def _mvp_keys(values: Sequence[float]) -> dict[str, Any]:
+    return dict(zip(MVP_KEYS, values, strict=True))
+
+
 def _cells(figures: Mapping[str, Any]) -> list[str]:
     return [f"{figures[name]['mean']:{form}}" for name, form in FORMS.items()]
 
@@ -125,7 +129,7 @@ def files(options: argparse.Namespace) -> None:
     for path, density in product(options.scenarios, options.densities):
         play = partial(_played, episodes=1, simulator="bluesky", scenario=path, density=density)
         ours = play(runs)
-        rivals = {own: play("mvp", **dict(zip(MVP_KEYS, own, strict=True)))[0] for own in MVP_RIVALS}
+        rivals = {own: play("mvp", **_mvp_keys(own))[0] for own in MVP_RIVALS}
         best = min(rivals, key=lambda own: [rivals[own][name]["mean"] for name in FORMS])
         cells = [_pairs_and_distance(own, ".0f") for own in (ours, [rivals[best]], play("hold"))]
         rows.append(
@@ -150,10 +154,7 @@ def day(options: argparse.Namespace) -> None:
 
 
 def mvp(options: argparse.Namespace) -> None:
-    rows = [
-        [*own, *_cells(_played("mvp", 128, TUNING_SEED, **dict(zip(MVP_KEYS, own, strict=True)))[0])]
-        for own in MVP_SETTINGS
-    ]
+    rows = [[*own, *_cells(_played("mvp", 128, TUNING_SEED, **_mvp_keys(own))[0])] for own in MVP_SETTINGS]
     print_table(["`mvp_radius`", "`mvp_factor`", "`mvp_minutes`", *HEADER], rows)
 
 
