@@ -15,7 +15,7 @@ from bridges.callback import batched_host_call
 from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
 from bridges.workers import HINT
 from envs_native.airspace import Airspace, EnrouteState
-from envs_native.airspace.enroute import detection
+from envs_native.airspace.enroute import mvp
 from envs_native.airspace.enroute.motion import Aircraft, Clearance, Path
 from envs_native.airspace.enroute.rules import Flown
 from envs_native.airspace.enroute.state import EMPTY
@@ -66,10 +66,9 @@ class BlueSky(Airspace):
     def _fly(self, state: EnrouteState, clearance: Clearance, by_mvp: bool) -> Flown:
         count = len(state.status)
         wind = state.conditions.wind.map(lambda speed: jnp.full(count, speed))
-        moving = state.moving & (state.step < self.spec.max_steps)
-        flown = moving | (
-            by_mvp & (state.step < self.spec.max_steps) & detection.visible(self.config, state)
-        )  # MVP has a policy's notice of who comes
+        goes_on = state.step < self.spec.max_steps
+        moving = goes_on & state.moving
+        flown = goes_on & mvp.noticed(self.config, state) if by_mvp else moving
         orders = jnp.stack(jax.tree.leaves((flown, state.flying, state.aircraft, clearance, wind))).astype(np.float32)
         shapes = [(STEP_SECONDS + 1, count)] * 3 + [(count,)] * (len(Report._fields) - 3)
         answer = (

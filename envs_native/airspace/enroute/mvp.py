@@ -71,6 +71,11 @@ def resolve(config: AirspaceConfig, aircraft: Aircraft, present: Array) -> Resol
     return pairs.fold(visit, blank, aircraft.place, present, FASTEST_CLOSING * config.mvp_minutes + config.mvp_radius)
 
 
+def noticed(config: AirspaceConfig, state: EnrouteState) -> Array:
+    """[N] the aircraft that MVP avoids. It has a policy's notice of those that have yet to enter."""
+    return state.moving | detection.visible(config, state)
+
+
 def fly_step(
     config: AirspaceConfig, state: EnrouteState, clearance: Clearance, curved: bool
 ) -> tuple[Aircraft, Path, Array]:
@@ -80,10 +85,11 @@ def fly_step(
     """
     minutes = geo.STEP_MINUTES / PARTS
     wind = state.conditions.wind
+    present = noticed(config, state)
 
     def part(carry: tuple[Aircraft, Array], _: None) -> tuple[tuple[Aircraft, Array], Path]:
         aircraft, resolving = carry
-        found = resolve(config, aircraft, state.moving | detection.visible(config, state))
+        found = resolve(config, aircraft, present)
         resolving = jnp.maximum(
             found.lasts, jnp.where(found.crowded & (resolving > 0), minutes, 0.0) + resolving - minutes
         )
