@@ -274,6 +274,11 @@ def test_numbers_that_could_mean_something_else_are_refused(name, first, second,
         read(f"{ENDS},{name}\n-90,0,90,0,{first}\n0,-90,0,90,{second}\n")
 
 
+def test_an_exit_level_of_ground_is_not_taken_for_none():
+    with pytest.raises(InputError, match="exit_level is 'ground'"):
+        read(f"{ENDS},flight_level,exit_level\n-90,0,90,0,350,ground\n")
+
+
 def test_ignoring_all_other_columns_keeps_those_that_are_flown():
     plans = read(f"{ENDS},flight_level,heading\n-90,0,90,0,300,90\n0,-90,0,90,390,0\n", ignore_columns="*").plans
     assert [plan.altitude for plan in plans] == [30_000, 39_000]

@@ -41,6 +41,8 @@ def read_tracks(table: Table, ignore: Sequence[str]) -> Scenario:
     ]
     at = {column: _column(keys, column, names) for column, names in COLUMNS.items()}
     _column(keys, "icao24 or callsign", IDENTITIES)
+    altitudes = zip(table.rows, table.column(at["altitude"]), strict=True)
+    table = table._replace(rows=[row for row, cell in altitudes if cell.lower() != "ground"] or table.rows)
     seconds = quantities.seconds(table, at["time"], default=1.0)
     latitude = quantities.degrees(table, at["latitude"], "NS", optional=True)
     longitude = quantities.degrees(table, at["longitude"], "EW", optional=True)
