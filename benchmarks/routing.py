@@ -1,4 +1,4 @@
-"""Routing: the simulators' accuracy and speed, and what the learners reach.
+"""Routing, the original's problem: the simulators' accuracy and speed, and what the learners reach.
 
 twin     its errors against the recorded runs, and evaluations per second
 packet   seconds per simulation at level 1
@@ -35,6 +35,7 @@ DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET = load_topology("nsfnet")
 BATCH = 1024
 REFINE = 120
+ORIGINAL = "env.problem=original"
 AS_ORIGINAL = {"simulator": "packet", "simulator_seed": 0, "timing": "original"}
 UNSEEN = ("topozoo/Abilene", "sndlib/geant")
 
@@ -53,7 +54,7 @@ def twin_errors(cases: dict[str, np.ndarray], delay: np.ndarray) -> list[str]:
 def twin(options: Namespace) -> None:
     def cost(traffic: jax.Array, action: jax.Array) -> jax.Array:
         table = next_hops(NSFNET, link_weights(NSFNET, action))
-        return costs(NSFNET, traffic, predict_delay(NSFNET, traffic, table))["AVG"]
+        return costs(NSFNET.service_rate, traffic, predict_delay(NSFNET, traffic, table))["AVG"]
 
     cases = dict(np.load(DATA / "cases.npz"))
     run = compiling.jit(jax.vmap(cost))
@@ -84,7 +85,7 @@ def omnet(options: Namespace) -> None:
     jobs = [Job(rates, route, 0) for rates, route in zip(cases["traffic"], cases["next_hop"], strict=True)]
     taken = timings(partial(judge.simulate, level_one()), 0, 10)
     with ThreadPoolExecutor(2) as threads:
-        found = list(threads.map(judge.simulate, jobs))
+        found = [own[:2] for own in threads.map(judge.simulate, jobs)]
         packets = [outcome[:2] for outcome in threads.map(as_original, jobs)]
     same = [
         sum(delay_record(*ours) == delay_record(*theirs) for ours, theirs in zip(found, others, strict=True))
@@ -99,7 +100,9 @@ def scale(options: Namespace) -> None:
     rows = []
     for name in ("sndlib/germany50", "gabriel/100/0"):
         sizes = ["steps=8192", "eval_every=8192", "episodes=16", "validation_episodes=16", "env.traffic=EXP"]
-        result = train(options.out / f"routing-{Path(name).parts[1]}", "algo=link_pg", f"env.topology={name}", *sizes)
+        result = train(
+            options.out / f"routing-{Path(name).parts[1]}", "algo=link_pg", ORIGINAL, f"env.topology={name}", *sizes
+        )
         rate = result["timing"]["env_steps"] / result["timing"]["train_seconds"]
         rows.append([name, f"{rate:,.0f}", f"{result['wall_seconds']:.0f}", f"{result['peak_bytes'] / 1e9:.1f}"])
     print_table(["topology", "training steps per second", "whole command s", "peak GB"], rows)
@@ -110,7 +113,7 @@ def runs(algo: str, options: Namespace) -> tuple[list[jaxmarl_lab.Run], list[flo
     own = ["algo.reward_unit=deviation"] * (algo == "ddpg")
     cold = {"JAX_ENABLE_COMPILATION_CACHE": "0"}
     taken = [
-        train(at, f"algo={algo}", *own, f"seed={seed}", environment=cold)["wall_seconds"]
+        train(at, f"algo={algo}", ORIGINAL, *own, f"seed={seed}", environment=cold)["wall_seconds"]
         for seed, at in folders.items()
     ]
     return [jaxmarl_lab.load(folder) for folder in folders.values()], taken

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,12 +14,15 @@ from bridges.processes import SimulatorError
 from bridges.routing_logs import RoutingLogs
 from envs_native.routing.base import NetworkEnv, Request
 from envs_native.routing.costs import Outcome, measured
+from envs_native.routing.engineering.figures import Simulated
 from envs_native.routing.topology import DURATION, LEAST_RATE
 from envs_native.routing.traffic import ListedTraffic, RandomTraffic
 from envs_native.settings import InputError
 
 MAX_PACKETS = 500_000_000  # in one simulation: it takes minutes
 CACHE_BYTES = 50_000_000
+TOTAL_RATE = 1000.0  # packets/s to which the operator's traffic is slowed down, with its links
+PAIR_RATE = 0.2  # or on a large network, for each pair
 
 
 class Job(NamedTuple):
@@ -27,10 +30,17 @@ class Job(NamedTuple):
     route: np.ndarray
     seed: int
     spread: bool = False  # flows start at different moments, and not as in the original
+    speed: float | None = None  # for ECMP, the factor on all capacities; the route is then [arcs, N] next hops
 
     @property
     def digest(self) -> bytes:
-        return hashlib.blake2b(b"%b%b%d" % (self.rates.tobytes(), self.route.tobytes(), self.seed)).digest()
+        return hashlib.blake2b(b"%b%b%a" % (self.rates.tobytes(), self.route.tobytes(), self[2:])).digest()
+
+
+class Observed(NamedTuple):
+    delay: np.ndarray  # [N, N]
+    lost: float  # packets/s
+    offered: np.ndarray | None = None  # [arcs] bit/s, under ECMP
 
 
 def as_sent(traffic: ArrayLike, spread: bool) -> np.ndarray:
@@ -60,10 +70,13 @@ class HostBackend(ABC):
 
     name: str
 
-    def __init__(self, env: NetworkEnv) -> None:
+    def __init__(self, env: Any) -> None:
+        """`env` is a NetworkEnv, which calls this, or TrafficEngineering, which asks it to `judge`."""
         self._env = env
         self._threads: ThreadPoolExecutor | None = None
-        self._cache: dict[bytes, tuple[np.ndarray, float]] = {}
+        self._cache: dict[bytes, Observed] = {}
+        if not isinstance(env, NetworkEnv):
+            return
         self._logs = RoutingLogs(env, env.config.logs) if env.config.logs else None
         if fault := too_many_packets(_heavy_matrix(env.traffic, env.topology.size)):
             raise InputError(f"With env.simulator={self.name}, {fault}")
@@ -71,12 +84,29 @@ class HostBackend(ABC):
         self._call = batched_host_call(self._serve, tuple(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes))
 
     @abstractmethod
-    def simulate(self, job: Job) -> tuple[np.ndarray, float]:
-        """Delays [N, N] and the loss. Several threads call it at once. Raises SimulatorError."""
+    def simulate(self, job: Job) -> Observed:
+        """Several threads call it at once. Raises SimulatorError."""
 
     def __call__(self, request: Request) -> tuple[Outcome, Outcome]:
         delay, lost = self._call(request)
         return measured(delay[0], lost[0]), measured(delay[1], lost[1])
+
+    def judge(self, traffic: np.ndarray, next_hops: np.ndarray, seeds: np.ndarray) -> list[Simulated]:
+        """Queues behave alike at every line rate, so a slower network is simulated, and its times are scaled back."""
+        speeds = np.maximum(TOTAL_RATE, PAIR_RATE * (traffic > 0).sum((1, 2))) / traffic.sum((1, 2), float)
+        cases = zip(traffic, next_hops, seeds, speeds, strict=True)
+        try:
+            found = self._run_all(
+                [Job(as_sent(own * by, True), hops, int(seed), True, by) for own, hops, seed, by in cases]
+            )
+        except (SimulatorError, OSError) as error:
+            self._env.failure = str(error)
+            raise
+        capacity = self._env.topology.arc_capacity
+        return [
+            Simulated(measured(own.delay * speed, own.lost / speed), own.offered / (capacity * speed))
+            for own, speed in zip(found, speeds, strict=True)
+        ]
 
     def close(self) -> None:
         threads = self._threads
@@ -98,7 +128,7 @@ class HostBackend(ABC):
                 jobs[copy, side] = Job(rates, sent, int(request.seed), spread)
         try:
             for place, found in zip(jobs, self._run_all(list(jobs.values())), strict=True):
-                delay[place], lost[place] = found
+                delay[place], lost[place] = found.delay, found.lost
             if self._logs and self._env.logging:
                 for copy, request in asked.items():
                     self._logs.add(request, measured(delay[copy, 0], lost[copy, 0]))
@@ -110,7 +140,7 @@ class HostBackend(ABC):
             raise
         return delay, lost
 
-    def _run_all(self, jobs: list[Job]) -> list[tuple[np.ndarray, float]]:
+    def _run_all(self, jobs: list[Job]) -> list[Observed]:
         if len(self._cache) * 8 * self._env.topology.arc.size > CACHE_BYTES:
             self._cache.clear()
         digests = [job.digest for job in jobs]

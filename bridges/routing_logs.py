@@ -39,8 +39,8 @@ class RoutingLogs:
         env = self._env
         pairs = self._env.topology.pairs
         traffic = request.traffic.astype(float)
-        every = costs(env.topology, traffic, outcome)
-        penalty = charged_delays(env.topology, traffic, outcome)[1]
+        every = costs(env.topology.service_rate, traffic, outcome)
+        penalty = charged_delays(env.topology.service_rate, traffic, outcome)[1]
         cost = every[env.config.reward]
         shown = np.array(outcome.delay)
         shown[outcome.starved > 0] = penalty

@@ -50,6 +50,21 @@ def training_reset(env: Env) -> Callable[[Array], tuple[Any, TimeStep]]:
     return env.reset_training if isinstance(env, VariesTraining) else env.reset
 
 
+def practice_of(env: Env) -> Env:
+    """What imitation and link_pg train in: the env's `practice()`, which may have another number of agents."""
+    return env.practice() if hasattr(env, "practice") else env
+
+
+@runtime_checkable
+class AnswersInMetrics(Protocol):
+    """Optional: only the end of an episode matters, and `metrics` holds the answer that it came to.
+
+    `render` and `write_answers` then get the metrics of all episodes, [episodes, ...], in place of states.
+    """
+
+    answers_in_metrics: bool
+
+
 @runtime_checkable
 class PoolsMetrics(Protocol):
     """Optional, for figures that are no plain mean over episodes. `metrics` may then hold arrays for it to reduce."""

@@ -37,6 +37,8 @@ class Settings(BaseModel):
     """Keys that affect only the demonstrations and the practice episodes."""
     operating_keys: ClassVar[tuple[str, ...]] = ("workers", "timeout")
     """Keys of an env that change no result, so that runs which differ in them resume and compare as the same."""
+    scripted_defaults: ClassVar[dict[str, Any]] = {}
+    """The defaults that differ where a scripted policy is evaluated or exported with no run."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -55,6 +57,10 @@ class Settings(BaseModel):
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
         return {}
+
+    def learns(self, policy: str) -> bool:
+        """This scripted policy is fitted to the data of `data_keys`, so the test part is kept from it."""
+        return False
 
     def for_copies(self, copies: dict[Path, str]) -> RawSettings:
         """The keys that must change to mean the same for a run's `copies` of the inputs, which are relative paths."""

@@ -116,7 +116,7 @@ ENVS = {
         referee="bridges.curling.referee:play",
         program="submission.py",
     ),
-    "routing": Entry("envs_native.routing:Routing", "link weights that lower a network's delay", bridges=_JUDGES),
+    "routing": Entry("envs_native.routing:Routing", "link weights that lower a network's congestion", bridges=_JUDGES),
     "balancer": Entry("envs_native.routing:Balancer", "which way round a ring packets are sent", bridges=_JUDGES),
     "driving": Entry(
         "envs_native.driving:Driving",

@@ -12,7 +12,7 @@ import numpy as np
 
 from bridges.omnet import own_model, protocol
 from bridges.processes import QUOTED_BYTES, SimulatorError
-from bridges.routing_backend import HostBackend, Job
+from bridges.routing_backend import HostBackend, Job, Observed
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.topology import CAPACITY, nsfnet
 from envs_native.settings import InputError
@@ -35,32 +35,38 @@ class OmnetBackend(HostBackend):
         if not os.access(binary, os.X_OK):
             raise InputError(f"{binary} may not be run. Make it executable.")
         super().__init__(env)
+        newest = "spreadStarts" if isinstance(env, NetworkEnv) else "multipath"
         if not self._is_ours:
+            if not isinstance(env, NetworkEnv):
+                raise InputError(
+                    f"{binary} knows no ECMP. Set env.problem=original, or compile ours: python -m bridges.omnet DIR"
+                )
             self._check_network(binary.parent)
             env.config = env.config.model_copy(update={"timing": "original"})  # the only one that it knows
-        elif env.config.timing == "spread" and not own_model.spreads_starts(binary):
-            raise InputError(
-                f"{binary} knows only env.timing=original. Compile it again: python -m bridges.omnet {self._home}"
-            )
+        elif env.config.timing == "spread" and not own_model.reads(binary, newest):
+            raise InputError(f"{binary} is of an earlier model. Compile it again: python -m bridges.omnet {self._home}")
         self._running: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
         self._closing = False
 
-    def simulate(self, job: Job) -> tuple[np.ndarray, float]:
+    def simulate(self, job: Job) -> Observed:
         topology = self._env.topology
         with tempfile.TemporaryDirectory(prefix="omnet-") as name:
             folder = Path(name).absolute()
             home = self._home
             if self._is_ours:
                 home = folder
-                own_model.lay_out(home, self._model, topology, self._home / own_model.BINARY, job.spread)
-            files = protocol.request_files(topology, job.rates, job.route, self._split, f"{folder}/")
+                own_model.lay_out(home, self._model, topology, self._home / own_model.BINARY, job)
+            files = protocol.request_files(topology, job, self._split, f"{folder}/")
             for file, text in files.items():
                 (folder / file).write_text(text, "utf-8", newline="")
             output = folder / "output.txt"
             try:
                 self._run(protocol.command(self._model, f"{folder}/", job.seed), home, output)
-                return protocol.read_delays(folder / protocol.DELAY, topology.size)
+                delay, lost = protocol.read_delays(folder / protocol.DELAY, topology.size)
+                return Observed(
+                    delay, *(protocol.read_loads(folder / protocol.LOAD, topology) if job.speed else [lost])
+                )
             except SimulatorError as error:
                 raise SimulatorError(f"{protocol.BINARY}: {error}{_quoted(output)}") from None
 

@@ -40,11 +40,13 @@ simtime_t truncated(double seconds) { return SimTime::fromRaw(static_cast<int64_
 class Ledger : public cSimpleModule {
   public:
     int nodes = 0, queueLimit = 0;
-    bool split = false, spreadStarts = false;
-    std::vector<double> rate, route;  // by row node * nodes + destination
+    bool split = false, multipath = false, spreadStarts = false;
+    std::vector<double> rate, route;  // by node * nodes + destination; under multipath, route by port * nodes + destination
+    std::vector<int> firstPort;  // of each node, in the count over all nodes' ports
 
     bool timeIsUp() const { return simTime() > duration; }
     void drop() { dropped += simTime() > warmUp; }
+    void offer(int port, int64_t bits) { offered[port] += simTime() > warmUp ? bits : 0; }
 
     // When a flow starts: at 1 / rate, or spread over a span as long. A slow flow's span begins after the warm-up.
     simtime_t firstPacket(int pair) const {
@@ -70,8 +72,13 @@ class Ledger : public cSimpleModule {
         spreadStarts = par("spreadStarts");
         warmUp = par("warmUp");
         duration = par("duration");
-        rate = read("Traffic.txt");
-        route = read(split ? "Balancing.txt" : "Routing.txt");
+        multipath = par("multipath");
+        firstPort.assign(1, 0);
+        for (int node = 0; node < nodes; node++)
+            firstPort.push_back(firstPort.back() + getParentModule()->getSubmodule("node", node)->gateSize("port"));
+        rate = read("Traffic.txt", nodes);
+        route = multipath ? read("Multipath.txt", firstPort.back()) : read(split ? "Balancing.txt" : "Routing.txt", nodes);
+        offered.assign(firstPort.back(), 0);
         total.assign(rate.size(), 0);
         delivered.assign(rate.size(), 0);
     }
@@ -82,21 +89,28 @@ class Ledger : public cSimpleModule {
             file << (pair / nodes == pair % nodes ? -1 : delivered[pair] ? total[pair] / delivered[pair] : INFINITY) << ',';
         file << std::floor(dropped / duration.dbl()) << ",\n" << std::flush;
         if (!file) throw cRuntimeError("Cannot write %s", path("Delay.txt").c_str());
+        if (!multipath) return;
+        std::ofstream loads(path("Load.txt"));
+        double seconds = (duration - warmUp).dbl();
+        loads.precision(12);
+        loads << dropped / seconds;
+        for (double bits : offered) loads << ',' << bits / seconds;
+        if (!(loads << std::endl)) throw cRuntimeError("Cannot write %s", path("Load.txt").c_str());
     }
 
   private:
     simtime_t warmUp, duration;
-    std::vector<double> total, delivered;
+    std::vector<double> total, delivered, offered;
     double dropped = 0;
 
     std::string path(const char *name) { return par("folderName").stdstringValue() + name; }
 
-    std::vector<double> read(const char *name) {
+    std::vector<double> read(const char *name, int rows) {
         std::ifstream file(path(name));
         std::vector<double> values;
         for (double value; file >> value; file.ignore()) values.push_back(value);
-        if (values.size() != static_cast<size_t>(nodes * nodes))
-            throw cRuntimeError("%s has %zu values, not %d", path(name).c_str(), values.size(), nodes * nodes);
+        if (values.size() != static_cast<size_t>(rows * nodes))
+            throw cRuntimeError("%s has %zu values, not %d", path(name).c_str(), values.size(), rows * nodes);
         return values;
     }
 };
@@ -161,9 +175,9 @@ class Node : public cSimpleModule {
             delete packet;
             return;
         }
-        double entry = ledger->route[row + packet->goal];
-        int port = ledger->split ? uniform(0, 1) >= entry : static_cast<int>(entry);
+        int port = portFor(packet->goal);
         if (port < 0 || port >= static_cast<int>(waiting.size())) throw cRuntimeError("There is no port %d", port);
+        ledger->offer(ledger->firstPort[getIndex()] + port, packet->getBitLength());
         bool busy = timers[port]->isScheduled();
         if (packet->hopsLeft-- == 0 || static_cast<int>(waiting[port].size()) + busy >= ledger->queueLimit) {
             ledger->drop();
@@ -172,6 +186,18 @@ class Node : public cSimpleModule {
         }
         waiting[port].push_back(packet);
         if (!busy) sendNext(port);
+    }
+
+    int portFor(int goal) {
+        if (!ledger->multipath) {
+            double entry = ledger->route[row + goal];
+            return ledger->split ? uniform(0, 1) >= entry : static_cast<int>(entry);
+        }
+        std::vector<int> ports;
+        for (int port = 0; port < static_cast<int>(waiting.size()); port++)
+            if (ledger->route[(ledger->firstPort[getIndex()] + port) * ledger->nodes + goal]) ports.push_back(port);
+        if (ports.size() <= 1) return ports.empty() ? -1 : ports[0];
+        return ports[static_cast<int>(uniform(0, 1) * ports.size())];
     }
 
     void sendNext(int port) {

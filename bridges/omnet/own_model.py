@@ -5,7 +5,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from bridges.omnet import protocol
+from bridges.routing_backend import Job
 from envs_native.routing.topology import DURATION, QUEUE, WARM_UP, Topology
 from envs_native.settings import InputError
 
@@ -30,6 +33,7 @@ simple Ledger {{
         string folderName;
         int nodes;
         bool split;
+        bool multipath;
         bool spreadStarts;
         int queueLimit;
         double warmUp @unit(s);
@@ -39,36 +43,39 @@ simple Ledger {{
 network NetworkAll {{
     submodules:
         ledger: Ledger {{
-            nodes = {size}; split = {split}; spreadStarts = {spread}; queueLimit = {queue};
+            nodes = {size}; split = {split}; multipath = {multipath}; spreadStarts = {spread}; queueLimit = {queue};
             warmUp = {start}s; duration = {end}s;
         }}
         node[{size}]: Node;
     connections:
 {links}}}
 """
-LINK = "        node[{}].port++ <--> ned.DatarateChannel {{ datarate = {!r}bps; }} <--> node[{}].port++;\n"
+ARC = "        node[{}].port$o++ --> ned.DatarateChannel {{ datarate = {!r}bps; }} --> node[{}].port$i++;\n"
 
 
-def network_text(topology: Topology, split: bool, spread: bool) -> str:
+def network_text(topology: Topology, split: bool, job: Job) -> str:
     """Links are in ascending order, so each node's ports are too."""
-    links = (LINK.format(u, float(rate), v) for (u, v), rate in zip(topology.links, topology.capacity, strict=True))
+    rates = (topology.arc_capacity * (job.speed or 1.0)).tolist()
+    arcs = np.arange(len(rates)).reshape(2, -1).T.flat
+    links = "".join(ARC.format(topology.tail[arc], rates[arc], topology.head[arc]) for arc in arcs)
+    flags = {"split": split, "spread": job.spread, "multipath": bool(job.speed)}
     numbers = {"size": topology.size, "queue": QUEUE, "start": WARM_UP, "end": DURATION}
-    return NED.format(**numbers, split=str(split).lower(), spread=str(spread).lower(), links="".join(links))
+    return NED.format(**numbers, **{name: str(flag).lower() for name, flag in flags.items()}, links=links)
 
 
-def lay_out(home: Path, model: str, topology: Topology, binary: Path, spread: bool) -> None:
+def lay_out(home: Path, model: str, topology: Topology, binary: Path, job: Job) -> None:
     """Make `home` a folder from which the protocol's command runs `binary` on this network."""
     place = home / "omnet" / model
     place.mkdir(parents=True)
     (place / protocol.BINARY).symlink_to(binary)
-    texts = {"omnetpp.ini": SETTINGS, "NetworkAll.ned": network_text(topology, model == "balancer", spread)}
+    texts = {"omnetpp.ini": SETTINGS, "NetworkAll.ned": network_text(topology, model == "balancer", job)}
     for name, text in (texts | protocol.topology_files(topology)).items():
         (place / name).write_text(text)
 
 
-def spreads_starts(binary: Path) -> bool:
-    """Whether it reads that parameter. One compiled from an earlier model.cc would silently ignore it."""
-    return b"spreadStarts" in binary.read_bytes()
+def reads(binary: Path, parameter: str) -> bool:
+    """One compiled from an earlier model.cc would silently ignore it."""
+    return parameter.encode() in binary.read_bytes()
 
 
 def compile_model(folder: Path) -> Path:

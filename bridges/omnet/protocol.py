@@ -5,13 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from bridges.processes import SimulatorError
+from bridges.routing_backend import Job
 from bridges.routing_logs import record
 from envs_native.routing.topology import Topology
 
 TRAFFIC = "Traffic.txt"
 ROUTING = "Routing.txt"
 BALANCING = "Balancing.txt"
+MULTIPATH = "Multipath.txt"
 DELAY = "Delay.txt"
+LOAD = "Load.txt"
 SETTINGS = "folder.ini"
 BINARY = "networkRL"
 ADJACENCY = "NetworkAll.matrix"
@@ -28,15 +31,25 @@ def command(model: str, folder: str, seed: int) -> list[str]:
     return [place + BINARY, "-n", place, place + "omnetpp.ini", folder + SETTINGS, *[f"--seed-set={seed}"] * bool(seed)]
 
 
-def request_files(topology: Topology, rates: np.ndarray, route: np.ndarray, split: bool, folder: str) -> dict[str, str]:
+def request_files(topology: Topology, job: Job, split: bool, folder: str) -> dict[str, str]:
     """The text of each file that a simulation reads."""
-    entries = route if split else np.take_along_axis(topology.port, route, 1)
     quoted = folder.replace("\\", "\\\\").replace('"', '\\"').replace("${", "\\${")
-    return {
-        SETTINGS: f'[General]\n**.folderName = "{quoted}"\n',
-        TRAFFIC: record(rates.flat),
-        BALANCING if split else ROUTING: record(np.where(topology.hops > 0, entries, -1).flat),
-    }
+    files = {SETTINGS: f'[General]\n**.folderName = "{quoted}"\n', TRAFFIC: record(job.rates.flat)}
+    if job.speed:
+        return files | {MULTIPATH: ",".join(job.route[topology.arc[topology.adjacent]].astype(int).astype(str).flat)}
+    entries = job.route if split else np.take_along_axis(topology.port, job.route, 1)
+    return files | {BALANCING if split else ROUTING: record(np.where(topology.hops > 0, entries, -1).flat)}
+
+
+def read_loads(path: Path, topology: Topology) -> tuple[float, np.ndarray]:
+    """The packets dropped and, by arc, the bits offered, each in a second. The file has them port by port."""
+    try:
+        lost, *by_port = np.loadtxt(path, delimiter=",")
+        offered = np.empty(len(topology.tail))
+        offered[topology.arc[topology.adjacent]] = by_port
+    except (OSError, ValueError, TypeError):
+        raise SimulatorError(f"it wrote no whole {LOAD}") from None
+    return lost, offered
 
 
 def read_delays(path: Path, size: int) -> tuple[np.ndarray, float]:

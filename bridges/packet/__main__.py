@@ -39,7 +39,7 @@ def simulate(model: Path, settings: Path, seed: int) -> None:
         if not matches.any(-1)[topology.pairs].all():
             raise ValueError(f"{protocol.ROUTING} names a port that its node does not have")
         route = matches.argmax(-1)
-    delay, lost = run_job(topology, Job(rates, route, seed), split)
+    delay, lost, _ = run_job(topology, Job(rates, route, seed), split)
     (folder / protocol.DELAY).write_text(protocol.delay_record(delay, lost))
 
 

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bridges.routing_backend import HostBackend, Job, as_sent, too_many_packets
+from bridges.routing_backend import HostBackend, Job, Observed, as_sent, too_many_packets
 from envs_native.routing.base import NetworkEnv
 from envs_native.routing.costs import Outcome, measured
-from envs_native.routing.topology import Topology
+from envs_native.routing.topology import DURATION, WARM_UP, Topology
 from envs_native.settings import InputError, require
 
 
@@ -45,27 +45,48 @@ def simulate_packets(
     if fault := too_many_packets(rates):
         raise InputError(f"With this traffic, {fault}")
     job = Job(rates, np.where(topology.hops > 0, table, -1).astype(int), seed, spread)
-    return measured(*run_job(topology, job, False))
+    return measured(*run_job(topology, job, False)[:2])
 
 
-def run_job(topology: Topology, job: Job, split: bool) -> tuple[np.ndarray, float]:
+def run_job(topology: Topology, job: Job, split: bool) -> Observed:
     """With `split`, the route holds the probabilities of port 0 on a ring."""
     require("numba", "routing", "The packet simulator")
     from bridges.packet import events
 
+    choices = None
     if split:
         arcs = topology.arc[topology.adjacent].reshape(-1, 1, 2).repeat(topology.size, 1)
+    elif job.speed:
+        arcs, choices = _next_arcs(topology, job.route)
     else:
         arcs = np.take_along_axis(topology.arc, job.route, 1)[..., None]
     probability = job.route if split else None
-    capacity = np.tile(topology.capacity, 2)
-    return events.run(job.rates, arcs, probability, topology.head, capacity, int(job.seed), job.spread)
+    capacity = topology.arc_capacity * (job.speed or 1.0)
+    found = events.run(job.rates, arcs, probability, choices, topology.head, capacity, int(job.seed), job.spread)
+    delay, dropped, bits = found
+    if job.speed:
+        return Observed(delay, dropped / (DURATION - WARM_UP), bits / (DURATION - WARM_UP))
+    return Observed(delay, int(dropped // DURATION))
+
+
+def _next_arcs(topology: Topology, is_next_hop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each node and destination, its next hops' arcs in the order of their ports, and their number."""
+    choices = np.zeros(topology.arc.shape, int)
+    np.add.at(choices, topology.tail, is_next_hop)
+    arcs = np.zeros((*choices.shape, choices.max()), int)
+    filled = np.zeros_like(choices)
+    for arc in topology.arc[topology.adjacent]:
+        node = topology.tail[arc]
+        goals = np.flatnonzero(is_next_hop[arc])
+        arcs[node, goals, filled[node, goals]] = arc
+        filled[node, goals] += 1
+    return arcs, choices
 
 
 class PacketBackend(HostBackend):
     name = "packet"
 
-    def simulate(self, job: Job) -> tuple[np.ndarray, float]:
+    def simulate(self, job: Job) -> Observed:
         return run_job(self._env.topology, job, self._env.kind == "balancer")
 
 

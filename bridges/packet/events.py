@@ -75,14 +75,16 @@ def run(
     rate: np.ndarray,
     arcs: np.ndarray,
     probability: np.ndarray | None,
+    choices: np.ndarray | None,
     head: np.ndarray,
     capacity: np.ndarray,
     seed: int,
     spread: bool,
-) -> tuple[np.ndarray, int]:
-    """Mean delays [N, N] and the packets lost per second.
+) -> tuple[np.ndarray, int, np.ndarray]:
+    """Mean delays [N, N], the packets that were dropped, and the bits that each arc was offered.
 
-    A node sends on `arcs[node, destination, 0]`; given `probability` [N, N], with it, and else on entry 1.
+    A node sends on `arcs[node, destination, 0]`; given `probability` [N, N], with it, and else on entry 1. Given
+    `choices` [N, N], it draws one of so many entries for each packet.
     """
     size = len(rate)
     twister = _seeded(seed, size)
@@ -97,6 +99,7 @@ def run(
     length = np.zeros_like(head)
     total = np.zeros(size * size)
     delivered = np.zeros(size * size)
+    offered = np.zeros(len(head))
     now = 0
     serial = size * size
     dropped = 0
@@ -134,7 +137,11 @@ def run(
             total[pair] += counts * (now - born) / PICO
             delivered[pair] += counts
             continue
-        arc = arcs[node, goal, 0 if probability is None or _uniform(twister) < probability[node, goal] else 1]
+        entry = 0 if probability is None or _uniform(twister) < probability[node, goal] else 1
+        if choices is not None and choices[node, goal] > 1:
+            entry = int(_uniform(twister) * choices[node, goal])
+        arc = arcs[node, goal, entry]
+        offered[arc] += counts * bits
         if not hops or length[arc] == QUEUE:
             dropped += counts
             continue
@@ -148,4 +155,4 @@ def run(
             heapq.heappush(departures, (now + int(bits / capacity[arc] * PICO), serial, arc))
     delay = np.where(delivered > 0, total / np.maximum(delivered, 1), np.inf).reshape(size, size)
     np.fill_diagonal(delay, -1)
-    return delay, int(dropped // DURATION)
+    return delay, dropped, offered

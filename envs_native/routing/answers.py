@@ -1,7 +1,6 @@
 """Link weights and next-hop tables as CSV files, which `env.table` reads again."""
 
-import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from envs_native.routing.base import METRICS, NetworkEnv
 from envs_native.routing.paths import link_weights, tied_pairs
 from envs_native.routing.state import NetworkState
-from envs_native.tables.rows import as_text
+from envs_native.tables.rows import as_text, write_csv
 
 
 def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Path) -> None:
@@ -35,12 +34,9 @@ def write_answers(env: NetworkEnv, episodes: Iterable[NetworkState], folder: Pat
                 ]
             hops = ([nodes[hop] if hop >= 0 else "" for hop in row] for row in result.route[step])
             rows = ([node, *row] for node, row in zip(nodes, hops, strict=True))
-            _write(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
+            write_csv(folder / "next_hops" / f"{number:04}.csv", ["at / to", *nodes], rows)
     if weights:
-        _write(folder / "weights.csv", ["matrix", "name", "from", "to", "weight"], weights)
-    _write(folder / "results.csv", ["matrix", "name", "simulator", *METRICS, *["tied_pairs"] * bool(weights)], results)
-
-
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+        write_csv(folder / "weights.csv", ["matrix", "name", "from", "to", "weight"], weights)
+    write_csv(
+        folder / "results.csv", ["matrix", "name", "simulator", *METRICS, *["tied_pairs"] * bool(weights)], results
+    )

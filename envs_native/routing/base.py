@@ -1,29 +1,26 @@
 """What `routing` and `balancer` share: matrices come one after another, and a simulator scores the routing of each."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from envs_native.api import AnyArray, Box, EnvSpec, Observation, TimeStep, team_step
 from envs_native.capabilities import ratio_of_means
+from envs_native.routing.cases import MatrixCases
 from envs_native.routing.config import NetworkConfig
 from envs_native.routing.costs import Outcome, costs, side_metrics
 from envs_native.routing.state import NetworkState, Problem, StepResult
 from envs_native.routing.topology import LEAST_RATE, Topology
-from envs_native.routing.traffic import Flow, ListedTraffic, Traffic, digest
+from envs_native.routing.traffic import Flow, Traffic
 from envs_native.routing.twin import Loads
 from envs_native.trees import select
 
 METRICS = ("cost", "hop_count_cost", "lost", "starved_pairs", "weighted_delay", "peak_utilisation")
-RANDOM_CASES = 2**14
-SEEDS = 30_000  # OMNeT++ multiplies a seed set by the number of its generators
 
 
 class Request(NamedTuple):
@@ -48,7 +45,7 @@ class RoutingBackend(Protocol):
     def close(self) -> None: ...
 
 
-class NetworkEnv(ABC):
+class NetworkEnv(MatrixCases[NetworkState]):
     """A *setting* is the action in force. A subclass gives its first value, and the routing that it leads to."""
 
     kind: ClassVar[Literal["weights", "table", "balancer"]]
@@ -88,42 +85,14 @@ class NetworkEnv(ABC):
     def twin(self, traffic: Array, route: AnyArray) -> tuple[Outcome, Loads]: ...
 
     def cost(self, traffic: Array, outcome: Outcome) -> Array:
-        return costs(self.topology, traffic, outcome)[self.config.reward]
+        return costs(self.topology.service_rate, traffic, outcome)[self.config.reward]
 
     @property
     def least_rate(self) -> float:
         """What the twin takes every pair to send at least, in packets/s."""
         return LEAST_RATE if self.config.timing == "original" else 0.0
 
-    def reset(self, key: Array) -> tuple[NetworkState, TimeStep]:
-        split = self.traffic.split
-        number = jax.random.randint(jax.random.fold_in(key, 1), (), 0, len(split.training) if split else 1)
-        return self._begin(key, number * self.config.episode_matrices, number < 0)
-
-    def cases(self, testing: bool) -> int | None:
-        split = self.traffic.split
-        return len(split.scored if testing else split.validation) if split else None
-
-    def case_digests(self, testing: bool) -> set[str]:
-        if not isinstance(self.traffic, ListedTraffic):
-            return set()
-        split = self.traffic.split
-        length = self.config.episode_matrices
-        starts = split.scored if testing else [*split.training, *split.validation]
-        return {digest(matrix) for start in starts for matrix in self.traffic.matrices[start : start + length]}
-
-    def reset_case(self, key: Array, number: Array, testing: Array) -> tuple[NetworkState, TimeStep]:
-        def first_matrix(part: range) -> Array:
-            return part.start + (number % len(part)) * part.step
-
-        if split := self.traffic.split:
-            first = jnp.where(testing, first_matrix(split.scored), first_matrix(split.validation))
-        else:
-            first = (number % RANDOM_CASES) * self.config.episode_matrices
-        return self._begin(key, first, number < 0)
-
     def _begin(self, key: Array, first: Array, idle: Array) -> tuple[NetworkState, TimeStep]:
-        """An episode from the matrix numbered `first`."""
         flow = self.traffic.first(key, jnp.asarray(first, jnp.int32))
         problem = self._new_problem(key, flow)
         zeros = dict.fromkeys(METRICS, jnp.zeros(()))
@@ -149,7 +118,7 @@ class NetworkEnv(ABC):
             outcome = select(counts, simulated, outcome)
             hop_cost = jnp.where(counts, self.cost(traffic, by_hops), hop_cost)
         cost = self.cost(traffic, outcome)
-        figures = side_metrics(self.topology, traffic, outcome)
+        figures = side_metrics(self.topology.service_rate, traffic, outcome)
         figures |= {"cost": cost, "hop_count_cost": hop_cost, "peak_utilisation": loads.offered.max()}
         verdict = StepResult(counts, problem.flow.number, route, loads.offered, problem.hop_offered, figures)
         totals = {name: total + jnp.where(counts, figures[name], 0.0) for name, total in state.totals.items()}
@@ -189,13 +158,6 @@ class NetworkEnv(ABC):
         ratio = ratio_of_means(played["cost"], played["hop_count_cost"])
         return {name: values for name, values in played.items() if name != "truncated"} | {"cost_ratio": ratio}
 
-    def warnings(self, means: Mapping[str, float]) -> list[str]:
-        if means["peak_utilisation"] > 100:
-            return ["Links are offered over 100 times their capacity. Check the units of the traffic, and for loops."]
-        if means["peak_utilisation"] < 1e-4:
-            return ["No link is offered a ten-thousandth of its capacity. Check the units of the traffic."]
-        return []
-
     def render(self, states: NetworkState, path: Path, title: str = "") -> None:
         from envs_native.routing.draw import draw_episode  # matplotlib takes a second to import
 
@@ -218,7 +180,5 @@ class NetworkEnv(ABC):
 
     def _new_problem(self, key: Array, flow: Flow) -> Problem:
         outcome, loads = self.twin(flow.matrix, self.hop_route)
-        seed = jax.random.randint(jax.random.fold_in(key, 2), (), 0, SEEDS)
-        if self.config.simulator_seed is not None:
-            seed = jnp.full_like(seed, self.config.simulator_seed)
+        seed = self._simulator_seed(key)
         return Problem(flow, seed, self.cost(flow.matrix, outcome), loads.offered, self.first_look(flow.matrix, loads))

@@ -3,7 +3,7 @@
 import glob
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -12,6 +12,9 @@ from envs_native.settings import Count, Names, RawSettings, Settings, located
 
 RANDOM_TRAFFIC = ("EXP", "UNI", "NORM", "CONTROLLED", "OU")
 DRIFTING_MATRICES = 32
+OPERATOR_COSTS = ("MLU", "FT")
+OPERATOR_KEYS = ("weights", "failures", "max_changes", "search_calls", "optimum", "mix")
+OPERATOR_DEFAULTS = {"control": "links", "reward": "MLU"}
 CATALOGUE_NAME = re.compile(r"((topozoo|sndlib|gabriel|backbone|caida)(/[\w-]+)*/)?[\w-]+", re.IGNORECASE)
 
 Upper = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
@@ -43,8 +46,8 @@ class NetworkConfig(Settings):
     """An action is the new routing, or a change to the current one."""
     max_delta: float = Field(0.1, gt=0, le=1)
     """The largest such change."""
-    reward: Annotated[Literal["AVG", "MAX", "AXM", "GEO", "LOST"], Upper] = "AVG"
-    """The cost: the pairs' mean delay, the longest, the mean of those two, their geometric mean, or the loss."""
+    reward: Annotated[Literal["MLU", "FT", "AVG", "MAX", "AXM", "GEO", "LOST"], Upper] = "AVG"
+    """The cost: the maximum link utilisation (the default of the operator's problem) or Fortz and Thorup's; the pairs' mean delay, the longest, the mean of those two, or their geometric mean; or the loss."""  # noqa: E501
     relative: bool = False
     """The reward is hop count's cost less the action's, and not minus the cost. The best policy is the same."""
     simulator: Literal["twin", "packet", "omnet"] = "twin"
@@ -130,7 +133,9 @@ class NetworkConfig(Settings):
         return {"literal": sorted(literal)}
 
     def inputs(self) -> dict[str, list[Path]]:
-        paths = {key: Path(value) for key, value in self if key in ("traffic", "topology", "table") and value}
+        paths = {
+            key: Path(value) for key, value in self if key in ("traffic", "topology", "table", "weights") and value
+        }
         return {key: list_files(path) for key, path in paths.items() if path.is_absolute()}
 
     @property
@@ -141,7 +146,10 @@ class NetworkConfig(Settings):
 
 class RoutingConfig(NetworkConfig):
     layout_keys = ("topology",)
+    scripted_defaults: ClassVar[RawSettings] = {"problem": "auto"}
 
+    problem: Literal["operator", "original", "auto"] = "original"
+    """The operator's, with ECMP and a weight for each direction; the original's; or the operator's unless another key needs the original's, which is the default for link_pg and for policy=NAME."""  # noqa: E501
     topology: str = "nsfnet"
     """A table of links, or a GraphML, GML, JSON, SNDlib or REPETITA file; or a name such as sndlib/geant."""
     capacity: float | None = Field(None, gt=0)
@@ -152,10 +160,22 @@ class RoutingConfig(NetworkConfig):
     """Where files state no unit: bit/s, and traffic in packets (1000 bits) per second; or any one unit for both."""
     control: Literal["network", "links", "table"] = "network"
     """One agent sets all weights; each link has an agent, which sees its loads; or the action is a next-hop table."""
-    rounds: Count = Field(8, ge=1, le=1000)
-    """With an agent for each link, the steps per matrix. The weights of the last step are evaluated."""
+    rounds: Count | None = Field(None, ge=1, le=100_000)
+    """With an agent for each link, the steps per matrix, each a call of the twin; null for 8, or in the operator's problem by the network's size."""  # noqa: E501
     table: Path | None = None
     """A file or folder with a next-hop table, or one for each matrix, to evaluate with policy=table."""
+    weights: Path | None = None
+    """A file like export's weights.csv, with one set of weights or one for each matrix, to evaluate with policy=weights."""  # noqa: E501
+    failures: bool = False
+    """A matrix costs what it does in the worst case: with all links up, or with any one down."""
+    max_changes: Count | None = Field(None, ge=0, le=1_000_000)
+    """The most weights in which an answer may differ from the present ones, each direction counted; null for any."""
+    search_calls: Count = Field(2000, ge=1, le=10_000_000)
+    """The calls of the twin that policy=search makes for each matrix, and policy=static for all."""
+    optimum: bool | None = None
+    """Solve each matrix's linear program, for over_optimum; null wherever that is quick."""
+    mix: bool | None = None
+    """Train on many networks, generated and from the Topology Zoo; null unless env.topology or env.traffic is yours."""
 
     @field_validator("topology", mode="before")
     @classmethod
@@ -168,6 +188,43 @@ class RoutingConfig(NetworkConfig):
         return str(value) if CATALOGUE_NAME.fullmatch(str(value)) and not path.is_file() else str(path)
 
     @model_validator(mode="after")
+    def _settles_problem(self) -> Self:
+        """The operator's problem has defaults of its own. They are set here, so that a run records them."""
+        original = self._original_keys()
+        if self.problem == "auto":
+            vars(self)["problem"] = "original" if original else "operator"
+        if self.problem == "original" and self.reward in OPERATOR_COSTS:
+            raise ValueError(f"env.reward={self.reward} needs env.problem=operator")
+        if self.problem == "operator" and original:
+            raise ValueError(f"env.{original[0]} as it is given needs env.problem=original")
+        if self.problem == "operator":
+            vars(self).update({key: own for key, own in OPERATOR_DEFAULTS.items() if key not in self.model_fields_set})
+        if self.problem == "operator" and self.table and self.failures:
+            raise ValueError("env.failures needs weights to route around a failure, and env.table has none")
+        return self
+
+    def _original_keys(self) -> list[str]:
+        """Those whose values have a meaning only in the original's problem."""
+        asked = {
+            "control": "control" in self.model_fields_set and self.control != "links",
+            "state": self.state != "T",
+            "actions": self.actions != "NEW",
+            "traffic": self.traffic in ("CONTROLLED", "OU"),
+            "matrices": self.episode_matrices > 1,
+            "relative": self.relative,
+            "timing": self.timing != "spread",
+            "logs": self.logs,
+        }
+        return [key for key, is_asked in asked.items() if is_asked]
+
+    @property
+    def mixes(self) -> bool:
+        return self.topology == "nsfnet" and self.traffic == "AUTO" if self.mix is None else self.mix
+
+    def learns(self, policy: str) -> bool:
+        return policy == "static" and self.problem == "operator"
+
+    @model_validator(mode="after")
     def _fits_control(self) -> Self:
         if (self.table or self.control != "network") and (self.actions, self.state) != ("NEW", "T"):
             raise ValueError("env.actions=DELTA and env.state=RT go with env.control=network, and with no env.table")
@@ -177,7 +234,9 @@ class RoutingConfig(NetworkConfig):
         needs = super().unused()
         if self.topology == "nsfnet":
             needs["largest_component"] = "another env.topology"
-        if self.control != "links" or self.table:
+        if self.problem == "original":
+            needs |= dict.fromkeys(OPERATOR_KEYS, "env.problem=operator")
+        if self.problem == "original" and (self.control != "links" or self.table):
             needs["rounds"] = "env.control=links" + ", and no env.table" * bool(self.table)
         return needs
 
@@ -185,3 +244,9 @@ class RoutingConfig(NetworkConfig):
 class BalancerConfig(NetworkConfig):
     nodes: Count = Field(5, ge=3, le=32)
     """Nodes on the ring."""
+
+    @model_validator(mode="after")
+    def _costs_delay(self) -> Self:
+        if self.reward in OPERATOR_COSTS:
+            raise ValueError(f"env.reward={self.reward} needs env=routing")
+        return self

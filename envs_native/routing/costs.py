@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from envs_native.api import AnyArray
-from envs_native.routing.topology import QUEUE, Topology
+from envs_native.routing.topology import QUEUE
 
 REWARDS = ("AVG", "MAX", "AXM", "GEO", "LOST")
 
@@ -26,23 +26,23 @@ def wanted_pairs(traffic: AnyArray) -> AnyArray:
     return (traffic > 0) & ~np.eye(len(traffic), dtype=bool)
 
 
-def charged_delays(topology: Topology, traffic: AnyArray, outcome: Outcome) -> tuple[AnyArray, AnyArray]:
+def charged_delays(service_rate: AnyArray, traffic: AnyArray, outcome: Outcome) -> tuple[AnyArray, AnyArray]:
     """Each pair's delay if it is served, and what it is charged if it starves: N times the longest delay.
 
     If all starve, the longest delay is taken to be that of N full queues.
     """
     xp = outcome.delay.__array_namespace__()
     served = wanted_pairs(traffic) & (outcome.delay < np.inf)
-    full_queues = topology.size * QUEUE / topology.service_rate.min()
+    full_queues = len(traffic) * QUEUE / service_rate.min()
     longest = xp.where(served.any(), xp.where(served, outcome.delay, 0.0).max(), full_queues)
-    return xp.where(served, outcome.delay, longest), topology.size * longest
+    return xp.where(served, outcome.delay, longest), len(traffic) * longest
 
 
-def costs(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
+def costs(service_rate: AnyArray, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
     """Minus each of the five rewards. Where starving has a probability, they are taken in expectation."""
     xp = outcome.delay.__array_namespace__()
     wanted = wanted_pairs(traffic)
-    delay, penalty = charged_delays(topology, traffic, outcome)
+    delay, penalty = charged_delays(service_rate, traffic, outcome)
     probability = xp.where(wanted, outcome.starved, 0.0)
     count = xp.maximum(wanted.sum(), 1)
 
@@ -51,19 +51,19 @@ def costs(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, 
 
     average = mean(delay, penalty)
     none_starves = (1 - probability).prod()
-    worst = none_starves * penalty / topology.size + (1 - none_starves) * penalty
+    worst = none_starves * penalty / len(traffic) + (1 - none_starves) * penalty
     log_delay = xp.log(xp.maximum(delay, 1e-30))
     log_penalty = xp.log(xp.maximum(penalty, 1e-30))
     geometric = xp.exp(mean(log_delay, log_penalty))
     return dict(zip(REWARDS, (average, worst, (average + worst) / 2, geometric, outcome.lost), strict=True))
 
 
-def side_metrics(topology: Topology, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
+def side_metrics(service_rate: AnyArray, traffic: AnyArray, outcome: Outcome) -> dict[str, AnyArray]:
     """What the rewards hide: drops, starved pairs, and the delay of the served pairs, weighted by their traffic."""
     xp = outcome.delay.__array_namespace__()
     wanted = wanted_pairs(traffic)
     weight = xp.where(wanted, traffic * (1 - outcome.starved), 0.0)
-    delay, _ = charged_delays(topology, traffic, outcome)
+    delay, _ = charged_delays(service_rate, traffic, outcome)
     return {
         "lost": outcome.lost,
         "starved_pairs": xp.where(wanted, outcome.starved, 0.0).sum(),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,18 +16,19 @@ from envs_native.capabilities import Baseline
 from envs_native.routing import links, paths, twin
 from envs_native.routing.answers import write_answers
 from envs_native.routing.base import NetworkEnv
-from envs_native.routing.config import RANDOM_TRAFFIC, RoutingConfig
+from envs_native.routing.config import RoutingConfig
 from envs_native.routing.costs import Outcome
-from envs_native.routing.formats.listing import ReadOptions
+from envs_native.routing.engineering.env import TrafficEngineering
 from envs_native.routing.matrix_files import read_tables
-from envs_native.routing.scaling import scale_network
+from envs_native.routing.scaling import open_network
 from envs_native.routing.search import local_search
 from envs_native.routing.state import NetworkState
-from envs_native.routing.topology_files import load_network
-from envs_native.routing.traffic import open_traffic
+from envs_native.routing.traffic import one_or_each, open_traffic
 from envs_native.settings import InputError
-from envs_native.tables.rows import error_context
 
+MAX_NODES = 256  # see paths.HEAVIEST
+MAX_LINKS = 2048
+ROUNDS = 8
 SEARCH_CALLS = 128
 STATIC_MATRICES = 128
 STATIC_CALLS = 400
@@ -35,26 +37,26 @@ LARGE_NETWORK = 20_000  # arcs × nodes, above which the searches take too long 
 
 
 class Routing(NetworkEnv):
-    """One agent sets every link's weight. Calling this gives the subclass for `env.control`, if that has one."""
+    """One agent sets every link's weight. Calling this gives the class for `env.problem` and `env.control`."""
 
     Config = RoutingConfig
     config: RoutingConfig
     kind = "weights"
 
-    def __new__(cls, config: RoutingConfig) -> "Routing":
+    def __new__(cls, config: RoutingConfig) -> Any:
+        if config.problem == "operator":
+            return TrafficEngineering(config)
         kinds: dict[str, type[Routing]] = {"network": Routing, "links": LinkRouting, "table": TableRouting}
         return super().__new__(kinds["table" if config.table else config.control])
 
     def __init__(self, config: RoutingConfig) -> None:
-        literal = any(map(Path(config.topology).match, config.literal))
-        reading = ReadOptions(config.capacity, config.ignore_columns, literal, config.largest_component)
-        network = load_network(config.topology, reading)
-        own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
-        if config.units == "same" and own_rates and not (network.has_capacities or config.capacity):
-            raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
-        with error_context(config.topology):
-            scaled = scale_network(network, config.units == "same")
+        scaled = open_network(config)
         topology = scaled.topology
+        if topology.size > MAX_NODES or len(topology.links) > MAX_LINKS:
+            raise InputError(
+                f"{config.topology} has {topology.summary}. The original's problem takes {MAX_NODES} nodes and "
+                f"{MAX_LINKS} links, and env.problem=operator more."
+            )
         self.hop_route = paths.hop_count_table(topology)
         self.first_setting = self.hop_route.reshape(-1) if self.kind == "table" else np.full(len(topology.links), 0.5)
         super().__init__(config, topology, open_traffic(config, scaled, fitted=True))
@@ -152,7 +154,7 @@ class LinkRouting(Routing):
     """Each link has an agent. They see the loads that their weights give, and try again."""
 
     def __init__(self, config: RoutingConfig) -> None:
-        self.rounds = config.rounds
+        self.rounds = config.rounds or ROUNDS
         super().__init__(config)
         self._view = links.LinkObserver(self.topology)
         self.spec = replace(
@@ -184,13 +186,9 @@ class TableRouting(Routing):
     def __init__(self, config: RoutingConfig) -> None:
         super().__init__(config.model_copy(update={"control": "table"}))
         self.spec = replace(self.spec, action=Box(self.topology.size**2, 0.0, self.topology.size - 1.0))
-        self._tables = read_tables(config.table, self.topology) if config.table else None
-        if self._tables is not None and len(self._tables) not in (1, self.traffic.count):
-            matrices = f"lists {self.traffic.count}" if self.traffic.count else "draws random"
-            raise InputError(
-                f"{config.table} holds {len(self._tables)} tables, and env.traffic {matrices} matrices. "
-                "Give one table, or one for each matrix of a list."
-            )
+        self._tables = config.table and one_or_each(
+            config.table, read_tables(config.table, self.topology), self.traffic
+        )
 
     def route(self, setting: Array) -> Array:
         nodes = np.arange(self.topology.size)

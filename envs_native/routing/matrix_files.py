@@ -20,8 +20,9 @@ from envs_native.tables.matrices import MatrixCells, MatrixReader
 from envs_native.tables.numbers import Numbers, is_number, whole
 from envs_native.tables.rows import Sheet, error_context, is_auxiliary, is_named, is_workbook, read_workbook, split_text
 
-MAX_BYTES = 50_000_000  # of one file, and of all in a folder
-MAX_FILES = 100_000
+MAX_BYTES = 2_000_000_000  # of one file, and of all in a folder: a year of five-minute matrices for 30 nodes
+MAX_FILES = 200_000
+AND = " + "  # between the next hops of one entry
 ARRAYS = (".npy", ".npz")
 # A folder's files of the first kind that it has. So a workbook is not read beside the CSV files saved from it.
 KINDS = ((".txt", ".csv", ".tsv", *ARRAYS), (".demands",), (".xml",), (".xlsx",))
@@ -65,17 +66,32 @@ def read_rates(mode: str, text: str, topology: Topology) -> Series:
     return Series(matrix.rates[None], [mode], matrix.units)
 
 
-def read_tables(path: Path, topology: Topology) -> np.ndarray:
-    """[count, N, N] next-hop tables. An entry is a node's name, or else its number."""
+def read_next_hops(path: Path, topology: Topology) -> np.ndarray:
+    """[count, arcs, N] whether each arc is a next hop for each destination. Entries are names, or else numbers."""
     labels = Labels(topology.names)
+
+    def is_entry(cell: str) -> bool:
+        return all(is_number(hop) or labels.find(hop) is not None for hop in _hops(cell, labels))
+
     tables = []
     for file in _files_to_read(path):
         with error_context(file):
-            sheets = _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]
-            for sheet in sheets:
-                reader = MatrixReader(sheet, labels, lambda cell: is_number(cell) or labels.find(cell) is not None)
-                tables += [_next_hops(block, labels, topology) for block in reader.read()]
+            for sheet in _matrix_sheets(file) if is_workbook(file) else [split_text(read_text(file, MAX_BYTES))]:
+                tables += [
+                    _next_hops(block, labels, topology) for block in MatrixReader(sheet, labels, is_entry).read()
+                ]
     return np.stack(tables)
+
+
+def read_tables(path: Path, topology: Topology) -> np.ndarray:
+    """[count, N, N] tables of single next hops."""
+    is_next_hop = read_next_hops(path, topology)
+    if (is_next_hop.sum((1, 2)) > len(topology.pairs[0])).any():
+        raise InputError(f"{path} has entries with several next hops, which need env.problem=operator.")
+    tables = np.full((len(is_next_hop), *topology.arc.shape), -1)
+    at, arc, goal = np.nonzero(is_next_hop)
+    tables[at, topology.tail[arc], goal] = topology.head[arc]
+    return tables
 
 
 def list_files(path: Path) -> list[Path]:
@@ -163,20 +179,26 @@ def _sndlib_demands(instance: sndlib.SndlibFile, labels: Labels) -> TrafficMatri
     return matrix_of(demands, len(labels))
 
 
+def _hops(cell: str, labels: Labels) -> list[str]:
+    return [whole(hop) for hop in (cell.split(AND) if labels.find(cell) is None else [cell])]
+
+
 def _next_hops(block: MatrixCells, labels: Labels, topology: Topology) -> np.ndarray:
-    table = np.full(topology.arc.shape, -1)
+    table = np.zeros((len(topology.tail), topology.size), bool)
     names = topology.names
-    pairs = list(zip(*topology.pairs, strict=True))
-    by_number = any(whole(block.cells[row][column]) == "0" for row, column in pairs) and labels.find("0") is None
-    for row, column in pairs:
-        cell = whole(block.cells[row][column])
-        node = int(cell) if by_number and re.fullmatch(r"\d{1,3}", cell) else labels.find(cell)
-        if node is None or node >= topology.size or topology.arc[row, node] < 0:
-            raise InputError(
-                f"line {block.lines[row]}: the next hop from {names[row]!r} to {names[column]!r} is {cell[:40]!r}, "
-                f"which is no neighbour of {names[row]!r}."
-            )
-        table[row, column] = node
+    entries = {
+        (row, column): _hops(block.cells[row][column], labels) for row, column in zip(*topology.pairs, strict=True)
+    }
+    by_number = any("0" in hops for hops in entries.values()) and labels.find("0") is None
+    for (row, column), hops in entries.items():
+        for hop in hops:
+            node = int(hop) if by_number and re.fullmatch(r"\d{1,4}", hop) else labels.find(hop)
+            if node is None or node >= topology.size or topology.arc[row, node] < 0:
+                raise InputError(
+                    f"line {block.lines[row]}: the next hop from {names[row]!r} to {names[column]!r} is {hop[:40]!r}, "
+                    f"which is no neighbour of {names[row]!r}."
+                )
+            table[topology.arc[row, node], column] = True
     return table
 
 

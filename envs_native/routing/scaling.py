@@ -1,13 +1,16 @@
 """From the units of a user's files to the simulators' bit/s and packets/s."""
 
-from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from envs_native.routing.formats.listing import LoadedNetwork
+from envs_native.routing.config import RANDOM_TRAFFIC, RoutingConfig
+from envs_native.routing.formats.listing import LoadedNetwork, ReadOptions
 from envs_native.routing.topology import CAPACITY, MEAN_BITS, Topology
+from envs_native.routing.topology_files import load_network
 from envs_native.settings import InputError
+from envs_native.tables.rows import error_context
 
 LEAST_CAPACITY = 100.0
 
@@ -38,10 +41,28 @@ class Scaled(NamedTuple):
             )
         return 1.0
 
+    def speed_up(self, units: frozenset[float]) -> float | None:
+        """The real line rates over the topology's, with traffic that was written in `units`. None if none is stated."""
+        if not self.same_units or self.network.units:
+            return 1 / self.scale
+        return min(units) / self.scale if units else None
+
     @property
     def packets_per_demand(self) -> float:
         """The factor for the demands that came with the capacities, and share their unit."""
         return self.scale * min(self.network.units, default=1.0) / MEAN_BITS
+
+
+def open_network(config: RoutingConfig) -> Scaled:
+    literal = any(map(Path(config.topology).match, config.literal))
+    by_direction = config.problem == "operator"
+    reading = ReadOptions(config.capacity, config.ignore_columns, literal, config.largest_component, by_direction)
+    network = load_network(config.topology, reading)
+    own_rates = config.traffic not in (*RANDOM_TRAFFIC, "AUTO", "DEMANDS")
+    if config.units == "same" and own_rates and not (network.has_capacities or config.capacity):
+        raise InputError(f"{config.topology} states no capacities. Give env.capacity, in your traffic's unit.")
+    with error_context(config.topology):
+        return scale_network(network, config.units == "same")
 
 
 def scale_network(network: LoadedNetwork, same_units: bool) -> Scaled:
@@ -49,7 +70,7 @@ def scale_network(network: LoadedNetwork, same_units: bool) -> Scaled:
     topology = network.topology
     if same_units:
         scale = CAPACITY / np.median(topology.capacity)
-        return Scaled(replace(topology, capacity=topology.capacity * scale), network, scale, True)
+        return Scaled(topology.faster(scale), network, scale, True)
     if topology.capacity.min() < LEAST_CAPACITY:
         raise InputError(
             f"{topology.describe(int(topology.capacity.argmin()))} carries {topology.capacity.min():g} bit/s, and a "

@@ -1,7 +1,7 @@
 """A network of full-duplex links, and the constants that its three simulators share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,8 +16,9 @@ QUEUE = 33  # packets at a port, the one being sent included
 WARM_UP = 50.0  # seconds; measuring starts here, and ends at DURATION
 DURATION = 1024.0
 LEAST_RATE = 0.001  # packets/s; the simulators' files have three decimals, and cannot say zero
-MAX_NODES = 256
-MAX_LINKS = 2048
+MAX_NODES = 2000
+MAX_LINKS = 10_000
+HEAVIEST_COST = 65_535  # of an OSPF interface
 
 NSFNET_LINKS = (
     *[(0, 1), (0, 2), (0, 3), (1, 2), (1, 7), (2, 5), (3, 4), (3, 8), (4, 5), (4, 6), (5, 10)],
@@ -31,9 +32,12 @@ class Topology:
 
     names: tuple[str, ...]
     links: np.ndarray  # [E, 2] the lower node first, in ascending order, which is the order of the actions
-    capacity: np.ndarray  # [E] bit/s in each direction
+    capacity: np.ndarray  # [E] bit/s in each direction, unless there is a `back_capacity`
     position: np.ndarray | None = None  # [N, 2] for pictures
     demands: np.ndarray | None = None  # [N, N] traffic that came with it, in any unit
+    back_capacity: np.ndarray | None = None  # [E] from the higher node to the lower
+    weights: np.ndarray | None = None  # [2E] the operator's present OSPF costs
+    propagation: np.ndarray | None = None  # [2E] seconds
 
     @classmethod
     def of(
@@ -72,7 +76,7 @@ class Topology:
 
     @property
     def summary(self) -> str:
-        rates = dict.fromkeys(f"{rate:,.0f}" for rate in (self.capacity.min(), self.capacity.max()))
+        rates = dict.fromkeys(f"{rate:,.0f}" for rate in (self.arc_capacity.min(), self.arc_capacity.max()))
         return f"{self.size} nodes and {len(self.links)} links of {' to '.join(rates)} bit/s"
 
     def describe(self, link: int) -> str:
@@ -93,9 +97,19 @@ class Topology:
         return self.links.T[::-1].reshape(-1)
 
     @property
+    def arc_capacity(self) -> np.ndarray:
+        """[2E] in bit/s."""
+        return np.append(self.capacity, self.capacity if self.back_capacity is None else self.back_capacity)
+
+    def faster(self, factor: float) -> "Topology":
+        """With all capacities multiplied."""
+        back = None if self.back_capacity is None else self.back_capacity * factor
+        return replace(self, capacity=self.capacity * factor, back_capacity=back)
+
+    @property
     def service_rate(self) -> np.ndarray:
         """[2E] the packets per second that each arc can send."""
-        return np.tile(self.capacity, 2) / MEAN_BITS
+        return self.arc_capacity / MEAN_BITS
 
     @cached_property
     def arc(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from envs_native.routing.formats.link_tables import read_links
 from envs_native.routing.formats.listing import Listing, LoadedNetwork, ReadOptions, build_network
 from envs_native.routing.matrix_files import LINK_SHEETS
 from envs_native.routing.topology import CAPACITY, Topology, nsfnet
-from envs_native.settings import InputError, read_text, require
+from envs_native.settings import InputError, read_text
 from envs_native.tables.rows import error_context, is_workbook, read_sheet, split_text
 
 MAX_BYTES = 10_000_000
@@ -49,16 +50,20 @@ def load_network(source: str | os.PathLike[str], reading: ReadOptions) -> Loaded
         return build_network(listing, reading)._replace(demands_lost=True)
 
 
-def _from_catalogue(name: str) -> tuple[str, graphs.Attributes]:
-    require("topohub", "routing", "there is no such file, and a topology by name")
+@cache
+def catalogue() -> dict[str, Path]:
+    """topohub's files, by names such as sndlib/geant."""
     root = Path(str(files("topohub") / "data"))
-    keys = [path.relative_to(root).with_suffix("").as_posix() for path in sorted(root.rglob("*.json"))]
-    found = [key for key in keys if name.lower() in (key.lower(), key.lower().partition("/")[2])]
+    return {path.relative_to(root).with_suffix("").as_posix(): path for path in sorted(root.rglob("*.json"))}
+
+
+def _from_catalogue(name: str) -> tuple[str, graphs.Attributes]:
+    found = [key for key in catalogue() if name.lower() in (key.lower(), key.lower().partition("/")[2])]
     if not found:
         raise InputError("there is no such file, and no such name in topohub, whose names are like sndlib/geant.")
     if len(found) > 1:
         raise InputError(f"write {' or '.join(found)}.")
-    return found[0], json.loads((root / f"{found[0]}.json").read_text("utf-8"))
+    return found[0], json.loads(catalogue()[found[0]].read_text("utf-8"))
 
 
 def _from_file(path: Path, reading: ReadOptions) -> Listing:
@@ -72,7 +77,7 @@ def _from_file(path: Path, reading: ReadOptions) -> Listing:
     if section := repetita.first_section(text):
         if section != "NODES":
             raise InputError("this holds REPETITA's demands. Give it as env.traffic, and its .graph as env.topology.")
-        return repetita.read_graph(text)
+        return repetita.read_graph(text, reading)
     if suffix == ".json" or start.startswith("{"):
         return _from_json(text, reading)
     if suffix in (".graphml", ".xml") or start.startswith("<"):

@@ -31,12 +31,16 @@ class RandomTraffic:
     count = None
     names = None
     split = None
+    units = frozenset[float]()
 
     def __init__(self, mode: str, size: int, scale: float) -> None:
         self._mode = mode
         self._size = size
         self.scale = scale
         self.summary = f"{mode} traffic"
+
+    def multiply(self, factor: float) -> None:
+        self.scale *= factor
 
     def first(self, key: Array, number: Array) -> Flow:
         memory: PyTree = None
@@ -81,15 +85,23 @@ def _shares(logits: Array) -> Array:
 
 
 class ListedTraffic:
-    def __init__(self, matrices: np.ndarray, names: Sequence[str], split: SeriesSplit) -> None:
+    def __init__(self, matrices: np.ndarray, names: Sequence[str], split: SeriesSplit, units: frozenset[float]) -> None:
+        self.units = units  # that they were written in
         self.matrices = matrices
         self.names = names
         self.count = len(matrices)
         self.split = split
+
+    @property
+    def summary(self) -> str:
         count = "1 matrix" if self.count == 1 else f"{self.count} matrices"
-        self.summary = f"{count} with rates of up to {matrices.max():.4g} packets/s"
-        if split.scored.start:
-            self.summary += f", of which the last {self.count - split.scored.start} are scored"
+        scored = f", of which the last {self.count - self.split.scored.start} are scored" * bool(
+            self.split.scored.start
+        )
+        return f"{count} with rates of up to {self.matrices.max():.4g} packets/s{scored}"
+
+    def multiply(self, factor: float) -> None:
+        self.matrices *= factor
 
     def first(self, key: Array, number: Array) -> Flow:
         return Flow(jnp.asarray(self.matrices, float)[jnp.minimum(number, self.count - 1)], number)
@@ -102,6 +114,17 @@ class ListedTraffic:
 
 
 Traffic = RandomTraffic | ListedTraffic
+
+
+def one_or_each(path: Path, answers: np.ndarray, traffic: Traffic) -> np.ndarray:
+    """The `answers` of a file, if there is one for all matrices or one for each."""
+    if len(answers) not in (1, traffic.count):
+        matrices = f"lists {traffic.count}" if traffic.count else "draws random"
+        raise InputError(
+            f"{path} holds {len(answers)} answers, and env.traffic {matrices} matrices. "
+            "Give one, or one for each matrix of a list."
+        )
+    return answers
 
 
 def digest(matrix: np.ndarray) -> str:
@@ -127,6 +150,7 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
         demands, unit = _own_demands(scaled)
         matrices = demands[None]
         names = ["demands"]
+        units = frozenset[float]()
     else:
         series = read_rates(mode, rest, topology) if mode in ("STAT", "STATEQ") else _read(config, scaled)
         matrices, names, units = series
@@ -136,7 +160,7 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
         if not 0 < matrix.max() <= MAX_RATE:
             fault = f"a rate above the limit of {MAX_RATE:g} packets/s" if matrix.any() else "no traffic at all"
             raise InputError(f"env.traffic={config.traffic[:200]}: the matrix {name} has {fault}.")
-    return ListedTraffic(matrices, names, split_series(len(matrices), config))
+    return ListedTraffic(matrices, names, split_series(len(matrices), config), units)
 
 
 def _own_demands(scaled: Scaled) -> tuple[np.ndarray, float]:

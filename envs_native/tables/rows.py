@@ -8,7 +8,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -151,6 +151,11 @@ def is_auxiliary(sheet: Sheet, names: Sequence[str]) -> bool:
 def as_text(cell: str) -> str:
     """A user's name for something, written so that no spreadsheet takes it for a formula."""
     return f"'{cell}" if cell.startswith(FORMULA_SIGNS) else cell
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(chain([header], rows))
 
 
 def _records(results: Worksheet, formulas: Worksheet) -> Iterator[tuple[int, list[str]]]:

@@ -19,7 +19,7 @@ from jaxmarl_lab.config.validate import refuse_unknown
 
 def with_all_cases(env: Part, given: Values) -> Part:
     """For data that no policy was trained on, so that nothing need be kept apart; unless `given` picks a part."""
-    if not env.settings.data_keys or "env.score_on" in given:
+    if not env.settings.data_keys or "env.score_on" in given or env.settings.learns(str(given.get("policy"))):
         return env
     return replace(env, settings=env.settings.model_copy(update={"score_on": "all"}))
 

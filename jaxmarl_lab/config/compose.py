@@ -89,6 +89,12 @@ def presets_for(env: str, given: Values) -> Values:
     return values
 
 
+def scripted_presets(given: Values) -> Values:
+    """For an env that a scripted policy plays, with no run."""
+    own = {f"env.{key}": value for key, value in _schema(_class("env", given)).scripted_defaults.items()}
+    return sources.presets(registry.CUSTOM, given["env.name"], given) | own
+
+
 def check(values: Values) -> Config:
     """A Config from exactly these values and the defaults."""
     refuse_unknown(values, known_keys(values, "algo", "env") + keys_of(TrainSettings) + COMMAND_KEYS)

@@ -11,7 +11,15 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.api import Env, TimeStep, random_action
-from envs_native.capabilities import Baseline, Contest, HasBaselines, HasCases, PoolsMetrics, is_hosted
+from envs_native.capabilities import (
+    AnswersInMetrics,
+    Baseline,
+    Contest,
+    HasBaselines,
+    HasCases,
+    PoolsMetrics,
+    is_hosted,
+)
 from envs_native.settings import InputError
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
@@ -147,6 +155,7 @@ class EpisodeRunner:
         self._actor = actor
         self._opponent = opponent
         self.seeds = seeds
+        self._episodes = episodes
         self._batch = batch_size(env, episodes, seeds)
         self._fits = False
         self._stretch = GPU_STRETCH if _plays_wide(env) else 1
@@ -160,25 +169,25 @@ class EpisodeRunner:
         yield self._advance.lower(self._stretch, params, begin.out_info, np.int32(0))
 
     def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
-        self._fit_memory(params)
-        batches = []
-        for first in range(0, episodes, self._batch):
-            games = self._begin((self.seeds, self._batch), *np.array([purpose, seed, first, episodes], np.int32))
-            games, metrics = self._advance(self._stretch, params, games, np.int32(self._env.spec.max_steps))
-            if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
-                raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
-            batches.append(jax.device_get(metrics))
+        played = self._unpooled(params, purpose, seed, episodes)
         order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
         if self._env.spec.num_teams > 1 and not self._opponent:
             order = (*order[:1], *_team_names(self._env), *order[1:])
-        played = jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
         if isinstance(self._env, PoolsMetrics) and not self._opponent:
             played = self._env.pool_metrics(played)
         return {name: played[name] for name in sorted(played, key=lambda name: (*order, name).index(name))}
 
     def record(self, params: Params, purpose: int, seed: int) -> PyTree:
-        """The env's states through the first episode of the first seed, stacked over time."""
+        """What the env renders: its states through the first episode of the first seed, stacked over time."""
+        if isinstance(self._env, AnswersInMetrics):
+            return self.answers(params, purpose, seed, min(self._episodes, cases(self._env, True) or self._episodes))
         return next(self.trace(params, purpose, seed, 1))
+
+    def answers(self, params: Params, purpose: int, seed: int, episodes: int) -> PyTree:
+        """What the env writes as the first seed's answers."""
+        if isinstance(self._env, AnswersInMetrics):
+            return take(self._unpooled(params, purpose, seed, episodes), 0)
+        return self.trace(params, purpose, seed, episodes)
 
     def trace(self, params: Params, purpose: int, seed: int, episodes: int) -> Iterator[PyTree]:
         """For each episode of the first seed, the env's states stacked over time."""
@@ -187,6 +196,17 @@ class EpisodeRunner:
     def trace_games(self, params: Params, purpose: int, seed: int, episodes: int) -> Iterator[_Game]:
         """Likewise all that a game holds. Random keys come as their data."""
         return self._traced(params, purpose, seed, episodes, lambda games: games)
+
+    def _unpooled(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
+        self._fit_memory(params)
+        batches = []
+        for first in range(0, episodes, self._batch):
+            games = self._begin((self.seeds, self._batch), *np.array([purpose, seed, first, episodes], np.int32))
+            games, metrics = self._advance(self._stretch, params, games, np.int32(self._env.spec.max_steps))
+            if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
+                raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
+            batches.append(jax.device_get(metrics))
+        return jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :episodes].astype(float), *batches)
 
     def _traced(
         self, params: Params, purpose: int, seed: int, episodes: int, pick: Callable[[_Game], PyTree]

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native import hardware
-from envs_native.api import Graph
+from envs_native.api import Entities, Graph
 from jaxmarl_lab.networks.custom import Torso, TorsoClass
 from jaxmarl_lab.networks.interface import Inputs, Outputs
 from jaxmarl_lab.networks.layers import MLP, Linear, over_copies
 
 BLOCK_ENTRIES = 2**16
+SCORE_SCALE = 4.0  # a softmax over all agents' moves needs scores that lie far apart
 
 
 class RelationalNetwork(nn.Module):
@@ -41,6 +42,25 @@ class RelationalNetwork(nn.Module):
             mixed = Linear(self.width)(own) + Linear(self.width)(heard) + Linear(self.width)(own.mean(0))
             states += Linear(self.width)(nn.relu(mixed))
         return MLP((self.width, self.outputs), starts_at_zero=True)(nn.relu(states))
+
+
+class MoveNetwork(nn.Module):
+    """A score for each of an agent's `moves`, by one set of weights, from its features and the agent's messages."""
+
+    moves: Entities
+    width: int
+    layers: int
+    torso: TorsoClass | None = None
+
+    @nn.compact
+    def __call__(self, hidden: None, inputs: Inputs) -> Outputs:
+        moves = self.moves
+        own, listed, _ = jnp.split(inputs.features, [moves.start, moves.stop], -1)
+        heard = RelationalNetwork(self.width, self.width, self.layers, self.torso)(None, inputs._replace(features=own))
+        kinds = self.param("kinds", nn.initializers.zeros, (moves.count, self.width))
+        each = Linear(self.width)(listed.reshape(*own.shape[:-1], moves.count, moves.size)) + kinds
+        scores = MLP((self.width, 1), starts_at_zero=True)(nn.relu(each + heard.head[..., None, :]))
+        return Outputs(SCORE_SCALE * scores[..., 0])
 
 
 def neighbour_sums(shares: Array, neighbours: Array, states: Array) -> Array:

@@ -46,7 +46,7 @@ def evaluate_without_run(given: sources.Values, open_run: OpenRun) -> Summary:
 def env_without_run(given: sources.Values, command: type[Settings]) -> tuple[Env, Part]:
     """`given` holds env keys and those of `command`."""
     refuse_unknown(given, compose.known_keys(given, "env") + keys_of(command))
-    values = sources.presets(registry.CUSTOM, given["env.name"], given) | given
+    values = compose.scripted_presets(given) | given
     part = building.with_all_cases(compose.part("env", values), given)
     unused_keys.refuse(unused_keys.find(given, part))
     return building.build_env(part, given)

@@ -53,7 +53,7 @@ def export_answers(env: Env, actor: Controller, params: Params, options: ExportS
         raise InputError(_no_cases(env))
     runner = EpisodeRunner(env, refined(env, actor, options.refine), episodes)
     with cache.cached(), new_folder(options.folder), simulator_session(env), logged(env):
-        env.write_answers(runner.trace(params, keys.TEST, 0, episodes), options.folder)
+        env.write_answers(runner.answers(params, keys.TEST, 0, episodes), options.folder)
 
 
 def _no_cases(env: Env) -> str:

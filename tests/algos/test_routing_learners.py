@@ -127,6 +127,7 @@ def test_from_a_users_files_to_verified_weights(tmp_path):
         "algo.layers": 1,
         "algo.num_envs": 8,
         "algo.group": 4,
+        "env.problem": "original",
         "env.rounds": 2,
         "env.units": "same",
     }

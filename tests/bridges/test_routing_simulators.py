@@ -21,8 +21,10 @@ from bridges.routing_backend import Job
 from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
 from envs_native.routing import load_topology, paths
+from envs_native.routing.engineering import ecmp
 from envs_native.routing.topology import ring
 from jaxmarl_lab import evaluate, make_env
+from tests.envs_native import ospf
 from tests.helpers import DATA, ROOT
 
 KEY = jax.random.key(0)
@@ -198,7 +200,19 @@ def test_a_hang_is_ended_with_its_children(tmp_path):
 def test_copies_run_at_once_in_their_own_folders_and_a_failure_ends_the_command(tmp_path, capsys):
     meet = 'echo "$folder" >> met; until [ "$(wc -l < met)" -ge 2 ]; do sleep 0.05; done'
     install(tmp_path, f"{meet}; echo '<!> Error: out of luck'; exit 1")
-    assert evaluate.main(["env=routing", "policy=random", "env.simulator=omnet", "env.timeout=20", "episodes=4"]) == 1
+    assert (
+        evaluate.main(
+            [
+                "env=routing",
+                "env.problem=original",
+                "policy=random",
+                "env.simulator=omnet",
+                "env.timeout=20",
+                "episodes=4",
+            ]
+        )
+        == 1
+    )
     assert (
         "The simulator failed: networkRL: it ended with status 1. It said: <!> Error: out of luck"
         in capsys.readouterr().err
@@ -240,3 +254,31 @@ def test_our_model_on_real_omnet_agrees_with_the_recorded_runs_and_with_packet(t
     for rates, spread in ((np.full((4, 4), 3.0), False), (np.resize([3.0, 0.001, 0.0, 0.015, 0.5], (4, 4)), True)):
         job = Job(rates, paths.hop_count_table(env.topology), 7, spread)
         assert printed(*OmnetBackend(env).simulate(job)) == printed(*run_job(env.topology, job, False))
+
+
+def multipath_job(tmp_path, **settings):
+    """Unequal capacities each way, two and three next hops, and one arc in overload."""
+    (tmp_path / "net.txt").write_text("0 1 5000\n1 0 8000\n1 2 20000.5\n2 3 9000\n0 3 12000\n0 2 3000\n")
+    env = make_env("routing", problem="operator", topology="net.txt", **settings)
+    weights = np.where(env.topology.arc_capacity == 3000, 2, 1)
+    next_hops = np.asarray(ecmp.shortest_paths(env.network, weights, 4).share > 0)
+    rates = 30 * (1 - np.eye(4))
+    rates[2, 0] = 90
+    return env, weights, Job(rates, next_hops, 7, True, 10.0)
+
+
+def test_packets_split_evenly_over_the_next_hops(tmp_path):
+    env, weights, job = multipath_job(tmp_path)
+    found = run_job(env.topology, job._replace(rates=job.rates / 2), False)
+    expected = ospf.utilisation(env.topology, weights, job.rates / 2) / job.speed
+    np.testing.assert_allclose(found.offered / env.topology.arc_capacity / job.speed, expected, rtol=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("opp_makemake"), reason="OMNeT++ is not installed")
+def test_our_model_on_real_omnet_splits_as_packet_does(tmp_path):
+    env, _, job = multipath_job(tmp_path, simulator="omnet", omnet=own_model.compile_model(tmp_path / "model").parent)
+    ours, theirs = run_job(env.topology, job, False), OmnetBackend(env).simulate(job)
+    assert ours.lost > 0
+    for one, other in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-5)

@@ -25,13 +25,13 @@ import pytest
 from PIL import Image
 
 import jaxmarl_lab
+from bridges.omnet import own_model
 from envs_native.driving import write_synthetic
 from jaxmarl_lab import InputError
 from jaxmarl_lab.config import building, compose, grid, sources, unused_keys
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.training import slurm
-from tests.bridges.test_routing_simulators import install
 from tests.helpers import ROOT, SMALL_DGN
 from tests.helpers import words as as_words
 
@@ -40,7 +40,7 @@ STORIES = {  # pages whose commands use each other's runs
     "airspace": ("configuration", "airspace", "README"),
     "sweeps": ("sweeps", "search", "reports", "cross-play", "export", "scaling"),
     "curling": ("curling", "selfplay"),
-    "routing": ("routing", "routing-simulators", "ddpg"),
+    "routing": ("routing", "routing-simulators", "routing-original", "ddpg"),
     "driving": ("driving",),
     "environments": ("environments",),
 }
@@ -379,28 +379,31 @@ def test_the_story_of_curling(story, no_baselines, monkeypatch):
 
 @pytest.mark.slow
 def test_the_story_of_routing(story, no_baselines):
-    out = story.run("out=runs/links", SHORT | {"algo.hidden": 8})
+    out = story.run("out=runs/links", SHORT | {"algo.hidden": 8, "env.rounds": 4})
     assert_trained("runs/links", "link_pg", "routing", out)
 
     story.run("out=weights", {"refine": 2})
     weights, results = read_rows("weights/weights.csv"), read_rows("weights/results.csv")
     assert list(weights[0]) == ["matrix", "name", "from", "to", "weight"]
-    assert len(weights) >= 2 * len(read_rows("examples/backbone.csv"))
-    assert all(1 <= int(row["weight"]) <= 64_000 for row in weights)
-    assert [row["simulator"] for row in results] == ["twin"] * 2 and "tied_pairs" in results[0]
-    assert sorted(path.name for path in Path("weights/next_hops").iterdir()) == ["0001.csv", "0002.csv"]
+    assert len(weights) % (2 * len(read_rows("examples/backbone.csv"))) == 0
+    assert [row["simulator"] for row in results] == ["twin"] * 2 and Path("weights/next_hops/0001.csv").exists()
 
-    out = story.run("policy=table")
+    out = story.run("policy=weights")
     assert "packet simulator" in out and "the same 2 episodes" in out
     predicted = np.mean([float(row["cost"]) for row in results])
-    assert float(printed_table(out)["table"]["cost"]) == pytest.approx(predicted, rel=0.3)
+    assert float(printed_table(out)["weights"]["cost"]) == pytest.approx(predicted, rel=0.03)
     assert_picture("load.png")
+
+    story.run("out=fixed", {"env.search_calls": 50})
+    assert 0 < len(read_rows("fixed/changes.csv")) <= 4
 
     build = story.take("bridges.omnet")
     if shutil.which("opp_makemake"):
         subprocess.run([sys.executable, *build[1:]], check=True, env={**os.environ, "PYTHONPATH": str(ROOT)})
     else:
-        install(Path(build[-1]), f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m bridges.packet "$@"')
+        Path(build[-1]).mkdir()
+        shutil.copy(own_model.SOURCE, binary := Path(build[-1], own_model.BINARY))  # it is not run
+        binary.chmod(0o755)
     assert story.reach_first_episode("env.simulator=omnet").spec.simulator == "omnet"
 
     (spelt_out,) = story.build("algo=ddpg hardware=cpu")

@@ -134,17 +134,21 @@ def test_the_five_rewards_are_the_originals():
     for traffic, delay, lost, reward in zip(
         *(CASES[key] for key in ("traffic", "delay", "lost", "reward")), strict=True
     ):
-        found = costs(NSFNET, traffic, measured(delay, lost))
+        found = costs(NSFNET.service_rate, traffic, measured(delay, lost))
         np.testing.assert_allclose([found[name] for name in REWARDS], -reward, rtol=1e-6)
 
 
 def test_a_pair_with_nothing_to_send_does_not_count_and_starving_all_is_dear():
     traffic = np.array([[9, 3, 0], [1, 9, 0], [0, 1, 9.0]])
     outcome = measured(np.array([[-1, 1, 50], [2, -1, np.inf], [50, np.inf, -1]]), 0)
-    assert costs(ring(3), traffic, outcome)["AVG"] == pytest.approx((1 + 2 + 3 * 2) / 3)
-    assert side_metrics(ring(3), traffic, outcome) == {"lost": 0, "starved_pairs": 1, "weighted_delay": 1.25}
+    assert costs(ring(3).service_rate, traffic, outcome)["AVG"] == pytest.approx((1 + 2 + 3 * 2) / 3)
+    assert side_metrics(ring(3).service_rate, traffic, outcome) == {
+        "lost": 0,
+        "starved_pairs": 1,
+        "weighted_delay": 1.25,
+    }
     dead = measured(np.full((3, 3), np.inf), 0)
-    assert costs(ring(3), traffic, dead)["AVG"] == pytest.approx(3 * 3 * QUEUE * MEAN_BITS / 9000)
+    assert costs(ring(3).service_rate, traffic, dead)["AVG"] == pytest.approx(3 * 3 * QUEUE * MEAN_BITS / 9000)
 
 
 @pytest.mark.parametrize(

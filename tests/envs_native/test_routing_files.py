@@ -342,7 +342,7 @@ def test_numbered_nodes_keep_their_order(text, tmp_path):
         ],
         ("a.csv", "from,to,bw,date\na,b,1,2024\na,b,1,2025\n", "differ in 'date'"),
         ("a.csv", EDGES + EDGES, "line 6 has the header again"),
-        ("a.csv", EDGES + "Riga,Bern,1\n", "full duplex"),
+        ("a.csv", EDGES + "Riga,Bern,1\n", "one way and 3000 the other"),
         ("a.csv", EDGES + "riga,Oslo,1\n", "differ only in letter case"),
         ("a.csv", EDGES.replace("3000", "3,000"), "line 4 has 4 cells for 3 columns"),
         ("a.csv", "source,target,capacity,unit\na,b,1,Gbps\nb,c,9,km\n", "line 3: the capacity has the unit 'km'"),

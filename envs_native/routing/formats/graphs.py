@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from envs_native.routing.formats import fields, unread
+from envs_native.routing.formats import fields, link_costs, unread
 from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import CARRIER, RATES, Rate, is_rate, read_rate, spelled_unit
 from envs_native.settings import InputError
@@ -77,8 +77,9 @@ def read_graph(graph: AttributeGraph, reading: ReadOptions) -> Listing:
         edges = [_unnested(edge) for edge in edges]
     pairs = [frozenset(edge[:2]) for edge in graph.edges]
     chosen = {fields.capacity_name(names, reading) for names in dict.fromkeys(map(tuple, edges))}
-    for name in sorted({name for edge in edges for name in edge}):
-        unread.refuse_in_links(name, [str(edge.get(name, "")) for edge in edges], pairs, reading, name in chosen)
+    columns = {name: [str(edge.get(name, "")) for edge in edges] for name in sorted(set[str]().union(*edges))}
+    for name, values in columns.items():
+        unread.refuse_in_links(name, values, pairs, reading, name in chosen)
     reader = _Capacities(edges, graph.attributes, reading)
     nodes = {
         node: ListedNode(str(data.get("label", data.get("name", node))), _position(data))
@@ -93,6 +94,9 @@ def read_graph(graph: AttributeGraph, reading: ReadOptions) -> Listing:
             raise InputError(f"for the link from {ends[0]!r} to {ends[1]!r}, {str(error).removesuffix('.')}.") from None
     if not any(link.capacity for link in links) and not reading.capacity:
         _warn_of_numbers(edges, reading)
+    if "dist" in columns and "stats" in graph.attributes:  # topohub's
+        columns["dist (km)"] = columns.pop("dist")
+    links = link_costs.with_costs(links, columns, "", reading)
     directed = graph.directed or (graph.simple and not reading.literal)
     return Listing(nodes, links, directed, _demands(graph), unread=reader.unread)
 
@@ -160,6 +164,7 @@ class _Capacities:
 
 def _warn_of_numbers(edges: list[Attributes], reading: ReadOptions) -> None:
     names = {name for edge in edges for name, value in edge.items() if isinstance(value, int | float)}
+    names = {name for name in names if not link_costs.is_read(name, reading)}
     if unknown := sorted(name for name in names if name not in NOT_MEASURES and not is_ignored(name, reading.ignore)):
         logger.warning("All links are alike, since no attribute is named capacity. Not read: %s.", ", ".join(unknown))
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Hashable
 from itertools import dropwhile, product
 
-from envs_native.routing.formats import fields, unread
+from envs_native.routing.formats import fields, link_costs, unread
 from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import NOTHING, RATES, Rate, bits_per_second, is_rate, read_rate, spelled_unit
 from envs_native.routing.topology import MAX_NODES
@@ -96,7 +96,9 @@ def _from_edges(table: Table, reading: ReadOptions) -> Listing:
     pairs = [frozenset(pair) for pair in zip(*map(table.column, ends), strict=True)]
     for name, at in others.items():
         unread.refuse_in_links(name, table.column(at), pairs, reading, name == capacity)
-    unknown = [name for name in others if not is_ignored(name, reading.ignore)]
+    unknown = [
+        name for name in others if not is_ignored(name, reading.ignore) and not link_costs.is_read(name, reading)
+    ]
     if unknown and not capacity:
         raise InputError(
             f"the header on line {table.header.line} has no column capacity. Name {unknown[0]!r} so if it is that, or "
@@ -110,12 +112,15 @@ def _from_edges(table: Table, reading: ReadOptions) -> Listing:
             shown = " ".join(row.filled)[:60]
             raise InputError(f"line {row.line} ({shown!r}) should name two nodes, and neither may start with #.")
         links.append(ListedLink(whole(source), whole(target), rate))
+    links = link_costs.with_costs(
+        links, {name: table.column(at) for name, at in others.items()}, table.delimiter, reading
+    )
     nodes = {end: ListedNode(str(end)) for link in links for end in link[:2]}
     _refuse_misspellings([node.name for node in nodes.values()])
     named = [at for name, at in others.items() if not is_ignored(name, reading.ignore) and not reading.literal]
     ports = [table.column(at) for at in named if _is_port(header[at])]
     if len(ports) == 2 and all(map(all, ports)):
-        return Listing(nodes, _cables(table.rows, links, ports if ends[0] < ends[1] else ports[::-1]), unit=unit)
+        links = _cables(table.rows, links, ports if ends[0] < ends[1] else ports[::-1])
     return Listing(nodes, links, directed=True, unit=unit)
 
 
@@ -125,12 +130,15 @@ def _is_port(name: str) -> bool:
 
 
 def _cables(rows: list[Row], links: list[ListedLink], ports: list[list[str]]) -> list[ListedLink]:
-    """Ports tell a parallel link from the same one, seen from its other end."""
-    cables: dict[frozenset[Hashable], ListedLink] = {}
+    """Each in both directions. Ports tell a parallel link from the same one, seen from its other end."""
+    listed: dict[tuple[Hashable, Hashable], ListedLink] = {}
     for row, link, here, there in zip(rows, links, *ports, strict=True):
-        if cables.setdefault(frozenset({(link.source, here), (link.target, there)}), link).capacity != link.capacity:
+        ends = (link.source, here), (link.target, there)
+        if listed.get(ends, listed.get(ends[::-1], link)).capacity != link.capacity:
             raise InputError(f"line {row.line} has the ports of an earlier link, and another capacity. Keep one.")
-    return list(cables.values())
+        listed[ends] = link
+    back = {ends[::-1]: link._replace(source=link.target, target=link.source) for ends, link in listed.items()}
+    return list((back | listed).values())
 
 
 def _capacities(table: Table, at: int, unit: float | None, reading: ReadOptions) -> list[Rate | None]:

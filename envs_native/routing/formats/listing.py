@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import networkx as nx
@@ -13,6 +13,8 @@ import numpy as np
 from envs_native.routing.formats.rates import Rate, units_of
 from envs_native.routing.topology import CAPACITY, MAX_LINKS, Topology
 from envs_native.settings import InputError
+
+Arc = tuple[Hashable, Hashable]
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -26,6 +28,8 @@ class ListedLink(NamedTuple):
     source: Hashable  # a key of `Listing.nodes`
     target: Hashable
     capacity: Rate | None = None
+    weight: int | None = None  # its present OSPF cost
+    propagation: float | None = None  # seconds
 
 
 @dataclass
@@ -46,6 +50,7 @@ class ReadOptions(NamedTuple):
     ignore: Sequence[str] = ()
     literal: bool = False
     largest_component: bool = False
+    by_direction: bool = False  # the two ways of a link may differ, and weights and lengths are read
 
 
 class LoadedNetwork(NamedTuple):
@@ -72,16 +77,27 @@ def build_network(listing: Listing, reading: ReadOptions) -> LoadedNetwork:
     if not stated and reading.capacity and listing.unit:
         units = frozenset({listing.unit})
     default = _default_capacity(listing, links, names, units, reading.capacity)
-    capacities = _capacities(links, names, listing.directed, default)
+    capacities = _capacities(links, listing.directed, default, names)
+    if not reading.by_direction:
+        _refuse_unequal(capacities, names)
+    once = [(source, target) for source, target in capacities if place[source] < place[target]]
     positions = [listing.nodes[node].position for node in kept]
     is_drawable = None not in positions and len(set(positions)) == len(positions)
     topology = Topology.of(
         [names[node] for node in kept],
-        [(place[source], place[target]) for source, target in capacities],
-        list(capacities.values()),
+        [(place[source], place[target]) for source, target in once],
+        [capacities[arc] for arc in once],
         np.array(positions) if is_drawable else None,
         _demands(listing, place),
     )
+    if reading.by_direction:
+        arcs = [(kept[tail], kept[head]) for tail, head in zip(topology.tail, topology.head, strict=True)]
+        topology = replace(
+            topology,
+            back_capacity=np.array([capacities[arc] for arc in arcs[len(once) :]]),
+            weights=_by_arc(links, listing.directed, arcs, "weight", names),
+            propagation=_by_arc(links, listing.directed, arcs, "propagation", names),
+        )
     return LoadedNetwork(topology, tuple(names.values()), units, bool(stated))
 
 
@@ -131,28 +147,51 @@ def _default_capacity(
     return CAPACITY
 
 
-def _capacities(
-    links: list[ListedLink], names: dict[Hashable, str], directed: bool, default: float
-) -> dict[tuple[Hashable, Hashable], float]:
-    """Parallel links add up. Where they are `directed`, one that is there both ways has to agree with itself."""
-    arcs: dict[tuple[Hashable, Hashable], float] = {}
+def _both_ways(links: list[ListedLink], directed: bool) -> dict[Arc, list[ListedLink]]:
+    """The parallel links of each arc. Where they are `directed`, one that is listed one way only serves for both."""
+    listed = defaultdict[Arc, list[ListedLink]](list)
     for link in links:
-        amount = link.capacity.value * (link.capacity.unit or 1.0) if link.capacity else default
-        if not amount > 0:
-            raise InputError(f"{_label(link, names)} has capacity {amount:g}, which should be above 0.")
-        arcs[link.source, link.target] = arcs.get((link.source, link.target), 0.0) + amount
-    capacities: dict[tuple[Hashable, Hashable], float] = {}
-    for (source, target), amount in arcs.items():
-        if (target, source) not in capacities:
-            capacities[source, target] = amount
-        elif not directed:
-            capacities[target, source] += amount
-        elif not np.isclose(back := capacities[target, source], amount, rtol=1e-9, atol=0):
+        listed[link.source, link.target].append(link)
+        if not directed:
+            listed[link.target, link.source].append(link)
+    return {**listed, **{(target, source): own for (source, target), own in listed.items()}, **listed}
+
+
+def _capacities(
+    links: list[ListedLink], directed: bool, default: float, names: dict[Hashable, str]
+) -> dict[Arc, float]:
+    """Parallel links add up."""
+
+    def amount(link: ListedLink) -> float:
+        bits = link.capacity.value * (link.capacity.unit or 1.0) if link.capacity else default
+        if not 0 < bits < np.inf:
+            raise InputError(f"{_label(link, names)} has capacity {bits:g}, which should be above 0.")
+        return bits
+
+    return {arc: sum(map(amount, own)) for arc, own in _both_ways(links, directed).items()}
+
+
+def _refuse_unequal(capacities: dict[Arc, float], names: dict[Hashable, str]) -> None:
+    for (source, target), back in capacities.items():
+        if not np.isclose(amount := capacities[target, source], back, rtol=1e-9, atol=0):
             raise InputError(
-                f"{_label(ListedLink(source, target), names)} has capacity {amount:g} one way and {back:g} the other. "
-                "Links are full duplex, with one capacity. List parallel links in the same direction."
+                f"{_label(ListedLink(target, source), names)} has capacity {amount:g} one way and {back:g} the other, "
+                "which needs env.problem=operator. List parallel links in the same direction."
             )
-    return capacities
+
+
+def _by_arc(
+    links: list[ListedLink], directed: bool, arcs: list[Arc], what: str, names: dict[Hashable, str]
+) -> np.ndarray | None:
+    """Each arc's weight or propagation, if links have one. Parallel links are one bundle, with the least of theirs."""
+    bare = [link for link in links if getattr(link, what) is None]
+    if len(bare) == len(links):
+        return None
+    if bare:
+        logger.warning("No link's %s is used, since %s has none.", what, _label(bare[0], names))
+        return None
+    parallel = _both_ways(links, directed)
+    return np.array([min(getattr(link, what) for link in parallel[arc]) for arc in arcs])
 
 
 def _demands(listing: Listing, place: dict[Hashable, int]) -> np.ndarray | None:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Hashable
 
-from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing
+from envs_native.routing.formats import link_costs
+from envs_native.routing.formats.listing import ListedLink, ListedNode, Listing, ReadOptions
 from envs_native.routing.formats.rates import Rate, TrafficMatrix, matrix_of
 from envs_native.settings import InputError
 
 KBIT = 1000.0
+COSTS = {"weight": "weight", "delay (us)": "delay"}
 SECTION = re.compile(r"\s*(NODES|EDGES|DEMANDS)[ \t]+(\d+)\s*")
 
 Entry = tuple[int, dict[str, str]]  # its line, and its values by column
@@ -19,13 +21,14 @@ def first_section(text: str) -> str | None:
     return found[1] if found and text[found.end() :].startswith("label") else None
 
 
-def read_graph(text: str) -> Listing:
-    """The weights are what we choose, and we model no propagation delay, so neither is read."""
+def read_graph(text: str, reading: ReadOptions) -> Listing:
     sections = _sections(text)
     nodes: dict[Hashable, ListedNode] = {}
     for at, entry in enumerate(sections.get("NODES", [])):
         nodes[at] = ListedNode(entry[1]["label"], (_number(entry, "x"), _number(entry, "y")))
-    links = [ListedLink(*_arc(entry, len(nodes))) for entry in sections.get("EDGES", [])]
+    edges = sections.get("EDGES", [])
+    columns = {name: [values.get(own, "") for _, values in edges] for name, own in COSTS.items()}
+    links = link_costs.with_costs([ListedLink(*_arc(entry, len(nodes))) for entry in edges], columns, "", reading)
     return Listing(nodes, links, directed=True, unit=KBIT, ordered=True)
 
 

@@ -51,6 +51,39 @@ class Categorical(NamedTuple):
         return -(jnp.exp(self.log_p) * self.log_p).sum(-1)
 
 
+class OneMoves(NamedTuple):
+    """One of all agents' actions from 1 on is drawn, and the other agents take action 0.
+
+    Log-probabilities and entropies add up over the agents to those of that draw.
+    """
+
+    log_p: Array  # [..., agents, actions - 1]
+
+    @classmethod
+    def of(cls, logits: Array, available: Array | None) -> Self:
+        """`logits` are for the actions from 1 on."""
+        logits = logits if available is None else jnp.where(available[..., 1:], logits, NEVER)
+        return cls(jax.nn.log_softmax(logits, axis=(-2, -1)))
+
+    def sample(self, key: Array) -> Array:
+        running = jnp.cumsum(jnp.exp(self.log_p))
+        return self._actions((running > jax.random.uniform(key) * running[-1]).argmax())
+
+    def mode(self) -> Array:
+        return self._actions(jax.lax.collapse(self.log_p, -2).argmax(-1))
+
+    def log_prob(self, action: Array) -> Array:
+        return jnp.where(action[..., None] == 1 + jnp.arange(self.log_p.shape[-1]), self.log_p, 0.0).sum(-1)
+
+    def entropy(self) -> Array:
+        return Categorical(self.log_p).entropy()
+
+    def _actions(self, place: Array) -> Array:
+        agents, moves = self.log_p.shape[-2:]
+        agent, move = jnp.divmod(place[..., None], moves)
+        return jnp.where(agent == jnp.arange(agents), 1 + move, 0).astype(jnp.int32)
+
+
 class EpsilonGreedy(NamedTuple):
     q: Array
     available: Array | None

@@ -7,6 +7,7 @@ import jax
 from jax import Array
 
 from envs_native.api import Env, EnvSpec
+from envs_native.capabilities import practice_of
 from envs_native.settings import InputError
 from jaxmarl_lab import buffers
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
@@ -14,7 +15,7 @@ from jaxmarl_lab.algos.common import team_parts
 from jaxmarl_lab.algos.common.actor import Actor
 from jaxmarl_lab.algos.common.learner import ActorAlgorithm
 from jaxmarl_lab.algos.imitation.config import CloningConfig
-from jaxmarl_lab.algos.imitation.demonstrations import Demonstrations, Transitions, lacks_expert, practice_of
+from jaxmarl_lab.algos.imitation.demonstrations import Demonstrations, Transitions, lacks_expert
 from jaxmarl_lab.trees import Logs, OptState, Params
 
 

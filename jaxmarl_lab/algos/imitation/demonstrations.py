@@ -50,11 +50,6 @@ def lacks_expert(spec: EnvSpec) -> str | None:
     return None if spec.expert else "it imitates an expert, and this env has none"
 
 
-def practice_of(env: Env) -> Env:
-    """The env to learn in; see `HasExpert`."""
-    return env.practice() if hasattr(env, "practice") else env
-
-
 def policy_of(params: Params) -> Params:
     return {name: params[name] for name in POLICY if name in params}
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
-from envs_native.capabilities import is_hosted
+from envs_native.capabilities import is_hosted, practice_of
 from jaxmarl_lab import buffers
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common.experience import Segment
@@ -20,7 +20,6 @@ from jaxmarl_lab.algos.imitation.demonstrations import (
     Transitions,
     lacks_expert,
     policy_of,
-    practice_of,
 )
 from jaxmarl_lab.algos.imitation.loops import repeat
 from jaxmarl_lab.algos.on_policy.ppo import PPO, PPOBatch, PPOState

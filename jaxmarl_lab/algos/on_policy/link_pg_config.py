@@ -11,14 +11,15 @@ from jaxmarl_lab.networks.custom import TorsoName
 
 class LinkPGConfig(AlgorithmConfig):
     traced = ("lr", "lr_decay", "max_grad_norm", "optimism", "entropy_weight")
+    continuous_keys = ("keep_best", "optimism", "min_std")
     size_keys = ("num_envs", "hidden")
 
     num_envs: Count = Field(256, ge=2, le=1_000_000)
     """Actions tried in each step; each group of them shares an env copy."""
     rollout_steps: Count = Field(0, ge=0, le=1000)
-    """Steps between updates: always the env's rounds."""
+    """Steps between updates; 0 for 4. With continuous actions they are always the env's rounds."""
     group: Count = Field(8, ge=2, le=4096, multiple_of=2)
-    """Actions tried from one state, in mirrored pairs."""
+    """Actions tried from one state; continuous ones in mirrored pairs."""
     network: TorsoName | None = None
     """Your own flax module, as module:Class, which reads each link's features before the messages."""
     hidden: Count = Field(48, ge=1, le=8192)

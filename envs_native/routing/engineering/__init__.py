@@ -1,0 +1,1 @@
+"""The operator's problem, traffic engineering: OSPF weights for each direction, under equal-cost multipath (ECMP)."""
