@@ -1,5 +1,5 @@
 steps: 1_500_000
-eval_every: 300_000
+eval_every: 1_500_000  # NSFNET is soon as good as it gets, so it cannot pick the policy that is best on larger networks
 episodes: 64
 validation_episodes: 32
 env:

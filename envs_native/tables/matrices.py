@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envs_native.settings import InputError
 from envs_native.tables.labels import Labels, counts_up
-from envs_native.tables.numbers import FAULTY, is_number
+from envs_native.tables.numbers import FAULTY, are_plain, is_number
 from envs_native.tables.rows import Row, Sheet
 
 TOTALS = ("total", "totals", "sum", "grand total", "all")
@@ -87,6 +87,8 @@ class MatrixReader:
                     rows[at + number] = other._replace(cells=[names[number - 1], *other.cells[1:]])
 
     def _holds_values(self, row: Row) -> bool:
+        if len(row.cells) > 3 and are_plain(row.cells[1:]) and not self._is_total(row.cells[0]):
+            return True
         filled = row.filled
         known = sum(self._is_value(cell) or bool(FAULTY.fullmatch(cell)) or self._is_node(cell) for cell in filled)
         sparse = known == len(filled) and not row.cells[0] and row.width >= self._size

@@ -3,8 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+
+import numpy as np
 
 from envs_native.settings import InputError
 
@@ -13,6 +15,15 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[.,' ])\d{3}((?P=group)\d{3})*
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 WITH_UNIT = re.compile(r"(?P<number>[+-]?[\d.,' ]*\d(e[+-]?\d+)?) ?(?P<unit>[^\W\d].*)", re.IGNORECASE)
 FAULTY = re.compile(r"[+-]?(nan|inf|infinity)|n/?a|null|none|#[\w/]+[!?]?", re.IGNORECASE)
+# For cells that each end in a line break, so that one match goes through them all.
+ALL_PLAIN = re.compile(r"(?:\d++\.?+\d*+(?:[eE][+-]?\d++)?+\n)*+", re.ASCII)
+ANY_AMBIGUOUS = re.compile(r"^[1-9]\d{0,2}\.\d{3}$", re.MULTILINE)
+
+
+def are_plain(cells: Sequence[str]) -> bool:
+    """All are numbers as a program writes them, and none is negative. It is far quicker than `is_number` on each."""
+    text = "\n".join(cells) + "\n"
+    return bool(ALL_PLAIN.fullmatch(text)) and text.count("\n") == len(cells)
 
 
 def is_number(cell: str) -> bool:
@@ -61,6 +72,14 @@ class Numbers:
         if grouped := GROUPED.fullmatch(cell):
             return float(cell.replace(grouped["group"], "").replace(",", "."))
         raise InputError(f"is {repr(cell[:40]) if cell else 'empty'}, and should be a number")
+
+    def read_plain(self, cells: Sequence[str]) -> np.ndarray | None:
+        """What `read` gives for each, at once; None unless they `are_plain`, with every point a decimal one."""
+        if not are_plain(cells):
+            return None
+        if not self._literal and ANY_AMBIGUOUS.search("\n".join(cells)) and self._decimal_mark != ".":
+            return None
+        return np.array(cells, float)
 
     @cached_property
     def _decimal_mark(self) -> str | None:

@@ -20,6 +20,8 @@ SAMPLE_LINES = 100  # of the sample that decides the delimiter
 SAMPLE_CHARACTERS = 10_000
 WORKBOOKS = (".xlsx", ".xlsm")
 NOTE_SHEETS = ("notes", "readme", "read", "info", "about", "legend", "cover")
+MAX_TEXT_LINES = 5_000_000
+MAX_TEXT_CELLS = 60_000_000  # either takes about 5 GB to read
 MAX_WORKBOOK_BYTES = 200_000_000  # unpacked
 MAX_WORKBOOK_CELLS = 5_000_000  # with the empty ones
 Worksheet = Any  # of openpyxl, which is imported only to read a workbook
@@ -82,6 +84,10 @@ def split_text(text: str) -> Sheet:
     delimiter = dialect.delimiter or ","  # there is none in a single column
     if delimiter == " ":
         text = text.replace("\t", " ")
+    if text.count("\n") > MAX_TEXT_LINES or text.count(delimiter) > MAX_TEXT_CELLS:
+        raise InputError(
+            f"a table may have {MAX_TEXT_LINES:,} lines and {MAX_TEXT_CELLS:,} cells. Split it into several files."
+        )
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     unbalanced = text.count('"') % 2
     records = []

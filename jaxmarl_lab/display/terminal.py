@@ -152,6 +152,8 @@ def _figure(figure: Mapping[str, float | None]) -> str:
         return "n/a"
     if not stderr:
         return f"{mean:.4g}"
+    if max(abs(mean), stderr) < 1e-3:
+        return f"{mean:z.3g} ± {stderr:.2g}"
     decimals = min(5, max(0, 1 - math.floor(math.log10(stderr))))
     return f"{mean:z.{decimals}f} ± {stderr:.{decimals}f}"
 

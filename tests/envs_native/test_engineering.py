@@ -146,6 +146,21 @@ def test_one_move_finds_the_split_and_a_bottleneck_that_nothing_avoids_changes_n
     assert bridged.cost == pytest.approx(1) and (bridged.weights == network.default).all()
 
 
+def test_a_change_that_the_cost_does_not_need_is_taken_back():
+    topology = Topology.of("abcd", [(0, 1), (1, 2), (0, 2), (2, 3)])
+    traffic = np.zeros((1, 4, 4))
+    traffic[0, 0, 2] = 9000 / MEAN_BITS
+    problem = Problem(jax.tree.map(jnp.asarray, network_of(topology)), traffic)
+    needed = np.where(np.arange(8) == topology.arc[0, 2], 200, 100)
+    cluttered = needed + 7 * (topology.tail > topology.head)
+
+    def tidied(weights):
+        return Search().tidied(KEY, problem, Search().assess(KEY, problem, weights)[0])
+
+    found = jax.jit(tidied)(cluttered.astype(np.int32))
+    assert found.cost == pytest.approx(0.5) and found.weights.tolist() == needed.tolist()
+
+
 def test_training_sees_neither_abilene_nor_any_zoo_network_of_twenty_nodes():
     abilene = nx.Graph(load_topology("topozoo/Abilene").links.tolist())
     zoo = mix.zoo_topologies()
@@ -160,7 +175,7 @@ def test_the_env_and_its_practice_follow_the_interface():
     check_env(env.practice())
     assert env.practice().spec.num_agents != env.spec.num_agents
     own = jaxmarl_lab.make_env("routing", problem="operator", topology="sndlib/geant")
-    assert own.practice() is own
+    assert own.practice().spec.num_agents == own.spec.num_agents
 
 
 @pytest.mark.parametrize(

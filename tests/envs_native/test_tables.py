@@ -138,3 +138,22 @@ def test_no_sheet_of_traffic_is_lost_and_no_other_is_taken_for_one(tmp_path):
 def test_a_choice_of_sheets_is_not_guessed(tmp_path):
     with pytest.raises(InputError, match="it has the sheets 'old', 'new'"):
         read_sheet(workbook(tmp_path / "net.xlsx", old=LINKS, new=LINKS), 10**6, ["links"])
+
+
+@given(st.lists(st.from_regex(r"-?[0-9]{0,4}[.,]?[0-9]{0,4}(e-?[0-9])?\n?", fullmatch=True), min_size=1), st.booleans())
+def test_cells_that_are_read_at_once_are_read_as_each_would_be(cells, literal):
+    numbers = Numbers(cells, ",", literal)
+    if (plain := numbers.read_plain(cells)) is not None:
+        assert plain.tolist() == [numbers.read(cell) for cell in cells] and plain.min() >= 0
+
+
+def test_only_cells_in_no_doubt_are_read_at_once():
+    assert Numbers(["1.580", "2.25"]).read_plain(["1.580", "3e2"]).tolist() == [1.58, 300]
+    assert Numbers(["1.580", "2,25"]).read_plain(["1.580", "3e2"]) is None
+
+
+@pytest.mark.parametrize("limit", ["MAX_TEXT_LINES", "MAX_TEXT_CELLS"])
+def test_a_table_past_a_limit_is_refused(limit, monkeypatch):
+    monkeypatch.setattr(f"envs_native.tables.rows.{limit}", 3)
+    with pytest.raises(InputError, match="Split it into several files"):
+        split_text("a,b\n" * 4)

@@ -58,7 +58,7 @@ def _plot_series(axes: Axes, results: Results) -> None:
             lw=0.6 if name == "optimum" else 1,
         )
     axes.set(xlabel="matrix", ylabel="maximum utilisation", xlim=(0.5, len(results) + 0.5))
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend(ncols=len(lines), loc="lower center", bbox_to_anchor=(0.5, 0.98), frameon=False)
     axes.spines[["top", "right"]].set_visible(False)

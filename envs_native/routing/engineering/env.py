@@ -19,7 +19,7 @@ from envs_native.routing.engineering import answers
 from envs_native.routing.engineering.figures import Judge, MultipathBackend
 from envs_native.routing.engineering.network import network_of
 from envs_native.routing.engineering.results import FIGURES, Results
-from envs_native.routing.engineering.rounds import Practice, Rounds, SearchState, usual_rounds
+from envs_native.routing.engineering.rounds import MixedPractice, OwnPractice, Rounds, SearchState, usual_rounds
 from envs_native.routing.engineering.search import Problem, Search, better
 from envs_native.routing.engineering.series import SAMPLE, static_weights
 from envs_native.routing.matrix_files import read_next_hops
@@ -93,10 +93,13 @@ class TrafficEngineering(MatrixCases[SearchState]):
             state = state._replace(progress=progress, left=0 * state.left, by_table=jnp.asarray(action.by_table))
         else:
             state, reward = self._rounds.moved(key, state, action)
+        progress = state.progress
+        is_last = state.left == 0
         if calls is not None:
-            state = state._replace(
-                progress=self._search.run(refine_key, state.problem, state.progress, calls * (state.left == 0))
-            )
+            progress = self._search.run(refine_key, state.problem, progress, calls * is_last)
+        if calls is not None or not isinstance(action, Answer):
+            progress = progress._replace(best=self._search.tidied(key, state.problem, progress.best, is_last))
+        state = state._replace(progress=progress)
         return state, self._rounds.timestep(state, reward)
 
     def metrics(self, state: SearchState) -> dict[str, Array]:
@@ -118,7 +121,7 @@ class TrafficEngineering(MatrixCases[SearchState]):
         return pooled | {name: played[name] for name in ("return", "length") if name in played}
 
     def practice(self) -> Env:
-        return Practice(self._search) if self.config.mixes else self
+        return MixedPractice(self._search) if self.config.mixes else OwnPractice(self._search, self)
 
     def baselines(self) -> Mapping[str, Baseline]:
         network = self.network
@@ -136,7 +139,8 @@ class TrafficEngineering(MatrixCases[SearchState]):
 
     def baselines_on_request(self) -> Mapping[str, Baseline]:
         def search(key: Array, state: SearchState, timestep: TimeStep) -> Answer:
-            return Answer(self._search.run(key, state.problem, state.progress, self.config.search_calls).best.weights)
+            found = self._search.run(key, state.problem, state.progress, self.config.search_calls)
+            return Answer(self._search.tidied(key, state.problem, found.best).weights)
 
         return {"static": lambda key, state, timestep: Answer(jnp.asarray(self._static)), "search": search}
 

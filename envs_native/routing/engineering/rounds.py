@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Discrete, EnvSpec, TimeStep
+from envs_native.api import Discrete, Env, EnvSpec, TimeStep
 from envs_native.routing.engineering import mix, moves, observe
 from envs_native.routing.engineering.search import Problem, Progress, Search, recency
 from envs_native.routing.topology import Topology
@@ -78,7 +78,18 @@ class Rounds:
         return {"cost": state.progress.best.cost}
 
 
-class Practice(Rounds):
+class OwnPractice(Rounds):
+    """On the network and the training matrices of `env`, without the work that it puts into an answer."""
+
+    def __init__(self, search: Search, env: Env) -> None:
+        super().__init__(search, env.spec.num_agents, env.spec.max_steps)
+        self._env = env
+
+    def reset(self, key: Array) -> tuple[SearchState, TimeStep]:
+        return self._env.reset(key)
+
+
+class MixedPractice(Rounds):
     """On the networks of the mix. Episodes differ in length, so that a batch has searches at every stage."""
 
     def __init__(self, search: Search) -> None:

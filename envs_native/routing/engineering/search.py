@@ -156,6 +156,18 @@ class Search:
 
         return jax.lax.fori_loop(0, calls, call, progress)
 
+    def tidied(self, key: Array, problem: Problem, point: Point, wanted: Array | bool = True) -> Point:
+        """Take back each change that the cost does not need, with one call for each. The smallest go first."""
+        network = problem.network
+        size = jnp.abs(jnp.log(point.weights / network.present))
+        order = jnp.where(point.weights != network.present, size, jnp.inf).argsort()
+
+        def take_back(place: Array, point: Point) -> Point:
+            weights = jnp.where(jnp.arange(len(order)) == order[place], network.present, point.weights)
+            return better(network, point, self.assess(key, problem, weights)[0])
+
+        return jax.lax.fori_loop(0, changes(network, point.weights) * wanted, take_back, point)
+
     def _within_limit(self, key: Array, network: Network, before: Array, weights: Array) -> Array:
         """Where a move is one change too many, an earlier one is taken back."""
         if self.max_changes is None:

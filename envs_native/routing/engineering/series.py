@@ -27,7 +27,8 @@ def static_weights(search: Search, network: Network, traffic: Traffic, size: int
 
     @jax.jit
     def find(problem: Problem) -> Array:
-        return search.run(key, problem, search.begin(key, problem, problem.network.present), calls).best.weights
+        found = search.run(key, problem, search.begin(key, problem, problem.network.present), calls)
+        return search.tidied(key, problem, found.best).weights
 
     assess = jax.jit(lambda problem, weights: search.assess(key, problem, weights)[0].cost)
 

@@ -65,6 +65,13 @@ def read_matrices(sheet: Sheet, labels: Labels, reading: ReadOptions) -> list[Tr
 
 def from_cells(block: MatrixCells, labels: Labels, numbers: Numbers, unit: float | None = None) -> TrafficMatrix:
     """An empty cell is no traffic, and the diagonal is not read."""
+    size = len(labels)
+    entries = [cell or "0" for cells in block.cells for cell in cells]
+    entries[:: size + 1] = ["0"] * size
+    if (plain := numbers.read_plain(entries)) is not None:
+        return TrafficMatrix(
+            plain.reshape(size, size) * (unit or 1.0), frozenset([unit] if unit and plain.any() else [])
+        )
     demands = []
     for source, cells in enumerate(block.cells):
         for target, cell in enumerate(cells):
@@ -194,6 +201,8 @@ def _rates(table: Table, at: int, units_at: int | None, reading: ReadOptions) ->
     unit = None if reading.literal else _unit(table, at)
     spellings = [""] * len(table.rows) if units_at is None or reading.literal else table.column(units_at)
     numbers = table.numbers([at], reading.literal)
+    if not any(spellings) and (plain := numbers.read_plain(table.column(at))) is not None:
+        return [Rate(value, unit) for value in plain.tolist()]
     rates = []
     for row, cell, spelled in zip(table.rows, table.column(at), spellings, strict=True):
         try:
