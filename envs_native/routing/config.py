@@ -170,8 +170,8 @@ class RoutingConfig(NetworkConfig):
     """A matrix costs what it does in the worst case: with all links up, or with any one down."""
     max_changes: Count | None = Field(None, ge=0, le=1_000_000)
     """The most weights in which an answer may differ from the present ones, each direction counted; null for any."""
-    search_calls: Count = Field(2000, ge=1, le=10_000_000)
-    """The calls of the twin that policy=search makes for each matrix, and policy=static for all."""
+    search_calls: Count | None = Field(None, ge=1, le=10_000_000)
+    """The calls of the twin that policy=search makes for each matrix, and policy=static for all; null for 2000, or fewer from about 200 nodes on."""  # noqa: E501
     optimum: bool | None = None
     """Solve each matrix's linear program, for over_optimum; null wherever that is quick."""
     mix: bool | None = None

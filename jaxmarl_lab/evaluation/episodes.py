@@ -158,6 +158,7 @@ class EpisodeRunner:
         self._episodes = episodes
         self._batch = batch_size(env, episodes, seeds)
         self._fits = False
+        self._answered: dict[tuple[object, ...], Results] = {}
         self._stretch = GPU_STRETCH if _plays_wide(env) else 1
         self._begin = compiling.jit(hardware.pinned(self._begin_all), hot=False, static_argnums=0)
         self._advance = compiling.jit(hardware.pinned(self._advance_all), static_argnums=0)
@@ -198,6 +199,15 @@ class EpisodeRunner:
         return self._traced(params, purpose, seed, episodes, lambda games: games)
 
     def _unpooled(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
+        """Answers are asked for again for their picture, and can take minutes to find, so the last are kept."""
+        if not isinstance(self._env, AnswersInMetrics):
+            return self._played(params, purpose, seed, episodes)
+        asked = (purpose, seed, episodes, *(to_host(leaf).tobytes() for leaf in jax.tree.leaves(params)))
+        if asked not in self._answered:
+            self._answered = {asked: self._played(params, purpose, seed, episodes)}
+        return self._answered[asked]
+
+    def _played(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
         self._fit_memory(params)
         batches = []
         for first in range(0, episodes, self._batch):

@@ -9,6 +9,7 @@ from jax import Array
 from envs_native.api import Entities
 from jaxmarl_lab.networks.entities import EntityEncoder
 from jaxmarl_lab.networks.layers import MLP, Linear
+from jaxmarl_lab.networks.norms import LayerNorm
 
 
 class CentralHead(nn.Module):
@@ -48,18 +49,33 @@ class ActionCritic(nn.Module):
 
     widths: tuple[int, ...]
     critics: int
+    gated: bool = False
+    """An embedding of the features scales one of the action (FiLM: Perez et al., 2018), and layers are normalised."""
 
     @nn.compact
     def __call__(self, features: Array, action: Array, others: Others | None) -> Array:
         width = self.widths[0]
         values = []
         for _ in range(self.critics):
-            hidden = Linear(width)(features) + Linear(width)(action)
+            if self.gated:
+                seen = nn.relu(Linear(width // 2 or 1)(features))
+                shift, gate = jnp.split(Linear(2 * width)(seen), 2, -1)
+                hidden = shift + (1 + gate) * MLP((width, width))(action)
+            else:
+                hidden = Linear(width)(features) + Linear(width)(action)
             if others is not None:
                 told = nn.relu(Linear(width)(jnp.concatenate([others.features, others.actions], -1)))
                 shares = others.mask / jnp.maximum(others.mask.sum(-1, keepdims=True), 1)
                 hidden += Linear(width)((shares[..., None] * told).sum(-2))
                 if others.state is not None:
                     hidden += Linear(width)(others.state)
-            values.append(MLP((*self.widths[1:], 1), starts_at_zero=True)(nn.relu(hidden))[..., 0])
+            values.append(self._value(hidden)[..., 0])
         return jnp.stack(values)
+
+    @nn.nowrap
+    def _value(self, hidden: Array) -> Array:
+        if not self.gated:
+            return MLP((*self.widths[1:], 1), starts_at_zero=True)(nn.relu(hidden))
+        for width in self.widths[1:]:
+            hidden = Linear(width)(nn.relu(LayerNorm()(hidden)))
+        return Linear(1, starts_at_zero=True)(nn.relu(LayerNorm()(hidden)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,23 @@ def test_the_twin_forwards_as_routers_do(seed, heaviest, path):
     with hardware.using(path):
         found = jax.jit(loads_of)(network_of(topology), traffic)
     np.testing.assert_allclose(found, ospf.utilisation(topology, topology.weights, traffic), rtol=1e-5)
+
+
+@given(seeds)
+def test_sweeps_arc_by_arc_give_the_same_loads_and_delays(seed):
+    topology, traffic = random_case(seed)
+    found, expected = (predicting(most)(network_of(topology, LINKS + 2), traffic) for most in (0, NODES))
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-4), found, expected)
+
+
+@cache
+def predicting(toured_nodes):
+    def predict(network, traffic):
+        with mock.patch.object(ecmp, "TOURED_NODES", toured_nodes):
+            share = ecmp.shortest_paths(network, network.present, NODES).share
+            return loads_of(network, traffic), queues.predict(network, share, traffic).delay
+
+    return jax.jit(predict)
 
 
 def test_room_for_more_links_and_nodes_changes_nothing():

@@ -16,6 +16,7 @@ from envs_native.routing.engineering.network import Network
 
 FAR = 2**29  # beyond any path of OSPF weights, and three times it fits 32 bits
 UNCHECKED_NODES = 64  # up to which a GPU sweeps as often as any path could need, sooner than ask the host
+TOURED_NODES = 128  # above which a CPU sweeps arc by arc
 
 
 class Paths(NamedTuple):
@@ -48,6 +49,9 @@ def among_siblings(network: Network, values: Array) -> Array:
 
 def throughput(network: Network, share: Array, traffic: Array) -> Array:
     """[N, N] what passes each node for each destination: its own `traffic`, and all that reaches it."""
+    if _is_toured(len(traffic)):
+        ways_back = (network.tour + len(share) // 2) % len(share)
+        return _toured(ways_back, network.head, network.tail, share, traffic)
     return _settled(lambda passing: traffic + _by_node(share * passing[network.tail], network.head), traffic)
 
 
@@ -60,6 +64,8 @@ def along_paths(network: Network, share: Array, values: Array) -> Array:
     """[N, ..., N] from each node to each destination, the expected sum of `values` [arcs, ..., N or 1] on the way."""
     share = share.reshape(len(share), *[1] * (values.ndim - 2), -1)
     own = _by_node(share * values, network.tail)
+    if _is_toured(len(own)):
+        return _toured(network.tour, network.tail, network.head, share, own)
     return _settled(lambda rest: own + _by_node(share * rest[network.head], network.tail), own)
 
 
@@ -68,6 +74,30 @@ def _by_node(values: Array, nodes: Array) -> Array:
     if hardware.on_gpu():  # which would add a scatter's floats in any order
         return jnp.tensordot(jax.nn.one_hot(nodes, size, axis=0), values, 1, precision="highest")
     return jax.ops.segment_sum(values, nodes, size, mode="promise_in_bounds")
+
+
+def _is_toured(size: int) -> bool:
+    return size > TOURED_NODES and not hardware.on_gpu()
+
+
+def _toured(arcs: Array, node: Array, other: Array, share: Array, own: Array) -> Array:
+    """Each node's `own` values, plus a `share` of those at the `other` end of its arcs, by Gauss and Seidel's method.
+
+    A sweep goes through the `arcs` and back, and uses what it has just found, so it takes in many hops of a path.
+    """
+    arcs, node, other, share, own = map(jnp.asarray, (arcs, node, other, share, own))
+
+    def one_way(values: Array, arcs: Array) -> Array:
+        def add(values: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
+            arc, is_first = step
+            so_far = jnp.where(is_first, own[node[arc]], values[node[arc]])
+            return jax.lax.dynamic_update_index_in_dim(
+                values, so_far + share[arc] * values[other[arc]], node[arc], 0
+            ), None
+
+        return jax.lax.scan(add, values, (arcs, node[arcs] != jnp.roll(node[arcs], 1)))[0]
+
+    return _settled(lambda values: one_way(one_way(values, arcs), arcs[::-1]), own)
 
 
 def _settled(sweep: Callable[[Array], Array], first: Array) -> Array:

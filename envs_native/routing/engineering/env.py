@@ -29,6 +29,8 @@ from envs_native.settings import InputError
 
 USUAL_EPISODES = 64  # of random traffic
 QUICK_SEARCH = 100_000_000  # calls × arcs × nodes of a baseline that runs unasked: some ten seconds on a CPU
+SEARCH_CALLS = (100, 2000)  # the usual number, on the largest networks and on small ones
+LONG_SEARCH = 300_000_000  # the same product for the usual calls on a large network: a few minutes
 QUICK_OPTIMUM = 60.0  # seconds
 
 
@@ -75,6 +77,8 @@ class TrafficEngineering(MatrixCases[SearchState]):
         ]
         if speed_up is None:
             about.append("no file states a unit, so delays are those of these slow links")
+        if config.optimum is None and not self._has_optimum:
+            about.append("the optimum would take long, and needs env.optimum=true")
         self.spec = replace(
             self._rounds.spec,
             lower_is_better=("over_optimum", "optimum", "cost_ratio", "changes", *FIGURES),
@@ -139,7 +143,7 @@ class TrafficEngineering(MatrixCases[SearchState]):
 
     def baselines_on_request(self) -> Mapping[str, Baseline]:
         def search(key: Array, state: SearchState, timestep: TimeStep) -> Answer:
-            found = self._search.run(key, state.problem, state.progress, self.config.search_calls)
+            found = self._search.run(key, state.problem, state.progress, self._search_calls)
             return Answer(self._search.tidied(key, state.problem, found.best).weights)
 
         return {"static": lambda key, state, timestep: Answer(jnp.asarray(self._static)), "search": search}
@@ -188,10 +192,14 @@ class TrafficEngineering(MatrixCases[SearchState]):
         return len(self.topology.tail) * self.topology.size
 
     @property
+    def _search_calls(self) -> int:
+        return self.config.search_calls or int(np.clip(LONG_SEARCH // self._entries, *SEARCH_CALLS))
+
+    @property
     def _has_optimum(self) -> bool:
         if self.config.optimum is not None:
             return self.config.optimum
-        seconds = 0.003 + self._entries / 1e5 + (self._entries / 1e4) ** 2  # about what HiGHS takes
+        seconds = 0.004 + self._entries / 1e5 + 0.3 * (self._entries / 1e4) ** 2  # about what HiGHS takes
         return (self.cases(True) or USUAL_EPISODES) * seconds <= QUICK_OPTIMUM
 
     def _runs_unasked(self, name: str) -> bool:
@@ -202,14 +210,12 @@ class TrafficEngineering(MatrixCases[SearchState]):
         if name == "static" and split and split.scores_training_data:
             return False
         matrices = SAMPLE // 4 if name == "static" else self.cases(True) or USUAL_EPISODES
-        return matrices * self.config.search_calls * self._entries <= QUICK_SEARCH
+        return matrices * self._search_calls * self._entries <= QUICK_SEARCH
 
     @cached_property
     def _static(self) -> np.ndarray:
         with jax.core.eval_context():  # it is first asked for while a baseline is traced
-            return static_weights(
-                self._search, self.network, self.traffic, self.topology.size, self.config.search_calls
-            )
+            return static_weights(self._search, self.network, self.traffic, self.topology.size, self._search_calls)
 
 
 def _answering(weights: np.ndarray) -> Baseline:

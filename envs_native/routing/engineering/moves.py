@@ -65,13 +65,13 @@ def propose(key: Array, objective: objectives.Objective, network: Network, weigh
     at_stake *= jnp.abs(lead) < FAR
     changed = _new_weights(key, network, weights, lead, at_stake * (here[:, 0] + there[:, 0]))
 
-    def add(sums: Array, lead: Array, count: Array, at_stake: Array, share: Array, tolls: Array) -> Array:
+    def add(sums: Array, lead: Array, if_tied: Array, at_stake: Array, share: Array, tolls: Array) -> Array:
         left = lead - (changed - weights)
-        moved = jnp.abs(jnp.where(left == 0, 1 / (1 + count), left > 0) - share) * at_stake
+        moved = jnp.abs(jnp.where(left == 0, if_tied, left > 0) - share) * at_stake
         return sums + moved * tolls[:, None]
 
     tolls = jnp.concatenate([jnp.ones_like(here[:, :1]), here, there], 1)
-    sums = over_nodes(add, jnp.zeros((tolls.shape[1], *changed.shape)), lead, count, at_stake, share, tolls)
+    sums = over_nodes(add, jnp.zeros((tolls.shape[1], *changed.shape)), lead, 1 / (1 + count), at_stake, share, tolls)
     amount, price, crowding, other_price, other_crowding = sums
     attracts = changed < weights
     forecast = Moves(

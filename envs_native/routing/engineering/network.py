@@ -22,6 +22,7 @@ class Network(NamedTuple):
     bridge: AnyArray  # no path avoids it, so no weight changes its load
     default: AnyArray  # the weights of default OSPF
     present: AnyArray  # the operator's, or else those
+    tour: AnyArray  # the arcs by the node that they leave, with the nodes in the order of a depth-first search
 
 
 def default_weights(capacity: np.ndarray) -> np.ndarray:
@@ -34,15 +35,18 @@ def default_weights(capacity: np.ndarray) -> np.ndarray:
 def network_of(topology: Topology, links: int | None = None) -> Network:
     """With room for `links`, of which those that it lacks are down."""
     count = len(topology.links)
-    bridges = {frozenset(ends) for ends in nx.bridges(nx.Graph(topology.links.tolist()))}
+    graph = nx.Graph(topology.links.tolist())
+    bridges = {frozenset(ends) for ends in nx.bridges(graph)}
+    visited_at = np.argsort(list(nx.dfs_preorder_nodes(graph)))
     default = default_weights(topology.arc_capacity)
 
     def padded(values: AnyArray, kind: type, blank: float) -> np.ndarray:
         both_ways = np.broadcast_to(values, 2 * count).reshape(2, count).astype(kind)
         return np.pad(both_ways, ((0, 0), (0, (links or count) - count)), constant_values=blank).reshape(-1)
 
+    tail = padded(topology.tail, np.int32, 0)
     return Network(
-        tail=padded(topology.tail, np.int32, 0),
+        tail=tail,
         head=padded(topology.head, np.int32, 0),
         capacity=padded(topology.service_rate, np.float32, 1),
         propagation=padded(0 if topology.propagation is None else topology.propagation, np.float32, 0),
@@ -50,4 +54,5 @@ def network_of(topology: Topology, links: int | None = None) -> Network:
         bridge=padded([frozenset(ends) in bridges for ends in topology.links.tolist()] * 2, bool, True),
         default=padded(default, np.int32, 1),
         present=padded(default if topology.weights is None else topology.weights, np.int32, 1),
+        tour=visited_at[tail].argsort(kind="stable").astype(np.int32),
     )

@@ -27,6 +27,6 @@ def least_utilisation(topology: Topology, traffic: np.ndarray) -> float:
         b_ub=np.zeros(len(arcs)),
         A_eq=sparse.hstack([balance, sparse.coo_array((len(supply), 1))]),
         b_eq=supply,
-        method="highs",
+        method="highs-ipm",  # several times quicker than the simplex method from 100 nodes on
     )
     return found.fun * flow_unit / capacity_unit if found.success else np.nan

@@ -71,7 +71,7 @@ class ActorCritic(OffPolicy):
         )
         network = FeedForward(config.hidden, outputs, load_torso(config.network))
         self.actor = Actor(network, observer, self.policy, name="actor")
-        self.critic: Network = ActionCritic(config.critic_hidden, 1 + config.twin_critics)
+        self.critic: Network = ActionCritic(config.critic_hidden, 1 + config.twin_critics, config.gated_critic)
         own_reward = config.reward == "own"
         self.replay = DecisionReplay(
             self.actor, config.replay_frames, config.num_envs, own_reward, config.hand_over, joint_actions=True
@@ -104,6 +104,11 @@ class ActorCritic(OffPolicy):
     def prepare(self, params: Params, batch: DecisionBatch, keys: Array) -> CriticBatch:
         rewards = params["moments"]["reward"]
         unit = rewards.rms if self.config.reward_unit == "rms" else rewards.deviation
+        if self.config.reward_knee:
+            knee = self.config.reward_knee * unit
+            reward = batch.decision.reward
+            reward = jnp.sign(reward) * knee * jnp.log1p(jnp.abs(reward) / knee)
+            batch = batch._replace(decision=batch.decision._replace(reward=reward))
         return CriticBatch(super().prepare(params, batch, keys), unit, keys)
 
     def init_optimiser(self, weights: Params) -> OptState:

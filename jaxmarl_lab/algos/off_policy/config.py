@@ -25,12 +25,16 @@ class ActorCriticConfig(ReplayConfig):
     """Width of each hidden layer of the actor."""
     critic_hidden: Widths = Field((64, 64), min_length=1, max_length=8)
     """Likewise for a critic."""
+    gated_critic: bool = False
+    """In a critic the features scale an embedding of the action, and layers are normalised."""
     reward: Literal["team", "own"] = "team"
     """Whose reward an agent learns from."""
     hand_over: bool = True
     """With the team's reward, an agent that leaves takes the value of a teammate; if false, zero."""
     reward_unit: Literal["rms", "deviation"] = "rms"
     """Values are learned in units of this statistic of the rewards that are not zero."""
+    reward_knee: float | None = Field(None, gt=0)
+    """Beyond so many of those units a reward counts only by its logarithm; null for rewards as they are."""
     read_edges: bool = False
     """Append to an agent's features those of its edges in the env's graph, slot by slot."""
     compress_features: bool = False
