@@ -80,7 +80,8 @@ def _draw_network(axes: Axes, topology: Topology, place: np.ndarray) -> list[Lin
         for start, end, width in zip(place[topology.tail], place[topology.head], widths, strict=True)
     ]
     inside = few and max(map(len, topology.names)) <= 2
-    axes.plot(*place.T, "o", ms=15 if inside else 6, mfc="white", mec="#333333")
+    dot = float(np.clip(400 / topology.size, 0.8, 6))  # or on a large network the nodes would hide the links
+    axes.plot(*place.T, "o", ms=15 if inside else dot, mew=dot / 6, mfc="white", mec="#333333")
     if few:
         style: dict[str, Any] = {
             "ha": "center",

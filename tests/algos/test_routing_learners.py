@@ -40,7 +40,12 @@ class Neighbourly(probes.Probe):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, pytest.param({"critic": "central", "twin_critics": True}, marks=pytest.mark.slow)]
+    "settings",
+    [
+        {},
+        pytest.param({"critic": "central", "twin_critics": True}, marks=pytest.mark.slow),
+        pytest.param({"gated_critic": True, "reward_knee": 0.5}, marks=pytest.mark.slow),
+    ],
 )
 def test_ddpg_learns_to_aim(settings):
     assert learn(build("ddpg", probes.Aim(), **SMALL_DDPG, **settings))[0] > -0.3  # the middle gives -2
