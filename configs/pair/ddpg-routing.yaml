@@ -1,9 +1,9 @@
-steps: 4_000_000
+steps: 3_500_000
 algo:
   hidden: [128, 128]
   gated_critic: true
-  reward_knee: 0.5
-  saturation_weight: 0.0003
+  reward_knee: 0.3
+  saturation_weight: 0.0002
   lr: 3e-4
   noise_sigma: 0.7
   epsilon_end: 0.3

@@ -77,6 +77,10 @@ class ActorCritic(OffPolicy):
             self.actor, config.replay_frames, config.num_envs, own_reward, config.hand_over, joint_actions=True
         )
 
+    @property
+    def has_short_sums(self) -> bool:
+        return self.config.gated_critic or super().has_short_sums
+
     def unused(self) -> dict[str, str]:
         graph = self.actor.observer.timestep_shapes.obs.graph
         edges = {"read_edges": "an env whose graph has edge features"} if graph is None or graph.edges is None else {}

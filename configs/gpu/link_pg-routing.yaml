@@ -1,0 +1,2 @@
+algo:
+  num_envs: 256
