@@ -5,7 +5,7 @@ packet   seconds per simulation at level 1
 omnet    our model on real OMNeT++ against the recorded runs and the other two simulators (--omnet DIR)
 scale    a short run of link_pg on 50 and 100 nodes
 ddpg, link_pg
-         a default run for each seed, scored by the packet simulator on the 200 anchor matrices
+         a default run for each seed, scored by the packet simulator on the 200 anchor matrices; ddpg also on 1,000 others
 unseen   those link_pg runs on other topologies
 """
 
@@ -35,6 +35,7 @@ DATA = Path(__file__).parents[1] / "tests" / "data" / "routing"
 NSFNET = load_topology("nsfnet")
 BATCH = 1024
 REFINE = 120
+FRESH_MATRICES = 1000
 ORIGINAL = "env.problem=original"
 AS_ORIGINAL = {"simulator": "packet", "simulator_seed": 0, "timing": "original"}
 UNSEEN = ("topozoo/Abilene", "sndlib/geant")
@@ -110,10 +111,9 @@ def scale(options: Namespace) -> None:
 
 def runs(algo: str, options: Namespace) -> tuple[list[jaxmarl_lab.Run], list[float]]:
     folders = {seed: options.out / f"routing-{algo}-{seed}" for seed in range(options.seeds)}
-    own = ["algo.reward_unit=deviation"] * (algo == "ddpg")
     cold = {"JAX_ENABLE_COMPILATION_CACHE": "0"}
     taken = [
-        train(at, f"algo={algo}", ORIGINAL, *own, f"seed={seed}", environment=cold)["wall_seconds"]
+        train(at, f"algo={algo}", ORIGINAL, f"seed={seed}", environment=cold)["wall_seconds"]
         for seed, at in folders.items()
     ]
     return [jaxmarl_lab.load(folder) for folder in folders.values()], taken
@@ -145,6 +145,8 @@ def score(trained: list[jaxmarl_lab.Run], refinements: tuple[int, ...], episodes
 def learner(algo: str, options: Namespace) -> None:
     trained, taken = runs(algo, options)
     score(trained, (0, REFINE) if algo == "link_pg" else (0,), 200, traffic=DATA / "anchors.npz", score_on="all")
+    if algo == "ddpg":
+        score(trained, (0,), FRESH_MATRICES, traffic="EXP")
     print("Whole command, s:", ", ".join(f"{value:.0f}" for value in taken), end="\n\n")
 
 

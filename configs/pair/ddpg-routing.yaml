@@ -1,4 +1,4 @@
-steps: 3_500_000
+steps: 2_000_000
 algo:
   hidden: [128, 128]
   gated_critic: true
