@@ -138,7 +138,7 @@ def evaluated(folder: Path, *given: str) -> tuple[dict[str, Any], float]:
     """The summary of the evaluate command, and its seconds."""
     out = folder / "summary.json"
     began = time.perf_counter()
-    output_of([sys.executable, "-m", "jaxmarl_lab.evaluate", *given, f"out={out}"], os.environ, None)
+    output_of([sys.executable, "-m", "jaxmarl_lab.evaluate", *given, f"out={out}"], dict(os.environ), None)
     summary = json.loads(out.read_text())
     out.unlink()
     return summary, time.perf_counter() - began

@@ -5,7 +5,8 @@ packet   seconds per simulation at level 1
 omnet    our model on real OMNeT++ against the recorded runs and the other two simulators (--omnet DIR)
 scale    a short run of link_pg on 50 and 100 nodes
 ddpg, link_pg
-         a default run for each seed, scored by the packet simulator on the 200 anchor matrices; ddpg also on 1,000 others
+         a default run for each seed, scored by the packet simulator on the 200 anchor matrices
+         (ddpg also on 1,000 others)
 unseen   those link_pg runs on other topologies
 """
 

@@ -194,7 +194,7 @@ class RoutingConfig(NetworkConfig):
         if self.problem == "auto":
             vars(self)["problem"] = "original" if original else "operator"
         if self.problem == "original" and self.reward in OPERATOR_COSTS:
-            raise ValueError(f"env.reward={self.reward} needs env.problem=operator")
+            raise ValueError(f"env.reward={self.reward}, as given or as a run recorded it, needs env.problem=operator")
         if self.problem == "operator" and original:
             raise ValueError(f"env.{original[0]} as it is given needs env.problem=original")
         if self.problem == "operator":

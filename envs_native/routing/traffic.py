@@ -1,7 +1,9 @@
 """Where traffic matrices come from: five random modes, or a list."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +17,12 @@ from envs_native.routing.config import RANDOM_TRAFFIC, NetworkConfig
 from envs_native.routing.matrix_files import Series, read_rates, read_traffic
 from envs_native.routing.scaling import Scaled
 from envs_native.routing.splits import SeriesSplit, split_series
-from envs_native.routing.topology import LEAST_RATE, Topology, nsfnet
+from envs_native.routing.topology import LEAST_RATE, MEAN_BITS, Topology, nsfnet
 from envs_native.settings import InputError
 
 MAX_RATE = 1e15
+
+logger = logging.getLogger("jaxmarl_lab")
 
 
 class Flow(NamedTuple):
@@ -98,7 +102,9 @@ class ListedTraffic:
         scored = f", of which the last {self.count - self.split.scored.start} are scored" * bool(
             self.split.scored.start
         )
-        return f"{count} with rates of up to {self.matrices.max():.4g} packets/s{scored}"
+        bits = self.matrices.max() * MEAN_BITS
+        in_bits = f" ({bits / 1e9:.4g} Gbit/s)" * bool(bits >= 1e6)
+        return f"{count} with rates of up to {self.matrices.max():.4g} packets/s{in_bits}{scored}"
 
     def multiply(self, factor: float) -> None:
         self.matrices *= factor
@@ -156,6 +162,14 @@ def open_traffic(config: NetworkConfig, scaled: Scaled, fitted: bool) -> Traffic
         matrices, names, units = series
         unit = scaled.packets_per_unit(units)
     matrices = matrices * (unit * config.load) * ~np.eye(topology.size, dtype=bool)
+    has_traffic = matrices.any((1, 2))
+    if has_traffic.any() and not has_traffic.all():
+        gaps = [name for name, has in zip(names, has_traffic, strict=True) if not has]
+        logger.warning(
+            "%d of %d matrices have no traffic, and are left out: %s is the first.", len(gaps), len(names), gaps[0]
+        )
+        matrices = matrices[has_traffic]
+        names = list(compress(names, has_traffic))
     for name, matrix in zip(names, matrices, strict=True):
         if not 0 < matrix.max() <= MAX_RATE:
             fault = f"a rate above the limit of {MAX_RATE:g} packets/s" if matrix.any() else "no traffic at all"

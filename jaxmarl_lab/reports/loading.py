@@ -104,7 +104,8 @@ def _task_labels(runs: Sequence[RunResult]) -> list[str]:
     shown = {}
     for env in {run.env for run in runs}:
         alike = [run for run in runs if run.env == env]
-        chosen = {"env.target"} | {key for run in alike for key in run.departures if key.startswith("env.")}
+        chosen = {key for run in alike for key in run.departures if key.startswith("env.")}
+        chosen |= {"env.target", "env.problem"}
         shown[env] = [key for key in _differing(alike) if key in chosen]
     return [f"{run.env} {_keys_as_text(run.settings, shown[run.env])}".rstrip() for run in runs]
 

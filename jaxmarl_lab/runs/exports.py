@@ -54,6 +54,8 @@ def export_answers(env: Env, actor: Controller, params: Params, options: ExportS
     runner = EpisodeRunner(env, refined(env, actor, options.refine), episodes)
     with cache.cached(), new_folder(options.folder), simulator_session(env), logged(env):
         env.write_answers(runner.answers(params, keys.TEST, 0, episodes), options.folder)
+    if env.spec.about:
+        print(f"The answers are for {env.spec.about}.")
 
 
 def _no_cases(env: Env) -> str:

@@ -102,11 +102,33 @@ def test_one_set_of_weights_is_judged_on_later_matrices_that_it_has_not_seen(top
     )
 
 
+@pytest.mark.slow
+def test_refining_other_weights_keeps_the_limit_and_is_no_worse_under_failures(topology):
+    keys = "policy=hop_count", "refine=1", "env.max_changes=2", "env.failures=true"
+    assert export.main(["env=routing", *FILES, *keys, "out=answer"]) == 0
+    weights = np.broadcast_to(read_weights(Path("answer/weights.csv"), topology), (len(MATRICES), 10))
+    assert (weights != topology.weights).sum(1).max() <= 2
+    failing = {"none": None} | {
+        " - ".join(topology.names[node] for node in ends): link for link, ends in enumerate(topology.links)
+    }
+    for row, own, matrix in zip(rows("answer/results.csv"), weights, 1e9 / MEAN_BITS * MATRICES, strict=True):
+        cases = {name: ospf.utilisation(topology, own, matrix, link).max() for name, link in failing.items()}
+        assert float(row["cost"]) == pytest.approx(max(cases.values()), rel=1e-5)
+        assert cases[row["worst_failure"].lstrip("'")] == pytest.approx(max(cases.values()), rel=1e-5)
+        assert float(row["cost"]) <= float(row["present_cost"])
+
+
+def test_a_policy_that_lacks_its_file_says_so(topology, capsys):
+    assert export.main(["env=routing", *FILES, "policy=weights", "out=answer"]) == 2
+    assert "policy=weights needs env.weights=FILE" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("from,to\nB,C\n", "under the header from, to and weight"),
         ("from,to,weight\nB,C,3\n", "no weight for the link from '=A' to 'B'"),
+        ("from,to,weight\n=A,B,1\nB,=A,2\nB,C,3\nC,D,3\nD,=A,3\nB,D,3\n", "no weight for the link from '=A' to 'D'"),
         ("from,to,weight\n=A,C,3\n", "line 2: the topology has no link"),
         ("from,to,weight\nB,C,0\n", "line 2: the weight is 0"),
         ("from,to,weight\nB,C,1\nB,C,2\n", "line 3 gives a second weight"),

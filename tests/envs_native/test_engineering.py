@@ -232,7 +232,7 @@ def test_each_direction_has_its_own_capacity_and_weight(column, far, near):
 
 
 def test_a_weight_that_no_router_takes_is_refused_or_if_it_may_be_a_length_left_out(caplog):
-    with pytest.raises(InputError, match="'metric' is 70000, and an OSPF cost is a whole number"):
+    with pytest.raises(InputError, match="from 'a' to 'b', 'metric' is 70000, and an OSPF cost is a whole number"):
         operators("from,to,capacity,metric\na,b,9000,70000\nb,c,9000,1\n")
     assert operators("from,to,capacity,weight\na,b,9000,1.25\nb,c,9000,1\n").topology.weights is None
     assert "not taken for their present weight" in caplog.text
@@ -244,3 +244,41 @@ def test_a_unit_on_either_side_gives_the_real_line_rate(links, traffic):
     env = operators(f"from,to,capacity{links}\na,b,10\nb,c,40\n", traffic="traffic.csv", units="same")
     np.testing.assert_allclose(env.topology.capacity, [10e9, 40e9])
     assert env.traffic.matrices.max() * MEAN_BITS == pytest.approx(2e9)
+
+
+@pytest.mark.parametrize(
+    ("parallel", "capacity"), [("a,b,90000,1000", 9000), ("a,b,9000,10", 18000), ("a,b,90000,10", 18000)]
+)
+def test_parallel_links_carry_what_routers_would_give_them(parallel, capacity):
+    topology = operators(f"from,to,capacity,ospf\na,b,9000,10\n{parallel}\nb,c,9000,1\n").topology
+    assert topology.capacity.tolist() == [capacity, 9000] and topology.weights.tolist() == [10, 1, 10, 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("cost (EUR)", ("300", "5"), None),
+        ("cost (OSPF)", ("300", "5"), [300, 5]),
+        ("interface cost", ('"3,000"', "5"), [3000, 5]),
+        ("length (km)", ("n/a", "5"), None),
+        ("metric", ("1.500", "2.250"), "is 1.500, and an OSPF cost is a whole number"),
+        ("ospf", ("", "5"), "from 'a' to 'b', 'ospf' is empty.*env.ignore_columns=ospf"),
+        ("reverse_cost", ("3", "5"), "seems to hold weights"),
+        ("metric_ab", ("3", "5"), "seems to hold weights"),
+    ],
+)
+def test_present_weights_are_read_beyond_doubt_or_not_at_all(column, cells, expected):
+    links = "from,to,capacity,{}\na,b,9000,{}\nb,c,9000,{}\n".format(column, *cells)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            operators(links)
+    else:
+        weights = operators(links).topology.weights
+        assert (None if weights is None else weights[:2].tolist()) == expected
+
+
+def test_a_gap_in_a_series_is_left_out(caplog):
+    np.save("series.npy", np.array([1, 0, 2])[:, None, None] * np.ones((3, 3)))
+    traffic = operators("a,b\nb,c\n", traffic="series.npy").traffic
+    assert traffic.names == ["series.npy #1", "series.npy #3"] and traffic.matrices[:, 0, 1].tolist() == [1, 2]
+    assert "series.npy #2" in caplog.text

@@ -1,4 +1,4 @@
-"""The worst matrix on the network, and the maximum utilisation over time, beside default OSPF and the optimum."""
+"""The worst matrix before and after, and the maximum utilisation over time, beside default OSPF and the optimum."""
 
 from pathlib import Path
 
@@ -23,7 +23,8 @@ def draw_results(topology: Topology, results: Results, path: Path, title: str) -
     worst = int(peaks.argmax())
     figure = Figure(figsize=(11, 8.4), dpi=80)
     heading = figure.suptitle(title, parse_math=False)
-    scale = ScalarMappable(Normalize(0, max(peaks[worst], results.default["peak_utilisation"][worst])), "turbo")
+    before = "default OSPF" if results.present is results.default else "present weights"
+    scale = ScalarMappable(Normalize(0, max(peaks[worst], results.present["peak_utilisation"][worst])), "turbo")
     show_loads = two_networks(figure, topology, 0.41, 0.48, scale)
     axes = figure.add_axes((0.07, 0.06, 0.91, 0.21))
     _plot_series(axes, results)
@@ -33,7 +34,7 @@ def draw_results(topology: Topology, results: Results, path: Path, title: str) -
         at = frame if moving else worst
         heading.set_text(f"{title}\n{'' if moving else 'the worst matrix: '}{results.name(at)[:80]}")
         mark.set_xdata([at + 1] * 2)
-        for side, (name, weights) in enumerate((("answer", None), ("default OSPF", results.network.default))):
+        for side, (name, weights) in enumerate((("answer", None), (before, results.network.present))):
             load = next(results.judged(weights, slice(at, at + 1)))["load"][0]
             show_loads(side, load, f"{name}: busiest link {load.max():.1%}")
 
@@ -43,7 +44,7 @@ def draw_results(topology: Topology, results: Results, path: Path, title: str) -
 def _plot_series(axes: Axes, results: Results) -> None:
     lines = {"default OSPF": (results.default["peak_utilisation"], "#D55E00")}
     if results.present is not results.default:
-        lines["present weights"] = (results.present["peak_utilisation"], "#E69F00")
+        lines["present weights"] = (results.present["peak_utilisation"], "#009E73")
     lines["answer"] = (results.metrics["peak_utilisation"], "#0072B2")
     if results.has_optimum:
         lines["optimum"] = (results.metrics["optimum"], "#000000")

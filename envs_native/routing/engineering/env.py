@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -32,6 +32,11 @@ QUICK_SEARCH = 100_000_000  # calls × arcs × nodes of a baseline that runs una
 SEARCH_CALLS = (100, 2000)  # the usual number, on the largest networks and on small ones
 LONG_SEARCH = 300_000_000  # the same product for the usual calls on a large network: a few minutes
 QUICK_OPTIMUM = 60.0  # seconds
+NEEDS = {
+    "present": "a column of weights, such as ospf, in env.topology",
+    "weights": "env.weights=FILE",
+    "table": "env.table=FILE",
+}
 
 
 class Answer(NamedTuple):
@@ -67,10 +72,12 @@ class TrafficEngineering(MatrixCases[SearchState]):
         self._search = Search(config.reward, config.failures, config.max_changes)
         self._rounds = Rounds(self._search, len(topology.tail), config.rounds or usual_rounds(topology))
         self._judge = Judge(topology, self.network, self._search)
-        self._tables = config.table and one_or_each(config.table, read_next_hops(config.table, topology), traffic)
-        self._weights = config.weights and one_or_each(
-            config.weights, answers.read_weights(config.weights, topology), traffic
-        )
+        self._tables: np.ndarray | None = None
+        self._weights: np.ndarray | None = None
+        if config.table:
+            self._tables = one_or_each(config.table, read_next_hops(config.table, topology), traffic)
+        if config.weights:
+            self._weights = one_or_each(config.weights, answers.read_weights(config.weights, topology), traffic)
         about = [
             topology.summary + _extras(topology.weights is not None, topology.propagation is not None),
             traffic.summary,
@@ -93,7 +100,10 @@ class TrafficEngineering(MatrixCases[SearchState]):
         action, calls = action if isinstance(action, Refined) else (action, None)
         reward: Array | float = 0.0
         if isinstance(action, Answer):
-            progress = self._search.begin(key, state.problem, action.weights)
+            if calls is None:
+                progress = self._search.begin(key, state.problem, action.weights)
+            else:
+                progress = self._search.begin_again(key, state.problem, state.progress, action.weights)
             state = state._replace(progress=progress, left=0 * state.left, by_table=jnp.asarray(action.by_table))
         else:
             state, reward = self._rounds.moved(key, state, action)
@@ -139,9 +149,13 @@ class TrafficEngineering(MatrixCases[SearchState]):
             known["weights"] = _answering(self._weights)
         if self._tables is not None:
             known["table"] = lambda key, state, timestep: Answer(network.present, True)
-        return known | {name: own for name, own in self.baselines_on_request().items() if self._runs_unasked(name)}
+        return known | {name: own for name, own in self._searches().items() if self._runs_unasked(name)}
 
     def baselines_on_request(self) -> Mapping[str, Baseline]:
+        given = self.baselines()
+        return self._searches() | {name: partial(_refuse, name) for name in NEEDS if name not in given}
+
+    def _searches(self) -> dict[str, Baseline]:
         def search(key: Array, state: SearchState, timestep: TimeStep) -> Answer:
             found = self._search.run(key, state.problem, state.progress, self._search_calls)
             return Answer(self._search.tidied(key, state.problem, found.best).weights)
@@ -221,6 +235,10 @@ class TrafficEngineering(MatrixCases[SearchState]):
 def _answering(weights: np.ndarray) -> Baseline:
     """`weights` are [1 or matrices, arcs]."""
     return lambda key, state, timestep: Answer(jnp.asarray(weights).at[state.number].get(mode="clip"))
+
+
+def _refuse(policy: str, *seen: object) -> NoReturn:
+    raise InputError(f"policy={policy} needs {NEEDS[policy]}.")
 
 
 def _extras(has_weights: bool, has_lengths: bool) -> str:

@@ -55,6 +55,7 @@ class Judge:
         self._search = search
         self._optima: dict[bytes, float] = {}
         self.chunk = max(1, CHUNK_ENTRIES // (len(network.tail) * topology.size))
+        self.counts_failures = search.failures
         self.backend: MultipathBackend | None = None
         self._by_twin = jax.jit(jax.vmap(hardware.pinned(self._predicted)))
         self._by_packets = jax.jit(self._measured)
@@ -87,7 +88,8 @@ class Judge:
         load = ecmp.loads(network, share, ecmp.throughput(network, share, traffic))
         figures = self._summed_up(traffic, load, queues.predict(network, share, traffic))
         if self._search.failures:
-            figures["cost"] = self._search.assess(jax.random.key(0), Problem(network, traffic[None]), weights)[0].cost
+            cases = self._search.failure_costs(Problem(network, traffic[None]), weights).exact[:, 0]
+            figures |= {"cost": cases.max(), "worst_failure": cases.argmax() - 1}
         return figures | {"next_hops": share > 0}
 
     def _measured(self, traffic: Array, next_hops: Array, simulated: Simulated) -> dict[str, Array]:

@@ -63,7 +63,7 @@ def zoo_topologies() -> list[Topology]:
 
 def generate(random: np.random.Generator) -> Topology:
     """A spanning tree of random points, and more links. They prefer near nodes, and either hubs or leaves."""
-    size = random.integers(8, NODES + 1) if random.random() < 0.3 else NODES
+    size = int(random.integers(8, NODES + 1)) if random.random() < 0.3 else NODES
     position = random.random((size, 2))
     length = np.linalg.norm(position[:, None] - position, axis=-1)
     standing = random.exponential(size=size) ** random.choice([0, 1, 2])

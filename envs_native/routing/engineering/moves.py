@@ -46,7 +46,7 @@ class _Rivals(NamedTuple):
     """For each arc and destination, the best other ways out of the arc's node."""
 
     lead: Array  # by how much the arc is shorter than they are; ±FAR if no weight would turn that
-    count: Array
+    number: Array
     onward: Array  # [arcs, 2, N] their mean price and crowding for a packet a second, to the destination
 
 

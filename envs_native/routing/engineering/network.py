@@ -41,7 +41,7 @@ def network_of(topology: Topology, links: int | None = None) -> Network:
     default = default_weights(topology.arc_capacity)
 
     def padded(values: AnyArray, kind: type, blank: float) -> np.ndarray:
-        both_ways = np.broadcast_to(values, 2 * count).reshape(2, count).astype(kind)
+        both_ways: np.ndarray = np.broadcast_to(values, 2 * count).reshape(2, count).astype(kind)
         return np.pad(both_ways, ((0, 0), (0, (links or count) - count)), constant_values=blank).reshape(-1)
 
     tail = padded(topology.tail, np.int32, 0)

@@ -72,28 +72,24 @@ class Search:
         self, key: Array, problem: Problem, weights: Array, norm: Array | float = FIRST_NORM
     ) -> tuple[Point, Flows]:
         """One call of the twin. The flows are of a matrix drawn at random, in the case that is worst for it."""
-        network, matrices = problem
-        focus = jax.random.randint(key, (), 0, len(matrices)) if len(matrices) > 1 else 0
-        links = len(weights) // 2
-
-        def without(link: Array | int) -> tuple[objectives.Costs, Flows]:
-            left = network._replace(up=network.up & ((jnp.arange(2 * links) % links != link) | network.bridge))
-            paths = ecmp.shortest_paths(left, weights, matrices.shape[-1])
-            passing = jax.vmap(ecmp.throughput, (None, None, 0))(left, paths.share, matrices)
-            load = jax.vmap(ecmp.loads, (None, None, 0))(left, paths.share, passing)
-            costs = jax.vmap(partial(_costs, Objective(self.objective, norm), left, paths.share))(matrices, load)
-            return costs, Flows(left.up, paths, passing[focus], load[focus])
-
+        focus = jax.random.randint(key, (), 0, len(problem.matrices)) if len(problem.matrices) > 1 else 0
         if self.failures:
-            cases = jax.lax.map(lambda link: without(link)[0], jnp.arange(-1, links), batch_size=FAILURES_AT_ONCE)
+            cases = self.failure_costs(problem, weights, norm)
             worst = cases.smooth.max(0)
             spread = ((cases.smooth / (worst + 1e-30)) ** norm).mean(0) ** (1 / norm)
             costs = objectives.Costs(cases.exact.max(0), worst * spread)
-            flows = without(cases.smooth[:, focus].argmax() - 1)[1]
+            flows = self._without(problem, weights, norm, focus, cases.smooth[:, focus].argmax() - 1)[1]
         else:
-            costs, flows = without(-1)
+            costs, flows = self._without(problem, weights, norm, focus, -1)
         # The geometric mean, or a few matrices with spikes would decide for all.
         return Point(weights, costs.exact.mean(), jnp.exp(jnp.log(costs.smooth + 1e-30).mean())), flows
+
+    def failure_costs(self, problem: Problem, weights: Array, norm: Array | float = FIRST_NORM) -> objectives.Costs:
+        """[1 + links, matrices] with all links up, and then without each."""
+        without = partial(self._without, problem, weights, norm, 0)
+        return jax.lax.map(
+            lambda link: without(link)[0], jnp.arange(-1, len(weights) // 2), batch_size=FAILURES_AT_ONCE
+        )
 
     def begin(self, key: Array, problem: Problem, weights: Array, norm: float = FIRST_NORM) -> Progress:
         focus_key, move_key = jax.random.split(key)
@@ -102,6 +98,11 @@ class Search:
         blank = jnp.zeros((len(weights), REMEMBERED), jnp.int32)
         leg = Leg(jnp.asarray(norm, float), now.smooth, jnp.int32(1))
         return Progress(now, flows, now, proposed, blank, blank, jnp.int32(1), leg)
+
+    def begin_again(self, key: Array, problem: Problem, progress: Progress, weights: Array) -> Progress:
+        """From other `weights`, as far as the limit on changes allows, and with the best so far kept."""
+        fresh = self.begin(key, problem, self._within_limit(key, problem.network, weights, weights))
+        return fresh._replace(best=better(problem.network, progress.best, fresh.best))
 
     def attempt(
         self, key: Array, problem: Problem, progress: Progress, weights: Array, patience: int
@@ -167,6 +168,19 @@ class Search:
             return better(network, point, self.assess(key, problem, weights)[0])
 
         return jax.lax.fori_loop(0, changes(network, point.weights) * wanted, take_back, point)
+
+    def _without(
+        self, problem: Problem, weights: Array, norm: Array | float, focus: Array | int, link: Array | int
+    ) -> tuple[objectives.Costs, Flows]:
+        """Each matrix's costs, and the flows of the one in `focus`, with this link down, unless it is a bridge."""
+        network, matrices = problem
+        is_spared = jnp.arange(len(weights)) % (len(weights) // 2) != link
+        left = network._replace(up=network.up & (is_spared | network.bridge))
+        paths = ecmp.shortest_paths(left, weights, matrices.shape[-1])
+        passing = jax.vmap(ecmp.throughput, (None, None, 0))(left, paths.share, matrices)
+        load = jax.vmap(ecmp.loads, (None, None, 0))(left, paths.share, passing)
+        costs = jax.vmap(partial(_costs, Objective(self.objective, norm), left, paths.share))(matrices, load)
+        return costs, Flows(left.up, paths, passing[focus], load[focus])
 
     def _within_limit(self, key: Array, network: Network, before: Array, weights: Array) -> Array:
         """Where a move is one change too many, an earlier one is taken back."""

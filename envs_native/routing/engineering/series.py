@@ -34,7 +34,7 @@ def static_weights(search: Search, network: Network, traffic: Traffic, size: int
 
     def on_all(weights: np.ndarray) -> Point:
         parts = np.split(given, range(count, len(given), count))
-        cost = jnp.asarray(sum(len(part) * float(assess(Problem(network, part), weights)) for part in parts))
+        cost = jnp.asarray(sum([len(part) * assess(Problem(network, jnp.asarray(part)), weights) for part in parts]))
         return Point(jnp.asarray(weights), cost, cost)
 
     best = better(network, on_all(network.present), on_all(np.asarray(find(Problem(network, sample)))))

@@ -5,17 +5,21 @@ import re
 from collections.abc import Mapping, Sequence
 
 from envs_native.routing.formats.listing import ListedLink, ReadOptions
+from envs_native.routing.formats.unread import BACK
 from envs_native.routing.topology import HEAVIEST_COST
 from envs_native.settings import InputError
-from envs_native.tables.columns import is_ignored, key
+from envs_native.tables.columns import BRACKETS, is_ignored, key, words
 from envs_native.tables.numbers import Numbers, split_unit
 
-WEIGHT = re.compile(r"(present|current)?(link|ospf|isis|igp)?(weight|cost|metric)|ospf|isis|igp")
+WEIGHT = re.compile(r"(present|current)?(link|ospf|isis|igp|interface|admin)?(weight|cost|metric)|ospf|isis|igp")
 VAGUE_WEIGHTS = ("weight", "cost", "linkweight", "linkcost")  # which may as well be a length or a price
+OTHER_WEIGHT = re.compile(rf"\b(weight|metric|(ospf|isis|igp|{BACK}|ab|az) cost|cost (ospf|isis|igp|{BACK}|ab|az))\b")
 LENGTH = re.compile(r"(link|fibre|fiber|propagation|oneway)?(length|distance|dist|delay|latency)(in)?(?P<unit>.*)")
 IN_FIBRE = 5e-6  # seconds for each km
 SECONDS_IN = {"km": IN_FIBRE, "m": IN_FIBRE / 1000, "s": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "μs": 1e-6}
-SECONDS_IN |= dict.fromkeys(("mi", "miles"), 1.609344 * IN_FIBRE)
+SECONDS_IN |= dict.fromkeys(("mi", "miles"), 1.609344 * IN_FIBRE) | dict.fromkeys(
+    ("kilometres", "kilometers"), IN_FIBRE
+)
 
 logger = logging.getLogger("jaxmarl_lab")
 
@@ -27,7 +31,7 @@ def with_costs(
     if not reading.by_direction:
         return list(links)
     columns = {name: cells for name, cells in columns.items() if not is_ignored(name, reading.ignore) and any(cells)}
-    weights = _weights(columns, delimiter) or [None] * len(links)
+    weights = _weights(links, columns, delimiter) or [None] * len(links)
     delays = _propagation(columns, delimiter) or [None] * len(links)
     return [
         link._replace(weight=weight, propagation=delay)
@@ -39,34 +43,67 @@ def is_read(name: str, reading: ReadOptions) -> bool:
     return reading.by_direction and bool(WEIGHT.fullmatch(key(name)) or LENGTH.fullmatch(key(name)))
 
 
-def read_weight(cell: str, numbers: Numbers) -> int:
-    """An error's message continues "the weight ... "."""
-    is_grouped = re.fullmatch(r"[1-9]\d?[.,](?!000)\d{3}", cell)  # it is whole, so that is no fraction
-    weight = float(re.sub("[.,]", "", cell)) if is_grouped else numbers.read(cell, HEAVIEST_COST)
-    if not weight.is_integer() or not 1 <= weight <= HEAVIEST_COST:
-        raise InputError(f"is {cell[:40]}, and an OSPF cost is a whole number from 1 to {HEAVIEST_COST}")
-    return int(weight)
+class Weights:
+    """Reads the `cells` of a column of OSPF costs."""
+
+    def __init__(self, cells: Sequence[str], delimiter: str) -> None:
+        self._numbers = Numbers(cells, delimiter)
+        # Costs are whole, so these are thousands. But 3,000 may be a 3 in a column that all has three decimals.
+        mark = "," if delimiter == "," else "[.,]"
+        self._grouped = rf"[1-9]\d?{mark}\d{{3}}" if any(map(str.isdigit, cells)) else rf"[1-9]\d?{mark}(?!000)\d{{3}}"
+        self._has_points = delimiter == ","
+
+    def read(self, cell: str) -> int:
+        """An error's message continues "the weight ... "."""
+        if re.fullmatch(self._grouped, cell):
+            weight = float(re.sub("[.,]", "", cell))
+        elif self._has_points and re.fullmatch(r"\d+\.\d+", cell):
+            weight = float(cell)
+        else:
+            weight = self._numbers.read(cell, HEAVIEST_COST)
+        if not weight.is_integer() or not 1 <= weight <= HEAVIEST_COST:
+            raise InputError(f"is {cell[:40]}, and an OSPF cost is a whole number from 1 to {HEAVIEST_COST}")
+        return int(weight)
 
 
-def _weights(columns: Mapping[str, Sequence[str]], delimiter: str) -> list[int | None] | None:
-    named = [name for name in columns if WEIGHT.fullmatch(key(name))]
+def _is_weight(name: str) -> bool:
+    """`cost (EUR)` is not."""
+    remark = BRACKETS.search(name)
+    is_vague = key(name) in VAGUE_WEIGHTS
+    return bool(WEIGHT.fullmatch(key(name))) and not (is_vague and remark and not WEIGHT.fullmatch(key(remark[1])))
+
+
+def _weights(
+    links: Sequence[ListedLink], columns: Mapping[str, Sequence[str]], delimiter: str
+) -> Sequence[int | None] | None:
+    for name in columns:
+        if not WEIGHT.fullmatch(key(name)) and OTHER_WEIGHT.search(" ".join(words(name))):
+            raise InputError(
+                f"{name!r} seems to hold weights, and cannot be read. Give each direction a row, with its weight under "
+                f"ospf, or set env.ignore_columns={key(name)}."
+            )
+    named = list(filter(_is_weight, columns))
     named = [name for name in named if key(name) not in VAGUE_WEIGHTS] or named
     if len(named) > 1:
         raise InputError(f"both {named[0]!r} and {named[1]!r} could be the weight. Put one in env.ignore_columns.")
     if not named:
         return None
     (name,) = named
-    numbers = Numbers(columns[name], delimiter)
     is_vague = key(name) in VAGUE_WEIGHTS
-    try:
-        if is_vague and any(re.fullmatch(r"\d+\.(?!0+$)\d+", cell) for cell in columns[name]):
-            raise InputError("has a fraction")
-        return [read_weight(cell, numbers) for cell in columns[name]]
-    except InputError as error:
-        if not is_vague:
-            raise InputError(f"a link's {name!r} {error}.") from None
-        logger.warning("The links' %r is not taken for their present weight, since one %s.", name, error)
-        return None
+    reader = Weights(columns[name], delimiter)
+    weights = []
+    for link, cell in zip(links, columns[name], strict=True):
+        try:
+            if is_vague and re.fullmatch(r"\d+\.(?!0+$)\d+", cell):
+                raise InputError("has a fraction")
+            weights.append(reader.read(cell))
+        except InputError as error:
+            fault = f"from {link.source!r} to {link.target!r}, {name!r} {error}"
+            if not is_vague:
+                raise InputError(f"{fault}. Mend it, or set env.ignore_columns={key(name)}.") from None
+            logger.warning("The links' %r is not taken for their present weight: %s.", name, fault)
+            return None
+    return weights
 
 
 def _propagation(columns: Mapping[str, Sequence[str]], delimiter: str) -> list[float | None] | None:
@@ -87,8 +124,9 @@ def _propagation(columns: Mapping[str, Sequence[str]], delimiter: str) -> list[f
                 for (cell, _), unit in zip(cells, units, strict=True)
             ]
         except InputError as error:
-            raise InputError(f"a link's {name!r} {error}.") from None
-        if not all(0 <= delay < 10 for delay in filter(None, delays)):
-            raise InputError(f"a link's {name!r} should not be negative, nor take 10 s or more.")
-        return delays
+            logger.warning("The links' %r is not read, since one %s.", name, error)
+            continue
+        if all(0 <= delay < 10 for delay in filter(None, delays)):
+            return delays
+        logger.warning("The links' %r is not read, since one is negative or takes 10 s or more.", name)
     return None

@@ -80,6 +80,11 @@ def build_network(listing: Listing, reading: ReadOptions) -> LoadedNetwork:
     capacities = _capacities(links, listing.directed, default, names)
     if not reading.by_direction:
         _refuse_unequal(capacities, names)
+    elif idle := [own for own in _both_ways(links, listing.directed).values() if len(_in_use(own)) < len(own)]:
+        logger.warning(
+            "Routers leave a parallel link of higher weight idle, so it is left out, as beside %s. Keep it heavier.",
+            _label(idle[0][0], names),
+        )
     once = [(source, target) for source, target in capacities if place[source] < place[target]]
     positions = [listing.nodes[node].position for node in kept]
     is_drawable = None not in positions and len(set(positions)) == len(positions)
@@ -160,7 +165,7 @@ def _both_ways(links: list[ListedLink], directed: bool) -> dict[Arc, list[Listed
 def _capacities(
     links: list[ListedLink], directed: bool, default: float, names: dict[Hashable, str]
 ) -> dict[Arc, float]:
-    """Parallel links add up."""
+    """Parallel links add up. Under a weight, routers fill them evenly, so each carries no more than the slowest."""
 
     def amount(link: ListedLink) -> float:
         bits = link.capacity.value * (link.capacity.unit or 1.0) if link.capacity else default
@@ -168,7 +173,16 @@ def _capacities(
             raise InputError(f"{_label(link, names)} has capacity {bits:g}, which should be above 0.")
         return bits
 
-    return {arc: sum(map(amount, own)) for arc, own in _both_ways(links, directed).items()}
+    def total(parallel: list[ListedLink]) -> float:
+        amounts = [amount(link) for link in _in_use(parallel)]
+        return len(amounts) * min(amounts) if all(link.weight for link in parallel) else sum(amounts)
+
+    return {arc: total(own) for arc, own in _both_ways(links, directed).items()}
+
+
+def _in_use(parallel: list[ListedLink]) -> list[ListedLink]:
+    least = min(link.weight or 0 for link in parallel)
+    return [link for link in parallel if not least or link.weight == least]
 
 
 def _refuse_unequal(capacities: dict[Arc, float], names: dict[Hashable, str]) -> None:
@@ -183,7 +197,7 @@ def _refuse_unequal(capacities: dict[Arc, float], names: dict[Hashable, str]) ->
 def _by_arc(
     links: list[ListedLink], directed: bool, arcs: list[Arc], what: str, names: dict[Hashable, str]
 ) -> np.ndarray | None:
-    """Each arc's weight or propagation, if links have one. Parallel links are one bundle, with the least of theirs."""
+    """Each arc's weight or propagation, if links have one. Of parallel links, the least."""
     bare = [link for link in links if getattr(link, what) is None]
     if len(bare) == len(links):
         return None
