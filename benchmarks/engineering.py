@@ -74,28 +74,30 @@ def peaks(env: Any, weights: np.ndarray) -> np.ndarray:
 
 
 def scores(env: Any, trained: list[jaxmarl_lab.Run], **others: np.ndarray) -> dict[str, np.ndarray]:
-    """Each method's maximum utilisation over the optimum, [seeds, matrices]."""
+    """Each method's maximum utilisation over the optimum, and its share of weights changed: [seeds, matrices, 2]."""
     found = {"default OSPF": [env.network.default], **{f"`{name}`": [own] for name, own in others.items()}}
     found["`search`, 2,000 calls"] = [answers(env, baseline_named(env, "search"))]
     for calls in (0, REFINE):
         name = "`link_pg`" + f", `refine={calls}`" * bool(calls)
         found[name] = [answers(env, *policy_on(env, run, calls)) for run in trained]
     optimum = [least_utilisation(env.topology, matrix) for matrix in env.traffic.matrices]
-    return {name: np.array([peaks(env, own) for own in seeds]) / optimum for name, seeds in found.items()}
+
+    def figures(weights: np.ndarray) -> np.ndarray:
+        changed = (weights != env.network.present).mean(-1)
+        return np.stack(np.broadcast_arrays(peaks(env, weights) / optimum, changed), -1)
+
+    return {name: np.array([figures(own) for own in seeds]) for name, seeds in found.items()}
 
 
 def print_scores(found: Mapping[str, np.ndarray]) -> None:
-    default = found["default OSPF"]
-    rows = [
-        [
-            name,
-            ", ".join(f"{seed:.3f}" for seed in ratios.mean(1)),
-            f"{1 - (ratios / default).mean():z.1%}",
-            f"{(ratios > default * (1 + 1e-6)).sum(1).max()} of {default.size}",
-        ]
-        for name, ratios in found.items()
-    ]
-    print_table(["", "over the optimum, each seed", "below the default", "worse than it"], rows)
+    default = found["default OSPF"][..., 0]
+    rows = []
+    for name, figures in found.items():
+        ratios, changed = np.moveaxis(figures, -1, 0)
+        worse = f"{(ratios > default * (1 + 1e-6)).sum(1).max()} of {default.size}"
+        means = ", ".join(f"{seed:.3f}" for seed in ratios.mean(1))
+        rows.append([name, means, f"{1 - (ratios / default).mean():z.1%}", worse, f"{changed.mean():.0%}"])
+    print_table(["", "over the optimum, each seed", "below the default", "worse than it", "weights changed"], rows)
 
 
 def abilene(options: argparse.Namespace) -> None:

@@ -255,7 +255,7 @@ def test_blocks_of_a_batch_change_no_result():
         ({"traffic": "DIR:nowhere"}, "nowhere: there is no such file or folder"),
         ({"topology": "abilene"}, "write sndlib/abilene or topozoo/Abilene"),
         ({"topology": "atlantis"}, "no such name"),
-        ({"topology": "gabriel/500/0"}, "3 to 256 nodes"),
+        ({"topology": "gabriel/500/0"}, "takes 256 nodes and 2048 links, and env.problem=operator more"),
         ({"units": "same", "traffic": "STATEQ:1"}, "states no capacities"),
         ({"capacity": 10}, "set env.units=same"),
         ({"control": "links", "actions": "DELTA"}, "go with env.control=network"),

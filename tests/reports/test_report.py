@@ -106,6 +106,16 @@ def test_runs_are_grouped_by_what_differs_and_doubts_are_noted():
     assert whole.tolist() == [True] * 3 + [False] * 2 and mean[[2, 4]] == pytest.approx([(8 + 8.5 + 5) / 3, 6.5])
 
 
+def test_routings_two_problems_are_never_ranked_together():
+    made_up("a", [1], **{"algo.name": "ddpg"})
+    made_up("b", [1], **{"algo.name": "link_pg"})
+    tasks = load_runs([Path("runs")], None).tasks
+    assert {task.label: list(task.methods) for task in tasks} == {
+        "routing problem=original": ["ddpg"],
+        "routing problem=operator": ["link_pg"],
+    }
+
+
 def test_a_method_means_the_same_on_every_env():
     made_up("a", [1], **{"algo.lr": 0.1})
     made_up("b", [1], **{"algo.lr": 0.1}, schedule_steps=500)
