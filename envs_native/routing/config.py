@@ -203,6 +203,10 @@ class RoutingConfig(NetworkConfig):
             raise ValueError("env.failures needs weights to route around a failure, and env.table has none")
         return self
 
+    @classmethod
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        return {"problem": "original"} | super().migrate(stored, run_format)
+
     def _original_keys(self) -> list[str]:
         """Those whose values have a meaning only in the original's problem."""
         asked = {

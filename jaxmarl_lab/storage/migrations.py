@@ -32,7 +32,9 @@ ONES = r"\.frames\.items\.view\.(present|acting)$"  # of DGN, whose loss reads n
 
 
 def upgraded(stored: Arrays, wanted: Shapes, run_format: int) -> Arrays:
-    return _with_returns(_rearranged(stored, wanted) if run_format < 3 else stored, wanted)
+    if run_format < 3:
+        stored = _rearranged(stored, wanted)
+    return _with_returns(stored, wanted) if run_format < 4 else stored
 
 
 def _with_returns(stored: Arrays, wanted: Shapes) -> Arrays:

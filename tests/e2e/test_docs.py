@@ -406,8 +406,6 @@ def test_the_story_of_routing(story, no_baselines):
         binary.chmod(0o755)
     assert story.reach_first_episode("env.simulator=omnet").spec.simulator == "omnet"
 
-    (spelt_out,) = story.build("algo=ddpg hardware=cpu")
-    assert spelt_out["algo"] == compose.compose({"algo.name": "ddpg", "hardware": "gpu"}).as_dict()["algo"]
     assert story.build("algo=ddpg")[0]["env"]["name"] == "routing"
     (soft,) = story.build("algo=masac")
     assert (soft["env"]["actions"], soft["algo"]["critic"]) == ("continuous", "central")

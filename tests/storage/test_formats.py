@@ -14,6 +14,7 @@ import pytest
 
 import jaxmarl_lab
 from jaxmarl_lab import registry
+from jaxmarl_lab.config import compose
 from jaxmarl_lab.config.migrations import FORMAT, migrate
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.storage import pytrees
@@ -35,8 +36,16 @@ def test_every_format_and_every_family_of_learners_is_stored():
 def test_only_format_1_has_other_defaults():
     values = {"algo.name": "ddpg", "env.name": "airspace"}
     assert migrate(values, 1)["env.separation"] == "sampled" and migrate(values, 1)["algo.hand_over"] is False
-    assert migrate(values, 2) == values | {"hardware": "cpu"}
-    assert migrate(values | {"hardware": "gpu"}, 3) == values | {"hardware": "gpu"}
+    later_keys = {"algo.gated_critic": False, "algo.reward_knee": None}
+    assert migrate(values, 2) == values | later_keys | {"hardware": "cpu"}
+    assert migrate(values | {"hardware": "gpu"}, 3) == values | later_keys | {"hardware": "gpu"}
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_stored_config_is_repeated_whatever_the_presets_have_become(path):
+    stored = jaxmarl_lab.load(path).config
+    again = compose.compose({"config": path / "config.yaml"}).as_dict()
+    assert (again["algo"], again["env"]) == (stored["algo"], stored["env"])
 
 
 @pytest.mark.parametrize("weights", [np.zeros(()), {"b": np.zeros(2), "a": [np.zeros((2, 3)), np.zeros(())]}])

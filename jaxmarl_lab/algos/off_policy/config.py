@@ -73,6 +73,7 @@ class DDPGConfig(ActorCriticConfig, OffPolicyConfig):
 
     @classmethod
     def migrate(cls, stored: dict[str, Any], run_format: int) -> dict[str, Any]:
+        stored = {"gated_critic": False, "reward_knee": None} | stored
         return stored if run_format > 1 else stored | {"hand_over": False, "reward_unit": "deviation"}
 
 

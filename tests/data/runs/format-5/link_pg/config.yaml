@@ -1,0 +1,79 @@
+format: 5
+algo:
+  name: link_pg
+  num_envs: 8
+  rollout_steps: 4
+  precision: float32
+  shaping_fraction: 0.5
+  group: 8
+  network: null
+  hidden: 4
+  layers: 1
+  scale_features: true
+  keep_best: true
+  actions: sampled
+  optimism: 1.0
+  min_std: 0.17
+  entropy_weight: 0.03
+  lr: 0.003
+  lr_decay: 0.03
+  max_grad_norm: 1.0
+env:
+  name: routing
+  traffic: AUTO
+  load: 1.0
+  ignore_columns: []
+  literal: []
+  test_share: 0.2
+  validation_share: 0.1
+  score_on: test
+  matrices: null
+  state: T
+  actions: NEW
+  max_delta: 0.1
+  reward: MLU
+  relative: false
+  simulator: twin
+  simulator_seed: null
+  timing: spread
+  omnet: null
+  workers: 2
+  timeout: 120.0
+  logs: null
+  problem: operator
+  topology: nsfnet
+  capacity: null
+  largest_component: false
+  units: model
+  control: links
+  rounds: 6
+  table: null
+  weights: null
+  failures: false
+  max_changes: null
+  search_calls: 10
+  optimum: null
+  mix: null
+seeds: 1
+seed: 0
+steps: 64
+schedule_steps: null
+eval_every: 32
+validation_episodes: 2
+episodes: 2
+snapshots: 8
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
