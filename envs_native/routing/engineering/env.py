@@ -98,6 +98,8 @@ class TrafficEngineering(MatrixCases[SearchState]):
     def step(self, key: Array, state: SearchState, action: Array | Answer | Refined) -> tuple[SearchState, TimeStep]:
         key, refine_key = jax.random.split(key)
         action, calls = action if isinstance(action, Refined) else (action, None)
+        # As a constant, which all episodes of a batch share, the network is indexed several times sooner.
+        state = state._replace(problem=state.problem._replace(network=jax.tree.map(jnp.asarray, self.network)))
         reward: Array | float = 0.0
         if isinstance(action, Answer):
             if calls is None:

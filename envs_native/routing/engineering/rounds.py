@@ -14,14 +14,16 @@ from envs_native.routing.topology import Topology
 PATIENCE = 20  # a policy gets to the end of a leg sooner than a plain search
 PRACTICE_ROUNDS = 192
 SHORTEST_PRACTICE = 0.1  # of those
-ROUNDS_PER_ARC = 8
+ROUNDS_PER_ARC = 8  # at least
+ARCS_PER_ROUND = 5  # each arc gets a round for so many arcs, since larger networks have more local optima
 FEWEST_ROUNDS = 32
-MOST_WORK = 7_000_000  # rounds × arcs × nodes: about a second on one core
+MOST_WORK = 5_500_000  # rounds × arcs × nodes: a second or two on one core
 
 
 def usual_rounds(topology: Topology) -> int:
     arcs = len(topology.tail)
-    return max(FEWEST_ROUNDS, min(ROUNDS_PER_ARC * arcs, MOST_WORK // (arcs * topology.size)))
+    each = max(ROUNDS_PER_ARC, arcs // ARCS_PER_ROUND)
+    return max(FEWEST_ROUNDS, min(each * arcs, MOST_WORK // (arcs * topology.size)))
 
 
 class SearchState(NamedTuple):
