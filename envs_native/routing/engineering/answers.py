@@ -40,18 +40,22 @@ def write_answers(topology: Topology, results: Results, simulator: str, folder: 
         before, after = before.max(0)[None], after.max(0)[None]
         costs = costs.mean(0)[None]
 
-    def rows(changed_only: bool) -> Rows:
+    def every_weight() -> Rows:
+        for number, title, own in zip(numbers, titles, weights[: len(titles)], strict=True):
+            yield from ([number, title, *ends[arc], own[arc]] for arc in order)
+
+    def changes() -> Rows:
         for at, title in enumerate(titles):
-            for arc in order[weights[at, order] != present[order]] if changed_only else order:
-                change = [present[arc], weights[at, arc], f"{before[at, arc]:.4f}", f"{after[at, arc]:.4f}"]
-                peaks = [f"{before[at].max():.4f}", f"{after[at].max():.4f}", *(f"{cost:.6g}" for cost in costs[at])]
-                yield [numbers[at], title, *ends[arc], *(change + peaks if changed_only else [weights[at, arc]])]
+            of_matrix = [f"{before[at].max():.4f}", f"{after[at].max():.4f}", *(f"{cost:.6g}" for cost in costs[at])]
+            for arc in order[weights[at, order] != present[order]]:
+                of_arc = [present[arc], weights[at, arc], f"{before[at, arc]:.4f}", f"{after[at, arc]:.4f}"]
+                yield [numbers[at], title, *ends[arc], *of_arc, *of_matrix]
 
     place = ["matrix", "name", "from", "to"]
     compared = ("weight", "utilisation", "peak_utilisation", "cost")
     sides = [f"{name}_{side}" for name in compared for side in ("before", "after")]
-    write_csv(folder / "weights.csv", [*place, "weight"], rows(False))
-    write_csv(folder / "changes.csv", [*place, *sides], rows(True))
+    write_csv(folder / "weights.csv", [*place, "weight"], every_weight())
+    write_csv(folder / "changes.csv", [*place, *sides], changes())
 
 
 def read_weights(path: Path, topology: Topology) -> np.ndarray:

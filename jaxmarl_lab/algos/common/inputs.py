@@ -43,7 +43,7 @@ class View(NamedTuple):
         if self.global_state is not None:
             return self.global_state
         if self.image is not None and not self.features.shape[-1]:
-            return _compressed(jax.lax.collapse(self.image, -4).astype(float))  # a view does not know their scale
+            return signed_log(jax.lax.collapse(self.image, -4).astype(float))  # a view does not know their scale
         return self.features.reshape(*self.features.shape[:-2], -1)
 
     def unnormalised(self) -> "View":
@@ -206,7 +206,7 @@ class Observer:
             edges = keep(graph.edges, graph.mask).reshape(spec.num_agents, -1)
             features = jnp.concatenate([features, graph.mask, edges], -1)
         features = keep(features, timestep.present)
-        return _compressed(features) if self.compress else features
+        return signed_log(features) if self.compress else features
 
     def _available(self, timestep: TimeStep) -> Array | None:
         space = self.env.spec.action
@@ -221,5 +221,5 @@ class Observer:
         return lowest | (available & timestep.acting[:, None])
 
 
-def _compressed(values: Array) -> Array:
+def signed_log(values: Array) -> Array:
     return jnp.sign(values) * jnp.log1p(jnp.abs(values))

@@ -16,7 +16,7 @@ from jaxmarl_lab.algos.common.actor import Actor
 from jaxmarl_lab.algos.common.credit import DecisionCredit
 from jaxmarl_lab.algos.common.distributions import Categorical, Distribution
 from jaxmarl_lab.algos.common.experience import Rollout
-from jaxmarl_lab.algos.common.inputs import Observer, View
+from jaxmarl_lab.algos.common.inputs import Observer, View, signed_log
 from jaxmarl_lab.algos.common.moments import Moments
 from jaxmarl_lab.algos.common.off_policy import OffPolicy, OffPolicyState
 from jaxmarl_lab.algos.common.priorities import ERRORS
@@ -110,8 +110,7 @@ class ActorCritic(OffPolicy):
         unit = rewards.rms if self.config.reward_unit == "rms" else rewards.deviation
         if self.config.reward_knee:
             knee = self.config.reward_knee * unit
-            reward = batch.decision.reward
-            reward = jnp.sign(reward) * knee * jnp.log1p(jnp.abs(reward) / knee)
+            reward = knee * signed_log(batch.decision.reward / knee)
             batch = batch._replace(decision=batch.decision._replace(reward=reward))
         return CriticBatch(super().prepare(params, batch, keys), unit, keys)
 
