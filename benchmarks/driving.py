@@ -25,7 +25,7 @@ from benchmarks.common import parser, print_table, spread, timings, train
 from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
 from envs_native.api import PyTree
-from envs_native.driving.files import scene_files
+from envs_native.driving.data.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab import keys, rollout
 from jaxmarl_lab.evaluation.episodes import reference_runners

@@ -144,6 +144,8 @@ class EnvSpec:
     """Some of the test cases also serve for training or for choosing the best weights. Results say so."""
     grid: bool = False
     """The image is a small grid of symbols, and no picture: convolutions keep each of its cells."""
+    differentiable: bool = False
+    """It has a model whose reward has a gradient in the actions: see `capabilities.Differentiable`."""
 
     def __post_init__(self) -> None:
         broken = []

@@ -149,6 +149,14 @@ def is_hosted(env: Env) -> bool:
     return isinstance(env, ResetsInPlace | RunsOnHost)
 
 
+@runtime_checkable
+class Differentiable(Protocol):
+    """Optional: a model to follow gradients through. The env also sets `spec.differentiable`."""
+
+    def differentiable(self) -> Env:
+        """An env with the same features and actions, whose reward has a useful gradient in all earlier actions."""
+
+
 class Demonstration(NamedTuple):
     """T steps of one episode. An agent's step counts if it was acting, and the episode was not over."""
 

@@ -80,6 +80,9 @@ ALGORITHMS = {
     "bc": Entry(
         "jaxmarl_lab.algos.imitation.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"
     ),
+    "apg": Entry(
+        "jaxmarl_lab.algos.model_based.apg:APG", "analytic policy gradients, through a differentiable model", "driving"
+    ),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }
 BASE_LEARNERS = (
@@ -97,6 +100,7 @@ BASE_LEARNERS = (
     "link_pg",
     "magail",
     "bc",
+    "apg",
 )
 """For each class above, the name that needs no key beyond the class's defaults."""
 ENVS = {

@@ -3,6 +3,6 @@
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.env import Driving
 from envs_native.driving.state import DrivingState
-from envs_native.driving.synthetic import write_synthetic
+from envs_native.driving.synthetic.scenarios import write_synthetic
 
 __all__ = ["Driving", "DrivingConfig", "DrivingState", "write_synthetic"]

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from envs_native.driving.files import SUMMARY, scene_files
-from envs_native.driving.vocabulary import LATEST
+from envs_native.driving.data.files import SUMMARY, scene_files
+from envs_native.driving.data.vocabulary import LATEST
 from envs_native.settings import Count, RawSettings, Settings
 
 
@@ -15,6 +15,7 @@ class DrivingConfig(Settings):
     data_keys = ("scenarios",)
     reading_keys: ClassVar = {"reader_version": "scenarios"}
     imitation_keys = ("practice_cars", "practice_steps", "mirror", "random_goals", "start_noise", "expert_noise")
+    imitation_keys += ("practice_cast", "hidden_deadlines")
 
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
@@ -32,6 +33,8 @@ class DrivingConfig(Settings):
     """Synthetic scenes to train on, alone or beside a dataset."""
     synthetic_share: float = Field(0.5, ge=0, le=1)
     """Beside a dataset, the share of training episodes that is synthetic."""
+    bucket_scenes: Count = Field(256, ge=2, le=1_000_000)
+    """The most scenes that are in memory for training. More are streamed from disk, a bucket at a time."""
     max_cars: Count = Field(128, ge=1, le=1024)
     """The most cars that are controlled in a scene; later ones replay their logs."""
 
@@ -41,8 +44,12 @@ class DrivingConfig(Settings):
     """With MetaDrive, the processes that share the episodes; each has one engine."""
     timeout: float = Field(120.0, gt=0, le=86_400)
     """With MetaDrive, seconds that a worker may take for one step of all its episodes."""
-    observation: Literal["local", "original"] = "local"
-    """Features in the car's own frame, or the 108 numbers that they are made from."""
+    solid_traffic: bool = True
+    """With MetaDrive, replayed vehicles have bodies, which stop and push the controlled cars."""
+    observation: Literal["route", "local", "original"] = "local"
+    """The way to the goal and a list of road users; rays, in the car's own frame; or the original's 108 numbers."""
+    deadline: bool = True
+    """With observation=route, tell each car when its log ends."""
     action: Literal["original", "balanced"] = "original"
     """MetaDrive's steering and pedal; or steering that narrows with speed, and an acceleration of up to 5 m/s²."""
     collision_penalty: float = Field(1.0, ge=0, le=1000)
@@ -54,6 +61,10 @@ class DrivingConfig(Settings):
     """Cars that are controlled together in the short episodes that magail and bc learn from."""
     practice_steps: Count = Field(48, ge=2, le=1000)
     """Length of those episodes, which begin at a random frame."""
+    practice_cast: Literal["clip", "scattered"] = "scattered"
+    """Their cars are neighbours, which may enter later and share an end; or any, each with an end of its own."""
+    hidden_deadlines: float = Field(0.0, ge=0, le=1)
+    """Share of them in which no car is told when its log ends, so that one policy can drive either way."""
     mirror: bool = True
     """Mirror half of those episodes."""
     random_goals: float = Field(0.5, ge=0, le=1)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from envs_native.driving.scene import Scene
+from envs_native.driving.data.scene import Scene
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
 from envs_native.rendering import save_episode

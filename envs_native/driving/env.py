@@ -6,17 +6,19 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from envs_native.api import TimeStep
 from envs_native.capabilities import Baseline, Demonstration
 from envs_native.driving import baselines, metrics
 from envs_native.driving.config import DrivingConfig
-from envs_native.driving.datasets import VALIDATED, SceneSplit, split_scenes
+from envs_native.driving.data.datasets import VALIDATED, SceneSplit, split_scenes
 from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
+from envs_native.driving.data.buckets import Buckets
+from envs_native.settings import InputError
+from envs_native.driving.smooth import SmoothPractice
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import Cars, Controls
 
@@ -24,7 +26,7 @@ BASELINES = (baselines.stand_still, baselines.constant_velocity, baselines.strai
 
 
 class Driving(Episodes):
-    """An episode is a whole scene. Every eligible car is controlled, and the other vehicles replay their logs."""
+    """An episode is a whole scene. Every eligible car is controlled, and the other road users replay their logs."""
 
     Config = DrivingConfig
     sparse = True
@@ -32,26 +34,31 @@ class Driving(Episodes):
     def __init__(self, config: DrivingConfig, physics: Physics = twin, split: SceneSplit | None = None) -> None:
         """A bridge brings its `physics`, and the scenes that have been read already."""
         self.split = split = split or split_scenes(config)
-        library = Library(split.scenes)
-        most_cars = library.car_counts[[*split.training, *split.validation, *split.test]].max()
-        slots = min(config.max_cars, int(most_cars))
-        super().__init__(config, library, physics, slots, library.frames - 1)
+        buckets = Buckets(config, split)
+        most_cars = max(split.scenes[at].size.cars for at in (*split.training, *split.validation, *split.test))
+        super().__init__(config, buckets, physics, min(config.max_cars, most_cars), buckets.largest.frames - 1)
         about = f"scenes scored: {len(split.test):,}" if config.scenarios else ""
         self.spec = replace(self.spec, about=about, tests_on_training_data=split.tests_on_training_data)
-        self._twin_practice = Practice(config, library, twin, split)
+        self._twin_practice = Practice(config, buckets, twin)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
-        return self.reset_scene(jax.random.choice(key, np.array(self.split.training, np.int32)))
+        bucket = self.data_stream.current
+        return self._reset_to(jnp.asarray(bucket.training)[jax.random.randint(key, (), 0, bucket.training_count)])
 
     def reset_scene(self, scene: Array | int, idle: Array | bool = False) -> tuple[DrivingState, TimeStep]:
-        """Begin the scene that is `library.names[scene]`; if `idle`, with no car."""
-        library = self.library
+        """Begin the scene that is `split.scenes[scene]`; if `idle`, with no car."""
+        if not self.data_stream.holds_cases:
+            raise InputError(f"Only a bucket of the scenes is in memory. {self.data_stream.advice}")
+        return self._reset_to((jnp.asarray(self.data_stream.current.numbers) == scene).argmax(), idle)
+
+    def _reset_to(self, scene: Array, idle: Array | bool = False) -> tuple[DrivingState, TimeStep]:
         slots = jnp.arange(self.spec.num_agents)
         scene = jnp.asarray(scene, jnp.int32)
-        used = (slots < jnp.asarray(library.car_counts)[scene]) & ~jnp.asarray(idle)
-        car = jnp.where(used, jnp.asarray(library.car_starts)[scene] + slots, -1)
-        first, last = library.run(car)
-        cast = Cast(car, first, jnp.where(used, last, -1))
+        first_car, count = self.library.cars(scene)
+        used = (slots < count) & ~jnp.asarray(idle)
+        car = jnp.where(used, first_car + slots, -1)
+        first, last = self.library.run(car)
+        cast = Cast(car, first, jnp.where(used, last, -1), jnp.full(len(car), not self.config.deadline))
         return self._begin(scene, jnp.int32(0), cast, self._on_log(cast))
 
     def cases(self, testing: bool) -> int:
@@ -66,7 +73,11 @@ class Driving(Episodes):
         return self.reset_scene(jnp.where(testing, test, validation), number < 0)
 
     def practice(self) -> Practice:
-        return Practice(self.config, self.library, self._physics, self.split)
+        return Practice(self.config, self.data_stream, self._physics)
+
+    def differentiable(self) -> SmoothPractice:
+        """Always the twin."""
+        return SmoothPractice(self.config, self.data_stream, twin)
 
     def demonstrate(self, key: Array) -> Demonstration:
         """Always in the twin, which is fast enough to make new demonstrations throughout a run."""
@@ -84,4 +95,4 @@ class Driving(Episodes):
     def render(self, states: DrivingState, path: Path, title: str = "") -> None:
         from envs_native.driving.draw import draw_episode  # matplotlib takes a second to import
 
-        draw_episode(self.split.scenes[int(states.scene[0])], states, Path(path), title)
+        draw_episode(self.split.scenes[int(states.scene_number[0])].load(), states, Path(path), title)

@@ -1,13 +1,15 @@
 """The rules of an episode, for any choice of controlled cars and any physics."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from envs_native.api import Box, EnvSpec, Observation, TimeStep
-from envs_native.driving import metrics, observe, vehicle
+from envs_native.driving import contacts, metrics, observe, ray_view, route_view, vehicle
+from envs_native.driving.data.buckets import Buckets
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
@@ -18,6 +20,19 @@ Physics = Callable[[DrivingState, Controls], tuple[Cars, Array, Array | bool]]
 """The cars one step later, the simulator's id for the episode, and which cars touched another during the step."""
 
 OFFROAD_EVERY = 5  # steps between the checks that count for the off-road rate
+GOAL_RADIUS = 2.0
+FLAGS = ("colliding", "collided", "strayed", "at_fault", "struck_person", "ran_red", "arrived")
+
+
+class Motion(NamedTuple):
+    """What a step did. Every leaf is [slots]."""
+
+    moved: Array
+    before: Cars
+    bumped: Array | bool = False  # it touched another body in the simulator
+
+    def yaw_rate(self, after: Cars) -> Array:
+        return vehicle.wrapped(after.heading - self.before.heading) / DT
 
 
 def twin(state: DrivingState, controls: Controls) -> tuple[Cars, Array, bool]:
@@ -29,26 +44,33 @@ class Episodes:
 
     sparse = False
     """Most slots are empty most of the time."""
+    keeps_track = True
+    """The state holds where the cars have driven, for the metrics."""
 
-    def __init__(self, config: DrivingConfig, library: Library, physics: Physics, slots: int, steps: int) -> None:
+    def __init__(self, config: DrivingConfig, buckets: Buckets, physics: Physics, slots: int, steps: int) -> None:
         self.config = config
-        self.library = library
+        self.data_stream = buckets
         self._physics = physics
-        local = config.observation == "local"
         self.spec = EnvSpec(
             num_agents=slots,
-            features=(observe.LOCAL_FEATURES if local else len(observe.ORIGINAL_SCALE),),
+            features=(observe.FEATURES[config.observation],),
             action=Box(2),
             max_steps=steps,
             min_steps=max(1, steps // 2),
-            feature_scale=None if local else observe.ORIGINAL_SCALE,
+            feature_scale=ray_view.ORIGINAL_SCALE if config.observation == "original" else None,
+            entities=(route_view.NEIGHBOURS,) if config.observation == "route" else (),
             score="ade",
             lower_is_better=metrics.LOWER_IS_BETTER,
             headline=("ade", "collision_rate", "offroad_rate", "mean_speed", "fde"),
             simulator="twin" if physics is twin else config.simulator,
             anonymous=True,
             expert=True,
+            differentiable=config.observation == "route",
         )
+
+    @property
+    def library(self) -> Library:
+        return self.data_stream.current.library
 
     def step(self, key: Array, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, TimeStep]:
         """In place of an action, a baseline may give the Controls themselves, or the Cars as they are to be next."""
@@ -74,9 +96,7 @@ class Episodes:
         action = controls.balanced(state.cars.speed) if balanced else jnp.stack(controls, -1)
         return action.at[:, 0].multiply(state.hand)
 
-    def _move(
-        self, state: DrivingState, action: Array | Controls | Cars
-    ) -> tuple[DrivingState, Array, Array, Array | bool]:
+    def _move(self, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, Motion]:
         """A step up to its sensing: the arguments of `_observe`."""
         bumped: Array | bool = False
         if isinstance(action, Cars):
@@ -88,8 +108,7 @@ class Episodes:
         moving = state.acting & ~state.done
         cars = select(moving, moved, state.cars)
         after = state._replace(frame=state.frame + ~state.done, cars=cars, ticket=ticket)
-        yaw_rate = vehicle.wrapped(cars.heading - state.cars.heading) / DT
-        return after, moving, yaw_rate, bumped
+        return after, Motion(moving, state.cars, bumped)
 
     def _on_log(self, cast: Cast) -> Cars:
         return Cars(*self.library.logged(cast.car, cast.first), jnp.zeros(len(cast.car)))
@@ -98,32 +117,47 @@ class Episodes:
         self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Array | int = 1
     ) -> tuple[DrivingState, TimeStep]:
         nobody = jnp.zeros(len(cast.car), bool)
-        track = jnp.zeros((2, len(cast.car), self.library.frames))
-        end = frame + self.spec.max_steps
-        hand = jnp.asarray(hand, float)
-        ticket = jnp.zeros(2, jnp.uint32)
-        state = DrivingState(scene, frame, end, hand, cast, cars, track, nobody, nobody, nobody, ticket)
-        return self._observe(state, nobody, cars.yaw_rate)
+        state = DrivingState(
+            scene=scene,
+            frame=frame,
+            end=frame + self.spec.max_steps,
+            hand=jnp.asarray(hand, float),
+            cast=cast,
+            cars=cars,
+            track=jnp.zeros((2, len(cast.car), self.library.frames * self.keeps_track)),
+            ticket=jnp.zeros(2, jnp.uint32),
+            scene_number=jnp.asarray(self.data_stream.current.numbers)[scene],
+            **dict.fromkeys(FLAGS, nobody),
+        )
+        return self._observe(state, Motion(nobody, cars))
 
-    def _observe(
-        self, state: DrivingState, moved: Array, yaw_rate: Array, bumped: Array | bool = False
-    ) -> tuple[DrivingState, TimeStep]:
+    def _observe(self, state: DrivingState, motion: Motion) -> tuple[DrivingState, TimeStep]:
         config = self.config
+        library = self.library
         cast = state.cast
-        present = state.present
-        features, colliding, offroad = observe.sense(self.library, state, self.sparse)
-        if config.observation == "local":
-            features = observe.local_features(features, state.hand * yaw_rate, jnp.maximum(cast.last - state.frame, 0))
-        colliding = (colliding | bumped) & moved
+        cars = state.cars
+        moved = motion.moved
+        features, contact, offroad = observe.sense(library, state, motion.yaw_rate(cars), config.observation, self.sparse)
+        colliding = (contact.overlaps | motion.bumped) & moved
+        at_fault = colliding & ~state.colliding & ~contact.from_behind & (motion.before.speed > contacts.MOVING)
         offroad = offroad & moved
-        now = jnp.arange(self.library.frames) == state.frame
+        goal = library.logged(cast.car, cast.last)
+        now = jnp.arange(library.frames) == state.frame
         state = state._replace(
-            track=jnp.where(now, jnp.stack(state.cars[:2])[..., None], state.track),
+            track=jnp.where(now, jnp.stack(cars[:2])[..., None], state.track),
             colliding=colliding,
             collided=state.collided | colliding,
             strayed=state.strayed | (offroad & ((state.frame - cast.first) % OFFROAD_EVERY == 0)),
+            at_fault=state.at_fault | at_fault,
+            struck_person=state.struck_person | (moved & contact.with_person),
+            ran_red=state.ran_red | (moved & contacts.runs_red(library, state, motion.before)),
+            arrived=state.arrived | (moved & (jnp.hypot(cars.x - goal.x, cars.y - goal.y) < GOAL_RADIUS)),
         )
         reward = 0.0 - config.collision_penalty * colliding - config.offroad_penalty * offroad
-        obs = Observation(jnp.where(present[:, None], features, 0.0))
-        terminated = state.frame >= cast.last
-        return state, TimeStep(obs, reward, present, state.acting, terminated, state.done & ~terminated.all())
+        return state, timestep_of(state, features, reward)
+
+
+def timestep_of(state: DrivingState, features: Array, reward: Array) -> TimeStep:
+    obs = Observation(jnp.where(state.present[:, None], features, 0.0))
+    terminated = state.frame >= state.cast.last
+    return TimeStep(obs, reward, state.present, state.acting, terminated, state.done & ~terminated.all())

@@ -8,12 +8,14 @@ from jax import Array
 
 from envs_native.capabilities import ratio_of_means
 from envs_native.driving.library import Library
-from envs_native.driving.scene import RULES
+from envs_native.driving.data.scene import RULES
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
 
-PER_CAR = ("ade", "fde", "collision_rate", "offroad_rate", "mean_speed", "log_speed")
-LOWER_IS_BETTER = (*PER_CAR[:4], "speed_distance", "acceleration_distance")
+ERRORS = ("ade", "fde", "collision_rate", "offroad_rate", "at_fault_rate", "person_collision_rate", "red_light_rate")
+PER_CAR = (*ERRORS, "goal_rate", "mean_speed", "log_speed")
+DISTANCES = ("speed_distance", "acceleration_distance")
+LOWER_IS_BETTER = (*ERRORS, *DISTANCES)
 BINS = 2048  # of the histograms: speeds from 0, and accelerations centred on 0
 BIN_WIDTH = 0.025
 STANDING_SHARE = 0.2  # of the logged speed
@@ -48,13 +50,17 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
     log_change = jnp.diff(log_speed, prepend=0.0) / DT
     dropped = dict(zip((f"dropped_{rule}" for rule in RULES), jnp.asarray(library.dropped)[state.scene], strict=True))
     return dropped | {
-        "dropped_no_slot": jnp.asarray(library.car_counts)[state.scene] - (cast.car >= 0).sum(),
+        "dropped_no_slot": library.cars(state.scene)[1] - (cast.car >= 0).sum(),
         "cars": driven.any(-1).sum(),
         "steps": driven.sum(),
         "ade": mean(error),
         "fde": jnp.where(frames == last, error, 0.0).sum(),
         "collision_rate": state.collided.sum(),
         "offroad_rate": state.strayed.sum(),
+        "at_fault_rate": state.at_fault.sum(),
+        "person_collision_rate": state.struck_person.sum(),
+        "red_light_rate": state.ran_red.sum(),
+        "goal_rate": state.arrived.sum(),
         "mean_speed": mean(speed),
         "log_speed": mean(log_speed),
         "speed_distance": counts(speed, 0) - counts(log_speed, 0),
@@ -65,7 +71,7 @@ def episode_sums(library: Library, state: DrivingState) -> dict[str, Array]:
 def pool(played: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     pooled = {name: values for name, values in played.items() if name != "steps"}
     pooled |= {name: ratio_of_means(played[name], played["cars"]) for name in PER_CAR}
-    return pooled | {name: _wasserstein(played[name], played["steps"]) for name in LOWER_IS_BETTER[4:]}
+    return pooled | {name: _wasserstein(played[name], played["steps"]) for name in DISTANCES}
 
 
 def _wasserstein(surplus: np.ndarray, steps: np.ndarray) -> np.ndarray:

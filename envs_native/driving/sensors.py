@@ -1,4 +1,4 @@
-"""What one car senses: rays against boxes and lines, contact, and the lane that it is in."""
+"""What one car senses: rays against boxes and lines, and the lane that it is in."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.driving.library import Boxes
-from envs_native.driving.scene import LANE_TOLERANCE, SIDE_RANGE
+from envs_native.driving.data.scene import LANE_TOLERANCE, SIDE_RANGE
 from envs_native.driving.strips import BLOCK, squared_distance, window
 from envs_native.driving.vehicle import own_frame
 
@@ -17,13 +17,13 @@ VEHICLE_RAYS = 80
 VEHICLE_RANGE = 30.0
 SIDE_RAYS = 10
 MARKING_RANGE = 3.0
-NEAREST = 64  # in a larger crowd, a car senses only this many vehicles
+NEAREST = 64  # in a larger crowd, a car senses only this many road users
 _VEHICLE_ANGLES = 2 * np.pi * np.arange(VEHICLE_RAYS) / VEHICLE_RAYS
 _SIDE_ANGLES = np.pi / 2 + 2 * np.pi * np.arange(SIDE_RAYS) / SIDE_RAYS
 
 
-def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tuple[Array, Array]:
-    """The 80 rays as shares of their range, and whether the car overlaps a box. With `hand` -1 they go clockwise."""
+def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> Array:
+    """The 80 rays as shares of their range. With `hand` -1 they go clockwise."""
     if len(visible) > NEAREST:
         nearness = jnp.where(visible, -((others.x - own.x) ** 2 + (others.y - own.y) ** 2), -jnp.inf)
         nearest = jax.lax.top_k(nearness, NEAREST)[1]
@@ -43,16 +43,6 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
     long = others.length / 2
     wide = others.width / 2
 
-    own_long = own.length / 2
-    own_wide = own.width / 2
-    along = jnp.abs(cos)
-    across = jnp.abs(sin)
-    overlaps = (  # on all four separating axes
-        (jnp.abs(x) < long + own_long * along + own_wide * across)
-        & (jnp.abs(y) < wide + own_long * across + own_wide * along)
-        & (jnp.abs(x * cos + y * sin) < own_long + long * along + wide * across)
-        & (jnp.abs(y * cos - x * sin) < own_wide + long * across + wide * along)
-    )
     ahead = np.cos(_VEHICLE_ANGLES).astype(np.float32)
     left = hand * np.sin(_VEHICLE_ANGLES).astype(np.float32)
 
@@ -72,7 +62,7 @@ def sense_vehicles(own: Boxes, hand: Array, others: Boxes, visible: Array) -> tu
         distance = jax.vmap(cut, (None, 0))(clear, boxes)[0].min(0)
     else:  # a loop over boxes keeps the rays on the last axis, and needs no reduction
         distance = jax.lax.scan(cut, clear, boxes, unroll=4)[0]
-    return distance / VEHICLE_RANGE, (overlaps & visible).any()
+    return distance / VEHICLE_RANGE
 
 
 def sense_lines(own: Boxes, hand: Array, lines: list[Array], real: Array) -> tuple[Array, Array]:

@@ -1,10 +1,11 @@
-"""The state of an episode."""
+"""The state of an episode, and what its cars' observations are made from."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from envs_native.driving.library import Boxes, Traffic
 from envs_native.driving.vehicle import Cars
 
 
@@ -14,10 +15,11 @@ class Cast(NamedTuple):
     car: Array  # its number in the library
     first: Array  # the frame on which it appears
     last: Array  # the frame on which it is due at its goal, and leaves
+    untimed: Array  # it is not told that frame
 
 
 class DrivingState(NamedTuple):
-    scene: Array
+    scene: Array  # its place in the library
     frame: Array
     end: Array  # the frame on which time is up
     hand: Array  # -1 if the policy is shown a mirror image, else 1
@@ -28,6 +30,11 @@ class DrivingState(NamedTuple):
     collided: Array  # [slots] ever
     strayed: Array  # [slots] ever off the road
     ticket: Array  # [2] the episode's id in a simulator outside JAX
+    at_fault: Array  # [slots] it has ever run into another road user
+    struck_person: Array  # [slots] ever touched a pedestrian or a cyclist
+    ran_red: Array  # [slots] ever
+    arrived: Array  # [slots] it has been at its goal
+    scene_number: Array  # its place in the whole split
 
     @property
     def present(self) -> Array:
@@ -41,3 +48,25 @@ class DrivingState(NamedTuple):
     @property
     def done(self) -> Array:
         return self.frame >= jnp.minimum(self.cast.last.max(), self.end)
+
+
+class Ego(NamedTuple):
+    """The car that looks."""
+
+    car: Array  # its number in the library
+    box: Boxes
+    speed: Array
+    yaw_rate: Array
+    goal_x: Array
+    goal_y: Array
+    seconds: Array  # until its log ends
+    untimed: Array
+
+
+class Moment(NamedTuple):
+    """What the cars of an episode share."""
+
+    scene: Array
+    frame: Array
+    hand: Array
+    traffic: Traffic

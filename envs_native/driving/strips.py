@@ -4,9 +4,10 @@ Segments are sorted into strips, each one `reach` high, and within a strip by x.
 three slices of the table, and none is stored twice.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from envs_native.api import AnyArray
 
 EXTENT = 8192  # metres to each side of the origin
 BLOCK = 16  # slices are a multiple of this wide
+STATIC = {"static": True}
 
 
 def _key(strip: AnyArray, x: AnyArray) -> AnyArray:
@@ -50,26 +52,41 @@ def window(table: AnyArray, start: Array, width: int) -> Array:
     return jax.lax.dynamic_slice_in_dim(table, start, width, axis=-1)
 
 
-class Strips(NamedTuple):
+def starts(counts: Iterable[int]) -> np.ndarray:
+    return np.cumsum([0, *counts], dtype=np.int32)
+
+
+def joined(tables: Sequence[np.ndarray], room: int) -> np.ndarray:
+    """Side by side, and then zeros up to `room` columns."""
+    spare = room - sum(table.shape[-1] for table in tables)
+    return np.concatenate([*tables, np.zeros((*tables[0].shape[:-1], spare), tables[0].dtype)], -1)
+
+
+def slice_width(segments: np.ndarray, reach: float) -> int:
+    """The most of these ordered `segments` that one slice has to hold."""
+    keys = _keys(segments, reach)
+    spans = keys.searchsorted(keys + 2 * reach + 1, "right") - np.arange(len(keys))
+    return int(-(-spans.max(initial=1) // BLOCK) * BLOCK)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Strips:
     """The maps of many scenes, end to end."""
 
-    segments: tuple[np.ndarray, ...]  # five of [all]
-    keys: np.ndarray  # [all]
-    starts: np.ndarray  # [scenes + 1]
-    reach: float
-    width: int  # no slice needs more segments
-    halvings: int  # of a search within one scene
+    segments: tuple[AnyArray, ...]  # five of [room]
+    keys: AnyArray  # [room]
+    starts: AnyArray  # [scenes + 1]
+    reach: float = field(metadata=STATIC)
+    width: int = field(metadata=STATIC)  # no slice needs more segments
+    halvings: int = field(metadata=STATIC)  # of a search within one scene
 
     @classmethod
-    def of(cls, maps: Sequence[np.ndarray], reach: float) -> Self:
-        keys = [_keys(segments, reach) for segments in maps]
-        counts = [segments.shape[1] for segments in maps]
-        spans = (own.searchsorted(own + 2 * reach + 1, "right") - np.arange(len(own)) for own in keys)
-        width = -(-max(span.max(initial=1) for span in spans) // BLOCK) * BLOCK
-        segments = np.concatenate([*maps, np.zeros((5, width), np.float32)], 1)
-        starts = np.cumsum([0, *counts], dtype=np.int32)
-        all_keys = np.concatenate([*keys, [0]], dtype=np.int32)
-        return cls(tuple(segments), all_keys, starts, reach, int(width), max(counts).bit_length())
+    def of(cls, maps: Sequence[np.ndarray], reach: float, width: int, longest: int, room: int) -> Self:
+        """No map has more than `longest` segments, and all together no more than `room`."""
+        segments = joined(maps, room + width)
+        keys = joined([_keys(own, reach) for own in maps], room + 1)
+        return cls(tuple(segments), keys, starts(own.shape[1] for own in maps), reach, width, longest.bit_length())
 
     def near(self, scene: Array, x: Array, y: Array) -> tuple[list[Array], Array]:
         """Five arrays [3, width] that hold all segments with a midpoint within reach, and which are of this scene."""

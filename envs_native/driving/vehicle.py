@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,6 +17,7 @@ COASTING = -0.36
 TOP_SPEED = 22.2
 BALANCED_ACCELERATION = 5.0
 BALANCED_SPEED = 4.7  # at this speed, balanced steering reaches half of the lock
+STANDING_SLOPE = 0.8
 
 
 class Cars(NamedTuple):
@@ -53,6 +55,11 @@ def _lock(speed: Array) -> Array:
     return 1 / (1 + (speed / BALANCED_SPEED) ** 2)
 
 
+def steering_for(wheel_angle: Array, speed: Array) -> Array:
+    """The balanced steering that turns the wheels so far."""
+    return wheel_angle / MAX_WHEEL_ANGLE / _lock(speed)
+
+
 def wrapped(angle: Array) -> Array:
     return (angle + jnp.pi) % (2 * jnp.pi) - jnp.pi
 
@@ -64,12 +71,21 @@ def own_frame(dx: Array, dy: Array, heading: Array) -> tuple[Array, Array]:
     return dx * cos + dy * sin, dy * cos - dx * sin
 
 
+@jax.custom_jvp
+def _forwards(speed: Array) -> Array:
+    """A car does not reverse. Some gradient passes a standing one's brake, or it would never learn to start."""
+    return jnp.maximum(speed, 0.0)
+
+
+_forwards.defjvps(lambda change, _, speed: jnp.where(speed > 0, 1.0, STANDING_SLOPE) * change)
+
+
 def advance(cars: Cars, controls: Controls) -> Cars:
     """One step. Cars pass through each other."""
     pedal = controls.pedal
     driven = jnp.where((pedal > 0) & (cars.speed < TOP_SPEED), THROTTLE * pedal, COASTING)
     acceleration = jnp.where(pedal < 0, jnp.maximum(BRAKE * pedal, -GRIP), driven)
-    speed = jnp.maximum(cars.speed + DT * (acceleration - 0.2 * cars.speed * cars.yaw_rate**2), 0.0)
+    speed = _forwards(cars.speed + DT * (acceleration - 0.2 * cars.speed * cars.yaw_rate**2))
     mean_speed = (cars.speed + speed) / 2
     divisor = jnp.maximum(mean_speed, 0.1)
     slope = REAR / WHEELBASE * jnp.tan(MAX_WHEEL_ANGLE * controls.steering)

@@ -14,7 +14,7 @@ from envs_native import check_env
 from envs_native.driving import metrics, observe, sensors, strips
 from envs_native.driving.baselines import stand_still
 from envs_native.driving.library import Boxes
-from envs_native.driving.scene import LINE_REACH
+from envs_native.driving.data.scene import LINE_REACH
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab.runs.evaluations import evaluate_without_run
 from tests.scenes import FRAMES, REAL, needs_real, scenario, two_scenes, vehicle, write

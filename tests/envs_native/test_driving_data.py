@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 from envs_native import InputError
 from envs_native.driving import DrivingConfig, datasets, files, roads, write_synthetic
-from envs_native.driving.datasets import load_dataset, split_scenes
-from envs_native.driving.scene import log_velocity, parse_scene
-from envs_native.driving.synthetic import synthetic_scenario
-from envs_native.driving.traffic import TrafficModel
-from envs_native.driving.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
+from envs_native.driving.data.datasets import load_dataset, split_scenes
+from envs_native.driving.data.scene import log_velocity, parse_scene
+from envs_native.driving.synthetic.scenarios import synthetic_scenario
+from envs_native.driving.synthetic.traffic import TrafficModel
+from envs_native.driving.data.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
 from jaxmarl_lab.config import building, compose
 from jaxmarl_lab.storage.folder import RunFolder
 from tests.helpers import assert_same_bits

@@ -13,7 +13,7 @@ from numpy._core.numeric import _frombuffer  # type: ignore[attr-defined]
 from envs_native.settings import InputError, read_bytes
 
 MAX_FILE_BYTES = 200_000_000
-MAX_SCENES = 5_000
+MAX_SCENES = 1_000_000
 SUMMARY = "dataset_summary.pkl"
 MAPPING = "dataset_mapping.pkl"
 NAMES = "sd_*.pkl or NUMBER.pkl"  # the files that MetaDrive takes for scenes

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from envs_native.driving.scene import arc_lengths, points_at
+from envs_native.driving.polylines import arc_lengths, points_at
 
 ARM = 300.0  # metres of road to each side of the centre
 LIT_METRES = 40.0  # of lane before a stop line, in which its light is seen

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from envs_native.driving import roads
-from envs_native.driving.scene import Pickled
-from envs_native.driving.traffic import TrafficModel
+from envs_native.driving.synthetic import roads
+from envs_native.driving.data.pickled import Pickled
+from envs_native.driving.synthetic.traffic import TrafficModel
 from envs_native.driving.vehicle import DT
-from envs_native.driving.vocabulary import CAUTION, GO, STOP
+from envs_native.driving.data.vocabulary import CAUTION, GO, STOP
 from envs_native.settings import InputError
 
 FRAMES = 201

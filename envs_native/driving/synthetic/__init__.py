@@ -1,0 +1,1 @@
+"""Scenes that need no dataset: roads, their drivers and their pedestrians."""

@@ -1,0 +1,1 @@
+"""Learners that use a model of the env."""
