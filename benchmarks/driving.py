@@ -1,17 +1,16 @@
-"""Driving: the speed and the accuracy of its simulators, and what magail and bc learn from real scenes.
+"""Driving: the speed and the accuracy of its simulators, what is learned from real scenes, and large datasets.
 
 speed      car-steps per second in the twin, and steps per second through the bridge to MetaDrive
-accuracy   the twin against MetaDrive under equal actions, and the baselines in MetaDrive
-learn      train on all of --scenes, and score on them in MetaDrive
-leave_out  leave each scene out in turn, of training and of choosing the best, and score on it in MetaDrive
+accuracy   the twin against MetaDrive under equal actions
+learn      train on four in five of --scenes, and score in MetaDrive on every fifth, and on all of --others
+scale      compile time, memory and speed with 100 and with 10,000 synthetic scenes
 
---scenes names a dataset; the published figures are on three nuScenes scenes. Without it, `speed` and `accuracy` use
-synthetic ones.
+--scenes and --others name datasets. Without --scenes, `speed` uses synthetic ones.
 """
 
+import argparse
 import json
-import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -22,17 +21,26 @@ import numpy as np
 
 import jaxmarl_lab
 from benchmarks.common import parser, print_table, spread, timings, train
+from benchmarks.driving_scale import scale
 from bridges.metadrive.simulator import Command
 from bridges.workers import Pool
 from envs_native.api import PyTree
 from envs_native.driving.data.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
-from jaxmarl_lab import keys, rollout
-from jaxmarl_lab.evaluation.episodes import reference_runners
+from jaxmarl_lab import rollout
 from jaxmarl_lab.runtime import compiling
 
 REPEATS = 15
-FIGURES = ("ade", "fde", "collision_rate", "offroad_rate", "speed_distance", "acceleration_distance")
+FIGURES = (
+    *("ade", "fde", "collision_rate", "at_fault_rate", "person_collision_rate", "offroad_rate", "goal_rate"),
+    *("red_light_rate", "speed_distance", "acceleration_distance"),
+)
+RECIPES = {
+    "apg": ["algo=apg"],
+    "bc": ["algo=bc"],
+    "magail": ["algo=magail"],
+    "magail_scratch": ["algo=magail", "algo.cloning_share=0", "algo.anchor_updates=0"],
+}
 
 
 def _rates(run: Callable[[], float]) -> str:
@@ -76,8 +84,8 @@ def _bridge_rates(env: Any) -> str:
 
 
 def speed(data: dict[str, Any]) -> None:
-    twin = jaxmarl_lab.make_env("driving", **data)
-    five = {"practice_cars": 5, "random_goals": 0, "start_noise": 0}
+    twin = jaxmarl_lab.make_env("driving", observation="route", **data)
+    five = {"observation": "route", "practice_cars": 5, "random_goals": 0, "start_noise": 0}
     with closing(jaxmarl_lab.make_env("driving", simulator="metadrive", workers=1, **five, **data)) as real:
         rows = [
             ["twin, practice episodes: car-steps", _rollout_rates(twin.practice(), 128, 96)],
@@ -109,70 +117,71 @@ def twin_gaps(runs: int = 30, steps: int = 50) -> np.ndarray:
     return np.hypot(rows[:, 0] - np.asarray(twin.x), rows[:, 1] - np.asarray(twin.y))
 
 
-def accuracy(data: dict[str, Any]) -> None:
+def accuracy() -> None:
     gaps = twin_gaps()
     print_table(
         ["twin against MetaDrive after 5 s", "mean", "90th percentile"],
         [["m", *np.round([gaps.mean(), np.quantile(gaps, 0.9)], 2)]],
     )
-    rows = []
-    with closing(jaxmarl_lab.make_env("driving", simulator="metadrive", **data)) as env:
-        for name, player in reference_runners(env, count := env.cases(True)).items():
-            played = player.play(None, keys.TEST, 0, count)
-            rows.append([name, *(f"{played[figure].mean():.3f}" for figure in FIGURES)])
-    print_table(["in MetaDrive", *FIGURES], rows)
 
 
-def _trained_and_scored(folder: Path, algo: str, seed: int, training: Path, scoring: Path) -> list[float]:
-    summary = train(folder, f"algo={algo}", f"seed={seed}", f"env.scenarios={training}", "env.test_share=0")
-    if not (scores := folder / "metadrive.json").exists():
-        changes = {"env.scenarios": scoring, "env.synthetic_scenes": 0, "env.score_on": "all"}
-        changes |= {"env.simulator": "metadrive", "env.workers": 1}
-        jaxmarl_lab.load(folder).evaluate(overrides=changes, episodes=len(scene_files(scoring)), out=scores)
-    metrics = json.loads(scores.read_text())["metrics"]
-    return [*(metrics[figure]["mean"] for figure in FIGURES), summary["wall_seconds"]]
+def linked(folder: Path, files: Sequence[Path]) -> Path:
+    """A dataset of links to these files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        if not (folder / file.name).exists():
+            (folder / file.name).symlink_to(file.absolute())
+    return folder
 
 
-def learn(algo: str, seed: int, scenes: Path, out: Path) -> Iterator[tuple[str, list[float]]]:
-    yield "all scenes", _trained_and_scored(out / f"driving-{algo}-{seed}", algo, seed, scenes, scenes)
+def _scored(run: Path, scenes: Path, deadline: bool) -> dict[str, Any]:
+    if not (scores := run / f"{scenes.name}{'' if deadline else '-no-deadline'}.json").exists():
+        changes = {"env.scenarios": scenes, "env.synthetic_scenes": 0, "env.simulator": "metadrive", "env.workers": 1}
+        jaxmarl_lab.load(run).evaluate(overrides=changes | {"env.deadline": deadline}, out=scores)
+    summary = json.loads(scores.read_text())
+    assert not summary["on_training_data"]
+    return summary
 
 
-def leave_out(algo: str, seed: int, scenes: Path, out: Path) -> Iterator[tuple[str, list[float]]]:
-    files = scene_files(scenes)
-    rows = []
-    for left in files:
-        others = out / f"without-{left.stem}"
-        others.mkdir(parents=True, exist_ok=True)
-        for file in files:
-            if file != left and not (others / file.name).exists():
-                shutil.copyfile(file, others / file.name)
-        rows.append(_trained_and_scored(out / f"driving-{algo}-{seed}-{others.name}", algo, seed, others, left))
-        yield f"unseen {left.stem}", rows[-1]
-    yield "unseen, mean", np.mean(rows, 0).tolist()
+def learn(arguments: argparse.Namespace) -> None:
+    files = sorted(scene_files(arguments.scenes))
+    test = linked(arguments.out / "every-fifth", files[4::5])
+    training = linked(arguments.out / "the-others", [file for file in files if file not in files[4::5]])
+    runs: dict[str, list[Path]] = {}
+    for name in arguments.recipes:
+        runs[name] = [arguments.out / f"driving-{name}-{seed}" for seed in range(arguments.seeds)]
+        for seed, run in enumerate(runs[name]):
+            summary = train(run, *RECIPES[name], f"seed={seed}", f"env.scenarios={training}", "env.test_share=0")
+            print(f"{run.name} took {summary['wall_seconds']:.0f} s")
+    for scenes in filter(None, (test, arguments.others)):
+        rows = []
+        for name, deadline in [*((name, True) for name in runs), *[("apg", False)] * ("apg" in runs)]:
+            summaries = [_scored(run, scenes, deadline) for run in runs[name]]
+            figures = np.array([[own["metrics"][figure]["mean"] for figure in FIGURES] for own in summaries])
+            each = ", ".join(f"{ade:.2f}" for ade in figures[:, 0])
+            rows.append([name + ", no deadline" * (not deadline), *(f"{mean:.3f}" for mean in figures.mean(0)), each])
+        for name, played in summaries[0]["baselines"].items():
+            rows.append([name, *(f"{played[figure]['mean']:.3f}" for figure in FIGURES), ""])
+        print_table([f"in MetaDrive, on {scenes.name}", *FIGURES, "ADE of each seed"], rows)
 
 
 def main() -> None:
-    command = parser(__doc__, seeds=1)
-    command.add_argument("cases", nargs="+", choices=["speed", "accuracy", "learn", "leave_out"])
+    command = parser(__doc__, seeds=2)
+    command.add_argument("cases", nargs="+", choices=["speed", "accuracy", "learn", "scale"])
     command.add_argument("--scenes", type=Path)
-    command.add_argument("--algos", nargs="+", default=["magail", "bc"], choices=["magail", "bc"])
+    command.add_argument("--others", type=Path)
+    command.add_argument("--recipes", nargs="+", default=list(RECIPES), choices=list(RECIPES))
     arguments = command.parse_args()
-    studies = [study for study in (learn, leave_out) if study.__name__ in arguments.cases]
-    if studies and not arguments.scenes:
-        command.error("learn and leave_out need --scenes")
-    dataset = {"scenarios": arguments.scenes, "synthetic_scenes": 0, "test_share": 0}
-    for measure in (speed, accuracy):
-        if measure.__name__ in arguments.cases:
-            measure(dataset if arguments.scenes else {})
-    rows = [
-        [f"{algo}, seed {seed}", label, *(f"{value:.3f}" for value in values[:-1]), f"{values[-1]:.0f}"]
-        for algo in arguments.algos
-        for seed in range(arguments.seeds)
-        for study in studies
-        for label, values in study(algo, seed, arguments.scenes, arguments.out)
-    ]
-    if rows:
-        print_table(["run", "scored in MetaDrive on", *FIGURES, "training command, s"], rows)
+    if "learn" in arguments.cases and not arguments.scenes:
+        command.error("learn needs --scenes")
+    if "speed" in arguments.cases:
+        speed({"scenarios": arguments.scenes, "synthetic_scenes": 0, "test_share": 0} if arguments.scenes else {})
+    if "accuracy" in arguments.cases:
+        accuracy()
+    if "learn" in arguments.cases:
+        learn(arguments)
+    if "scale" in arguments.cases:
+        scale(arguments.out)
 
 
 if __name__ == "__main__":

@@ -30,11 +30,17 @@ class Settings(BaseModel):
     data_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that name data with a held-out part. Such settings have a key `score_on`, which becomes
     "all" wherever no policy was trained on that data."""
+    linked_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys of an env whose `inputs` are too large to copy, or may not be passed on. A run records their checksums."""
     reading_keys: ClassVar[dict[str, str]] = {}
     """Keys that say how a file or an external env is read, each mapped to the key that names that source. A run's
     values are not carried over to another source."""
     imitation_keys: ClassVar[tuple[str, ...]] = ()
     """Keys that affect only the demonstrations and the practice episodes."""
+    expert_keys: ClassVar[tuple[str, ...]] = ()
+    """Those of them that affect only the demonstrations."""
+    practice_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that affect only the episodes which the policy plays."""
     operating_keys: ClassVar[tuple[str, ...]] = ("workers", "timeout")
     """Keys of an env that change no result, so that runs which differ in them resume and compare as the same."""
     scripted_defaults: ClassVar[dict[str, Any]] = {}
@@ -67,7 +73,7 @@ class Settings(BaseModel):
         return {}
 
     def inputs(self) -> dict[str, list[Path]]:
-        """By key, the files that a run keeps a copy of: the one that it names, or some in the folder that it names."""
+        """By key, the files that a run copies or links to: the one that it names, or some in that folder."""
         return {key: [value] for key, value in self if isinstance(value, Path) and value.is_file()}
 
 

@@ -75,13 +75,19 @@ ALGORITHMS = {
         "jaxmarl_lab.algos.on_policy.link_pg:LinkPG", "one agent per link, which tries weights in rounds", "routing"
     ),
     "magail": Entry(
-        "jaxmarl_lab.algos.imitation.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving"
+        "jaxmarl_lab.algos.imitation.magail:MAGAIL", "PPO on a reward for passing as the expert", "driving", "imitation"
     ),
     "bc": Entry(
-        "jaxmarl_lab.algos.imitation.cloning:Cloning", "behaviour cloning: copy the expert's actions", "driving"
+        "jaxmarl_lab.algos.imitation.cloning:Cloning",
+        "behaviour cloning: copy the expert's actions",
+        "driving",
+        "imitation",
     ),
     "apg": Entry(
-        "jaxmarl_lab.algos.model_based.apg:APG", "analytic policy gradients, through a differentiable model", "driving"
+        "jaxmarl_lab.algos.model_based.apg:APG",
+        "analytic policy gradients, through a differentiable model",
+        "driving",
+        "imitation",
     ),
     CUSTOM: Entry(None, "your own Algorithm, named by algo.target=module:Class"),
 }

@@ -192,6 +192,19 @@ def drain_returns(state: PyTree) -> tuple[PyTree, tuple[Array, Array] | None]:
     return jax.tree.unflatten(structure, parts), (total, episodes.astype(total.dtype))
 
 
+def truncate(state: PyTree, now: Array) -> PyTree:
+    """If `now`, end the episodes of all `Copies` in a learner's state as a time limit would, but uncounted."""
+
+    def cut(part: PyTree) -> PyTree:
+        if not isinstance(part, Copies):
+            return part
+        timestep = part.timestep._replace(truncated=part.timestep.truncated | (now & ~part.timestep.done))
+        tally = part.tally and part.tally._replace(running=jnp.where(now, 0, part.tally.running))
+        return part._replace(timestep=timestep, tally=tally)
+
+    return jax.tree.map(cut, state, is_leaf=lambda node: isinstance(node, Copies))
+
+
 class _Start(NamedTuple):
     world: PyTree  # the env's state and first timestep; None for an env that resets in place
     carry: Carry

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 GROUND_FRICTION = 0.9
+BOX_HEIGHT = 1.5
+BOX_MASS = 50_000.0
 EngineObject = Any  # of MetaDrive or Bullet, which have no type hints
 
 
@@ -46,6 +48,22 @@ def new_world() -> EngineObject:
     ground.setIntoCollideMask(CollisionGroup.Terrain)
     world.dynamic_world.attach(ground)
     return world
+
+
+def new_box(length: float, width: float) -> EngineObject:
+    """The body of a replayed vehicle. It slides level, and is too heavy for a car to push far within a step."""
+    from metadrive.constants import CollisionGroup, MetaDriveType
+    from panda3d.bullet import BulletBoxShape, BulletRigidBodyNode
+    from panda3d.core import Vec3
+
+    box = BulletRigidBodyNode(MetaDriveType.VEHICLE)
+    box.addShape(BulletBoxShape(Vec3(length / 2, width / 2, BOX_HEIGHT / 2)))
+    box.setMass(BOX_MASS)
+    box.setLinearFactor(Vec3(1, 1, 0))
+    box.setAngularFactor(Vec3(0, 0, 0))
+    box.setDeactivationEnabled(False)
+    box.setIntoCollideMask(CollisionGroup.Vehicle)
+    return box
 
 
 def _empty_road() -> dict[str, Any]:

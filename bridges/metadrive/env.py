@@ -1,4 +1,4 @@
-"""The driving env with MetaDrive moving its cars. Rays, lights and replayed traffic stay in JAX, as in the twin."""
+"""The driving env with MetaDrive moving its cars. Observations, lights and metrics stay in JAX, as in the twin."""
 
 import sys
 
@@ -8,14 +8,17 @@ import numpy as np
 from jax import Array
 
 from bridges.callback import batched_host_call
-from bridges.metadrive.simulator import POSE, Command
+from bridges.metadrive.simulator import POSE, Command, Replayed
 from bridges.processes import SimulatorError
 from bridges.workers import Pool
 from envs_native.api import TimeStep
-from envs_native.driving import Driving, DrivingState
+from envs_native.driving import Driving, DrivingState, contacts
+from envs_native.driving.data.vocabulary import VEHICLE
 from envs_native.driving.vehicle import DT, Cars, Controls, wrapped
 from envs_native.settings import InputError, require
 from envs_native.trees import select
+
+REACH = 8.0  # metres between two boxes' circles, within which a replayed vehicle gets its body
 
 
 def join(twin: Driving) -> "MetaDrive":
@@ -33,7 +36,8 @@ class MetaDrive(Driving):
         config = self.config
         self.failure: str | None = None
         self._slots = max(self.spec.num_agents, config.practice_cars)
-        self._pool = Pool("bridges.metadrive.simulator:Bodies", {"slots": self._slots}, config.workers, config.timeout)
+        rows = {"slots": self._slots, "replayed": self.data_stream.largest.crowd * config.solid_traffic}
+        self._pool = Pool("bridges.metadrive.simulator:Bodies", rows, config.workers, config.timeout)
 
     def step_or_reset(
         self, key: Array, state: DrivingState, action: Array, reset: Array
@@ -53,9 +57,20 @@ class MetaDrive(Driving):
         command = jnp.stack(Command(state.acting & ~state.done, *controls, *cars[:4], *sizes, over), -1)
         answer = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((self._slots, POSE), np.float32)
         padded = jnp.pad(command.astype(np.float32), ((0, self._slots - count), (0, 0)))
+        if self.config.solid_traffic:
+            padded = jnp.concatenate([padded, self._replayed(state).astype(np.float32)])
         ticket, poses = batched_host_call(self._serve, answer)(state.ticket, padded)
         x, y, heading, speed, bumped = poses[:count].T
         return Cars(x, y, heading, speed, wrapped(heading - cars.heading) / DT), ticket, bumped > 0
+
+    def _replayed(self, state: DrivingState) -> Array:
+        traffic, track = contacts.replayed(self.library, state)
+        boxes = traffic.boxes
+        distance = jnp.hypot(boxes.x - state.cars.x[:, None], boxes.y - state.cars.y[:, None])
+        gap = distance - (boxes.length + self.library.size(state.cast.car)[0][:, None]) / 2
+        near = ((gap < REACH) & (state.acting & ~state.done)[:, None]).any(0)
+        solid = traffic.real & near & (traffic.kind == VEHICLE)
+        return jnp.stack(Replayed(solid, track, *boxes[:3], traffic.vx, traffic.vy, *boxes[3:], 0 * track), -1)
 
     def _serve(self, halves: np.ndarray, commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tickets = np.ascontiguousarray(halves).view(np.int64)[:, 0].copy()

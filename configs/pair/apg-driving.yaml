@@ -1,16 +1,12 @@
 env:
-  observation: route
-  practice_cast: clip
-  practice_cars: 12
-  practice_steps: 200
-  start_noise: 0.5
-  synthetic_scenes: 128
-  synthetic_share: 0.2
-  collision_penalty: 3.0
+  collision_penalty: 5.0
+  offroad_penalty: 5.0
+  self_play: 0.2
+  detours: 0.3
 algo:
-  num_envs: 16
-  hidden: 128
-  entity_width: 32
-  lr: 2e-3
-  lr_decay: 0.03
+  num_envs: 8
+  rollout_steps: 34
+  lr: 3e-3
+  gamma: 0.98
+  weight_decay: 0.25
 steps: 1e6

@@ -1,9 +1,9 @@
 """The keys of driving."""
 
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from envs_native.driving.data.files import SUMMARY, scene_files
 from envs_native.driving.data.vocabulary import LATEST
@@ -13,9 +13,14 @@ from envs_native.settings import Count, RawSettings, Settings
 class DrivingConfig(Settings):
     convention_keys = ("action",)
     data_keys = ("scenarios",)
+    linked_keys = ("scenarios", "validation_scenarios")
     reading_keys: ClassVar = {"reader_version": "scenarios"}
-    imitation_keys = ("practice_cars", "practice_steps", "mirror", "random_goals", "start_noise", "expert_noise")
-    imitation_keys += ("practice_cast", "hidden_deadlines")
+    expert_keys = ("expert_noise",)
+    practice_keys = ("self_play",)
+    imitation_keys = (
+        *("practice_cars", "practice_steps", "practice_cast", "hidden_deadlines", "mirror", "random_goals"),
+        *("time_warp", "detours", "start_noise", *expert_keys, *practice_keys),
+    )
 
     scenarios: Path | None = None
     """A ScenarioNet dataset, or one of its files; null for synthetic scenes."""
@@ -28,7 +33,7 @@ class DrivingConfig(Settings):
     score_on: Literal["test", "all", "training", "validation"] = "test"
     """The scenes of the final evaluation; all is those of env.scenarios, also used if there is no test scene."""
     reader_version: Count = Field(LATEST, ge=1, le=LATEST)
-    """How scenes are read. Runs of format 1 keep version 1, which misses nuPlan's lights and unclassified lines."""
+    """How scenes are read; a run keeps its own. 2 misses people and stop lines, and 1 also nuPlan's lights."""
     synthetic_scenes: Count = Field(8, ge=0, le=2000)
     """Synthetic scenes to train on, alone or beside a dataset."""
     synthetic_share: float = Field(0.5, ge=0, le=1)
@@ -53,12 +58,12 @@ class DrivingConfig(Settings):
     action: Literal["original", "balanced"] = "original"
     """MetaDrive's steering and pedal; or steering that narrows with speed, and an acceleration of up to 5 m/s²."""
     collision_penalty: float = Field(1.0, ge=0, le=1000)
-    """Subtracted from a car's reward on each step on which it overlaps a vehicle."""
+    """Subtracted from a car's reward on each step on which it overlaps a road user."""
     offroad_penalty: float = Field(1.0, ge=0, le=1000)
     """Subtracted on each step on which it is off the road."""
 
     practice_cars: Count = Field(4, ge=1, le=1024)
-    """Cars that are controlled together in the short episodes that magail and bc learn from."""
+    """Cars that are controlled together in the short episodes that apg, magail and bc learn from."""
     practice_steps: Count = Field(48, ge=2, le=1000)
     """Length of those episodes, which begin at a random frame."""
     practice_cast: Literal["clip", "scattered"] = "scattered"
@@ -69,6 +74,12 @@ class DrivingConfig(Settings):
     """Mirror half of those episodes."""
     random_goals: float = Field(0.5, ge=0, le=1)
     """Share of their cars whose goal is an earlier point of the log."""
+    time_warp: float = Field(0.0, ge=0, le=1)
+    """To the policy, each of them runs up to e to this power times as fast, or as slow."""
+    detours: float = Field(0.0, ge=0, le=1)
+    """Share of their cars that are shown a route which swerves by a lane, so that they learn not to follow blindly."""
+    self_play: float = Field(0.0, ge=0, le=1)
+    """Share of them in which each car's log is shifted by up to 3 s, so that cars meet which never did."""
     start_noise: float = Field(1.0, ge=0, le=10)
     """How far their cars start from the log; at 1, up to about 1 m, 0.5 m/s and 3°."""
     expert_noise: float = Field(0.05, ge=0, le=1)
@@ -76,14 +87,16 @@ class DrivingConfig(Settings):
 
     @classmethod
     def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
-        if run_format > 1:
-            return stored
-        return {"score_on": "all", "test_share": 0.0, "reader_version": 1} | stored
+        first = {"score_on": "all", "test_share": 0.0, "reader_version": 1} if run_format < 2 else {}
+        unstreamed = {"bucket_scenes": 1_000_000, "solid_traffic": False, "deadline": True}
+        practice = {"practice_cast": "scattered", "hidden_deadlines": 0.0, "time_warp": 0.0}
+        practice |= {"detours": 0.0, "self_play": 0.0}
+        return first | (unstreamed | practice if run_format < 6 else {}) | stored
 
     def unused(self) -> dict[str, str]:
         needs: dict[str, str] = {}
         if self.simulator != "metadrive":
-            needs |= dict.fromkeys(("workers", "timeout"), "env.simulator=metadrive")
+            needs |= dict.fromkeys(("workers", "timeout", "solid_traffic"), "env.simulator=metadrive")
         if self.validation_scenarios:
             needs["validation_share"] = "env.validation_scenarios=null"
         if not self.scenarios:
@@ -92,11 +105,25 @@ class DrivingConfig(Settings):
             needs["synthetic_share"] = "env.synthetic_scenes above 0"
         elif self.synthetic_scenes and not self.synthetic_share:
             needs["synthetic_scenes"] = "env.synthetic_share above 0"
-        if not (self.scenarios or self.validation_scenarios):
-            needs["reader_version"] = "env.scenarios"
+        if self.practice_cast != "clip":
+            needs["self_play"] = "env.practice_cast=clip"
+        if self.action != "balanced":
+            needs["time_warp"] = "env.action=balanced"
+        if self.observation != "route":
+            needs |= dict.fromkeys(("deadline", "hidden_deadlines", "detours"), "env.observation=route")
+        elif not self.deadline:
+            needs["hidden_deadlines"] = "env.deadline=true"
         return needs
 
+    @model_validator(mode="after")
+    def _deadline_can_be_hidden(self) -> Self:
+        if not self.deadline and self.observation == "local":
+            raise ValueError(
+                "env.deadline=false needs env.observation=route, since the local features include the time"
+            )
+        return self
+
     def inputs(self) -> dict[str, list[Path]]:
-        """A copy has no subfolders, so it takes the summary for its order, and no mapping."""
+        """The scenes in their order, and any summary."""
         named = {key: path for key, path in self if isinstance(path, Path)}
         return {key: scene_files(path) + list(path.glob(SUMMARY)) for key, path in named.items()}

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from envs_native.driving.data.scene import Scene
+from envs_native.driving.data.vocabulary import VEHICLE
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
 from envs_native.rendering import save_episode
@@ -17,6 +18,7 @@ from envs_native.rendering import save_episode
 DRIVEN = "#0072b2"
 LOGGED = "#e69f00"
 REPLAYED = "#8a8a8a"
+PERSON = "#7b3294"
 COLLISION = "#cc0033"
 ROAD = "#ececec"
 LIGHTS = np.array([ROAD, "#bfe5c8", "#f7e7ad", "#f5c4c4"])
@@ -69,13 +71,14 @@ class _ScenePlot:
             self._boxes,
         ):
             axes.add_collection(collection, autolim=False)
+        (self._people,) = axes.plot([], [], "o", color=PERSON, ms=3, zorder=4, label="pedestrian, cyclist")
         (self._marks,) = axes.plot([], [], "x", color=COLLISION, ms=7, mew=1.8, zorder=4, label="first collision")
         handles: list[Artist] = [
             Line2D([], [], color=DRIVEN, label="driven"),
             Line2D([], [], color=LOGGED, label="its log"),
         ]
-        handles += [Patch(color=REPLAYED, label="replayed"), self._marks]
-        self.figure.legend(handles=handles, loc="lower center", ncols=4, frameon=False)
+        handles += [Patch(color=REPLAYED, label="replayed"), self._people, self._marks]
+        self.figure.legend(handles=handles, loc="lower center", ncols=5, frameon=False, fontsize=9, columnspacing=1.2)
 
     def show(self, step: int, moving: bool) -> None:
         """A PNG shows each car where it left the scene, beside its goal."""
@@ -84,7 +87,9 @@ class _ScenePlot:
         trails = [self._poses[self._first[car] : until[car] + 1, car, :2] for car in cars]
         self._trails.set_segments(trails)
         shown = cars[self._last[cars] >= step] if moving else cars
-        vehicles = self._frames[step]
+        everybody = self._frames[step]
+        vehicles = everybody[everybody[:, 6] == VEHICLE]
+        self._people.set_data(*everybody[everybody[:, 6] != VEHICLE, :2].T)
         count = len(self._first)
         replayed = vehicles[(vehicles[:, 5] < 0) | (vehicles[:, 5] >= count), :5]
         frames = {car: self._frames[until[car]] for car in shown}

@@ -12,15 +12,15 @@ from envs_native.api import TimeStep
 from envs_native.capabilities import Baseline, Demonstration
 from envs_native.driving import baselines, metrics
 from envs_native.driving.config import DrivingConfig
+from envs_native.driving.data.buckets import Buckets
 from envs_native.driving.data.datasets import VALIDATED, SceneSplit, split_scenes
 from envs_native.driving.episode import Episodes, Physics, twin
 from envs_native.driving.library import Library
 from envs_native.driving.practice import Practice
-from envs_native.driving.data.buckets import Buckets
-from envs_native.settings import InputError
 from envs_native.driving.smooth import SmoothPractice
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import Cars, Controls
+from envs_native.settings import InputError
 
 BASELINES = (baselines.stand_still, baselines.constant_velocity, baselines.straight_line, baselines.tracker)
 
@@ -39,7 +39,7 @@ class Driving(Episodes):
         super().__init__(config, buckets, physics, min(config.max_cars, most_cars), buckets.largest.frames - 1)
         about = f"scenes scored: {len(split.test):,}" if config.scenarios else ""
         self.spec = replace(self.spec, about=about, tests_on_training_data=split.tests_on_training_data)
-        self._twin_practice = Practice(config, buckets, twin)
+        self._twin_practice = Practice(config.model_copy(update={"self_play": 0.0}), buckets, twin)
 
     def reset(self, key: Array) -> tuple[DrivingState, TimeStep]:
         bucket = self.data_stream.current
@@ -58,7 +58,14 @@ class Driving(Episodes):
         used = (slots < count) & ~jnp.asarray(idle)
         car = jnp.where(used, first_car + slots, -1)
         first, last = self.library.run(car)
-        cast = Cast(car, first, jnp.where(used, last, -1), jnp.full(len(car), not self.config.deadline))
+        cast = Cast(
+            car,
+            first,
+            jnp.where(used, last, -1),
+            jnp.full(len(car), not self.config.deadline),
+            0 * car,
+            jnp.zeros((len(car), 2)),
+        )
         return self._begin(scene, jnp.int32(0), cast, self._on_log(cast))
 
     def cases(self, testing: bool) -> int:

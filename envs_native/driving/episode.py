@@ -9,8 +9,8 @@ from jax import Array
 
 from envs_native.api import Box, EnvSpec, Observation, TimeStep
 from envs_native.driving import contacts, metrics, observe, ray_view, route_view, vehicle
-from envs_native.driving.data.buckets import Buckets
 from envs_native.driving.config import DrivingConfig
+from envs_native.driving.data.buckets import Buckets
 from envs_native.driving.library import Library
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import DT, Cars, Controls
@@ -87,13 +87,16 @@ class Episodes:
         action = jnp.nan_to_num(jnp.asarray(action, float))
         action = jnp.clip(action, -1, 1).at[:, 0].multiply(state.hand)
         if self.config.action == "balanced":
-            return Controls.from_balanced(action, state.cars.speed)
+            pace = jnp.exp(state.haste)
+            return Controls.from_balanced(action.at[:, 1].divide(pace**2), pace * state.cars.speed)
         return Controls(action[:, 0], action[:, 1])
 
     def action(self, state: DrivingState, controls: Controls) -> Array:
         """The action that comes nearest to `controls`."""
-        balanced = self.config.action == "balanced"
-        action = controls.balanced(state.cars.speed) if balanced else jnp.stack(controls, -1)
+        action = jnp.stack(controls, -1)
+        if self.config.action == "balanced":
+            pace = jnp.exp(state.haste)
+            action = controls.balanced(pace * state.cars.speed).at[:, 1].multiply(pace**2).clip(-1, 1)
         return action.at[:, 0].multiply(state.hand)
 
     def _move(self, state: DrivingState, action: Array | Controls | Cars) -> tuple[DrivingState, Motion]:
@@ -111,10 +114,10 @@ class Episodes:
         return after, Motion(moving, state.cars, bumped)
 
     def _on_log(self, cast: Cast) -> Cars:
-        return Cars(*self.library.logged(cast.car, cast.first), jnp.zeros(len(cast.car)))
+        return Cars(*self.library.logged(cast.car, cast.first + cast.shift), jnp.zeros(len(cast.car)))
 
     def _begin(
-        self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Array | int = 1
+        self, scene: Array, frame: Array, cast: Cast, cars: Cars, hand: Array | int = 1, haste: Array | float = 0.0
     ) -> tuple[DrivingState, TimeStep]:
         nobody = jnp.zeros(len(cast.car), bool)
         state = DrivingState(
@@ -122,6 +125,7 @@ class Episodes:
             frame=frame,
             end=frame + self.spec.max_steps,
             hand=jnp.asarray(hand, float),
+            haste=jnp.asarray(haste, float),
             cast=cast,
             cars=cars,
             track=jnp.zeros((2, len(cast.car), self.library.frames * self.keeps_track)),
@@ -137,7 +141,9 @@ class Episodes:
         cast = state.cast
         cars = state.cars
         moved = motion.moved
-        features, contact, offroad = observe.sense(library, state, motion.yaw_rate(cars), config.observation, self.sparse)
+        features, contact, offroad = observe.sense(
+            library, state, motion.yaw_rate(cars), config.observation, self.sparse
+        )
         colliding = (contact.overlaps | motion.bumped) & moved
         at_fault = colliding & ~state.colliding & ~contact.from_behind & (motion.before.speed > contacts.MOVING)
         offroad = offroad & moved

@@ -59,7 +59,7 @@ class Size(NamedTuple):
         widths = slice_width(scene.lines, LINE_REACH), slice_width(scene.lanes, LANE_REACH)
         columns = (table.shape[1] for table in (scene.runs, scene.paths, scene.traffic, scene.lines, scene.lanes))
         lengths = *columns, len(scene.lights), scene.stop_lines.shape[1]
-        return cls(len(scene.crowd), int(scene.crowd.max()), *widths, *lengths)  # type: ignore[call-arg]
+        return cls(len(scene.crowd), int(scene.crowd.max()), *widths, *lengths)
 
 
 class Capacity(NamedTuple):
@@ -97,7 +97,9 @@ class Library:
     def of(cls, scenes: Sequence[Scene], capacity: Capacity) -> Self:
         count, largest, total = capacity
         frames = largest.frames
-        blank = Scene(*(table[:0] if table.ndim == 1 else table[..., :0] if table.ndim else table for table in scenes[0]))
+        blank = Scene(
+            *(table[:0] if table.ndim == 1 else table[..., :0] if table.ndim else table for table in scenes[0])
+        )
         padded = [*scenes, *[blank] * (count - len(scenes))]
 
         def of_cars(tables: list[np.ndarray]) -> np.ndarray:

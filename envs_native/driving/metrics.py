@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from envs_native.capabilities import ratio_of_means
-from envs_native.driving.library import Library
 from envs_native.driving.data.scene import RULES
+from envs_native.driving.library import Library
 from envs_native.driving.state import DrivingState
 from envs_native.driving.vehicle import DT
 

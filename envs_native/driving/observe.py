@@ -36,11 +36,24 @@ def viewpoints(library: Library, state: DrivingState, yaw_rate: Array) -> tuple[
     cast = state.cast
     traffic = contacts.everybody(library, state)
     box = Boxes(cars.x, cars.y, cars.heading, *library.size(cast.car))
-    goal = library.logged(cast.car, cast.last)
-    seconds = jnp.maximum(cast.last - state.frame, 0) * DT
-    egos = Ego(cast.car, box, cars.speed, yaw_rate, goal.x, goal.y, seconds, cast.untimed)
+    goal = library.logged(cast.car, cast.last + cast.shift)
+    pace = jnp.exp(state.haste)
+    traffic = traffic._replace(vx=pace * traffic.vx, vy=pace * traffic.vy)
+    seconds = jnp.maximum(cast.last - state.frame, 0) * DT / pace
+    egos = Ego(
+        cast.car,
+        box,
+        pace * cars.speed,
+        pace * yaw_rate,
+        goal.x,
+        goal.y,
+        seconds,
+        cast.untimed,
+        state.frame + cast.shift,
+        cast.detour,
+    )
     visible = traffic.real & ~jnp.eye(len(cast.car), len(traffic.real), dtype=bool)
-    return Moment(state.scene, state.frame, state.hand, traffic), egos, visible
+    return Moment(state.scene, state.hand, traffic), egos, visible
 
 
 def sense(library: Library, state: DrivingState, yaw_rate: Array, observation: str, sparse: bool = False) -> Sensed:
@@ -52,15 +65,18 @@ def sense(library: Library, state: DrivingState, yaw_rate: Array, observation: s
     else:
         sensed = jax.vmap(one, (None, 0))(moment, (egos, visible))
     if observation == "local":
-        return sensed._replace(features=ray_view.local_features(sensed.features, state.hand * yaw_rate, egos.seconds))
+        return sensed._replace(
+            features=ray_view.local_features(sensed.features, state.hand * egos.yaw_rate, egos.seconds)
+        )
     return sensed
 
 
 def _sense_one(library: Library, observation: str, moment: Moment, own: tuple[Ego, Array]) -> Sensed:
     ego, visible = own
-    offroad, light = sensors.sense_lane(ego.box, *library.lanes.near(moment.scene, ego.box.x, ego.box.y))
+    lanes = library.lanes.near(moment.scene, ego.box.x, ego.box.y)
+    offroad, light = sensors.sense_lane(ego.box, *lanes)
     if observation == "route":
-        features = route_view.view(library, moment, ego, visible)[0]
+        features = route_view.view(library, moment, ego, visible, sensors.off_centre(ego.box, *lanes))[0]
     else:
         features = ray_view.original_numbers(library, moment, ego, visible, light)
     return Sensed(features, contacts.contact(ego.box, moment.traffic._replace(real=visible)), offroad)

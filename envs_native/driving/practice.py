@@ -1,7 +1,7 @@
 """Short, varied episodes to learn from, and the expert's demonstrations in them.
 
 A whole scene leaves most slots empty most of the time, and a few scenes are soon memorised. So a practice
-episode takes a few cars from a random frame, and mirrors them, moves their starts and shortens their journeys.
+episode takes a few cars from a random frame, and varies their journeys and what they are shown.
 """
 
 from collections.abc import Callable
@@ -14,22 +14,26 @@ from jax import Array
 from envs_native import hardware
 from envs_native.api import PyTree, TimeStep
 from envs_native.capabilities import Demonstration
+from envs_native.driving import casting
 from envs_native.driving.baselines import tracker
 from envs_native.driving.config import DrivingConfig
 from envs_native.driving.data.buckets import Buckets
+from envs_native.driving.data.planner import POINTS
 from envs_native.driving.episode import Episodes, Motion, Physics
 from envs_native.driving.state import Cast, DrivingState
 from envs_native.driving.vehicle import Cars, Controls, wrapped
 from envs_native.trees import prepend
 
-LEAST_STEPS = 10  # that a car's log must have left, for the car to be chosen
-FROM_THE_START = 0.2  # share of episodes that begin where a car's log does
+CASTS = {"scattered": (casting.scattered, 0.2), "clip": (casting.clip, 0.5)}
+"""By `env.practice_cast`; with the share of episodes that begin where their lead's log does."""
+DETOUR = 3.0  # metres to the side
 START_DEVIATIONS = np.array([[1.0], [0.5], [0.05], [0.5]], np.float32)  # ahead, left, heading, speed
 NOISE_MEMORY = 0.8  # the correlation of the expert's noise, from one step to the next
 
-import os, json
-X = json.loads(os.environ.get('X','{}'))
-Runs = tuple[Array, Array, Array]  # [slots] each car or -1, its first frame and its last
+import json
+import os
+
+X = json.loads(os.environ.get("X", "{}"))
 Driver = Callable[[DrivingState, Array, Array], tuple[Controls, Array, Array]]
 
 
@@ -43,16 +47,19 @@ class Practice(Episodes):
         choice_key, cast_key, goal_key, start_key = jax.random.split(key, 4)
         which, early, when, side = jax.random.uniform(choice_key, (4,))
         lead = (which >= bucket.car_bounds).sum(dtype=jnp.int32)
-        scene = jnp.asarray(bucket.car_scenes)[lead]
         first, last = self.library.run(lead)
-        frame = first + (when * (early > X.get("start",FROM_THE_START)) * (last - LEAST_STEPS - first + 1)).astype(jnp.int32)
-        choose = self._clip if config.practice_cast == "clip" else self._scattered
-        car, first, last = choose(cast_key, goal_key, scene, frame, lead)
-        hidden_share = config.hidden_deadlines if config.deadline else 1.0
-        untimed = jax.random.uniform(jax.random.fold_in(goal_key, 1)) < hidden_share
-        cast = Cast(car, first, jnp.where(car < 0, -1, last), jnp.full(len(car), untimed))
+        choose, from_the_start = CASTS[config.practice_cast]
+        frame = first + (when * (early > from_the_start) * (last - casting.LEAST_STEPS - first + 1)).astype(jnp.int32)
+        opening = casting.Opening(jnp.asarray(bucket.car_scenes)[lead], frame, lead)
+        car, first, last, shift = choose(config, self.library, cast_key, goal_key, opening)
+
+        hidden, haste = jax.random.uniform(jax.random.fold_in(choice_key, 1), (2,))
+        untimed = jnp.full(len(car), hidden < (config.hidden_deadlines if config.deadline else 1.0))
+        detour = self._detours(jax.random.fold_in(choice_key, 2))
+        cast = Cast(car, first, jnp.where(car < 0, -1, last), untimed, shift, detour)
         hand = jnp.where(config.mirror & (side < 0.5), -1, 1)
-        return self._begin(scene, frame, cast, self._displaced(start_key, self._on_log(cast)), hand)
+        cars = self._displaced(start_key, self._on_log(cast))
+        return self._begin(opening.scene, frame, cast, cars, hand, config.time_warp * (2 * haste - 1))
 
     def demonstrate(self, key: Array) -> Demonstration:
         """An episode driven by the tracker. It is disturbed as it goes, so that it also shows how to recover."""
@@ -92,44 +99,10 @@ class Practice(Episodes):
         action, *moves = jax.lax.scan(step, (start, jnp.zeros_like(noise[0])), noise)[1]
         return Demonstration(jax.vmap(sense)(*moves), action)
 
-    def _scattered(self, key: Array, goal_key: Array, scene: Array, frame: Array, lead: Array) -> Runs:
-        """`lead`, and any other cars that are on the road then. Each may have an earlier goal of its own."""
-        slots = self.spec.num_agents
-        cars, real = self._cars_of(scene)
-        first, last = self.library.run(cars)
-        able = real & (first <= frame) & (frame + LEAST_STEPS <= last)
-        priority = jnp.where(able, jax.random.uniform(key, cars.shape) + (cars == lead), -1)
-        priority, chosen = jax.lax.top_k(priority, slots)
-        shortened, where = jax.random.uniform(goal_key, (2, slots))
-        last = last[chosen]
-        last -= ((shortened < self.config.random_goals) * where * (last - frame - LEAST_STEPS)).astype(jnp.int32)
-        return jnp.where(priority < 0, -1, cars[chosen]), jnp.full(slots, frame), last
-
-    def _clip(self, key: Array, goal_key: Array, scene: Array, frame: Array, lead: Array) -> Runs:
-        """`lead`, and the cars that come nearest to it, whenever they enter. The scene may end early for all."""
-        library = self.library
-        shortened, where = jax.random.uniform(goal_key, (2,))
-        lead_last = library.run(lead)[1]
-        cut = lead_last - (where**2 * (lead_last - frame - LEAST_STEPS)).astype(jnp.int32)
-        end = jnp.where(shortened < self.config.random_goals, cut, library.frames)
-        cars, real = self._cars_of(scene)
-        first, last = library.run(cars)
-        first = jnp.maximum(first, frame)
-        last = jnp.minimum(last, end)
-        able = real & (first + LEAST_STEPS <= last) & (first < frame + self.spec.max_steps)
-        moments = (first + jnp.linspace(0, 1, 5)[:, None] * (last - first)).astype(jnp.int32)
-        theirs = library.logged(cars, moments)
-        leads = library.logged(lead, moments)
-        distance = jnp.hypot(theirs.x - leads.x, theirs.y - leads.y).mean(0)
-        remoteness = distance * jax.random.uniform(key, cars.shape, minval=0.5) / (last - first).clip(1)
-        priority, chosen = jax.lax.top_k(jnp.where(able, -remoteness, -jnp.inf), self.spec.num_agents)
-        return jnp.where(priority > -jnp.inf, cars[chosen], -1), first[chosen], last[chosen]
-
-    def _cars_of(self, scene: Array) -> tuple[Array, Array]:
-        """Numbers in the library, and which of them are this scene's."""
-        places = jnp.arange(max(self.spec.num_agents, self.library.largest.cars))
-        first, count = self.library.cars(scene)
-        return first + places, places < count
+    def _detours(self, key: Array) -> Array:
+        taken, side, where = jax.random.uniform(key, (3, self.spec.num_agents))
+        aside = (taken < self.config.detours) * jnp.where(side < 0.5, -DETOUR, DETOUR)
+        return jnp.stack([aside, POINTS * (0.25 + 0.55 * where)], -1)
 
     def _displaced(self, key: Array, cars: Cars) -> Cars:
         size_key, key = jax.random.split(key)

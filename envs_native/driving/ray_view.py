@@ -22,7 +22,7 @@ def original_numbers(library: Library, moment: Moment, ego: Ego, visible: Array,
     solid, any_line = sensors.sense_lines(box, hand, *library.lines.near(moment.scene, box.x, box.y))
     heading = hand * box.heading
     motion = [box.x, hand * box.y, ego.speed * jnp.cos(heading), ego.speed * jnp.sin(heading), heading]
-    rest = [library.light(moment.scene, light, moment.frame), ego.goal_x, hand * ego.goal_y]
+    rest = [library.light(moment.scene, light, ego.frame), ego.goal_x, hand * ego.goal_y]
     return jnp.concatenate([jnp.stack(motion), rays, solid, any_line, jnp.stack(rest)])
 
 

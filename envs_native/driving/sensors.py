@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 
 from envs_native import hardware
-from envs_native.driving.library import Boxes
 from envs_native.driving.data.scene import LANE_TOLERANCE, SIDE_RANGE
+from envs_native.driving.library import Boxes
+from envs_native.driving.nearest import smallest
 from envs_native.driving.strips import BLOCK, squared_distance, window
 from envs_native.driving.vehicle import own_frame
 
@@ -104,3 +105,14 @@ def sense_lane(own: Boxes, lanes: list[Array], real: Array) -> tuple[Array, Arra
     its_way = jnp.where(ahead > jnp.abs(left), squared, jnp.inf)
     chosen = (its_way <= its_way.min()) & (its_way <= LANE_TOLERANCE**2)
     return squared.min() > LANE_TOLERANCE**2, jnp.where(chosen, lanes[4], -1).max().astype(jnp.int32)
+
+
+def off_centre(own: Boxes, lanes: list[Array], real: Array) -> Array:
+    """How far the car is to the left of the nearest centre line, as it faces; it is differentiable in its place."""
+    x, y, dx, dy = (part.ravel() for part in lanes[:4])
+    squared = jnp.where(real.ravel(), squared_distance((x, y, dx, dy), own.x, own.y), jnp.inf)
+    (nearest,), (found,) = smallest(squared, 1)
+    x, y, dx, dy = jnp.stack([x, y, dx, dy])[:, nearest]
+    share = jnp.clip(((own.x - x) * dx + (own.y - y) * dy) / (dx**2 + dy**2 + 1e-9), 0, 1)
+    ahead, left = own_frame(own.x - x - share * dx, own.y - y - share * dy, jax.lax.stop_gradient(own.heading))
+    return jnp.where(found & (ahead**2 + left**2 < LANE_TOLERANCE**2), left, 0.0)

@@ -1,45 +1,70 @@
-"""Practice episodes whose reward is differentiable in the actions: the distance from the log, and from others."""
-
-from functools import partial
+"""Practice episodes whose reward is differentiable in the actions."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import TimeStep
-from envs_native.driving import observe, route_view
+from envs_native.api import AnyArray, TimeStep
+from envs_native.driving import observe, route_view, sensors
 from envs_native.driving.episode import Motion, timestep_of
+from envs_native.driving.neighbours import Relative
 from envs_native.driving.practice import Practice, X
-from envs_native.driving.route_view import Clearances
-from envs_native.driving.state import DrivingState
+from envs_native.driving.state import DrivingState, Ego
 from envs_native.driving.vehicle import own_frame
+
+SPEED_WEIGHT = 0.5  # of 1 m/s, in metres
+SELF_PLAY_WEIGHT = 0.5  # of the logs, where they are shifted and may cross
+EFFORT = 0.3
+OVERSHOOT = 5.0  # on the square of an action's part that the car cannot follow, where no other gradient reaches
+USEFUL_ACTION = (0.9, 0.55)
+LENGTHWISE_MARGIN = 2.0  # metres
+SIDEWAYS_MARGIN = 0.6
+VERGE = 2.0  # metres from a centre line, at which the off-road penalty sets in
 
 
 class SmoothPractice(Practice):
-    """It keeps no metrics."""
+    """A car pays for its distance from its log, for coming near others or the verge, and for effort. No metrics."""
 
     keeps_track = False
 
-    def step(self, key: Array, state: DrivingState, action: Array) -> tuple[DrivingState, TimeStep]:
+    def step(self, key: Array, state: DrivingState, action: AnyArray) -> tuple[DrivingState, TimeStep]:
         after, timestep = super().step(key, state, action)
-        effort = X.get("effort", 0.3) * (action**2).sum(-1) + 5 * (jnp.maximum(jnp.abs(action) - jnp.array([0.9, 0.55]), 0) ** 2).sum(-1)
+        overshoot = jnp.maximum(jnp.abs(action) - jnp.array(USEFUL_ACTION), 0)
+        effort = (EFFORT * action**2 + OVERSHOOT * overshoot**2).sum(-1)
         return after, timestep._replace(reward=timestep.reward - jnp.where(state.acting & ~state.done, effort, 0.0))
 
     def _observe(self, state: DrivingState, motion: Motion) -> tuple[DrivingState, TimeStep]:
+        config = self.config
         library = self.library
-        cars = state.cars
-        viewpoints = observe.viewpoints(library, state, motion.yaw_rate(cars))
-        features, gaps = jax.vmap(partial(route_view.view, library), (None, 0, 0))(*viewpoints)
-        log = library.logged(state.cast.car, state.frame)
-        ahead, left = own_frame(cars.x - log.x, cars.y - log.y, log.heading)
-        distance = jnp.sqrt(ahead**2 + left**2 + 0.1)
-        cost = distance + X.get("lat", 0.0) * jnp.sqrt(left**2 + 0.04) / (1 + jax.lax.stop_gradient(ahead / 5) ** 2)
-        cost += X.get("speed", 0.0) * jnp.sqrt((cars.speed - log.speed) ** 2 + 0.1)
-        cost += self.config.collision_penalty * _intrusion(gaps).sum(-1)
+        moment, egos, visible = observe.viewpoints(library, state, motion.yaw_rate(state.cars))
+
+        def one(ego: Ego, visible: Array) -> tuple[Array, Array]:
+            off_centre = (
+                sensors.off_centre(ego.box, *library.lanes.near(state.scene, ego.box.x, ego.box.y))
+                if X.get("lane", 1)
+                else 0 * ego.speed
+            )
+            features, near = route_view.view(library, moment, ego, visible, off_centre)
+            straying = jnp.maximum(jnp.abs(off_centre) - VERGE, 0) ** 2
+            return features, config.collision_penalty * _intrusion(near).sum() + config.offroad_penalty * straying
+
+        features, penalty = jax.vmap(one)(egos, visible)
+        cost = jnp.where(state.cast.shift.any(), SELF_PLAY_WEIGHT, 1.0) * self._deviation(state) + penalty
         return state, timestep_of(state, features, jnp.where(motion.moved, -cost, 0.0))
 
+    def _deviation(self, state: DrivingState) -> Array:
+        """From the log, in metres; rounded off near zero."""
+        cars = state.cars
+        log = self.library.logged(state.cast.car, state.frame + state.cast.shift)
+        ahead, left = own_frame(cars.x - log.x, cars.y - log.y, log.heading)
+        return (
+            jnp.sqrt(ahead**2 + left**2 + 0.1)
+            + X.get("speed", SPEED_WEIGHT) * jnp.sqrt((cars.speed - log.speed) ** 2 + 0.1)
+            + X.get("lat", 0.0) * jnp.sqrt(left**2 + 0.04) / (1 + jax.lax.stop_gradient(ahead / 5) ** 2)
+        )
 
-def _intrusion(gaps: Clearances) -> Array:
+
+def _intrusion(near: Relative) -> Array:
     """0 at the margins around a road user, and 1 on touching it."""
-    depth = jnp.maximum(1 - jnp.maximum(gaps.lengthwise / X.get("ml", 2.0), gaps.sideways / X.get("ms", 0.6)), 0.0)
-    return jnp.where(gaps.seen, jnp.where(depth < 1, depth**2, 2 * depth - 1), 0.0)
+    depth = jnp.maximum(1 - jnp.maximum(near.lengthwise / LENGTHWISE_MARGIN, near.sideways / SIDEWAYS_MARGIN), 0.0)
+    return jnp.where(near.seen, jnp.where(depth < 1, depth**2, 2 * depth - 1), 0.0)

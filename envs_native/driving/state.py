@@ -16,6 +16,8 @@ class Cast(NamedTuple):
     first: Array  # the frame on which it appears
     last: Array  # the frame on which it is due at its goal, and leaves
     untimed: Array  # it is not told that frame
+    shift: Array  # its log, and its lights, are this many frames ahead of the episode
+    detour: Array  # [slots, 2] how far left of its route the one that it is shown swerves, and at which of its points
 
 
 class DrivingState(NamedTuple):
@@ -35,6 +37,7 @@ class DrivingState(NamedTuple):
     ran_red: Array  # [slots] ever
     arrived: Array  # [slots] it has been at its goal
     scene_number: Array  # its place in the whole split
+    haste: Array  # to the policy, time runs e to this power times as fast
 
     @property
     def present(self) -> Array:
@@ -61,12 +64,13 @@ class Ego(NamedTuple):
     goal_y: Array
     seconds: Array  # until its log ends
     untimed: Array
+    frame: Array  # of its log
+    detour: Array
 
 
 class Moment(NamedTuple):
     """What the cars of an episode share."""
 
     scene: Array
-    frame: Array
     hand: Array
     traffic: Traffic

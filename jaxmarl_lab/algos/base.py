@@ -124,6 +124,8 @@ class Algorithm(ABC):
 
     imitates: bool = False
     """It learns from the env's demonstrations."""
+    practises: bool = False
+    """Its policy plays the env's practice episodes, or its model."""
     plays_matches: bool = False
     """Its policy plays one of two teams, so it is measured against opponents in any env."""
 
@@ -152,7 +154,7 @@ class Algorithm(ABC):
         if spec.anonymous:
             needs["agent_index"] = "an env whose agents are not anonymous"
         if not spec.entities:
-            needs["entity_width"] = "an env that lists entities"
+            needs |= dict.fromkeys(("entity_width", "discriminator_entities"), "an env that lists entities")
         elif getattr(self.config, "entity_width", 0) and self.config.norm == "batch":
             needs.pop("norm", None)  # it reaches the entities' encoder, before any network
         if spec.image is None:

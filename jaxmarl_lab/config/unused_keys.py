@@ -29,8 +29,14 @@ def find(keys: Collection[str], env: Part, algorithm: Algorithm | None = None) -
     """Those of `keys` that have no effect, each with what it needs. A user's algorithm may read any key of its own."""
     needs = {f"env.{key}": need for key, need in env.settings.unused().items()}
     is_ours = type(algorithm).__module__.startswith("jaxmarl_lab.")
-    if not algorithm or (is_ours and not algorithm.imitates):
-        needs |= {f"env.{key}": "training by imitation" for key in env.settings.imitation_keys}
+    imitates = bool(algorithm and (algorithm.imitates or not is_ours))
+    practises = bool(algorithm and (algorithm.practises or not is_ours))
+    for served, own, need in (
+        (imitates, env.settings.expert_keys, "an algorithm that learns from demonstrations"),
+        (practises, env.settings.practice_keys, "an algorithm that plays practice episodes"),
+        (imitates or practises, env.settings.imitation_keys, "training by imitation"),
+    ):
+        needs |= {f"env.{key}": need for key in own if not served}
     if algorithm and is_ours and any(key.startswith("algo.") and key != "algo.name" for key in keys):
         needs |= {f"algo.{key}": need for key, need in algorithm.unused().items()}
     return {key: needs[key] for key in keys if key in needs}

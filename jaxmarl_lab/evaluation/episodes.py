@@ -21,6 +21,7 @@ from envs_native.capabilities import (
     is_hosted,
 )
 from envs_native.settings import InputError
+from envs_native.streams import stream_of
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.registry import nearest
@@ -119,6 +120,7 @@ def batch_size(env: Env, episodes: int, seeds: int) -> int:
     each = seeds * size_in_bytes(jax.eval_shape(lambda: env.reset(jax.random.key(0))))
     _refuse_if_short(each)
     most = GPU_BYTES // each if _plays_wide(env) else min(CPU_EPISODES, CPU_BYTES // each)
+    most = min(most, stream_of(env).cases_at_once or most)
     return -(-episodes // -(-episodes // max(1, most)))  # as many batches, but even ones
 
 
@@ -160,14 +162,16 @@ class EpisodeRunner:
         self._fits = False
         self._answered: dict[tuple[object, ...], Results] = {}
         self._stretch = GPU_STRETCH if _plays_wide(env) else 1
-        self._begin = compiling.jit(hardware.pinned(self._begin_all), hot=False, static_argnums=0)
-        self._advance = compiling.jit(hardware.pinned(self._advance_all), static_argnums=0)
+        self._stream = stream_of(env)
+        self._begin = compiling.jit(self._on_data(self._begin_all), hot=False, static_argnums=1)
+        self._advance = compiling.jit(self._on_data(self._advance_all), static_argnums=1)
 
     def lower(self, params: Params) -> Iterator[jax.stages.Lowered]:
         """The programs that `play` runs for weights shaped like `params`."""
-        begin = self._begin.lower((self.seeds, self._batch), *[np.int32(0)] * 4)
+        data = self._stream.for_cases(range(self._batch), False)
+        begin = self._begin.lower(data, (self.seeds, self._batch), *[np.int32(0)] * 4)
         yield begin
-        yield self._advance.lower(self._stretch, params, begin.out_info, np.int32(0))
+        yield self._advance.lower(data, self._stretch, params, begin.out_info, np.int32(0))
 
     def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
         played = self._unpooled(params, purpose, seed, episodes)
@@ -211,8 +215,8 @@ class EpisodeRunner:
         self._fit_memory(params)
         batches = []
         for first in range(0, episodes, self._batch):
-            games = self._begin((self.seeds, self._batch), *np.array([purpose, seed, first, episodes], np.int32))
-            games, metrics = self._advance(self._stretch, params, games, np.int32(self._env.spec.max_steps))
+            data, games = self._begun((self.seeds, self._batch), purpose, seed, first, episodes)
+            games, metrics = self._advance(data, self._stretch, params, games, np.int32(self._env.spec.max_steps))
             if (faults := np.asarray(games.fault)[:, : episodes - first].max(0)).any():
                 raise FaultyEnv(int(faults[faults > 0][0]), f"in episode {first + np.flatnonzero(faults)[0]}")
             batches.append(jax.device_get(metrics))
@@ -226,7 +230,7 @@ class EpisodeRunner:
             seeds, batch = 1, min(batch, episodes, CPU_EPISODES)
             params = take(params, slice(1))
         for first in range(0, episodes, batch):
-            games = self._begin((seeds, batch), *np.array([purpose, seed, first, episodes], np.int32))
+            data, games = self._begun((seeds, batch), purpose, seed, first, episodes)
             moments = []
             wanted = (0, slice(episodes - first))
             while True:
@@ -236,9 +240,25 @@ class EpisodeRunner:
                 moments.append(jax.tree.map(np.array, moment))
                 if done.all() or len(moments) > self._env.spec.max_steps:
                     break
-                games = self._advance(1, params, games, np.int32(1))[0]
+                games = self._advance(data, 1, params, games, np.int32(1))[0]
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *moments)
             yield from (take(stacked, (slice(length + 1), place)) for place, length in enumerate(lengths))
+
+    def _begun(
+        self, shape: tuple[int, int], purpose: int, seed: int, first: int, episodes: int
+    ) -> tuple[PyTree, _Game]:
+        """The env's data for a batch of episodes, and their starts."""
+        data = jax.device_put(self._stream.for_cases(range(first, first + shape[1]), purpose == keys.TEST))
+        return data, self._begin(data, shape, *np.array([purpose, seed, first, episodes], np.int32))
+
+    def _on_data(self, program: Callable[..., PyTree]) -> Callable[..., PyTree]:
+        """`program`, with the env's data for a first argument."""
+
+        def play(data: PyTree, *arguments: PyTree) -> PyTree:
+            with self._stream.reading(data):
+                return program(*arguments)
+
+        return hardware.pinned(play)
 
     def _fit_memory(self, params: Params) -> None:
         """Halve the batch until its compiled programs fit the device."""

@@ -25,7 +25,7 @@ class EntityEncoder(nn.Module):
     @nn.compact
     def __call__(self, features: Array) -> tuple[Array, list[Array]]:
         """From `features` [..., F]: the others beside each group's pooled embeddings, and those [count, ..., width]."""
-        rest = _outside(features, self.groups)
+        rest = outside(features, self.groups)
         embeddings = []
         pooled = []
         for group in self.groups:
@@ -63,7 +63,7 @@ class Pointers(nn.Module):
         return head
 
 
-def _outside(features: Array, groups: Sequence[Entities]) -> Array:
+def outside(features: Array, groups: Sequence[Entities]) -> Array:
     """The features that belong to no group."""
     starts = [0, *(group.stop for group in groups)]
     stops = [*(group.start for group in groups), features.shape[-1]]

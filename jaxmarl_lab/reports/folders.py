@@ -11,6 +11,7 @@ from envs_native import InputError
 from jaxmarl_lab import registry
 from jaxmarl_lab.analysis.statistics import mean_and_stderr, shared_noise
 from jaxmarl_lab.config import building, compose, fingerprints, sources
+from jaxmarl_lab.config.fingerprints import Checksums
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.evaluation.summary import is_final
@@ -56,6 +57,7 @@ def read_run(folder: RunFolder, name: str) -> LoadedRun | None:
     timing = folder.read_log("timing.csv")
     if absent := set(seeds) - set(logged["seed"].tolist()):
         raise InputError(f"{folder.path / 'metrics.csv'} has no row of seed {min(absent)}. Restore it.")
+    linked = folder.links.read()
     result = RunResult(
         name=name,
         algo=config.algo.label,
@@ -66,21 +68,21 @@ def read_run(folder: RunFolder, name: str) -> LoadedRun | None:
         headline=measures["headline"],
         lower_is_better=measures["lower_is_better"],
         curves=[_curve(logged, timing, seed) for seed in seeds],
-        settings=settings_of(config),
-        chosen=chosen_in(config),
+        settings=settings_of(config, linked),
+        chosen=chosen_in(config, linked),
         **final,
     )
     return LoadedRun(result, folder)
 
 
-def settings_of(config: Config) -> dict[str, str]:
-    """As text. A file is known by its name and content, since each run has its own copy."""
+def settings_of(config: Config, linked: Mapping[str, Checksums] | None = None) -> dict[str, str]:
+    """As text. A file is known by its name and content, which for `linked` data are on record."""
     values = sources.flatten(config.as_dict())
     if config.train.horizon == config.train.steps:
         values["schedule_steps"] = None
     for section, part in (("algo", config.algo), ("env", config.env)):
-        for key, files in part.settings.inputs().items():
-            values[f"{section}.{key}"] = f"{files[0].name}{'...' * (len(files) > 1)}#{fingerprints.digest(files)[:4]}"
+        for key, files in fingerprints.of_inputs(part, linked).items():
+            values[f"{section}.{key}"] = f"{files[0][0]}{'...' * (len(files) > 1)}#{fingerprints.digest(files)[:4]}"
     return {
         key: fingerprints.as_text(value)
         for key, value in values.items()
@@ -88,7 +90,7 @@ def settings_of(config: Config) -> dict[str, str]:
     }
 
 
-def chosen_in(config: Config) -> list[str]:
+def chosen_in(config: Config, linked: Mapping[str, Checksums] | None = None) -> list[str]:
     """The settings that depart from the presets, be they for the env or for this very task."""
     values = sources.flatten(config.as_dict())
     names = {key: value for key, value in values.items() if key.endswith((".name", ".target"))}
@@ -104,7 +106,9 @@ def chosen_in(config: Config) -> list[str]:
     usual = [
         settings_of(compose.as_written(own | names | {"hardware": "cpu"})) for own in (general, general | for_task)
     ]
-    departures = [key for key, value in settings_of(config).items() if all(own.get(key) != value for own in usual)]
+    departures = [
+        key for key, value in settings_of(config, linked).items() if all(own.get(key) != value for own in usual)
+    ]
     return [key for key in departures if (key, usual[-1].get(key)) != LEFT_TO_THE_ENV]
 
 

@@ -242,6 +242,7 @@ class Run:
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         part = compose.part("env", compose.without_stale(self._values, given) | given)
+        self._folder.links.refuse_if_changed(part, tuple(key for key, _ in part.settings if f"env.{key}" not in given))
         if all_cases or not self._trained_on(part):
             part = building.with_all_cases(part, given)
         unused_keys.refuse(unused_keys.find(given, part))
@@ -258,7 +259,7 @@ class Run:
         return seen_by_training(building.build_env(self._config.env, {})[0]) if recorded is None else recorded
 
     def _trained_on(self, env: Part) -> bool:
-        return fingerprints.of_data(env) == fingerprints.of_data(self._config.env)
+        return fingerprints.of_data(env) == fingerprints.of_data(self._config.env, self._folder.links.read())
 
     def _warn_if_foreign(self, env: Env, settings: Any) -> None:
         own = self._config.env.settings
@@ -272,7 +273,9 @@ class Run:
         return Trained(self.path, algorithm, self._config.env, best)
 
     def _algorithm(self, env: Env | None = None) -> Algorithm:
-        env = building.build_env(self._config.env, {})[0] if env is None else env
+        if env is None:
+            self._folder.links.refuse_if_changed(self._config.env, self._config.env.settings.linked_keys)
+            env = building.build_env(self._config.env, {})[0]
         return building.build_algorithm(self._config.algo, env, self._config.env.name)
 
 

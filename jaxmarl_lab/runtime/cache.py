@@ -11,7 +11,8 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-MAX_BYTES = 2_000_000_000
+MAX_BYTES = 2_000_000_000  # of programs
+MAX_DATA_BYTES = 200_000_000_000  # of each subfolder, in which an env keeps its parsed data
 UNREADABLE = r"Error reading persistent compilation cache entry for '(.*?)'"  # JAX's warning
 
 
@@ -35,7 +36,7 @@ def cached() -> Iterator[None]:
 def prune(folder: Path, max_bytes: int) -> None:
     """Delete the files that were used longest ago, until the rest fit."""
     files = []
-    for path in folder.rglob("*"):
+    for path in folder.iterdir():
         with suppress(FileNotFoundError):  # another process prunes too
             if path.is_file():
                 status = path.stat()
@@ -52,6 +53,8 @@ def _own_folder() -> str | None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxmarl_lab")
         folder.mkdir(parents=True, exist_ok=True)
         prune(folder, MAX_BYTES)
+        for data in folder.glob("*/"):
+            prune(data, MAX_DATA_BYTES)
     except (OSError, RuntimeError):
         return None
     return str(folder)

@@ -1,4 +1,4 @@
-"""A run folder: what lies where, its lock, and its config.yaml. Nothing that it needs lies outside it."""
+"""A run folder: what lies where, its lock, and its config.yaml. Only linked data lies outside it."""
 
 import itertools
 import json
@@ -17,12 +17,12 @@ import filelock
 import yaml
 
 from envs_native import EnvSpec, InputError
-from jaxmarl_lab.config import sources
+from jaxmarl_lab.config import compose, sources
 from jaxmarl_lab.config.migrations import FORMAT
-from jaxmarl_lab.config.schema import Config, TrainSettings
-from jaxmarl_lab.config.validate import validate
+from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.storage.checkpoints import Checkpoints
 from jaxmarl_lab.storage.files import write_json, write_text
+from jaxmarl_lab.storage.links import Links
 from jaxmarl_lab.storage.snapshots import Snapshots
 from jaxmarl_lab.storage.tables import Table, read_table
 
@@ -43,6 +43,7 @@ class RunFolder:
         self.seen = self.path / "inputs" / "seen.json"  # digests of the cases that trained or chose its weights
         self.undecided = self.path / "undecided.json"  # the keys that the user gave, until a job resolves hardware=auto
         self.initial_weights = self.path / "inputs" / "init"
+        self.links = Links(self.path / "inputs" / "checksums.json")
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.snapshots = Snapshots(self.path / "snapshots")
 
@@ -86,13 +87,20 @@ class RunFolder:
         return file.values
 
     def write_config(self, config: Config) -> None:
-        """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names."""
+        """Write config.yaml, with a copy under inputs/ of each file that the env or the algorithm names.
+
+        Linked data stays where it is, unless the run has a copy already, as those up to format 5 do.
+        """
         content = config.as_dict()
+        linked = {}
         for section, part in (("algo", config.algo), ("env", config.env)):
             copies = {}
             for key, files in part.settings.inputs().items():
                 place = Path("inputs", f"{section}.{key}")
                 named = Path(getattr(part.settings, key))
+                if section == "env" and key in part.settings.linked_keys and not named.is_relative_to(self.path):
+                    linked[key] = files
+                    continue
                 (self.path / place).mkdir(parents=True, exist_ok=True)
                 for file in files:
                     copies[file] = (place / file.name).as_posix()
@@ -100,12 +108,14 @@ class RunFolder:
                         shutil.copyfile(file, self.path / place / file.name)
                 content[section][key] = (place if named.is_dir() else place / named.name).as_posix()
             content[section] |= part.settings.for_copies(copies)
+        self.links.record(linked)
         content = {"format": FORMAT, **content, "versions": _versions()}
         write_text(self.config, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
     def update_config(self, config: Config) -> None:
-        """Write config.yaml again if the command's own keys have changed, as some may on a resume."""
-        if validate(TrainSettings, self.read_config()) != config.train.model_copy(update={"out": None}):
+        """Write config.yaml again if the command's own keys or the place of its data have changed on a resume."""
+        stored = compose.check(self.read_config())
+        if (stored.train, stored.env.settings) != (config.train.model_copy(update={"out": None}), config.env.settings):
             self.write_config(config)
 
     def write_measures(self, spec: EnvSpec) -> None:

@@ -28,22 +28,29 @@ RENAMED = {
 UNUSED = r"\.copies\.carry\.(weight|neighbours|filled)$"  # DQN kept a window of graphs
 ZEROS = r"\.fault$|^learner\.updates$|\.copies\.carry\.|\.copies\.state\.rewards$"
 TALLY = r"\.tally\.(running|whole|total|episodes)$"
+DRIVING = r"\.copies\.state\.(at_fault|struck_person|ran_red|arrived|scene_number|haste|cast\.(untimed|shift|detour))$"
 ONES = r"\.frames\.items\.view\.(present|acting)$"  # of DGN, whose loss reads neither
 
 
 def upgraded(stored: Arrays, wanted: Shapes, run_format: int) -> Arrays:
     if run_format < 3:
         stored = _rearranged(stored, wanted)
-    return _with_returns(stored, wanted) if run_format < 4 else stored
+    if run_format < 4:
+        stored = _with_returns(stored, wanted)
+    return stored | _zeros(stored, wanted, DRIVING) if run_format < 6 else stored
+
+
+def _zeros(stored: Arrays, wanted: Shapes, pattern: str) -> Arrays:
+    """For the missing arrays whose names match."""
+    seeds = max(map(len, stored.values()), default=0)
+    missing = [name for name in wanted.keys() - stored.keys() if re.search(pattern, name)]
+    return {name: np.zeros((seeds, *wanted[name].shape[1:]), wanted[name].dtype) for name in missing}
 
 
 def _with_returns(stored: Arrays, wanted: Shapes) -> Arrays:
     """From format 3. No episode under way is `whole`, so none of them will be counted."""
-    seeds = len(next(iter(stored.values())))
-    missing = [name for name in wanted.keys() - stored.keys() if re.search(TALLY, name)]
-    tallies = {name: np.zeros((seeds, *wanted[name].shape[1:]), wanted[name].dtype) for name in missing}
     logs = {name: np.pad(stored[name], ((0, 0), (1, 0))) for name in stored.keys() & {"log_sums", "log_counts"}}
-    return stored | tallies | logs
+    return stored | _zeros(stored, wanted, TALLY) | logs
 
 
 def _rearranged(stored: Arrays, wanted: Shapes) -> Arrays:

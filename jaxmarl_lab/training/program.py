@@ -15,6 +15,7 @@ from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.training import pure
 from jaxmarl_lab.training.data_parallel import Split
+from jaxmarl_lab.training.feed import Feed
 from jaxmarl_lab.trees import Params, PyTree, size_in_bytes, take, with_rows
 
 MAX_LOGS = 64
@@ -61,15 +62,17 @@ class Program:
         self._block = Block.of(seeds, [algorithm.config.hyper()] * len(seeds))
         self._horizon = np.int32(horizon)
         self._vmapped = len(seeds) if isinstance(devices, int) else 1  # of the seeds, on one device
-        self._start = compiling.jit(_over_seeds(hardware.pinned(self._start_seed), self._vmapped), hot=False)
+        self.feed = Feed(algorithm, horizon)
+        self._start = compiling.jit(hardware.pinned(self._start_seeds), hot=False)
         iterate = hardware.pinned(self._iterate)
         jit = partial(compiling.jit, short_sums=algorithm.has_short_sums, donate_argnums=0)
         self._advance = jit(iterate)
-        self.shapes: TrainState = with_rows(self._start.eval_shape(self._parts(self._block)[0], None), len(seeds))
+        first = self._start.eval_shape(self._parts(self._block)[0], None, self.feed.shapes)
+        self.shapes: TrainState = with_rows(first, len(seeds))
         is_split = not isinstance(devices, int) or devices > 1
         self._split = split = Split(algorithm, self.shapes, devices) if is_split else None
         if split:
-            layouts = {"in_shardings": (split.layout, *[None] * 4), "out_shardings": split.layout}
+            layouts = {"in_shardings": (split.layout, *[None] * 5), "out_shardings": split.layout}
             self._advance = jit(split.run(iterate), **layouts)
 
     @property
@@ -81,14 +84,15 @@ class Program:
         state = self.shapes
         if self._split:
             state = jax.tree.map(lambda like, sharding: like.update(sharding=sharding), state, self._split.layout)
-        return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3)
+        return self._advance.trace(state, self._block.hyper, *[np.int32(0)] * 3, self.feed.shapes)
 
     def lower_start(self, params: Params = None) -> jax.stages.Lowered:
-        return self._start.lower(*self._parts((self._block, params))[0])
+        return self._start.lower(*self._parts((self._block, params))[0], self.feed.shapes)
 
     def start(self, params: Params = None, block: Block | None = None) -> TrainState:
         """The state at step 0, from fresh weights or from `params` [seeds, ...]."""
-        parts = [self._start(*part) for part in self._parts((block or self._block, params))]
+        data = self.feed.at(0)
+        parts = [self._start(*part, data) for part in self._parts((block or self._block, params))]
         state = jax.tree.map(lambda *leaves: jnp.concatenate(leaves), *parts) if parts[1:] else parts[0]
         return self._split.spread(state) if self._split else state
 
@@ -100,10 +104,10 @@ class Program:
         return self._split.readable(state) if self._split else state
 
     def advance(self, state: TrainState, done: int, iterations: int, block: Block | None = None) -> TrainState:
-        """Run `iterations` after the `done` so far. `state` is used up."""
+        """Run `iterations` after the `done` so far, which lie in one of the feed's stretches. `state` is used up."""
         hyper = (block or self._block).hyper
         numbers = jax.device_put((hyper, np.int32(done), np.int32(iterations), self._horizon))
-        return jax.block_until_ready(self._advance(state, *numbers))
+        return jax.block_until_ready(self._advance(state, *numbers, self.feed.at(done)))
 
     def drain_logs(self, state: TrainState) -> tuple[TrainState, np.ndarray]:
         """The means [seeds, 1 + MAX_LOGS] since the last call; NaN where there was none."""
@@ -118,18 +122,26 @@ class Program:
         count = len(self._block.seeds)
         return [tree] if self._vmapped == count else [take(tree, slice(seed, seed + 1)) for seed in range(count)]
 
+    def _start_seeds(self, block: Block, params: Params, data: PyTree) -> TrainState:
+        with self.feed.stream.reading(data):
+            return _over_seeds(self._start_seed, self._vmapped)(block, params)
+
     def _start_seed(self, block: Block, params: Params) -> TrainState:
         learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
         return TrainState(learner, jnp.zeros(1 + MAX_LOGS), jnp.zeros(1 + MAX_LOGS))
 
-    def _iterate(self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array) -> TrainState:
+    def _iterate(
+        self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array, data: PyTree
+    ) -> TrainState:
         def once(number: Array, state: TrainState) -> TrainState:
             def one_seed(state: TrainState, hyper: Hyper) -> TrainState:
-                return self._logged(state, pure.iterate(self.algorithm, state.learner, hyper, number, horizon))
+                learner = self.feed.begin(state.learner, number)
+                return self._logged(state, pure.iterate(self.algorithm, learner, hyper, number, horizon))
 
             return _over_seeds(one_seed, self._vmapped)(state, hyper)
 
-        return jax.lax.fori_loop(done, done + iterations, once, state)
+        with self.feed.stream.reading(data):
+            return jax.lax.fori_loop(done, done + iterations, once, state)
 
     def _logged(self, state: TrainState, iteration: pure.Iteration) -> TrainState:
         learner, logs, returns = iteration

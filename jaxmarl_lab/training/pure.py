@@ -9,6 +9,7 @@ from jax import Array
 
 from envs_native import InputError, hardware
 from envs_native.capabilities import is_hosted
+from envs_native.streams import stream_of
 from jaxmarl_lab import keys, rollout
 from jaxmarl_lab.algos import Algorithm, Clock
 from jaxmarl_lab.algos.base import Hyper
@@ -64,6 +65,8 @@ def make_train(
     built_env, env_part = building.build_env(config.env, chosen)
     if is_hosted(built_env):
         raise InputError(f"env={config.env.label} runs outside JAX, so its run is no pure function. Use fit.")
+    if (stream := stream_of(built_env)).buckets > 1:
+        raise InputError(f"A pure function cannot stream its data from disk. Use fit, or: {stream.advice}")
     algorithm = building.build_algorithm(config.algo, built_env, env_part.name)
     of_the_runner = [key for key in given if key in TrainSettings.model_fields and key not in OF_THE_RUN]
     needs = dict.fromkeys(of_the_runner, "fit, since this run has one key, no files and no evaluation")

@@ -24,7 +24,10 @@ def reopen(folder: RunFolder, given: Values) -> Config:
             f"{folder.path} has logs up to step {last} and no checkpoint, so it cannot go on. "
             f"To repeat the run in a new folder, use config={folder.config}"
         )
-    stored = compose.check(values)
+    linked = compose.part("env", values).settings.linked_keys
+    moved = {f"env.{key}" for key in folder.links.read()} & given.keys()
+    stored = compose.check(values | {key: given[key] for key in moved})
+    folder.links.refuse_if_changed(stored.env, linked)
     config = compose.check(values | given)
     _refuse_changes(stored, config, given)
     horizon = _horizon_if_unedited(folder, stored)

@@ -121,6 +121,7 @@ class SeedBatches:
             weights = params and self._scattered(params, block)
             return jax.block_until_ready(self._program.start(weights, self._arguments[block]))
 
+        self._program.feed.at(0)  # before the threads ask for it
         self._states = self._each(start)
 
     def restore(self, states: Sequence[TrainState]) -> None:
@@ -130,10 +131,13 @@ class SeedBatches:
         )
 
     def advance(self, done: int, iterations: int) -> None:
-        with self._in_step():
-            self._states = self._each(
-                lambda block: self._program.advance(self._states[block], done, iterations, self._arguments[block])
-            )
+        def advance(stretch: tuple[int, int], block: int) -> TrainState:
+            return self._program.advance(self._states[block], *stretch, self._arguments[block])
+
+        for stretch in self._program.feed.stretches(done, iterations):
+            self._program.feed.at(stretch[0])  # before the threads ask for it
+            with self._in_step():
+                self._states = self._each(partial(advance, stretch))
 
     def drain_logs(self) -> list[dict[str, np.ndarray]]:
         """For each point, every logged scalar's mean since the last call."""

@@ -311,7 +311,7 @@ TRACED = {
     "spread": ["maven", "qtran", "coma", "g2anet", "dgn", "happo", "mat", "masac"],
     "routing": ["ddpg", "link_pg", "mappo"],
     "curling": ["selfplay"],
-    "driving": ["magail", "bc"],
+    "driving": ["magail", "bc", "apg"],
     "smax": ["qmix", "mappo", "dgn"],
     "pettingzoo": ["iql", "reinforce"],
 }

@@ -1,6 +1,7 @@
 """These step the real MetaDrive."""
 
 import sys
+from contextlib import closing
 
 import jax
 import numpy as np
@@ -14,14 +15,15 @@ from envs_native import InputError
 from envs_native.capabilities import RunsOnHost
 from jaxmarl_lab import keys
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, scripted
-from tests.scenes import REAL, needs_real, two_scenes
+from tests.scenes import REAL, needs_real, scenario, two_scenes, vehicle, write
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.skipif(sys.version_info >= (3, 12), reason="MetaDrive 0.4.3 needs Python 3.11")
 
 
-def metadrive(folder):
-    return jaxmarl_lab.make_env("driving", scenarios=folder, synthetic_scenes=0, simulator="metadrive", workers=1)
+def metadrive(folder, **settings):
+    settings |= {"synthetic_scenes": 0, "simulator": "metadrive", "workers": 1}
+    return jaxmarl_lab.make_env("driving", scenarios=folder, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +89,29 @@ def test_a_gentle_bump_counts_though_the_boxes_never_overlap(step, start):
     for _ in range(15):
         state = step(KEY, state, np.tile(np.float32([0, 1e-3]), (3, 1)))[0]
     assert state.collided.tolist() == [True, True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("solid", [True, False])
+def test_a_replayed_vehicle_has_a_body_of_its_shape_that_moves(solid, tmp_path):
+    others = (
+        vehicle(15, 0),
+        vehicle(15, 3, size=(12, 2)),
+        vehicle(15, 3, heading=np.pi / 2, size=(12, 2)),
+        vehicle(-8, 0, 9, range(30)),
+    )
+    write(tmp_path, *(scenario({"a": vehicle(0, 0, 5), "other": other}) for other in others))
+    with closing(metadrive(tmp_path, solid_traffic=solid)) as env:
+        coast = scripted(lambda key, state, timestep: np.float32([[0, 1e-3]]))
+        played = list(EpisodeRunner(env, coast, 4).trace(None, keys.TEST, 0, 4))
+    blocked, beside, across, pushed = (float(states.cars.x[-1, 0]) for states in played)
+    assert [bool(states.collided[-1, 0]) for states in played] == [True, False, True, True]
+    assert [bool(states.at_fault[-1, 0]) for states in played] == [True, False, True, False]
+    assert beside == pytest.approx(29.5, abs=1)
+    if solid:
+        assert blocked < 11.3 and across < 12.3 and pushed > 35
+    else:
+        assert blocked == across == pushed == beside
 
 
 @pytest.mark.slow

@@ -422,7 +422,7 @@ def test_the_story_of_driving(story, no_baselines):
     out = story.run("out=runs/drive", TINY | small)
     run = assert_trained("runs/drive", "magail", "driving", out)
     assert "Scores on training data" in out  # one scene is too few to split
-    assert any(Path("runs/drive/inputs").rglob("*.pkl"))
+    assert not any(Path("runs/drive").rglob("*.pkl"))
     assert {"cloning_loss", "expert_accuracy", "imitation_reward"} < read_rows("runs/drive/train.csv")[0].keys()
 
     assert story.reach_first_episode("env.scenarios=unseen_scenes").config.scenarios.name == "unseen_scenes"

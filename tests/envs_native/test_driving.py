@@ -11,16 +11,16 @@ from scipy.stats import wasserstein_distance
 
 import jaxmarl_lab
 from envs_native import check_env
-from envs_native.driving import metrics, observe, sensors, strips
+from envs_native.driving import contacts, metrics, ray_view, sensors, strips
 from envs_native.driving.baselines import stand_still
-from envs_native.driving.library import Boxes
 from envs_native.driving.data.scene import LINE_REACH
+from envs_native.driving.library import Boxes, Traffic
 from envs_native.driving.vehicle import Cars, Controls, advance
 from jaxmarl_lab.runs.evaluations import evaluate_without_run
 from tests.scenes import FRAMES, REAL, needs_real, scenario, two_scenes, vehicle, write
 
 KEY = jax.random.key(0)
-local_features = jax.jit(observe.local_features)
+local_features = jax.jit(ray_view.local_features)
 sense_vehicles = jax.jit(sensors.sense_vehicles)
 
 
@@ -28,7 +28,7 @@ def driving(folder, **settings):
     return jaxmarl_lab.make_env("driving", scenarios=folder, synthetic_scenes=0, **settings)
 
 
-def figures(env, policy):
+def episode_sums(env, policy):
     def episode(number):
         def step(now, _):
             return env.step(KEY, now[0], env.baselines()[policy](KEY, *now)), None
@@ -36,7 +36,11 @@ def figures(env, policy):
         (state, _), _ = jax.lax.scan(step, env.reset_case(KEY, number, True), length=env.spec.max_steps)
         return env.metrics(state)
 
-    sums = jax.jit(jax.vmap(episode))(np.arange(env.cases(True)))
+    return jax.jit(jax.vmap(episode))(np.arange(env.cases(True)))
+
+
+def figures(env, policy):
+    sums = episode_sums(env, policy)
     pooled = env.pool_metrics({name: np.asarray(values)[None] for name, values in sums.items()})
     return {name: values.mean() for name, values in pooled.items()}
 
@@ -83,7 +87,7 @@ def test_vehicle_rays_equal_a_plain_ray_cast(seed, hand, count):
     boxes = np.c_[places.real, places.imag, rng.uniform([-4, 3, 1.5], [4, 8, 2.5], (count, 3))]
     heading = rng.uniform(-4, 4)
     visible = rng.random(count) < 5 / count
-    rays = sense_vehicles(Boxes(0.0, 0.0, heading, 4.0, 2.0), hand, Boxes(*boxes.T), visible)[0]
+    rays = sense_vehicles(Boxes(0.0, 0.0, heading, 4.0, 2.0), hand, Boxes(*boxes.T), visible)
     outlines = np.array([corners(*box) for box in boxes[visible]]).reshape(-1, 4, 2)
     angles = heading + hand * 2 * np.pi * np.arange(80) / 80
     expected = hits(np.zeros(2), angles, outlines.reshape(-1, 2), np.roll(outlines, 1, 1).reshape(-1, 2))
@@ -95,8 +99,8 @@ def test_vehicle_rays_equal_a_plain_ray_cast(seed, hand, count):
     [((3.9, 0, 0), True), ((4.1, 0, 0), False), ((0, 2.9, 1.571), True), ((2.9, 1.9, -0.785), False)],
 )
 def test_boxes_collide_only_where_they_overlap(other, overlaps):
-    others = Boxes(*np.tile([*other, 4.0, 2.0], (6, 1)).T)
-    assert sense_vehicles(Boxes(0.0, 0.0, 0.0, 4.0, 2.0), 1.0, others, np.arange(6) == 0)[1] == overlaps
+    others = Traffic(Boxes(*np.tile([*other, 4.0, 2.0], (6, 1)).T), *np.zeros((3, 6)), np.arange(6) == 0)
+    assert contacts.contact(Boxes(0.0, 0.0, 0.0, 4.0, 2.0), others).overlaps == overlaps
 
 
 @cache
@@ -106,7 +110,8 @@ def random_maps():
         np.c_[rng.uniform(-40, 40, (n, 2)), rng.uniform(-2.8, 2.8, (n, 2)), rng.random(n) < 0.5].T
         for n in (300, 9, 200)
     ]
-    index = strips.Strips.of([strips.ordered(lines, LINE_REACH) for lines in maps], LINE_REACH)
+    ordered = [strips.ordered(lines, LINE_REACH) for lines in maps]
+    index = strips.Strips.of(ordered, LINE_REACH, max(strips.slice_width(own, LINE_REACH) for own in ordered), 300, 600)
     return maps, jax.jit(lambda scene, own, hand: sensors.sense_lines(own, hand, *index.near(scene, own.x, own.y)))
 
 
@@ -161,17 +166,18 @@ def test_local_features_do_not_depend_on_where_the_world_is(seed):
         point = (numbers[0, at] + 1j * numbers[0, at + 1]) * np.exp(1j * turn) + offset
         moved[0, at : at + 2] = point.real, point.imag
     moved[0, 4] += turn
-    one, other = (local_features(values, np.array([0.1]), np.array([50])) for values in (numbers, moved))
+    one, other = (local_features(values, np.array([0.1]), np.array([5.0])) for values in (numbers, moved))
     np.testing.assert_allclose(one, other, atol=2e-3)
 
 
 @pytest.mark.slow
-def test_the_policy_sees_nothing_of_its_future_log_but_the_goal(tmp_path):
+@pytest.mark.parametrize("observation", ["local", "route"])
+def test_the_policy_sees_nothing_of_its_future_log_but_the_goal(observation, tmp_path):
     even = vehicle(0, 0, 5)
     uneven = vehicle(0, 0, 5)
     uneven["x"][10:50] += np.sin(np.linspace(0, np.pi, 40))
     uneven["y"][10:50] += np.sin(np.linspace(0, np.pi, 40))
-    env = driving(write(tmp_path, scenario({"a": even}), scenario({"a": uneven})))
+    env = driving(write(tmp_path, scenario({"a": even}), scenario({"a": uneven})), observation=observation)
 
     def play(scene):
         return jax.lax.scan(
@@ -191,13 +197,34 @@ def test_metrics_are_means_over_the_cars_of_all_scenes(tmp_path):
     assert found["fde"] == pytest.approx(error[-1] / 2, abs=1e-3)
     assert (found["cars"], found["collision_rate"], found["offroad_rate"]) == (2, 0, 0)
     assert found["mean_speed"] == pytest.approx((5.1 + 8 + 6 + 9.9) / 4, abs=1e-3)
-    logged = np.concatenate([scene.paths[3] for scene in env.split.scenes])
+    logged = np.concatenate([scene.load().paths[3] for scene in env.split.scenes])
     driven = np.repeat([5.1, 8, 6, 9.9], [60, 60, 40, 60])
     later = np.delete(np.arange(220), [0, 60, 120, 160])
     assert found["speed_distance"] == pytest.approx(wasserstein_distance(driven[later], logged[later]), abs=0.01)
     assert env.warnings(found) == []
     assert "STAND STILL" in metrics.warnings(found | {"mean_speed": 0.3})[0]
     assert "env.max_cars" in metrics.warnings(found | {"dropped_no_slot": 0.5})[0]
+
+
+def test_collisions_faults_people_lights_and_goals_are_counted(tmp_path):
+    brief = range(20, 45)  # too short to be controlled
+    red, green = (scenario({"a": vehicle(0, 0, 5)}, light=[f"LANE_STATE_{name}"] * FRAMES) for name in ("STOP", "GO"))
+    for lit in (red, green):
+        lit["dynamic_map_states"]["east"]["stop_point"] = np.array([20.0, 0, 0])
+    scenes = {
+        "collision_rate at_fault_rate goal_rate": scenario({"a": vehicle(0, 0, 5), "parked": vehicle(20, 0)}),
+        "collision_rate goal_rate": scenario({"a": vehicle(0, 0, 5), "fast": vehicle(-30, 0, 15, brief)}),
+        "collision_rate at_fault_rate person_collision_rate goal_rate": scenario(
+            {"a": vehicle(0, 0, 5), "p": vehicle(20, -4, 1, heading=np.pi / 2, size=(1, 1)) | {"type": "PEDESTRIAN"}}
+        ),
+        "red_light_rate goal_rate": red,
+        "goal_rate": green,
+        "": scenario({"a": vehicle(0, 0, 5, acceleration=1)}),
+    }
+    env = driving(write(tmp_path, *scenes.values()), score_on="all")
+    names = "collision_rate", "at_fault_rate", "person_collision_rate", "red_light_rate", "goal_rate"
+    sums = episode_sums(env, "constant_velocity")
+    assert [" ".join(name for name in names if sums[name][at]) for at in range(len(scenes))] == list(scenes)
 
 
 @pytest.mark.slow
@@ -207,8 +234,10 @@ def test_the_tracker_follows_synthetic_traffic_that_is_safe():
 
 
 @pytest.mark.slow
-def test_a_demonstration_replays_from_its_actions_in_either_mirror():
-    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, action="balanced", expert_noise=0, start_noise=0)
+@pytest.mark.parametrize("settings", [{}, {"observation": "route", "practice_cast": "clip", "time_warp": 0.2}], ids=str)
+def test_a_demonstration_replays_from_its_actions_in_either_mirror(settings):
+    calm = {"action": "balanced", "expert_noise": 0, "start_noise": 0}
+    env = jaxmarl_lab.make_env("driving", synthetic_scenes=2, **calm, **settings)
     practice = env.practice()
     check_env(practice, play=False)
 
@@ -252,13 +281,13 @@ def test_evaluation_draws_and_says_that_cars_stand_still(tmp_path, monkeypatch):
     ],
 )
 def test_the_known_figures_of_the_real_scenes(policy, expected):
-    found = figures(driving(REAL), policy)
+    found = figures(driving(REAL, reader_version=2), policy)
     names = "ade", "fde", "collision_rate", "offroad_rate", "speed_distance"
     np.testing.assert_allclose([found[name] for name in names], expected, atol=0.01)
 
 
 def test_evaluations_in_training_take_an_even_sample_of_many_scenes(tmp_path, monkeypatch):
-    for module in ("datasets", "env"):
+    for module in ("data.datasets", "env"):
         monkeypatch.setattr(f"envs_native.driving.{module}.VALIDATED", 2)
     write(tmp_path / "six", *(scenario({"a": vehicle(0, 0, speed)}) for speed in range(4, 10)))
     env = driving(tmp_path / "six", test_share=0, validation_share=0)

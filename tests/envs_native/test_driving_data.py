@@ -1,7 +1,6 @@
 import os
 import pickle
 import runpy
-import shutil
 from collections import OrderedDict, defaultdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,18 +12,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envs_native import InputError
-from envs_native.driving import DrivingConfig, datasets, files, roads, write_synthetic
-from envs_native.driving.data.datasets import load_dataset, split_scenes
-from envs_native.driving.data.scene import log_velocity, parse_scene
+from envs_native.driving import DrivingConfig, write_synthetic
+from envs_native.driving.data import cache, datasets, files
+from envs_native.driving.data.datasets import split_scenes
+from envs_native.driving.data.scene import parse_scene
+from envs_native.driving.data.tracks import log_velocity
+from envs_native.driving.data.vocabulary import CYCLIST, LATEST, OBJECTS, PEDESTRIAN, STOP, VEHICLE, VOCABULARIES
+from envs_native.driving.synthetic import roads
 from envs_native.driving.synthetic.scenarios import synthetic_scenario
 from envs_native.driving.synthetic.traffic import TrafficModel
-from envs_native.driving.data.vocabulary import LATEST, OBJECTS, STOP, VOCABULARIES
-from jaxmarl_lab.config import building, compose
-from jaxmarl_lab.storage.folder import RunFolder
+from jaxmarl_lab.config import building
 from tests.helpers import assert_same_bits
 from tests.scenes import FRAMES, REAL, needs_real, scenario, vehicle, write
 
 ONE_CAR = {"a": vehicle(0, 0, 5)}
+
+
+def load_dataset(path):
+    return [entry.load() for entry in datasets.load_dataset(path)]
 
 
 def test_both_dialects_give_one_scene_wherever_it_lies():
@@ -56,7 +61,25 @@ def test_eligibility_order_and_the_count_of_each_rule():
     assert scene.runs.T.tolist() == [[0, 39], [0, 30], [0, 30], [2, 59]]
     assert scene.paths[0, [0, 40, 71]].tolist() == [59, 39, 19]  # from the recorder's first valid place
     assert scene.dropped.tolist() == [1, 2, 1]
-    assert scene.crowd[[0, 2, 32]].tolist() == [7, 8, 6]
+    assert scene.crowd[[0, 2, 32]].tolist() == [8, 9, 7]
+
+
+def test_people_are_replayed_from_reader_version_3_on_and_leave_the_digest_alone(tmp_path):
+    people = {"p": vehicle(9, 5, 1) | {"type": "PEDESTRIAN"}, "c": vehicle(0, 6, 4) | {"type": "CYCLIST"}}
+    write(tmp_path, scenario(ONE_CAR | people | {"cone": vehicle(0, 9) | {"type": "TRAFFIC_CONE"}}))
+    today, earlier = (cache.from_file(tmp_path / "sd_0.pkl", version) for version in (3, 2))
+    first_frame = today.load().traffic[:, :3]
+    assert first_frame[6].tolist() == [VEHICLE, CYCLIST, PEDESTRIAN]
+    np.testing.assert_allclose(first_frame[8], [5, 4, 1], atol=1e-4)
+    assert (today.size.crowd, earlier.size.crowd, today.size.cars) == (3, 1, 1)
+    assert today.digest == earlier.digest
+
+
+def test_a_replayed_velocity_tells_nothing_of_later_frames():
+    stops = vehicle(20, 0, 5)
+    stops["x"] = np.minimum(stops["x"], stops["x"][30])
+    speeds = parse_scene(scenario({"a": stops}), "").traffic[8]
+    np.testing.assert_allclose(speeds[[0, 29, 30, 33]], [5, 5, 5, 0], atol=1e-4)
 
 
 def test_log_velocity_is_clamped_to_the_run():
@@ -84,7 +107,7 @@ def test_nuplans_lights_and_unclassified_lines_are_read_but_not_for_a_run_of_for
     lines = [("UNKNOWN_LINE", [(0, -2), (3, -2)]), ("UNKNOWN", [(0, 6), (3, 6)])]
     write(tmp_path, scenario(ONE_CAR, lines, light=states))
     today, stored = (
-        split_scenes(DrivingConfig(scenarios=tmp_path, synthetic_scenes=0, **settings)).scenes[0]
+        split_scenes(DrivingConfig(scenarios=tmp_path, synthetic_scenes=0, **settings)).scenes[0].load()
         for settings in ({}, DrivingConfig.migrate({}, run_format=1))
     )
     assert (today.lights[0, :4].tolist(), today.lines[4].tolist()) == ([1, 2, 3, 0], [1, 1])
@@ -143,17 +166,6 @@ def test_protocol_5_is_read_and_a_wild_memo_index_costs_nothing(tmp_path):
     assert files.read_pickle(tmp_path / "wild.pkl") == {}
 
 
-def test_a_run_keeps_its_scenes_in_their_order(tmp_path):
-    write(tmp_path / "data" / "part", *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(3)))
-    (tmp_path / "data" / files.SUMMARY).write_bytes(pickle.dumps({"sd_2.pkl": {}, "sd_0.pkl": {}}))
-    (tmp_path / "data" / files.MAPPING).write_bytes(pickle.dumps({"sd_2.pkl": "part", "sd_0.pkl": "part"}))
-    folder = RunFolder(tmp_path / "run")
-    before = load_dataset(tmp_path / "data")
-    folder.write_config(compose.compose({"algo.name": "bc", "env.scenarios": "data"}))
-    shutil.rmtree(tmp_path / "data")
-    assert_same_bits(load_dataset(compose.check(folder.read_config()).env.settings.scenarios), before)
-
-
 def test_training_and_practice_draw_only_on_training_scenes(tmp_path):
     write(tmp_path, *(scenario({"a": vehicle(0, 0, 5 + at)}) for at in range(5)))
     env = building.make_env("driving", scenarios=tmp_path, synthetic_scenes=0)
@@ -204,6 +216,8 @@ def changed(*path, to):
         (changed("map_features", "east", "polyline", to=[[0, 0], [5e7, 0]]), "1,000 km"),
         (changed("dynamic_map_states", "east", "state", "object_state", to=[None]), "light of lane 'east'"),
         (changed("dynamic_map_states", "east", "state", "object_state", to=["RED"] * FRAMES), "the state 'RED'"),
+        (changed("dynamic_map_states", "east", "stop_point", to=[np.nan, 0]), "stop_point of the light"),
+        (changed("map_features", "east", "speed_limit_kmh", to="fast"), "speed_limit_kmh of map feature 'east'"),
         (changed("tracks", "a", "type", to="BUS"), "track 'a' has the type 'BUS'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -240,8 +254,8 @@ def test_datasets_without_a_car_or_past_a_limit(tmp_path, monkeypatch, caplog):
         load_dataset(write(tmp_path, parked))
     assert len(load_dataset(write(tmp_path, parked, scenario(ONE_CAR)))) == 1
     assert "left out: 1, such as sd_0" in caplog.text
-    monkeypatch.setattr(datasets, "MAX_BYTES", 100)
-    with pytest.raises(InputError, match="more than the limit"):
+    monkeypatch.setattr(files, "MAX_SCENES", 1)
+    with pytest.raises(InputError, match="holds 2 scenes, and the limit is 1"):
         load_dataset(tmp_path)
 
 
@@ -249,12 +263,22 @@ def test_the_cache_saves_parsing_and_follows_the_file(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     first = load_dataset(write(tmp_path, scenario(ONE_CAR)))
     with monkeypatch.context() as patch:
-        patch.setattr(datasets, "read_pickle", None)
+        patch.setattr(cache, "read_pickle", None)
         assert_same_bits(load_dataset(tmp_path), first)
     (entry,) = tmp_path.glob("cache/**/*.npz")
     entry.write_bytes(entry.read_bytes()[:500])
     assert_same_bits(load_dataset(tmp_path), first)
     assert load_dataset(write(tmp_path, scenario(ONE_CAR | {"b": vehicle(9, 0, 5)})))[0].runs.shape == (2, 2)
+
+
+def test_a_scene_whose_file_changes_during_a_run_is_not_swapped_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (entry,) = datasets.load_dataset(write(tmp_path, scenario(ONE_CAR)))
+    write(tmp_path, scenario({"a": vehicle(0, 0, 6)}))
+    assert entry.load().paths[3, 0] == pytest.approx(5)
+    next(tmp_path.glob("cache/**/*.npz")).unlink()
+    with pytest.raises(InputError, match="sd_0 has changed"):
+        entry.load()
 
 
 def test_splits(tmp_path, caplog):
@@ -292,7 +316,7 @@ def test_a_split_says_whether_a_scored_scene_was_seen_under_any_name(tmp_path_fa
     shares = {"test_share": test, "validation_share": validation}
     split = split_scenes(DrivingConfig(scenarios=folder, synthetic_scenes=0, score_on=part, **shares))
     trained, chosen_on, scored = (
-        {round(float(split.scenes[at].paths[3, 0])) for at in use}
+        {round(float(split.scenes[at].load().paths[3, 0])) for at in use}
         for use in (split.training, split.validation, split.test)
     )
     assert trained and chosen_on and scored
@@ -304,15 +328,20 @@ def test_a_split_says_whether_a_scored_scene_was_seen_under_any_name(tmp_path_fa
 @pytest.mark.parametrize(
     ("settings", "unused"),
     [
-        ({}, "workers timeout test_share validation_share synthetic_share reader_version"),
+        ({}, "workers timeout solid_traffic test_share validation_share synthetic_share"),
         ({"scenarios": "a", "simulator": "metadrive"}, ""),
-        ({"scenarios": "a", "validation_scenarios": "b"}, "workers timeout validation_share"),
-        ({"scenarios": "a", "synthetic_scenes": 0}, "workers timeout synthetic_share"),
-        ({"scenarios": "a", "synthetic_share": 0}, "workers timeout synthetic_scenes"),
+        ({"scenarios": "a", "validation_scenarios": "b"}, "workers timeout solid_traffic validation_share"),
+        ({"scenarios": "a", "synthetic_scenes": 0}, "workers timeout solid_traffic synthetic_share"),
+        ({"scenarios": "a", "synthetic_share": 0}, "workers timeout solid_traffic synthetic_scenes"),
+        ({"scenarios": "a", "simulator": "metadrive", "deadline": False}, "hidden_deadlines"),
+        ({"scenarios": "a", "simulator": "metadrive", "observation": "local"}, "deadline hidden_deadlines detours"),
+        ({"scenarios": "a", "simulator": "metadrive", "action": "original"}, "time_warp"),
+        ({"scenarios": "a", "simulator": "metadrive", "practice_cast": "scattered"}, "self_play"),
     ],
 )
 def test_keys_without_effect_are_named(settings, unused):
-    assert set(DrivingConfig(**settings).unused()) == set(unused.split())
+    usual = {"observation": "route", "action": "balanced", "practice_cast": "clip"}
+    assert set(DrivingConfig(**usual | settings).unused()) == set(unused.split())
 
 
 def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):
@@ -325,6 +354,7 @@ def test_synthetic_scenes_are_a_dataset_of_cars_that_turn_and_stop(tmp_path):
     ]
     assert any(np.ptp(np.unwrap(run[2])) > 1.2 for run in runs)
     assert any(run[3].min() < 0.3 and run[3].max() > 5 for run in runs)
+    assert any((scene.traffic[6] == PEDESTRIAN).any() for scene in scenes)
     assert any({1, 2, 3} <= set(scene.lights.ravel()) for scene in scenes)
     with pytest.raises(InputError, match="never overwritten"):
         write_synthetic(tmp_path, 1, first=0)

@@ -168,12 +168,13 @@ def test_both_paths_demonstrate_and_sense_the_same():
     assert shown.timestep.obs.features[..., 18:98].any() and shown.timestep.obs.features[..., 98:].any()
 
 
-def test_sensing_only_the_cars_on_the_road_changes_nothing_for_them():
+@pytest.mark.parametrize("observation", ["original", "route"])
+def test_sensing_only_the_cars_on_the_road_changes_nothing_for_them(observation):
     env = make_env("driving", synthetic_scenes=2)
 
     def sensed(scene, frame, sparse):
         state = env.reset_scene(scene)[0]._replace(frame=frame)
-        found = observe.sense(env.library, state, sparse)
+        found = observe.sense(env.library, state, state.cars.yaw_rate, observation, sparse)
         return jax.tree.map(lambda leaf: (leaf.T * state.present).T, found), state.present
 
     scenes, frames = np.int32([[0, 1, 2], [3, 2, 0]]), np.int32([[0, 50, 100], [150, 20, 999]])

@@ -15,6 +15,7 @@ from jaxmarl_lab.storage.tables import read_table
 from jaxmarl_lab.trees import named_leaves, take
 from tests import probes
 from tests.algos.helpers import mean_return
+from tests.algos.test_apg import Glide
 from tests.algos.test_imitation import Follow
 from tests.algos.test_routing_learners import Neighbourly
 from tests.helpers import TOY
@@ -104,6 +105,7 @@ LEARNERS = {
     "isac": ("two_step", {}),
     "selfplay": (probes.Outguess, {}),
     "link_pg": (Neighbourly, {}),
+    "apg": (Glide, {"algo.rollout_steps": 4}),
     "bc": (Follow, {}),
     "magail": (Follow, {"algo.rollout_steps": 8}),
 }

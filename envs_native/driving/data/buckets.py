@@ -85,7 +85,7 @@ class Buckets:
         return self._loaded(self._members[0], self._capacity)
 
     def _dealt(self, most: int) -> list[list[int]]:
-        """Back and forth, from the largest scene down. Each bucket has scenes of the dataset, and any synthetic ones."""
+        """Back and forth, from the largest scene down. Each gets some of the dataset's and some synthetic ones."""
         parts = [part for part in (self._split.training, self._split.extra) if part]
         count = -(-sum(map(len, parts)) // most)
         while sum(-(-len(part) // count) for part in parts) > most:

@@ -1,6 +1,7 @@
 """The split into training, validation and test scenes."""
 
 import logging
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ FIRST_VALIDATION = 1_000_000  # the number of a synthetic scene, as is FIRST_TES
 FIRST_TEST = 2_000_000
 MOST_HELD_OUT = 8
 VALIDATED = 16  # scenes in each evaluation during training, unless validation_episodes asks for more
+QUIET_SECONDS = 30
 logger = logging.getLogger("jaxmarl_lab")
 
 
@@ -109,7 +111,14 @@ def _without(scenes: list[Entry], numbers: list[int], others: list[int]) -> list
 
 def load_dataset(dataset: Path, reader_version: int = LATEST) -> list[Entry]:
     """The scenes that have a car to control."""
-    scenes = [cache.from_file(path, reader_version) for path in scene_files(dataset)]
+    files = scene_files(dataset)
+    scenes = []
+    said = time.monotonic()
+    for path in files:
+        scenes.append(cache.from_file(path, reader_version))
+        if time.monotonic() > said + QUIET_SECONDS:
+            logger.warning("%s: %d of %d scenes are read, and cached for next time.", dataset, len(scenes), len(files))
+            said = time.monotonic()
     usable = [scene for scene in scenes if scene.size.cars]
     if not usable:
         dropped = np.sum([scene.load().dropped for scene in scenes], 0)

@@ -70,7 +70,9 @@ def _lights(scenario: Pickled, frames: int, vocabulary: Vocabulary) -> tuple[dic
     return lit, np.array(list(codes.values()), np.int8).reshape(-1, frames)
 
 
-def _polylines(features: Pickled, origin: np.ndarray, vocabulary: Vocabulary) -> tuple[list[np.ndarray], dict[str, Lane]]:
+def _polylines(
+    features: Pickled, origin: np.ndarray, vocabulary: Vocabulary
+) -> tuple[list[np.ndarray], dict[str, Lane]]:
     """The segments that side rays hit, and the lanes by name."""
     lines = []
     lanes = {}

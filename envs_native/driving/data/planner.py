@@ -23,7 +23,7 @@ LINK = 6.0  # metres within which points are joined, which reaches the next lane
 MAX_LINKS = 24  # of each point
 APPROACH = 30.0  # metres that a route may go off the lanes, at its start or its end
 SIDEWAYS_COST = 3.0  # of a metre across the lanes, in metres along them
-LANE_CHANGE = 8.0  # metres; the deviation of the Gaussian over which a step to the side is spread
+LANE_CHANGE = 14.0  # metres; the deviation of the Gaussian over which a step to the side is spread
 STOP_REACH = 2.0  # metres to the side of a route within which a stop line is on it
 
 
@@ -122,7 +122,9 @@ def _smoothed(corners: np.ndarray, ways: np.ndarray) -> np.ndarray:
     aside = np.r_[0, (1j * middle * (np.diff(corners) / middle).imag).cumsum()]
     along = _along(corners)
     marks = np.linspace(0, along[-1], int(along[-1]) + 2)
-    line = _blurred(np.interp(marks, along, corners - aside), 1.5) + _blurred(np.interp(marks, along, aside), LANE_CHANGE)
+    line = _blurred(np.interp(marks, along, corners - aside), 1.5) + _blurred(
+        np.interp(marks, along, aside), LANE_CHANGE
+    )
     along = _along(line)
     return np.interp(np.linspace(0, along[-1], int(along[-1]) + 2), along, line)
 

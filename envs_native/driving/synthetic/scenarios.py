@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from envs_native.driving.synthetic import roads
 from envs_native.driving.data.pickled import Pickled
+from envs_native.driving.data.vocabulary import CAUTION, GO, STOP
+from envs_native.driving.synthetic import pedestrians, roads
 from envs_native.driving.synthetic.traffic import TrafficModel
 from envs_native.driving.vehicle import DT
-from envs_native.driving.data.vocabulary import CAUTION, GO, STOP
 from envs_native.settings import InputError
 
 FRAMES = 201
@@ -43,6 +43,9 @@ def synthetic_scenario(number: int) -> Pickled:
     features |= {f"line_{at}": line for at, line in enumerate(road.lines)}
     features = {key: (kind, line[np.linalg.norm(line, axis=1) < MAP_RADIUS]) for key, (kind, line) in features.items()}
     recorded = rng.random() < 0.5  # some datasets have no record of the lights that their drivers obey
+    recorder = max(tracks, key=lambda key: tracks[key]["state"]["valid"].argmin() or FRAMES, default="")
+    walks = pedestrians.crossings(position, heading, valid, np.c_[traffic.length, traffic.width], rng)
+    tracks |= {f"p{at}": _track(f"p{at}", *walk, pedestrians.SIZE, "PEDESTRIAN") for at, walk in enumerate(walks)}
     return {
         "id": name,
         "version": "jaxmarl_lab",
@@ -52,7 +55,7 @@ def synthetic_scenario(number: int) -> Pickled:
             "scenario_id": name,
             "coordinate": "metadrive",
             "metadrive_processed": False,
-            "sdc_id": max(tracks, key=lambda key: tracks[key]["state"]["valid"].argmin() or FRAMES, default=""),
+            "sdc_id": recorder,
             "ts": np.arange(FRAMES) * DT,
         },
         "tracks": tracks,
@@ -83,7 +86,12 @@ def write_synthetic(folder: str | Path, count: int, first: int = 3_000_000) -> l
 
 
 def _track(
-    name: str, position: np.ndarray, heading: np.ndarray, valid: np.ndarray, size: tuple[float, float]
+    name: str,
+    position: np.ndarray,
+    heading: np.ndarray,
+    valid: np.ndarray,
+    size: tuple[float, float],
+    kind: str = "VEHICLE",
 ) -> Pickled:
     state = {
         "position": np.c_[position, np.zeros(FRAMES)] * valid[:, None],
@@ -94,7 +102,7 @@ def _track(
         "height": 1.5 * valid,
     }
     return {
-        "type": "VEHICLE",
-        "metadata": {"object_id": name, "type": "VEHICLE", "track_length": FRAMES},
+        "type": kind,
+        "metadata": {"object_id": name, "type": kind, "track_length": FRAMES},
         "state": {key: values.astype(np.float32) for key, values in state.items()} | {"valid": valid.copy()},
     }

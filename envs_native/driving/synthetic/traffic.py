@@ -7,9 +7,9 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from scipy.spatial import KDTree
 
+from envs_native.driving.data.vocabulary import CAUTION, GO, STOP
 from envs_native.driving.synthetic.roads import Road, normals
 from envs_native.driving.vehicle import DT
-from envs_native.driving.data.vocabulary import CAUTION, GO, STOP
 
 AMBER_SECONDS = 3.0
 ALL_RED_SECONDS = 3.0

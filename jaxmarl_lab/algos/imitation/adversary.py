@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from envs_native.api import EnvSpec
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Hyper
 from jaxmarl_lab.algos.common import actions
@@ -17,6 +18,7 @@ from jaxmarl_lab.algos.imitation.config import MAGAILConfig
 from jaxmarl_lab.algos.imitation.demonstrations import Gradient, Transitions
 from jaxmarl_lab.networks import fresh_params
 from jaxmarl_lab.networks.discriminator import Discriminator
+from jaxmarl_lab.networks.entities import outside
 from jaxmarl_lab.trees import Logs, OptState, Params
 
 Draw = Callable[[Array], Transitions]
@@ -25,8 +27,9 @@ Draw = Callable[[Array], Transitions]
 class Adversary:
     """Its params are the network's "weights", and the running "moments" of its inputs."""
 
-    def __init__(self, config: MAGAILConfig, space: actions.Space, gradient: Gradient) -> None:
-        self._space = space
+    def __init__(self, config: MAGAILConfig, spec: EnvSpec, gradient: Gradient) -> None:
+        self._space = spec.action
+        self._unread = () if config.discriminator_entities else spec.entities
         self._config = config
         self._gradient = gradient
         heads = config.heads if config.discriminator == "attention" else 0
@@ -86,7 +89,7 @@ class Adversary:
 
     def _inputs(self, steps: Transitions) -> Array:
         """The next state comes as a change, which the normaliser can then bring up to the size of the rest."""
-        features = steps.view.features
+        features = outside(steps.view.features, self._unread)
         if self._config.discriminate == "next_state":
-            return jnp.concatenate([features, steps.next_features - features], -1)
+            return jnp.concatenate([features, outside(steps.next_features, self._unread) - features], -1)
         return jnp.concatenate([features, actions.encode(self._space, steps.action, steps.decided)], -1)

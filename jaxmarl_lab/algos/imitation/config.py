@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from envs_native.settings import Count
+from envs_native.settings import Count, RawSettings
 from jaxmarl_lab.algos.common.team_config import TeamConfig
 from jaxmarl_lab.algos.on_policy.ppo_config import PPOConfig
 from jaxmarl_lab.networks.agents import RECURRENT, Kind
@@ -84,6 +84,8 @@ class MAGAILConfig(ImitationConfig, PPOConfig):
     """What the discriminator reads beside an agent's features: how they change, or the action."""
     discriminator: Literal["agent", "attention"] = "agent"
     """It scores each agent alone, or attends over all agents of the step with algo.heads heads."""
+    discriminator_entities: bool = True
+    """Where the env lists entities, it reads those too. They may change places from one step to the next."""
     discriminator_hidden: Count = Field(64, ge=1, le=8192)
     """Width of its layers."""
     discriminator_updates: Count = Field(16, ge=1, le=100_000)
@@ -94,6 +96,10 @@ class MAGAILConfig(ImitationConfig, PPOConfig):
     """Weight of the squared gradient of its logits at the expert's inputs."""
     weight_penalty: float = Field(0.0, ge=0)
     """Weight of the squared norm of its weights."""
+
+    @classmethod
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        return ({"discriminator_entities": True} if run_format < 6 else {}) | super().migrate(stored, run_format)
 
     def unused(self) -> dict[str, str]:
         needs = super().unused()

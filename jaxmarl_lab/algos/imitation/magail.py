@@ -61,12 +61,13 @@ class MAGAIL(Algorithm):
     Config = MAGAILConfig
     config: MAGAILConfig
     imitates = True
+    practises = True
 
     def __init__(self, config: MAGAILConfig, env: Env) -> None:
         self._ppo = PPO(config, practice_of(env))
         self._scored = PPO(config, env)  # which only acts
         self._expert = Demonstrations(config, env, self._ppo.actor, self.gradient)
-        self._adversary = Adversary(config, env.spec.action, self.gradient)
+        self._adversary = Adversary(config, env.spec, self.gradient)
         super().__init__(self._ppo.config, env)
         self.actions = config.actions
 

@@ -1,6 +1,6 @@
 """Analytic policy gradients: backpropagate the reward through a differentiable model (Nachkov et al., 2024)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -24,7 +24,7 @@ from jaxmarl_lab.trees import Carry, Logs, OptState, Params, PyTree
 
 
 class APGConfig(TeamConfig):
-    traced: ClassVar[tuple[str, ...]] = ("lr", "lr_decay", "max_grad_norm", "gamma", "weight_decay", "feature_noise")
+    traced: ClassVar[tuple[str, ...]] = ("lr", "lr_decay", "max_grad_norm", "gamma", "weight_decay")
 
     rollout_steps: Count = Field(50, ge=1, le=100_000)
     """Steps that a gradient runs through. Episodes go on from one rollout to the next."""
@@ -40,8 +40,6 @@ class APGConfig(TeamConfig):
     """Limit on the gradient's norm; null for none."""
     weight_decay: float = Field(0.0, ge=0)
     """Each update takes this share of the learning rate off every weight, as in AdamW."""
-    feature_noise: float = Field(0.0, ge=0, le=1)
-    """In training each feature is multiplied by 1 plus this much Gaussian noise."""
 
     def unused(self) -> dict[str, str]:
         of_values = "td_lambda", "reward", "reward_scale", "shaping_fraction"
@@ -55,16 +53,15 @@ class APGState(NamedTuple):
     key: Array
 
 
-@dataclass(frozen=True)
 class _Discounted:
     """`env`, with every gradient multiplied by `gamma` for each step that it goes back."""
 
-    env: Env
-    gamma: Array
-
-    @property
-    def spec(self) -> EnvSpec:
-        return self.env.spec
+    def __init__(self, env: Env, gamma: Array) -> None:
+        self.env = env
+        self.gamma = gamma
+        self.spec = env.spec
+        self.reset = env.reset
+        self.metrics = env.metrics
 
     def step(self, key: Array, state: EnvState, action: Array) -> tuple[EnvState, TimeStep]:
         def discounted(leaf: Array) -> Array:
@@ -81,7 +78,7 @@ class APG(ActorAlgorithm):
 
     Config = APGConfig
     config: APGConfig
-    imitates = True
+    practises = True
 
     def __init__(self, config: APGConfig, env: Env) -> None:
         if not isinstance(env, Differentiable):
@@ -99,6 +96,8 @@ class APG(ActorAlgorithm):
     def misfit(cls, config: APGConfig, spec: EnvSpec) -> str | None:
         if not (spec.differentiable and isinstance(spec.action, Box)):
             return "it follows the gradient of a model of the env, and with these settings the env has none"
+        if config.norm == "batch":
+            return "it learns as it acts, and so gathers no statistics for algo.norm=batch"
         return team_parts.misfit(config, spec)
 
     def init_params(self, key: Array) -> Params:
@@ -113,9 +112,13 @@ class APG(ActorAlgorithm):
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         key, restart_key = jax.random.split(state.key)
         copies = rollout.restart(self._model, self._in_model.initial_carry, restart_key, state.copies)
-        gradient, (logs, copies) = self.gradient(self._rolled_out, state.params, copies, hyper)
+        played: PyTree
+        gradient, played = self.gradient(self._rolled_out, state.params, copies, hyper)
+        logs, copies = played
         size = optax.tree.norm(gradient)
-        params, optimiser = self._optimiser.descend(state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm"))
+        params, optimiser = self._optimiser.descend(
+            state.params, state.optimiser, gradient, rate, hyper.get("max_grad_norm")
+        )
         params["agents"] = optax.tree.scale(1 - rate * hyper["weight_decay"], params["agents"])
         return APGState(params, optimiser, copies, key), logs | {"gradient_norm": size, "lr": rate}
 
@@ -133,9 +136,6 @@ class APG(ActorAlgorithm):
         params = params | {"log_std": jax.lax.stop_gradient(params["log_std"])}
 
         def act(keys: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array, None]:
-            if self.config.feature_noise:
-                noise = jax.vmap(lambda key: jax.random.normal(jax.random.fold_in(key, 5), timestep.obs.features.shape[1:]))(keys)
-                timestep = timestep._replace(obs=timestep.obs._replace(features=timestep.obs.features * (1 + hyper["feature_noise"] * noise)))
             return *self._in_model.sample(params, None, keys, carry, timestep)[:2], None
 
         model = _Discounted(self._model, hyper["gamma"])
