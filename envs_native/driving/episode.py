@@ -145,7 +145,8 @@ class Episodes:
             library, state, motion.yaw_rate(cars), config.observation, self.sparse
         )
         colliding = (contact.overlaps | motion.bumped) & moved
-        at_fault = colliding & ~state.colliding & ~contact.from_behind & (motion.before.speed > contacts.MOVING)
+        begins = colliding & ~state.colliding & (state.frame > cast.first + 1)  # a car may appear on top of another
+        at_fault = begins & ~contact.from_behind & (motion.before.speed > contacts.MOVING)
         offroad = offroad & moved
         goal = library.logged(cast.car, cast.last)
         now = jnp.arange(library.frames) == state.frame

@@ -30,10 +30,6 @@ DETOUR = 3.0  # metres to the side
 START_DEVIATIONS = np.array([[1.0], [0.5], [0.05], [0.5]], np.float32)  # ahead, left, heading, speed
 NOISE_MEMORY = 0.8  # the correlation of the expert's noise, from one step to the next
 
-import json
-import os
-
-X = json.loads(os.environ.get("X", "{}"))
 Driver = Callable[[DrivingState, Array, Array], tuple[Controls, Array, Array]]
 
 

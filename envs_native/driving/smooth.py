@@ -8,9 +8,8 @@ from envs_native.api import AnyArray, TimeStep
 from envs_native.driving import observe, route_view, sensors
 from envs_native.driving.episode import Motion, timestep_of
 from envs_native.driving.neighbours import Relative
-from envs_native.driving.practice import Practice, X
+from envs_native.driving.practice import Practice
 from envs_native.driving.state import DrivingState, Ego
-from envs_native.driving.vehicle import own_frame
 
 SPEED_WEIGHT = 0.5  # of 1 m/s, in metres
 SELF_PLAY_WEIGHT = 0.5  # of the logs, where they are shifted and may cross
@@ -23,7 +22,7 @@ VERGE = 2.0  # metres from a centre line, at which the off-road penalty sets in
 
 
 class SmoothPractice(Practice):
-    """A car pays for its distance from its log, for coming near others or the verge, and for effort. No metrics."""
+    """A car pays for its distance from its log, for coming near others or the verge, and for effort."""
 
     keeps_track = False
 
@@ -33,17 +32,16 @@ class SmoothPractice(Practice):
         effort = (EFFORT * action**2 + OVERSHOOT * overshoot**2).sum(-1)
         return after, timestep._replace(reward=timestep.reward - jnp.where(state.acting & ~state.done, effort, 0.0))
 
+    def metrics(self, state: DrivingState) -> dict[str, Array]:
+        return {}
+
     def _observe(self, state: DrivingState, motion: Motion) -> tuple[DrivingState, TimeStep]:
         config = self.config
         library = self.library
         moment, egos, visible = observe.viewpoints(library, state, motion.yaw_rate(state.cars))
 
         def one(ego: Ego, visible: Array) -> tuple[Array, Array]:
-            off_centre = (
-                sensors.off_centre(ego.box, *library.lanes.near(state.scene, ego.box.x, ego.box.y))
-                if X.get("lane", 1)
-                else 0 * ego.speed
-            )
+            off_centre = sensors.off_centre(ego.box, *library.lanes.near(state.scene, ego.box.x, ego.box.y))
             features, near = route_view.view(library, moment, ego, visible, off_centre)
             straying = jnp.maximum(jnp.abs(off_centre) - VERGE, 0) ** 2
             return features, config.collision_penalty * _intrusion(near).sum() + config.offroad_penalty * straying
@@ -56,12 +54,8 @@ class SmoothPractice(Practice):
         """From the log, in metres; rounded off near zero."""
         cars = state.cars
         log = self.library.logged(state.cast.car, state.frame + state.cast.shift)
-        ahead, left = own_frame(cars.x - log.x, cars.y - log.y, log.heading)
-        return (
-            jnp.sqrt(ahead**2 + left**2 + 0.1)
-            + X.get("speed", SPEED_WEIGHT) * jnp.sqrt((cars.speed - log.speed) ** 2 + 0.1)
-            + X.get("lat", 0.0) * jnp.sqrt(left**2 + 0.04) / (1 + jax.lax.stop_gradient(ahead / 5) ** 2)
-        )
+        distance = jnp.sqrt((cars.x - log.x) ** 2 + (cars.y - log.y) ** 2 + 0.1)
+        return distance + SPEED_WEIGHT * jnp.sqrt((cars.speed - log.speed) ** 2 + 0.1)
 
 
 def _intrusion(near: Relative) -> Array:

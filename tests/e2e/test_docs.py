@@ -417,24 +417,23 @@ def test_the_story_of_routing(story, no_baselines):
 def test_the_story_of_driving(story, no_baselines):
     for folder in ("my_scenes", "unseen_scenes"):
         write_synthetic(folder, 1)
-    assert story.configs("algo=magail$")[0]["env"]["scenarios"] is None
-    small = {"env.synthetic_scenes": 0, "env.max_cars": 4, "algo.fresh_episodes": 4, "episodes": 1}
+    assert story.configs("algo=apg$")[0]["env"]["scenarios"] is None
+    small = {"env.synthetic_scenes": 0, "env.max_cars": 4, "episodes": 1}
     out = story.run("out=runs/drive", TINY | small)
-    run = assert_trained("runs/drive", "magail", "driving", out)
+    run = assert_trained("runs/drive", "apg", "driving", out)
     assert "Scores on training data" in out  # one scene is too few to split
     assert not any(Path("runs/drive").rglob("*.pkl"))
-    assert {"cloning_loss", "expert_accuracy", "imitation_reward"} < read_rows("runs/drive/train.csv")[0].keys()
 
-    assert story.reach_first_episode("env.scenarios=unseen_scenes").config.scenarios.name == "unseen_scenes"
+    unseen = story.reach_first_episode("env.scenarios=unseen_scenes").config
+    assert (unseen.scenarios.name, unseen.deadline) == ("unseen_scenes", False)
 
-    (tuned,) = story.configs("init=runs/drive")
-    assert (tuned["env"]["simulator"], tuned["algo"]["cloning_share"]) == ("metadrive", 0)
+    assert story.configs("steps=2e4")[0]["env"]["simulator"] == "metadrive"
     if not find_spec("metadrive"):
         story.take("render=drive.gif")
         return
     out = story.run("render=drive.gif", {"env.workers": 1, "render": "drive.png"})
     assert "metadrive simulator" in out
-    assert printed_table(out)["magail"].keys() == run.summary["metrics"].keys()
+    assert printed_table(out)["apg"].keys() == run.summary["metrics"].keys()
     assert_picture("drive.png")
 
 

@@ -108,5 +108,11 @@ def _source_digest() -> bytes:
     """A digest of the code that makes an Entry, so that any change to it invalidates the cache."""
     package = Path(__file__).parents[1]
     parsing = (f"data/{name}.py" for name in ("cache", "maps", "planner", "scene", "tracks", "vocabulary"))
-    files: list[str | Path] = [*parsing, "library.py", "polylines.py", "strips.py", *sorted(package.glob("synthetic/*.py"))]
+    files: list[str | Path] = [
+        *parsing,
+        "library.py",
+        "polylines.py",
+        "strips.py",
+        *sorted(package.glob("synthetic/*.py")),
+    ]
     return hashlib.sha256(b"".join((package / file).read_bytes() for file in files)).digest()
