@@ -9,7 +9,6 @@ scale      compile time, memory and speed with 100 and with 10,000 synthetic sce
 """
 
 import argparse
-import json
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,8 +26,10 @@ from bridges.workers import Pool
 from envs_native.api import PyTree
 from envs_native.driving.data.files import scene_files
 from envs_native.driving.vehicle import Cars, Controls, advance
-from jaxmarl_lab import rollout
+from jaxmarl_lab import keys, rollout
+from jaxmarl_lab.evaluation.episodes import EpisodeRunner, baseline_named, learned
 from jaxmarl_lab.runtime import compiling
+from jaxmarl_lab.trees import take
 
 REPEATS = 15
 FIGURES = (
@@ -134,13 +135,25 @@ def linked(folder: Path, files: Sequence[Path]) -> Path:
     return folder
 
 
-def _scored(run: Path, scenes: Path, deadline: bool) -> dict[str, Any]:
-    if not (scores := run / f"{scenes.name}{'' if deadline else '-no-deadline'}.json").exists():
-        changes = {"env.scenarios": scenes, "env.synthetic_scenes": 0, "env.simulator": "metadrive", "env.workers": 1}
-        jaxmarl_lab.load(run).evaluate(overrides=changes | {"env.deadline": deadline}, out=scores)
-    summary = json.loads(scores.read_text())
-    assert not summary["on_training_data"]
-    return summary
+def _scored(runs: Sequence[Path], scenes: Path, deadline: bool) -> np.ndarray:
+    """[runs, FIGURES] of their best weights. It is `evaluate` in MetaDrive, without playing the baselines each time."""
+    with closing(_judge(scenes, deadline)) as env:
+        loaded = [jaxmarl_lab.load(run) for run in runs]
+        assert all(env.case_digests(testing=True).isdisjoint(run.seen_cases()) for run in loaded)
+        policies = [run.policy(env=env) for run in loaded]
+        runner = EpisodeRunner(env, learned(policies[0].algorithm), env.cases(True))
+        return np.array([_figures(runner, take(policy.params, None), env) for policy in policies])
+
+
+def _judge(scenes: Path, deadline: bool = True) -> Any:
+    seen = {"observation": "route", "action": "balanced", "deadline": deadline}
+    data = {"scenarios": scenes, "synthetic_scenes": 0, "score_on": "all"}
+    return jaxmarl_lab.make_env("driving", simulator="metadrive", workers=1, **seen, **data)
+
+
+def _figures(runner: EpisodeRunner, params: PyTree, env: Any) -> list[float]:
+    played = runner.play(params, keys.TEST, 0, env.cases(True))
+    return [played[figure].mean() for figure in FIGURES]
 
 
 def learn(arguments: argparse.Namespace) -> None:
@@ -156,13 +169,14 @@ def learn(arguments: argparse.Namespace) -> None:
     for scenes in filter(None, (test, arguments.others)):
         rows = []
         for name, deadline in [*((name, True) for name in runs), *[("apg", False)] * ("apg" in runs)]:
-            summaries = [_scored(run, scenes, deadline) for run in runs[name]]
-            figures = np.array([[own["metrics"][figure]["mean"] for figure in FIGURES] for own in summaries])
-            each = ", ".join(f"{ade:.2f}" for ade in figures[:, 0])
+            figures = _scored(runs[name], scenes, deadline)
+            each = "; ".join(f"{ade:.2f}, {collided:.3f}" for ade, _, collided, *_ in figures)
             rows.append([name + ", no deadline" * (not deadline), *(f"{mean:.3f}" for mean in figures.mean(0)), each])
-        for name, played in summaries[0]["baselines"].items():
-            rows.append([name, *(f"{played[figure]['mean']:.3f}" for figure in FIGURES), ""])
-        print_table([f"in MetaDrive, on {scenes.name}", *FIGURES, "ADE of each seed"], rows)
+        with closing(_judge(scenes)) as env:
+            for name in ("straight_line", "tracker"):
+                runner = EpisodeRunner(env, baseline_named(env, name), env.cases(True))
+                rows.append([name, *(f"{mean:.3f}" for mean in _figures(runner, None, env)), ""])
+        print_table([f"in MetaDrive, on {scenes.name}", *FIGURES, "each seed's ade, collision_rate"], rows)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -63,6 +63,10 @@ class Settings(BaseModel):
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
         return {}
+
+    def untrained_for(self, other: Self) -> list[str]:
+        """The values among `other` that a policy trained with these settings has never met, and cannot act under."""
+        return []
 
     def learns(self, policy: str) -> bool:
         """This scripted policy is fitted to the data of `data_keys`, so the test part is kept from it."""

@@ -115,6 +115,12 @@ class DrivingConfig(Settings):
             needs["hidden_deadlines"] = "env.deadline=true"
         return needs
 
+    def untrained_for(self, other: Self) -> list[str]:
+        hidden = self.hidden_deadlines if self.deadline else 1.0
+        if self.observation != "route" or hidden != float(other.deadline):
+            return []
+        return [f"env.deadline={str(other.deadline).lower()} (see env.hidden_deadlines)"]
+
     @model_validator(mode="after")
     def _deadline_can_be_hidden(self) -> Self:
         if not self.deadline and self.observation == "local":

@@ -49,7 +49,10 @@ class Driving(Episodes):
         """Begin the scene that is `split.scenes[scene]`; if `idle`, with no car."""
         if not self.data_stream.holds_cases:
             raise InputError(f"Only a bucket of the scenes is in memory. {self.data_stream.advice}")
-        return self._reset_to((jnp.asarray(self.data_stream.current.numbers) == scene).argmax(), idle)
+        if isinstance(scene, int) and not 0 <= scene < len(self.split.scenes):
+            raise InputError(f"There is no scene {scene}; they are numbered from 0 to {len(self.split.scenes) - 1}.")
+        found = jnp.asarray(self.data_stream.current.numbers) == scene
+        return self._reset_to(found.argmax(), idle | ~found.any())
 
     def _reset_to(self, scene: Array, idle: Array | bool = False) -> tuple[DrivingState, TimeStep]:
         slots = jnp.arange(self.spec.num_agents)
@@ -58,14 +61,9 @@ class Driving(Episodes):
         used = (slots < count) & ~jnp.asarray(idle)
         car = jnp.where(used, first_car + slots, -1)
         first, last = self.library.run(car)
-        cast = Cast(
-            car,
-            first,
-            jnp.where(used, last, -1),
-            jnp.full(len(car), not self.config.deadline),
-            0 * car,
-            jnp.zeros((len(car), 2)),
-        )
+        untimed = jnp.full(len(car), not self.config.deadline)
+        unvaried = {"shift": jnp.zeros_like(car), "detour": jnp.zeros((len(car), 2))}
+        cast = Cast(car, first, jnp.where(used, last, -1), untimed, **unvaried)
         return self._begin(scene, jnp.int32(0), cast, self._on_log(cast))
 
     def cases(self, testing: bool) -> int:

@@ -97,9 +97,9 @@ class Library:
     def of(cls, scenes: Sequence[Scene], capacity: Capacity) -> Self:
         count, largest, total = capacity
         frames = largest.frames
-        blank = Scene(
-            *(table[:0] if table.ndim == 1 else table[..., :0] if table.ndim else table for table in scenes[0])
-        )
+        segments = np.zeros((5, 0), np.float32)
+        empty = {"runs": np.zeros((2, 0)), "stop_lines": np.zeros((4, 0)), "crowd": np.zeros(0, np.int32)}
+        blank = scenes[0]._replace(lines=segments, lanes=segments, **empty)
         padded = [*scenes, *[blank] * (count - len(scenes))]
 
         def of_cars(tables: list[np.ndarray]) -> np.ndarray:

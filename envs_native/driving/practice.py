@@ -55,7 +55,8 @@ class Practice(Episodes):
         cast = Cast(car, first, jnp.where(car < 0, -1, last), untimed, shift, detour)
         hand = jnp.where(config.mirror & (side < 0.5), -1, 1)
         cars = self._displaced(start_key, self._on_log(cast))
-        return self._begin(opening.scene, frame, cast, cars, hand, config.time_warp * (2 * haste - 1))
+        warp = config.time_warp if config.action == "balanced" else 0.0  # no other action can be scaled to match
+        return self._begin(opening.scene, frame, cast, cars, hand, warp * (2 * haste - 1))
 
     def demonstrate(self, key: Array) -> Demonstration:
         """An episode driven by the tracker. It is disturbed as it goes, so that it also shows how to recover."""

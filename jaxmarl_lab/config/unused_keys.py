@@ -32,9 +32,9 @@ def find(keys: Collection[str], env: Part, algorithm: Algorithm | None = None) -
     imitates = bool(algorithm and (algorithm.imitates or not is_ours))
     practises = bool(algorithm and (algorithm.practises or not is_ours))
     for served, own, need in (
+        (imitates or practises, env.settings.imitation_keys, "training by imitation or through a model"),
         (imitates, env.settings.expert_keys, "an algorithm that learns from demonstrations"),
         (practises, env.settings.practice_keys, "an algorithm that plays practice episodes"),
-        (imitates or practises, env.settings.imitation_keys, "training by imitation"),
     ):
         needs |= {f"env.{key}": need for key in own if not served}
     if algorithm and is_ours and any(key.startswith("algo.") and key != "algo.name" for key in keys):

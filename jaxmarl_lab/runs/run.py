@@ -242,8 +242,13 @@ class Run:
                 raise InputError(f"{key.removesuffix('.name')} is fixed by the run; only {changeable} can change.")
         refuse_unknown(given, compose.known_keys(self._values, "env") + own + free)
         part = compose.part("env", compose.without_stale(self._values, given) | given)
-        self._folder.links.refuse_if_changed(part, tuple(key for key, _ in part.settings if f"env.{key}" not in given))
-        if all_cases or not self._trained_on(part):
+        kept = tuple(key for key in part.settings.linked_keys if f"env.{key}" not in given)
+        is_foreign = not self._trained_on(part, kept)
+        if is_foreign and "env.score_on" not in given:  # so none of the run's own data is needed, and it may be gone
+            part = replace(part, settings=part.settings.model_copy(update=dict.fromkeys(kept)))
+        else:
+            self._folder.links.refuse_if_changed(part, kept)
+        if all_cases or is_foreign:
             part = building.with_all_cases(part, given)
         unused_keys.refuse(unused_keys.find(given, part))
         env, part = building.build_env(part, given)
@@ -258,14 +263,19 @@ class Run:
         recorded = self._folder.read_seen()
         return seen_by_training(building.build_env(self._config.env, {})[0]) if recorded is None else recorded
 
-    def _trained_on(self, env: Part) -> bool:
-        return fingerprints.of_data(env) == fingerprints.of_data(self._config.env, self._folder.links.read())
+    def _trained_on(self, env: Part, kept: tuple[str, ...]) -> bool:
+        """`env` names the run's own linked data under the keys `kept`."""
+        recorded = self._folder.links.read()
+        theirs = fingerprints.of_data(env, {key: files for key, files in recorded.items() if key in kept})
+        return theirs == fingerprints.of_data(self._config.env, recorded)
 
     def _warn_if_foreign(self, env: Env, settings: Any) -> None:
         own = self._config.env.settings
         for key in own.convention_keys + (() if env.spec.anonymous else own.layout_keys):
             if (was := getattr(own, key)) != getattr(settings, key, was):
                 logger.warning("This policy was trained for env.%s=%s, and means nothing on another.", key, was)
+        for value in own.untrained_for(settings) if isinstance(settings, type(own)) else ():
+            logger.warning("This policy was never trained for %s, so its figures mean little.", value)
 
     def _trained(self) -> Trained:
         algorithm = self._algorithm()

@@ -19,7 +19,8 @@ UNREADABLE = r"Error reading persistent compilation cache entry for '(.*?)'"  # 
 @contextmanager
 def cached() -> Iterator[None]:
     """Keep what the block compiles in the user's cache folder, unless JAX has been given a folder already."""
-    folder = jax.config.values["jax_compilation_cache_dir"] or _own_folder()
+    own = _own_folder()  # in any case, since it also holds the envs' parsed data
+    folder = jax.config.values["jax_compilation_cache_dir"] or own
     if not folder:  # with nowhere to write, every run compiles
         yield
         return

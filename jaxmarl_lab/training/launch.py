@@ -121,6 +121,9 @@ def prepare(
     count = len(configs) * configs[0].train.seeds
     if train.wandb and not HERE.rank:
         tracking.refuse_if_unusable(count)
+    if given.get("config"):  # which may be a run's, to be repeated
+        kept = tuple(key for key in configs[0].env.settings.linked_keys if f"env.{key}" not in given)
+        RunFolder(user_path(given["config"]).parent).links.refuse_if_changed(configs[0].env, kept)
     env, env_part = building.build_env(configs[0].env, given)
     algorithm = building.build_algorithm(configs[0].algo, env, env_part.name)
     for key, testing in (("episodes", True), ("validation_episodes", False)):

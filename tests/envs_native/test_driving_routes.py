@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jaxmarl_lab
 from envs_native import InputError, check_env
-from envs_native.driving import route_view
+from envs_native.driving import DrivingConfig, route_view
 from envs_native.driving.data.maps import SIGN, Lane
 from envs_native.driving.data.planner import BEYOND, NO_STOP, POINTS, STOPS, Planner
 from envs_native.driving.data.scene import parse_scene
@@ -158,3 +158,28 @@ def test_a_clip_has_the_cars_near_each_other_with_one_end_and_self_play_shifts_t
     assert all(len(set(last[own])) == 1 for last, own in zip(cast.last[plain], used[plain], strict=True))
     assert (cast.first > frame[:, None])[used & plain[:, None]].any()
     assert (cast.first + cast.shift)[used].min() >= 0 and (cast.last + cast.shift)[used].max() < FRAMES
+
+
+@pytest.mark.parametrize("action", ["balanced", "original"])
+def test_time_is_warped_only_where_the_action_can_follow(action, tmp_path):
+    write(tmp_path, scenario({"a": vehicle(0, 0, 5)}))
+    env = jaxmarl_lab.make_env("driving", scenarios=tmp_path, synthetic_scenes=0, action=action, time_warp=0.5)
+    assert bool(jax.jit(lambda: env.practice().reset(KEY)[0].haste)()) == (action == "balanced")
+    with pytest.raises(InputError, match="no scene 1"):
+        env.reset_scene(1)
+
+
+@pytest.mark.parametrize(
+    ("trained", "known"),
+    [({}, [True]), ({"hidden_deadlines": 0.1}, [True, False]), ({"deadline": False}, [False])],
+)
+def test_a_policy_knows_only_the_deadlines_that_it_was_trained_for(trained, known):
+    own = DrivingConfig(observation="route", **trained)
+    assert [told for told in (True, False) if not own.untrained_for(own.model_copy(update={"deadline": told}))] == known
+
+
+def test_a_negative_speed_limit_is_unknown_and_a_sign_for_no_lane_is_not_read():
+    content = scenario({"a": vehicle(0, 0, 5)})
+    content["map_features"]["east"]["speed_limit_kmh"] = -1
+    content["map_features"]["sign"] = {"type": "STOP_SIGN", "lane": []}
+    assert parse_scene(content, "").route_facts[0, 1:3].tolist() == [0, NO_STOP]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -138,11 +139,12 @@ def test_a_run_records_where_its_scenes_are_and_names_what_has_changed(tmp_path)
 
 @pytest.mark.slow
 def test_a_run_follows_its_moved_scenes_and_is_reported_without_them(quick_end):
-    settings = TINY | {"env.scenarios": dataset("scenes", 5)}
+    settings = TINY | {"env.scenarios": dataset("scenes", 5), "env.validation_scenarios": dataset("checks", 1)}
     run = jaxmarl_lab.fit("apg", overrides=settings, steps=32, out="run", quiet=True)
     Path("scenes").rename("moved")
     assert jaxmarl_lab.compare([run.path])
-    for use in (run.evaluate, run.policy, lambda: jaxmarl_lab.fit(resume="run", steps=64)):
+    resume, repeat = (partial(jaxmarl_lab.fit, **own) for own in ({"resume": "run"}, {"config": "run/config.yaml"}))
+    for use in (run.evaluate, run.policy, resume, repeat):
         with pytest.raises(InputError, match="say where it is now"):
             use()
     again = run.evaluate(overrides={"env.scenarios": "moved"})
@@ -151,3 +153,6 @@ def test_a_run_follows_its_moved_scenes_and_is_reported_without_them(quick_end):
         jaxmarl_lab.fit(resume="run", overrides={"env.scenarios": dataset("other", 4)})
     longer = jaxmarl_lab.fit(resume="run", steps=64, overrides={"env.scenarios": "moved"}, quiet=True)
     assert Path(longer.config["env"]["scenarios"]).name == "moved"
+    shutil.rmtree("moved")
+    shutil.rmtree("checks")
+    assert longer.evaluate(overrides={"env.scenarios": "other"})["episodes"] == 4

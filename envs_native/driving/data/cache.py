@@ -107,7 +107,7 @@ def _path(identity: str) -> Path:
 def _source_digest() -> bytes:
     """A digest of the code that makes an Entry, so that any change to it invalidates the cache."""
     package = Path(__file__).parents[1]
-    parsing = (f"data/{name}.py" for name in ("cache", "maps", "planner", "scene", "tracks", "vocabulary"))
+    parsing = (f"data/{name}.py" for name in ("cache", "maps", "pickled", "planner", "scene", "tracks", "vocabulary"))
     files: list[str | Path] = [
         *parsing,
         "library.py",

@@ -107,9 +107,9 @@ def _speed_limit(lane: Pickled, owner: str) -> float:
     if lane.get("speed_limit_kmh") is None:
         return 0.0
     limit = numbers(lane, "speed_limit_kmh", owner)
-    if limit.size != 1 or (limit < 0).any():
-        raise MalformedScenario(f"the speed_limit_kmh of {owner} should be one number, and not below 0")
-    return limit.item() / 3.6 if np.isfinite(limit) else 0.0
+    if limit.size != 1:
+        raise MalformedScenario(f"the speed_limit_kmh of {owner} should be one number")
+    return limit.item() / 3.6 if 0 < limit.item() < np.inf else 0.0
 
 
 def _segments(points: np.ndarray, tag: int) -> np.ndarray:
@@ -128,8 +128,8 @@ def _stop_lines(
             stops.append(_stop_line(lanes[name].points, place, number))
     for key, sign in features.items():
         if str(sign.get("type")) == "STOP_SIGN" and isinstance(sign.get("lane"), list | tuple | np.ndarray):
-            post = point(sign, "position", f"map feature {str(key)[:40]!r}") - origin
             for points in (lanes[name].points for name in map(str, np.ravel(sign["lane"])) if name in lanes):
+                post = point(sign, "position", f"map feature {str(key)[:40]!r}") - origin
                 ends = points[[0, -1]]
                 stops.append(_stop_line(points, ends[np.linalg.norm(ends - post, axis=1).argmin()], SIGN))
     return stops

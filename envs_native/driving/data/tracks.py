@@ -52,7 +52,7 @@ def traffic_table(tracks: Sequence[Track], cars: Sequence[str], frames: int) -> 
 
 
 def _seen_velocity(track: Track) -> np.ndarray:
-    """Over the last three frames, so that it tells nothing of the future. A new track has that of its first step."""
+    """Over the last three frames, as a sensor has it. A track's first frame has that of its first step."""
     now = np.arange(len(track.frames))
     low = np.maximum(now - 3, 0)
     high = np.minimum(np.maximum(now, 1), now[-1])
