@@ -41,16 +41,16 @@ def viewpoints(library: Library, state: DrivingState, yaw_rate: Array) -> tuple[
     traffic = traffic._replace(vx=pace * traffic.vx, vy=pace * traffic.vy)
     seconds = jnp.maximum(cast.last - state.frame, 0) * DT / pace
     egos = Ego(
-        cast.car,
-        box,
-        pace * cars.speed,
-        pace * yaw_rate,
-        goal.x,
-        goal.y,
-        seconds,
-        cast.untimed,
-        state.frame + cast.shift,
-        cast.detour,
+        car=cast.car,
+        box=box,
+        speed=pace * cars.speed,
+        yaw_rate=pace * yaw_rate,
+        goal_x=goal.x,
+        goal_y=goal.y,
+        seconds=seconds,
+        untimed=cast.untimed,
+        frame=state.frame + cast.shift,
+        detour=cast.detour,
     )
     visible = traffic.real & ~jnp.eye(len(cast.car), len(traffic.real), dtype=bool)
     return Moment(state.scene, state.hand, traffic), egos, visible

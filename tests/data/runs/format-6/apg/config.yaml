@@ -1,0 +1,89 @@
+format: 6
+algo:
+  name: apg
+  num_envs: 2
+  rollout_steps: 8
+  precision: float32
+  shaping_fraction: 0.5
+  network: mlp
+  hidden: 4
+  channels:
+  - 16
+  - 16
+  head_layers: 0
+  entity_width: 2
+  norm: none
+  exchanges: 1
+  heads: 4
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: false
+  first_log_std: -3.0
+  min_std: 0.0
+  actions: greedy
+  reward: team
+  reward_scale: 1.0
+  gamma: 0.98
+  td_lambda: 0.0
+  optimiser: adam
+  lr: 0.003
+  lr_decay: 0.01
+  max_grad_norm: 1.0
+  weight_decay: 0.12
+env:
+  name: driving
+  scenarios: null
+  test_share: 0.2
+  validation_scenarios: null
+  validation_share: 0.0
+  score_on: test
+  reader_version: 3
+  synthetic_scenes: 3
+  synthetic_share: 0.45
+  bucket_scenes: 2
+  max_cars: 4
+  simulator: twin
+  workers: 2
+  timeout: 120.0
+  solid_traffic: true
+  observation: route
+  deadline: true
+  action: balanced
+  collision_penalty: 10.0
+  offroad_penalty: 5.0
+  practice_cars: 2
+  practice_steps: 200
+  practice_cast: clip
+  hidden_deadlines: 0.08
+  mirror: true
+  random_goals: 0.6
+  time_warp: 0.25
+  detours: 0.3
+  self_play: 0.25
+  start_noise: 0.5
+  expert_noise: 0.05
+seeds: 1
+seed: 0
+steps: 64
+schedule_steps: null
+eval_every: 32
+validation_episodes: 1
+episodes: 1
+snapshots: 8
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
