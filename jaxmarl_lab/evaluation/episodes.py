@@ -258,6 +258,7 @@ class EpisodeRunner:
             with self._stream.reading(data):
                 return program(*arguments)
 
+        play.__name__ = program.__name__  # which profiles and logs show
         return hardware.pinned(play)
 
     def _fit_memory(self, params: Params) -> None:

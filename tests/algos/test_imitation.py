@@ -112,6 +112,12 @@ def test_the_discriminator_hears_others_only_with_attention_and_never_the_absent
     assert (other_changed != pytest.approx(plain)) == bool(heads)
 
 
+def test_a_clone_acts_in_an_env_whose_demonstrations_have_another_length():
+    algorithm = jaxmarl_lab.make_algorithm("bc", Follow, {"algo.rollout_steps": 7, "algo.hidden": 4})
+    policy = jaxmarl_lab.Policy(algorithm, algorithm.init_params(KEY))
+    assert policy(KEY, policy.init(KEY), Follow().reset(KEY)[1])[1].tolist() == [[2], [2]]
+
+
 def test_cloning_learns_the_expert_in_the_units_of_the_env():
     answers, logs = learned("bc", Follow(), 10)
     np.testing.assert_allclose(answers, [0, 4], atol=0.3)
@@ -159,6 +165,7 @@ def test_magails_phases_are_the_same_in_loops_of_known_length():
         ("bc", {"env": "spread"}, "it imitates an expert, and this env has none"),
         ("bc", {"env": "custom", "env.target": f"{__name__}:Boastful"}, "has no demonstrate"),
         ("bc", {"algo.network": "gru"}, "single steps"),
+        ("bc", {"env": "custom", "env.target": f"{__name__}:Follow", "algo.rollout_steps": 7}, "or the 4 of a"),
         ("bc", {"algo.expert_episodes": 2}, "at least algo.num_envs"),
         ("magail", {"algo.discriminator": "attention", "algo.heads": 3}, "a multiple of algo.heads"),
         ("magail", {"env.scenarios": "nowhere"}, "nowhere: there is no such folder"),

@@ -163,9 +163,11 @@ def test_a_damaged_cache_entry_is_replaced(tmp_path, monkeypatch):
 def test_the_cache_sheds_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(cache, "MAX_BYTES", 25)
+    monkeypatch.setattr(cache, "MAX_DATA_BYTES", 15)
     (tmp_path / "jaxmarl_lab" / "scenes").mkdir(parents=True)
-    for name, times in {"read lately": (9, 1), "scenes/old": (2, 2), "new": (3, 3)}.items():
+    programs = {"read lately": (9, 1), "old": (2, 2), "new": (3, 3)}
+    for name, times in (programs | {"scenes/oldest": (0, 0), "scenes/older": (1, 1)}).items():
         (tmp_path / "jaxmarl_lab" / name).write_bytes(bytes(10))
         os.utime(tmp_path / "jaxmarl_lab" / name, times)
     with cache.cached():
-        assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {"read lately", "new"}
+        assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {"read lately", "new", "older"}

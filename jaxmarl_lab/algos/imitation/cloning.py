@@ -39,11 +39,8 @@ class Cloning(ActorAlgorithm):
         self.actor = Actor(network, team_parts.observer(config, env), self._policy)
         in_practice = replace(self.actor, observer=team_parts.observer(config, practice_of(env)))
         self._expert = Demonstrations(config, env, in_practice, self.gradient)
-        if config.rollout_steps not in (0, length := self._expert.length):
-            raise InputError(
-                f"algo.rollout_steps={config.rollout_steps} should be 0, or the {length} of a demonstration."
-            )
-        super().__init__(config.model_copy(update={"rollout_steps": length}), env)
+        self._asked_steps = config.rollout_steps
+        super().__init__(config.model_copy(update={"rollout_steps": self._expert.length}), env)
         self.actions = config.actions
 
     @classmethod
@@ -54,6 +51,8 @@ class Cloning(ActorAlgorithm):
         return self.actor.init(key) | self._policy.init()
 
     def init(self, key: Array, params: Params, hyper: Hyper) -> CloningState:
+        if self._asked_steps not in (0, length := self._expert.length):  # only to learn: it acts in any env
+            raise InputError(f"algo.rollout_steps={self._asked_steps} should be 0, or the {length} of a demonstration.")
         return CloningState(params, self._expert.optimiser.init(params), self._expert.empty(), key)
 
     def iterate(self, state: CloningState, hyper: Hyper, clock: Clock) -> tuple[CloningState, Logs]:

@@ -25,6 +25,10 @@ class ImitationConfig(TeamConfig):
     batch_size: Count = Field(128, ge=1, le=1_000_000)
     """Steps, each with all its agents, in a gradient step of cloning or on each side of the discriminator's."""
 
+    @classmethod
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        return {"entity_width": 0} | super().migrate(stored, run_format)
+
     @model_validator(mode="after")
     def _without_memory(self) -> Self:
         if self.network in RECURRENT or self.last_action:
