@@ -82,7 +82,7 @@ class Driving(Episodes):
 
     def differentiable(self) -> SmoothPractice:
         """Always the twin."""
-        return SmoothPractice(self.config, self.data_stream, twin)
+        return SmoothPractice(self.config, self.data_stream)
 
     def demonstrate(self, key: Array) -> Demonstration:
         """Always in the twin, which is fast enough to make new demonstrations throughout a run."""

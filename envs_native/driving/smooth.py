@@ -1,12 +1,17 @@
 """Practice episodes whose reward is differentiable in the actions."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from envs_native.api import AnyArray, TimeStep
 from envs_native.driving import observe, route_view, sensors
-from envs_native.driving.episode import Motion, timestep_of
+from envs_native.driving.config import DrivingConfig
+from envs_native.driving.data.buckets import Buckets
+from envs_native.driving.episode import Motion, timestep_of, twin
 from envs_native.driving.neighbours import Relative
 from envs_native.driving.practice import Practice
 from envs_native.driving.state import DrivingState, Ego
@@ -26,6 +31,10 @@ class SmoothPractice(Practice):
 
     keeps_track = False
 
+    def __init__(self, config: DrivingConfig, buckets: Buckets) -> None:
+        super().__init__(config, buckets, twin)
+        self.spec = replace(self.spec, score="return", headline=("return",), lower_is_better=())
+
     def step(self, key: Array, state: DrivingState, action: AnyArray) -> tuple[DrivingState, TimeStep]:
         after, timestep = super().step(key, state, action)
         overshoot = jnp.maximum(jnp.abs(action) - jnp.array(USEFUL_ACTION), 0)
@@ -34,6 +43,9 @@ class SmoothPractice(Practice):
 
     def metrics(self, state: DrivingState) -> dict[str, Array]:
         return {}
+
+    def pool_metrics(self, played: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return played
 
     def _observe(self, state: DrivingState, motion: Motion) -> tuple[DrivingState, TimeStep]:
         config = self.config

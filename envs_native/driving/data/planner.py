@@ -76,9 +76,10 @@ class Planner:
         # When a car changes lanes is not known, and halfway is the least wrong.
         off_centre = np.abs(self._points[self._heads] - (start + goal) / 2) / (np.abs(goal - start) + 1)
         costs = self._forward + self._sideways * SIDEWAYS_COST * (1 + off_centre * (self._sideways > 1))
-        links = np.r_[costs, joining[first]], np.r_[self._heads, first], np.r_[self._rows, len(costs) + len(first)]
+        heads = np.r_[self._heads, first].astype(np.int32)
+        rows = np.r_[self._rows, len(heads)].astype(np.int32)
         most = 3 * np.abs(goal - start) + 100
-        graph = csr_array(links, shape=(count + 1, count + 1))
+        graph = csr_array((np.r_[costs, joining[first]], heads, rows), shape=(count + 1, count + 1))
         reached, before = dijkstra(graph, indices=count, return_predecessors=True, limit=most)
         total = np.r_[reached[:count] + self._approach(goal - self._points, self._ways), most]
         path = [int(total.argmin())]
