@@ -98,8 +98,9 @@ class Library:
         count, largest, total = capacity
         frames = largest.frames
         segments = np.zeros((5, 0), np.float32)
-        empty = {"runs": np.zeros((2, 0)), "stop_lines": np.zeros((4, 0)), "crowd": np.zeros(0, np.int32)}
-        blank = scenes[0]._replace(lines=segments, lanes=segments, **empty)
+        blank = scenes[0]._replace(
+            runs=segments[:2], crowd=np.zeros(0, np.int32), lines=segments, lanes=segments, stop_lines=segments[:4]
+        )
         padded = [*scenes, *[blank] * (count - len(scenes))]
 
         def of_cars(tables: list[np.ndarray]) -> np.ndarray:
