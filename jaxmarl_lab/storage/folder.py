@@ -115,7 +115,9 @@ class RunFolder:
     def update_config(self, config: Config) -> None:
         """Write config.yaml again if the command's own keys or the place of its data have changed on a resume."""
         stored = compose.check(self.read_config())
-        if (stored.train, stored.env.settings) != (config.train.model_copy(update={"out": None}), config.env.settings):
+        env = config.env.settings
+        moved = any(getattr(stored.env.settings, key) != getattr(env, key) for key in env.linked_keys)
+        if moved or stored.train != config.train.model_copy(update={"out": None}):
             self.write_config(config)
 
     def write_measures(self, spec: EnvSpec) -> None:
