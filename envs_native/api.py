@@ -146,6 +146,10 @@ class EnvSpec:
     """The image is a small grid of symbols, and no picture: convolutions keep each of its cells."""
     differentiable: bool = False
     """It has a model whose reward has a gradient in the actions: see `capabilities.Differentiable`."""
+    modelled: bool = False
+    """Two agents take turns, and it has a model of a move to search with: see `capabilities.HasModel`."""
+    taught: bool = False
+    """Two agents take turns, and it has a teacher who advises on any state: see `capabilities.HasTeacher`."""
 
     def __post_init__(self) -> None:
         broken = []

@@ -157,6 +157,42 @@ class Differentiable(Protocol):
         """An env with the same features and actions, whose reward has a useful gradient in all earlier actions."""
 
 
+class Model(Protocol):
+    """What one move leads to, as far as the agent who makes it can tell. What one agent gains, the other loses."""
+
+    noise_size: int
+
+    def __call__(self, features: Array, actions: Array, noise: Array) -> tuple[Array, Array]:
+        """From the mover's `features` [F], K `actions`, and standard normal `noise` [K, noise_size].
+
+        Returns the afterstates [K, A], which are any features of about unit size that describe the game after the
+        move; and the mover's reward [K] for it. Noise of zero gives the typical outcome.
+        """
+
+
+@runtime_checkable
+class HasModel(Protocol):
+    """Optional, for two agents of which one acts on each step. The env also sets `spec.modelled`."""
+
+    def model(self) -> Model: ...
+
+
+@runtime_checkable
+class HasTeacher(Protocol):
+    """Optional, for two agents of which one acts on each step of its `practice()`. The env also sets `spec.taught`."""
+
+    def advice(self, state: Any) -> Array:
+        """For the agent who acts in `state`: a probability for each discrete action, or a continuous action."""
+
+
+@runtime_checkable
+class HasLayout(Protocol):
+    """Optional in a `Contest`: how to tell when a match repeats a game."""
+
+    def layout(self, state: Any) -> Array:
+        """[L] of a final state. Two games count as one if none of these numbers differs by more than 1."""
+
+
 class Demonstration(NamedTuple):
     """T steps of one episode. An agent's step counts if it was acting, and the episode was not over."""
 

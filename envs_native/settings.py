@@ -60,6 +60,11 @@ class Settings(BaseModel):
         """Convert the keys of a run of an earlier format, so that it behaves as it did. Values may be text."""
         return stored
 
+    @classmethod
+    def implied(cls, given: RawSettings, presets: RawSettings) -> RawSettings:
+        """The keys that follow from those that a user has `given`, and so count as given. Values may be text."""
+        return {}
+
     def unused(self) -> dict[str, str]:
         """The keys that have no effect with these settings, each with what it needs. Giving one is refused."""
         return {}

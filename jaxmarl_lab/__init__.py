@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxmarl_lab.evaluation.trajectories import Episode
     from jaxmarl_lab.reports.writing import compare
     from jaxmarl_lab.runs.run import Policy, Run, load
+    from jaxmarl_lab.training.best_response import best_response
     from jaxmarl_lab.training.launch import fit
     from jaxmarl_lab.training.pure import TrainResult, make_train
     from jaxmarl_lab.training.search import SearchResult, search
@@ -22,6 +23,7 @@ __all__ = [
     "Run",
     "SearchResult",
     "TrainResult",
+    "best_response",
     "compare",
     "fit",
     "load",
@@ -41,6 +43,7 @@ _HOMES = {
     "Run": "jaxmarl_lab.runs.run",
     "SearchResult": "jaxmarl_lab.training.search",
     "TrainResult": "jaxmarl_lab.training.pure",
+    "best_response": "jaxmarl_lab.training.best_response",
     "compare": "jaxmarl_lab.reports.writing",
     "fit": "jaxmarl_lab.training.launch",
     "load": "jaxmarl_lab.runs.run",

@@ -1,9 +1,9 @@
-"""The three streams of randomness, which never share a key."""
+"""The streams of randomness, which never share a key. The last is for training a best response."""
 
 import jax
 from jax import Array
 
-TRAINING, VALIDATION, TEST = range(3)
+TRAINING, VALIDATION, TEST, RESPONSE = range(4)
 
 
 def stream(purpose: int | Array, seed: int | Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, Observation, TimeStep
-from envs_native.capabilities import Contest, ResetsInPlace, match_metrics
+from envs_native.capabilities import Contest, ResetsInPlace, match_metrics, training_reset
 from jaxmarl_lab.losses.masks import keep
 from jaxmarl_lab.trees import Carry, PyTree, select, take
 
@@ -101,6 +101,9 @@ class SingleTeamEnv:
 
     def reset(self, key: Array) -> tuple[SingleTeamState, TimeStep]:
         return self._begin(key, *self._env.reset(jax.random.fold_in(key, 0)))
+
+    def reset_training(self, key: Array) -> tuple[SingleTeamState, TimeStep]:
+        return self._begin(key, *training_reset(self._env)(jax.random.fold_in(key, 0)))
 
     def step(self, key: Array, state: SingleTeamState, action: Array) -> tuple[SingleTeamState, TimeStep]:
         key, carry, actions = self._moves(key, state, action)

@@ -1,28 +1,63 @@
 env:
   control: throw
 algo:
+  method: search
   network: mlp
-  critic: central
   hidden: 128
   head_layers: 1
-  last_action: false
   num_envs: 256
   rollout_steps: 17  # a game and its reset
-  epochs: 3
   gamma: 1.0
   td_lambda: 0.7
-  waiting_lambda: 0.5
-  entropy_weight: 0.0
-  value_clip: null
   lr: 1e-3
   lr_decay: 0.05
-  learner_share: 0.5
-  pool_size: 10
-steps: 3.6e6
 validation_episodes: 128
 episodes: 512
 when:
   env.control=tick:
+    algo: {method: imitation}
+  env.reward=shaped: &by_ppo  # the model and the teacher's practice know only the score
+    algo: {method: ppo}
+  env.reward=competition: *by_ppo
+  env.control=tick env.observation=state: *by_ppo
+  env.control=tick env.rasters=image: *by_ppo
+  algo.method=search:
+    env:
+      crowded: 0.5
+    algo:
+      opponents: mirror
+      epochs: 6
+      minibatches: 8
+      lr: 2e-3
+      max_grad_norm: 10.0
+    steps: 1e6
+  algo.method=imitation:
+    env:
+      rasters: stones
+      crowded: 0.3
+    algo:
+      opponents: mirror
+      rollout_steps: 32
+      epochs: 1
+      minibatches: 16
+      td_lambda: 0.97
+      first_log_std: -2.0
+      lr: 2e-3
+      lr_decay: 0.02
+      max_grad_norm: 1.0
+    steps: 4e7
+  algo.method=ppo:
+    algo:
+      critic: central
+      last_action: false
+      epochs: 3
+      waiting_lambda: 0.5
+      entropy_weight: 0.0
+      value_clip: null
+      learner_share: 0.5
+      pool_size: 10
+    steps: 3.6e6
+  algo.method=ppo env.control=tick:
     algo:
       network: gru
       hidden: 64

@@ -1,5 +1,6 @@
 """What the two ways to control a stone share: the timestep, the metrics, pictures and submissions."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -8,8 +9,9 @@ from jax import Array
 
 from envs_native.api import Box, Discrete, EnvSpec, EnvState, Observation, TimeStep
 from envs_native.capabilities import Submission, match_metrics
-from envs_native.curling import features
+from envs_native.curling import features, sheet, starts
 from envs_native.curling.config import CurlingConfig
+from envs_native.curling.model import Sliding
 from envs_native.curling.rules import Game
 from envs_native.settings import InputError
 
@@ -20,15 +22,27 @@ def board(game: Game) -> features.Board:
     return features.Board(game.team, game.released, game.end, game.throws_left, game.score)
 
 
+def repeated(times: int, step: Callable[[Sliding], Sliding], stones: Sliding) -> Sliding:
+    """The model's loop, compiled once."""
+    return jax.lax.fori_loop(0, times, lambda _, now: step(now), stones)
+
+
 def team_metrics(game: Game, team: Array | int) -> dict[str, Array]:
     counts = {"points": game.score[team], "forfeits": game.forfeits[team], "jumps": game.jumps[team]}
     return match_metrics(game.score[team] - game.score[1 - team]) | counts
 
 
+def final_layout(game: Game) -> Array:
+    """Two games count as one if their scores agree, and each stone of the last end lies within its radius."""
+    return jnp.concatenate([game.position.reshape(-1) / sheet.RADIUS, 2.0 * game.score])
+
+
 class CurlingBase:
     """Each team is one agent. A state has the `game` as a field."""
 
-    def __init__(self, config: CurlingConfig, action: Discrete | Box, max_steps: int, min_steps: int) -> None:
+    def __init__(
+        self, config: CurlingConfig, action: Discrete | Box, max_steps: int, min_steps: int, **offers: bool
+    ) -> None:
         self.config = config
         obs = jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].obs
         self.spec = EnvSpec(
@@ -43,9 +57,17 @@ class CurlingBase:
             score="match_score",
             lower_is_better=("forfeits", "jumps"),
             headline=("match_score", "margin"),
+            **offers,
         )
 
     def reset(self, key: Array) -> tuple[EnvState, TimeStep]:
+        return self.begin(key, starts.opening(key, self.config))
+
+    def reset_training(self, key: Array) -> tuple[EnvState, TimeStep]:
+        return self.begin(key, starts.for_training(key, self.config))
+
+    def begin(self, key: Array, game: Game) -> tuple[EnvState, TimeStep]:
+        """From a `game` with a fresh stone on the spawn."""
         raise NotImplementedError
 
     def ticks(self, states: EnvState) -> Game:
@@ -58,6 +80,9 @@ class CurlingBase:
     def metrics_for(self, state: EnvState, team: Array) -> dict[str, Array]:
         return team_metrics(state.game, team)
 
+    def layout(self, state: EnvState) -> Array:
+        return final_layout(state.game)
+
     def render(self, states: EnvState, path: Path, title: str = "") -> None:
         from envs_native.curling.draw import draw_game
 
@@ -69,8 +94,8 @@ class CurlingBase:
                 "it was trained with env.observation=state, and the competition shows no positions. "
                 "Train with env.observation=competition"
             )
-        modules = tuple(f"{__package__}.{name}" for name in ("sheet", "pilot", "features", "sight", "entrant"))
-        settings = {"control": self.config.control, "actions": self.config.actions}
+        modules = tuple(f"{__package__}.{name}" for name in ("sheet", "pilot", "features", "model", "sight", "entrant"))
+        settings = self.config.model_dump(include={"control", "actions", "rasters", "point_reward"})
         return Submission("submission.py", "my_controller", modules, settings)
 
     def global_state(self, game: Game, team: Array) -> Array:

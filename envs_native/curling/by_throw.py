@@ -11,9 +11,10 @@ from jax import Array
 from envs_native.api import Box, TimeStep
 from envs_native.capabilities import Baseline
 from envs_native.curling import features, pilot, players, rewards, rules, steering
-from envs_native.curling.base import CurlingBase, board
+from envs_native.curling.base import CurlingBase, board, repeated
 from envs_native.curling.config import CurlingConfig
 from envs_native.curling.look import Look, look
+from envs_native.curling.model import ThrowModel
 from envs_native.curling.rules import Game
 from envs_native.curling.sheet import DECISIONS, LONGEST_ROLL, STONES
 from envs_native.trees import select
@@ -40,11 +41,15 @@ def plan(seen: Look, action: Array) -> Array:
 
 class CurlingByThrow(CurlingBase):
     def __init__(self, config: CurlingConfig) -> None:
-        super().__init__(config, Box(3), max_steps=2 * STONES, min_steps=2 * STONES)
+        shortest = STONES if config.crowded else 2 * STONES - config.opening
+        super().__init__(config, Box(3), 2 * STONES, shortest, modelled=config.reward == "score")
 
-    def reset(self, key: Array) -> tuple[ThrowState, TimeStep]:
+    def begin(self, key: Array, game: Game) -> tuple[ThrowState, TimeStep]:
         no_throw = jax.random.key_data(key), jnp.zeros(3)
-        return self._look(rules.new_game(), players.tremors(key), no_throw, jnp.zeros(2))
+        return self._look(game, players.tremors(key), no_throw, jnp.zeros(2))
+
+    def model(self) -> ThrowModel:
+        return ThrowModel(self.config.point_reward, self.config.observation == "state", repeated)
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
         before = state.game

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from envs_native.api import AnyArray
-from envs_native.curling import features, pilot, sheet, sight
+from envs_native.curling import features, model, pilot, sheet, sight
 
 
 class Entrant:
     """Tracks what the env tracks for a policy: past rasters, dead reckoning, and the throw controller's plan."""
 
-    def __init__(self, new_network: Callable[[], Callable[..., AnyArray]], settings: Mapping[str, str]) -> None:
+    def __init__(self, new_network: Callable[..., Callable[..., AnyArray]], settings: Mapping[str, Any]) -> None:
         self._new_network = new_network
         self._settings = settings
         self._throw: tuple[int, int] = (2, 0)  # after any real one, so the first call begins a game
@@ -29,13 +29,15 @@ class Entrant:
         )
         throw = int(board.end), -int(board.throws_left.sum())
         if throw < self._throw:
-            self._network = self._new_network()
+            self._network = self._new_network(model.ThrowModel(self._settings["point_reward"]))
         if throw != self._throw:
             self._throw = throw
             self._tick = 0
             self._reckoning = features.start_reckoning()
             self._lookout = pilot.choose_lookout(jnp.asarray(raster))
             self._rasters = [raster] * len(pilot.LOOK_HEADINGS)
+            self._views: list[tuple[np.ndarray, np.ndarray, float]] = []
+            self._sighted = np.zeros((sheet.STONES, 2)), np.full(sheet.STONES, -1)
             self._plan = pilot.plan_look(self._lookout)
         self._rasters = [*self._rasters[1:], raster]
         decide = self._by_throw if self._settings["control"] == "throw" else self._by_tick
@@ -45,10 +47,19 @@ class Entrant:
         return [[float(force)], [float(turn)]]
 
     def _by_tick(self, board: features.Board, team: int) -> AnyArray:
-        seen = features.shown(board, jnp.asarray(team), features.motion_features(self._reckoning))
-        image = np.stack(self._rasters[-features.FRAMES :], -1)
-        acting = board.team == team and not board.released
-        action = self._network(seen, image, team, bool(acting))
+        acting = bool(board.team == team and not board.released)
+        stone = self._reckoning
+        image = None
+        if self._settings["rasters"] == "image":
+            private = features.motion_features(stone)
+            image = np.stack(self._rasters[-features.FRAMES :], -1)
+        else:
+            if acting and self._tick % features.GLANCE == 0:
+                self._views.append((self._rasters[-1], np.asarray(stone.position), float(stone.heading)))
+                self._sighted = sight.cluster(self._views)
+            position, owner = map(jnp.asarray, self._sighted)
+            private = features.sighting_features(stone, position, owner, jnp.asarray(team))
+        action = self._network(features.shown(board, jnp.asarray(team), private), image, team, acting)
         control = features.from_table(action) if self._settings["actions"] == "table" else features.from_box(action)
         self._reckoning = features.reckon(self._reckoning, control)
         return control

@@ -12,6 +12,8 @@ from envs_native.curling import pilot, sheet
 from envs_native.curling.sheet import BUTTON, DT, LEFT, MAX_FORCE, MAX_TURN, MIN_FORCE, RADIUS, RIGHT, TOP
 
 FRAMES = 4  # rasters in a stack
+GLANCE = 3  # ticks from one raster in which stones are sought to the next
+BOARD = 16  # features of the scoreboard
 TABLE_SIDE = 6
 LENGTH = 60.0  # the unit of positions in features
 SPEED = 100.0  # the unit of velocities in features
@@ -94,14 +96,28 @@ def motion_features(stone: Reckoning) -> Array:
     return jnp.concatenate([place, stone.velocity / SPEED, rest])
 
 
+def sighting_features(stone: Reckoning, position: Array, owner: Array, team: Array) -> Array:
+    """[63] the held stone's motion, its time again in steps of four ticks, and the stones that it has sighted."""
+    time = jnp.clip(stone.tick / 4 - jnp.arange(16), 0, 1)
+    return jnp.concatenate([motion_features(stone), time, stone_features(position, owner, team)])
+
+
 def board_features(board: Board, team: Array) -> Array:
-    """[16] the original trainer's four numbers, then how the game stands for `team`."""
+    """[16] the original trainer's four numbers, then how the game stands for `team`. Scores [2, K] give [16, K]."""
     own = board.throws_left[team]
     lead = board.score[team] - board.score[1 - team]
     common = [board.released, board.throws_left[0] / 10, board.throws_left[1] / 10, board.team, board.end]
     has_last_stone = board.end != team
-    marks = [own == jnp.arange(sheet.STONES_PER_TEAM), jnp.clip(lead, -2, 2) == jnp.arange(-2, 3)]
-    return jnp.concatenate([jnp.array([*common, has_last_stone, lead / 4]), *marks])
+    numbers = jnp.broadcast_arrays(*common, has_last_stone, lead / 4)
+    column = (-1,) + (1,) * lead.ndim
+    own_marks = own + 0 * lead == jnp.arange(sheet.STONES_PER_TEAM).reshape(column)
+    return jnp.concatenate([jnp.array(numbers), own_marks, jnp.clip(lead, -2, 2) == jnp.arange(-2, 3).reshape(column)])
+
+
+def read_board(seen: Array) -> Board:
+    """From the thrower's features. Of the scores only the difference is known, and so it is all the thrower's."""
+    _, purple, green, team, end, _, lead = jnp.round(seen[:7] * jnp.array([1, 10, 10, 1, 1, 1, 4])).astype(int)
+    return Board(team, jnp.zeros((), bool), end, jnp.array([purple, green]), lead * (jnp.arange(2) == team))
 
 
 def stone_features(position: Array, owner: Array, team: Array, extra: Array | None = None) -> Array:

@@ -29,10 +29,18 @@ def look(game: Game) -> Look:
     lookout = pilot.choose_lookout(raster(game))
     controls = jax.vmap(pilot.steer, (None, 0))(pilot.plan_look(lookout), jnp.arange(pilot.LOOK_TICKS))
     game, offset, heading = steering.slide(game, controls, len(pilot.LOOK_HEADINGS))
-    angle = jnp.radians(heading)
-    cos = jnp.cos(angle)[:, None]
-    sin = jnp.sin(angle)[:, None]
-    row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL  # [views, 8]
+    ahead, aside, count = covered_points(offset, heading[:, None])
+    total = on_sheet(ahead, aside, heading[:, None]).sum(0)
+    count = count.sum(0)
+    position = jnp.array([sheet.SPAWN[0], lookout]) + total / jnp.maximum(count, 1)[:, None]
+    return Look(game, lookout, position, jnp.where((count > 0) & ~game.current, game.owner, -1))
+
+
+def covered_points(offset: Array, heading: Array) -> tuple[Array, Array, Array]:
+    """Of the raster points that stones at `offset` [..., 2] cover: the sums ahead and aside, and their number."""
+    cos = jnp.cos(jnp.radians(heading))
+    sin = jnp.sin(jnp.radians(heading))
+    row = (FARTHEST - (offset[..., 0] * cos + offset[..., 1] * sin)) / CELL
     column = (WIDEST - (offset[..., 0] * sin - offset[..., 1] * cos)) / CELL
     down, across = np.divmod(np.arange(16), 4)
     rows = jnp.floor(row)[..., None] + down - 1
@@ -41,7 +49,11 @@ def look(game: Game) -> Look:
     covered &= (rows >= 0) & (rows < CELLS) & (columns >= 0) & (columns < CELLS)
     ahead = jnp.where(covered, FARTHEST - CELL * rows, 0.0).sum(-1)
     aside = jnp.where(covered, WIDEST - CELL * columns, 0.0).sum(-1)
-    count = covered.sum((0, 2))
-    total = jnp.stack([(ahead * cos + aside * sin).sum(0), (ahead * sin - aside * cos).sum(0)], -1)
-    position = jnp.array([sheet.SPAWN[0], lookout]) + total / jnp.maximum(count, 1)[:, None]
-    return Look(game, lookout, position, jnp.where((count > 0) & ~game.current, game.owner, -1))
+    return ahead, aside, covered.sum(-1)
+
+
+def on_sheet(ahead: Array, aside: Array, heading: Array) -> Array:
+    """[..., 2] the offset along the sheet's axes."""
+    cos = jnp.cos(jnp.radians(heading))
+    sin = jnp.sin(jnp.radians(heading))
+    return jnp.stack([ahead * cos + aside * sin, ahead * sin - aside * cos], -1)

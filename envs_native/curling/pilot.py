@@ -90,8 +90,11 @@ def plan_look(lookout: Array) -> Array:
     return jnp.array([lookout - SPAWN[1], 1.0, 0.0, 0.0, 0.0, 0.0])
 
 
-def plan_throw(throw: Throw, lookout: Array | float) -> Array:
-    """The terms of `COURSE`. The slope is lessened if the run-up would begin in a wall, and the force has its limit."""
+def within_limits(throw: Throw) -> tuple[Array, Array, Array, Array]:
+    """A point (x, y) on the line, its slope, and the force of the run-up.
+
+    The slope is lessened if the run-up would begin in a wall, and the force has its limit.
+    """
     room = BUTTON[0] - LEFT - RADIUS - 1
     brink = BRINK - BUTTON[1]
     force = jnp.minimum((throw.depth - brink) / TRAVEL, MAX_FORCE)
@@ -99,9 +102,14 @@ def plan_throw(throw: Throw, lookout: Array | float) -> Array:
     y = jnp.maximum(throw.y, brink + 1)
     reach = y - brink + RUN_UP * force
     slope = jnp.clip(throw.slope, (x - room) / reach, (x + room) / reach)
-    secant = jnp.sqrt(1 + slope * slope)
-    force = jnp.minimum(force * secant, MAX_FORCE)
-    run = RUN_UP * force / secant
+    return x, y, slope, jnp.minimum(force * jnp.sqrt(1 + slope * slope), MAX_FORCE)
+
+
+def plan_throw(throw: Throw, lookout: Array | float) -> Array:
+    """The terms of `COURSE`."""
+    x, y, slope, force = within_limits(throw)
+    brink = BRINK - BUTTON[1]
+    run = RUN_UP * force / jnp.sqrt(1 + slope * slope)
     x = x - slope * (y - brink + run)  # from the lookout to where the run-up begins
     y = BRINK - run - lookout
     sense = jnp.where(y < 0, -1.0, 1.0)  # the stone keeps facing the house

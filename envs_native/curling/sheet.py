@@ -15,6 +15,7 @@ RELEASE_LINE = 350.0
 DT = 0.1
 HELD_DAMPING = 0.98
 ROLL_DAMPING = 0.95
+ROLL_TIME = DT / (1 - ROLL_DAMPING)  # the length of a roll, over the speed at its start
 DAMPING_NOISE = 0.001
 REST = 0.1  # the squared speed below which a stone is at rest
 MIN_FORCE = -100.0

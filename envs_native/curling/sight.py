@@ -1,4 +1,4 @@
-"""Finding stones in the rasters of a look. Only submissions need this, so it is plain numpy."""
+"""Finding stones in rasters. Only submissions need this, so it is plain numpy."""
 
 from collections.abc import Sequence
 
@@ -11,20 +11,24 @@ GRAIN = 1.0  # a stone may seem this much larger than it is
 
 
 def locate(rasters: Sequence[np.ndarray], lookout: float) -> tuple[np.ndarray, np.ndarray]:
-    """The position [8, 2] and the owner [8], or -1, of the stones in a raster for each of `LOOK_HEADINGS`."""
+    """`cluster`, for a raster at each of `LOOK_HEADINGS`."""
+    place = np.array([sheet.SPAWN[0], lookout])
+    return cluster([(rasters[view], place, heading) for view, heading in enumerate(LOOK_HEADINGS)])
+
+
+def cluster(views: Sequence[tuple[np.ndarray, np.ndarray, float]]) -> tuple[np.ndarray, np.ndarray]:
+    """The position [8, 2] and the owner [8], or -1, of the stones in rasters, each with its place and heading."""
     position = np.zeros((sheet.STONES, 2))
     owner = np.full(sheet.STONES, -1)
     for team, paint in enumerate(sheet.PAINT):
         points = []
-        for raster, angle in zip(rasters, np.radians(LOOK_HEADINGS)):  # noqa: B905 (submissions run on old Pythons)
+        for raster, place, heading in views:
             rows, columns = np.nonzero(np.asarray(raster) == paint)
             ahead = sheet.FARTHEST - sheet.CELL * rows
             aside = sheet.WIDEST - sheet.CELL * columns
-            points.append(
-                np.outer(ahead, [np.cos(angle), np.sin(angle)]) + np.outer(aside, [np.sin(angle), -np.cos(angle)])
-            )
-        centres = _discs(np.concatenate(points) + np.array([sheet.SPAWN[0], lookout]))
-        for slot, centre in enumerate(centres, team * sheet.STONES_PER_TEAM):
+            cos, sin = np.cos(np.radians(heading)), np.sin(np.radians(heading))
+            points.append(np.outer(ahead, [cos, sin]) + np.outer(aside, [sin, -cos]) + place)
+        for slot, centre in enumerate(_discs(np.concatenate(points)), team * sheet.STONES_PER_TEAM):
             position[slot] = centre
             owner[slot] = team
     return position, owner
@@ -40,7 +44,8 @@ def _discs(points: np.ndarray) -> np.ndarray:
         # The outermost point lies on the rim of its stone, so a disc that holds it cannot straddle two.
         rim = left[np.linalg.norm(left - left.mean(0), axis=-1).argmax()]
         tried = rim + around[np.linalg.norm(around, axis=-1) <= sheet.RADIUS]
-        inside = np.linalg.norm(tried[:, None] - left, axis=-1) <= sheet.RADIUS + GRAIN
+        squared = (tried**2).sum(-1)[:, None] + (left**2).sum(-1) - 2 * tried @ left.T
+        inside = squared <= (sheet.RADIUS + GRAIN) ** 2
         fullest = inside[inside.sum(-1).argmax()]
         centres.append(left[fullest].mean(0))
         left = left[~fullest]

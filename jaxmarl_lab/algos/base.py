@@ -39,7 +39,7 @@ class Clock(NamedTuple):
 
 
 class Portable(NamedTuple):
-    module: str  # whose source defines `Network(weights, NETWORK)`, which is called with one agent's observation
+    modules: tuple[str, ...]  # the last defines `Network(weights, NETWORK, model)`, to be called with an observation
     weights: Mapping[str, PyTree]
     settings: Mapping[str, Any]  # NETWORK
 
@@ -128,6 +128,8 @@ class Algorithm(ABC):
     """Its policy plays the env's practice episodes, or its model."""
     plays_matches: bool = False
     """Its policy plays one of two teams, so it is measured against opponents in any env."""
+    responds: bool = False
+    """Its `init` takes a fourth argument, frozen weights of its own kind, and then learns a best response to those."""
 
     def __init__(self, config: Any, env: Env) -> None:
         self.config = config

@@ -6,6 +6,7 @@ from envs_native.settings import Settings
 from jaxmarl_lab import registry
 from jaxmarl_lab.config.fingerprints import as_text
 from jaxmarl_lab.config.schema import (
+    BestResponseSettings,
     ClusterSettings,
     CrossPlaySettings,
     EvaluateSettings,
@@ -28,6 +29,7 @@ FORMS = {
     "evaluate": [
         ("run=DIR [KEY=VALUE ...]", "measure a trained policy"),
         ("run=DIR crossplay=true [partners=[DIR,DIR]]", "play every seed's agents with every other's"),
+        ("run=DIR best_response=true", "train a fresh learner against a self-play run, and measure that"),
         ("env=NAME policy=NAME [KEY=VALUE ...]", "measure a scripted one: random, or a baseline of the env"),
     ],
     "report": [
@@ -60,6 +62,7 @@ def usage(command: str) -> str:
     blocks.append(_block("keys", _keys(KEYS[command], "")))
     if command == "evaluate":
         blocks.append(_block("keys for cross-play", _keys(CrossPlaySettings, "")))
+        blocks.append(_block("keys for a best response", _keys(BestResponseSettings, "")))
     if command == "train":
         blocks.append(_block("keys for a search", _keys(SearchSettings, "")))
         blocks.append(_block("keys for several hosts", _keys(ClusterSettings, "")))

@@ -81,12 +81,20 @@ def presets_for(env: str, given: Values) -> Values:
     """A default that a user's subclass states for itself wins over a preset."""
     learner = _learner(given)
     values = sources.presets(learner, env, given)
+    implied = _schema(_class("algo", given)).implied(_algo_keys(given), _algo_keys(values))
+    if implied:
+        values = sources.presets(learner, env, {f"algo.{key}": value for key, value in implied.items()} | given)
+        values |= {f"algo.{key}": value for key, value in implied.items()}
     if learner != registry.CUSTOM and given.get("algo.target"):
         ours = _schema(registry.find_class("algo", learner))
         theirs = (kind for kind in _schema(_class("algo", given)).__mro__ if kind not in ours.__mro__)
         stated = {f"algo.{key}" for kind in theirs for key in inspect.get_annotations(kind)}
         return {key: value for key, value in values.items() if key not in stated}
     return values
+
+
+def _algo_keys(values: Values) -> Values:
+    return {key.removeprefix("algo."): value for key, value in values.items() if key.startswith("algo.")}
 
 
 def scripted_presets(given: Values) -> Values:

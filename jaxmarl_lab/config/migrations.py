@@ -7,7 +7,7 @@ from typing import Any
 from envs_native.settings import Settings
 from jaxmarl_lab import registry
 
-FORMAT = 6
+FORMAT = 7
 """Of run folders, checkpoints and result files."""
 
 

@@ -177,6 +177,13 @@ class EvaluateSettings(Settings):
         return self
 
 
+class BestResponseSettings(Settings):
+    best_response: bool = False
+    """For a run of self-play, train a fresh learner against its frozen weights, and measure that learner."""
+    response_steps: Count | None = Field(None, ge=1, le=MAX_STEPS)
+    """Env steps for which it trains; null for the run's own steps."""
+
+
 class CrossPlaySettings(Settings):
     crossplay: bool = False
     """Play every seed's agents with every other's, in an env of one team."""

@@ -49,7 +49,8 @@ def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Valu
     """configs/env/ENV.yaml, family/FAMILY-TASK.yaml, algo/ALGO.yaml, then pair/ALGO-TASK.yaml, as far as they exist.
 
     TASK is the env's name, or the task that the registry lists for its env.id. With hardware=gpu among `given`,
-    gpu/ALGO-TASK.yaml follows. Last come their sections under `when`, each named by a KEY=VALUE that must be given.
+    gpu/ALGO-TASK.yaml follows. Last come their sections under `when`, in order. Each is named by one KEY=VALUE or
+    several, which must be given or have been set before it.
     """
     package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"  # wheel or clone
@@ -60,10 +61,10 @@ def presets(algo: str, env: str, given: Mapping[str, Any] | None = None) -> Valu
         names.append(f"gpu/{algo}-{task}")
     plain: Any = OmegaConf.to_container(OmegaConf.merge(*(_preset(folder / f"{name}.yaml") for name in names)))
     cases = plain.pop("when", {})
-    chosen = {f"{key}={value}".lower() for key, value in given.items()}
     values = flatten(plain)
-    for condition, section in cases.items():
-        values |= flatten(section) if condition.lower() in chosen else {}
+    for conditions, section in cases.items():
+        holding = {f"{key}={value}".lower() for key, value in {**values, **given}.items()}
+        values |= flatten(section) if holding.issuperset(conditions.lower().split()) else {}
     return values
 
 

@@ -168,9 +168,11 @@ def _verdict(summary: Summary) -> str:
     score = summary["metrics"]["match_score"]
     low, high = score["interval"]
     whose = "the best weights' " * ("latest" in summary)
+    games = summary["episodes"] * len(summary["seeds"])
+    distinct = f", from {score['distinct_games']} distinct games of {games}" if "distinct_games" in score else ""
     return (
         f"Against {summary['opponent']}, in both seats: {whose}match score {score['mean']:.3f} "
-        f"(a draw is a half), 95% interval {low:.3f} to {high:.3f}."
+        f"(a draw is a half), 95% interval {low:.3f} to {high:.3f}{distinct}."
     )
 
 

@@ -17,6 +17,7 @@ from envs_native.capabilities import (
     Contest,
     HasBaselines,
     HasCases,
+    HasLayout,
     PoolsMetrics,
     is_hosted,
 )
@@ -24,6 +25,7 @@ from envs_native.settings import InputError
 from envs_native.streams import stream_of
 from jaxmarl_lab import keys, rollout, sides
 from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.analysis.ratings import distinct_shares
 from jaxmarl_lab.registry import nearest
 from jaxmarl_lab.runtime import compiling, machine
 from jaxmarl_lab.runtime.errors import RunError
@@ -33,6 +35,8 @@ CPU_EPISODES = 64  # in play at once, for each seed
 CPU_BYTES = 50_000_000  # of env state in play at once
 GPU_BYTES = 500_000_000
 GPU_STRETCH = 16  # steps between looks at whether all episodes are over, for each of which the host has to wait
+
+DISTINCT = "distinct_share"  # beside a match score, the result whose sum counts the distinct games
 
 Results = dict[str, np.ndarray]
 """Each metric's value in each episode: [seeds, episodes]."""
@@ -175,6 +179,8 @@ class EpisodeRunner:
 
     def play(self, params: Params, purpose: int, seed: int, episodes: int) -> Results:
         played = self._unpooled(params, purpose, seed, episodes)
+        if self._opponent and isinstance(self._env, HasLayout):
+            played[DISTINCT] = distinct_shares(played.pop("layout"))
         order = ("match_score", "win_rate", "draw_rate", "margin") if self._opponent else self._env.spec.headline
         if self._env.spec.num_teams > 1 and not self._opponent:
             order = (*order[:1], *_team_names(self._env), *order[1:])
@@ -305,6 +311,8 @@ class EpisodeRunner:
     def _metrics(self, game: _Game) -> dict[str, Array]:
         general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
         general |= self._team_returns(game)
+        if self._opponent and isinstance(self._env, HasLayout):
+            general["layout"] = self._env.layout(game.state)
         if self._opponent:
             return sides.outcome(self._env, game.state, game.returns, game.team) | general
         return {**self._env.metrics(game.state), **general}

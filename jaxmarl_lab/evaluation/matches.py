@@ -1,6 +1,6 @@
 """Measuring in an env of two opposed teams, where a result means something only against a named opponent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from envs_native.api import Env, EnvSpec
 from envs_native.capabilities import Contest
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.evaluation.episodes import (
+    DISTINCT,
     Controller,
     EpisodeRunner,
     Results,
@@ -19,6 +20,8 @@ from jaxmarl_lab.evaluation.episodes import (
     scripted,
 )
 from jaxmarl_lab.trees import Params, PyTree, take
+
+VS_BEST = "match_score_vs_best"  # in validation, against the best weights so far
 
 
 class Contender(NamedTuple):
@@ -60,9 +63,11 @@ class Matches:
             other.name: self._runner.play(self._pair(params, other), purpose, seed, episodes)
             for other in self._others or [self._opponent]
         }
-        scores = {f"match_score_vs_{other.name}": played[other.name]["match_score"] for other in self._others}
-        overall = {"match_score_vs_all": np.mean(list(scores.values()), 0)} if scores else {}
-        return played[self._opponent.name] | scores | overall
+        results = played[self._opponent.name]
+        for metric in [name for name in ("match_score", DISTINCT) if name in results and self._others]:
+            each = {f"{metric}_vs_{other.name}": played[other.name][metric] for other in self._others}
+            results = results | each | {f"{metric}_vs_all": np.mean(list(each.values()), 0)}
+        return results
 
     def record(self, params: Params, purpose: int, seed: int) -> PyTree:
         return self._runner.record(self._pair(params, self._opponent), purpose, seed)
@@ -101,6 +106,13 @@ class Evaluator:
         return Matches(
             EpisodeRunner(self._env, actor, episodes, seeds, self.opponent.actor), self.opponent, self._others
         )
+
+    def edge(self, means: Mapping[str, np.ndarray]) -> np.ndarray | float:
+        """What the match against the best weights so far adds to a score, as one more opponent beside the baselines.
+
+        Those weights score a half against themselves. So this opponent still tells when every baseline is beaten.
+        """
+        return (means[VS_BEST] - 0.5) / len(self._others) if VS_BEST in means else 0.0
 
     def references(self, episodes: int) -> dict[str, Any]:
         """A runner for each baseline that a result is set beside."""

@@ -14,8 +14,9 @@ from rich.progress import track
 from bridges.processes import SimulatorError
 from jaxmarl_lab import keys, registry
 from jaxmarl_lab.algos import Algorithm
+from jaxmarl_lab.analysis.ratings import distinct_shares
 from jaxmarl_lab.config.schema import Part
-from jaxmarl_lab.evaluation.episodes import Results
+from jaxmarl_lab.evaluation.episodes import DISTINCT, Results
 from jaxmarl_lab.exporting.submissions import write_submission
 from jaxmarl_lab.runtime.errors import RunError
 from jaxmarl_lab.trees import Params, take
@@ -59,7 +60,10 @@ def match(env_name: str, own: Side, other: Side, seeds: int, episode_seed: int, 
                     else ""
                 )
                 raise RunError(f"In game {len(played) + 1}, {error}.{so_far}") from None
-    return {name: np.array([game[name] for game in played], float).reshape(seeds, games) for name in played[0]}
+    stacked = {name: np.array([game[name] for game in played], float) for name in played[0]}
+    by_seed = {name: values.reshape(seeds, games, *values.shape[1:]) for name, values in stacked.items()}
+    by_seed[DISTINCT] = distinct_shares(by_seed.pop("layout"))
+    return by_seed
 
 
 def _entrant(side: Side, place: int, folder: Path) -> Path | str:

@@ -13,7 +13,7 @@ from jaxmarl_lab.analysis.ratings import score_interval
 from jaxmarl_lab.analysis.statistics import crossed_mean_and_stderr, mean_and_stderr
 from jaxmarl_lab.config.migrations import FORMAT
 from jaxmarl_lab.config.schema import Part
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, Results
+from jaxmarl_lab.evaluation.episodes import DISTINCT, EpisodeRunner, Results
 from jaxmarl_lab.storage.selection import Selection
 
 Summary = dict[str, Any]
@@ -68,7 +68,7 @@ def summarise(
         **({"latest": _figures(latest, bool(opponent))} if latest else {}),
         "on_training_data": bool(checkpoint) and _scores_training_data(env, seen),
         "baselines": {
-            baseline: {name: _figure(values) for name, values in played.items()}
+            baseline: {name: _figure(values) for name, values in _shown(played).items()}
             for baseline, played in baselines.items()
         },
         "timing": dict(timing or {"compile_seconds": 0.0, "train_seconds": 0.0, "env_steps": 0}),
@@ -108,11 +108,17 @@ def _warnings(env: Env, results: Results, seeds: list[int]) -> list[str]:
     ]
 
 
+def _shown(results: Results) -> Results:
+    return {name: values for name, values in results.items() if not name.startswith(DISTINCT)}
+
+
 def _figures(results: Results, of_matches: bool) -> dict[str, Any]:
-    figures = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in results.items()}
-    for name in figures:
+    figures = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in _shown(results).items()}
+    for name, figure in figures.items():
         if of_matches and name.startswith("match_score"):
-            figures[name]["interval"] = list(score_interval(results[name]))
+            if (shares := results.get(name.replace("match_score", DISTINCT))) is not None:
+                figure["distinct_games"] = round(shares.sum())
+            figure["interval"] = list(score_interval(results[name], figure.get("distinct_games")))
     return figures
 
 

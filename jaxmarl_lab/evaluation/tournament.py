@@ -9,7 +9,7 @@ from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
 from jaxmarl_lab.config.schema import TrainSettings
-from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
+from jaxmarl_lab.evaluation.episodes import DISTINCT, EpisodeRunner, learned
 from jaxmarl_lab.evaluation.matches import Contender, baseline_contenders
 from jaxmarl_lab.storage import pytrees
 from jaxmarl_lab.storage.files import replacing, write_text
@@ -42,13 +42,15 @@ def hold_round_robin(
         other = players[earlier]
         if (kinds := (own.actor, other.actor)) not in programs:
             programs[kinds] = EpisodeRunner(algorithm.env, own.actor, games, settings.seeds, other.actor)
-        scores = programs[kinds].play((own.params, other.params), keys.TEST, 0, games)["match_score"]
+        results = programs[kinds].play((own.params, other.params), keys.TEST, 0, games)
+        scores = results["match_score"]
+        counts = results.get(DISTINCT, np.ones_like(scores)).sum(1).round()
         payoff[:, later, earlier] = scores.mean(1)
         payoff[:, earlier, later] = 1 - scores.mean(1)
-        for seed, played in zip(settings.seed_values, scores, strict=True):
-            low, high = score_interval(played[None])
+        for seed, played, distinct in zip(settings.seed_values, scores, counts, strict=True):
+            low, high = score_interval(played[None], distinct)
             row = {"seed": seed, "player": own.name, "opponent": other.name, "games": games}
-            rows.append(row | {"match_score": played.mean(), "low": low, "high": high})
+            rows.append(row | {"match_score": played.mean(), "low": low, "high": high, "distinct_games": distinct})
     elo = np.array([elo_ratings(matrix, games) for matrix in payoff])
     rated = [
         {"seed": seed, "player": player.name, "elo": round(float(rating), 1)}

@@ -24,7 +24,7 @@ from jaxmarl_lab.runs.seed_runner import SeedRunner, width_for
 from jaxmarl_lab.runtime import cache
 from jaxmarl_lab.runtime.simulators import logged, simulator_session
 from jaxmarl_lab.storage.files import replacing, write_json
-from jaxmarl_lab.trees import take
+from jaxmarl_lab.trees import Params, take
 
 REFEREED_GAMES = 100
 logger = logging.getLogger("jaxmarl_lab")
@@ -81,10 +81,7 @@ class Evaluation:
         """`subject` is a run's weights or the name of a baseline; `about` describes it, as `summarise` takes it."""
         options = self._options
         opponent = self._opponent()
-        if options.render and not isinstance(self._env, Renders):
-            raise InputError(
-                f"render= needs an env that can draw itself, and env={self._env_part.name} has no `render`."
-            )
+        self._refuse_render()
         if options.render and isinstance(opponent, Path | Trained):
             why = f"was trained with {self._differences(opponent)}" if isinstance(opponent, Trained) else "is a program"
             raise InputError(f"render= draws only games within one env, and opponent={options.opponent} {why}.")
@@ -93,6 +90,24 @@ class Evaluation:
             if isinstance(opponent, Path | Trained):
                 return self._through_referee(subject, opponent, about)
             return self._in_env(subject, opponent, about)
+
+    def of_challenger(self, frozen: Trained, name: str, challenger: Callable[[], Params], **about: Any) -> Summary:
+        """Of the weights that `challenger` makes, against a run's of the same kind, which go by `name`."""
+        options = self._options
+        if options.policy or options.opponent:
+            raise InputError("A best response plays against the run itself, so it takes no policy= or opponent=.")
+        self._refuse_render()
+        make_room_for(options.render, options.out)
+        with cache.cached():
+            with simulator_session(self._env):
+                subject = frozen._replace(params=challenger())
+            return self._in_env(subject, Contender(name, learned(frozen.algorithm), frozen.params), about)
+
+    def _refuse_render(self) -> None:
+        if self._options.render and not isinstance(self._env, Renders):
+            raise InputError(
+                f"render= needs an env that can draw itself, and env={self._env_part.name} has no `render`."
+            )
 
     def _opponent(self) -> Contender | Trained | Path | None:
         """A Contender can play in this env. The others can only be met as submissions."""

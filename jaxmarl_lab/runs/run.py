@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from envs_native.settings import user_path
 from jaxmarl_lab import keys
 from jaxmarl_lab.algos import Algorithm
 from jaxmarl_lab.config import building, compose, fingerprints, sources, unused_keys
-from jaxmarl_lab.config.schema import Config, CrossPlaySettings, EvaluateSettings, ExportSettings, Part
+from jaxmarl_lab.config.schema import Config, CrossPlaySettings, EvaluateSettings, ExportSettings, Part, TrainSettings
 from jaxmarl_lab.config.validate import keys_of, refuse_unknown, validate
 from jaxmarl_lab.display.notebook import run_as_html
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner, learned
@@ -34,6 +35,7 @@ from jaxmarl_lab.storage.files import replacing
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.trees import Carry, Params, take
 
+FREE_IN_PLAY = ("algo.actions", "algo.play_simulations")  # they change how the same weights act
 logger = logging.getLogger("jaxmarl_lab")
 
 
@@ -139,33 +141,38 @@ class Run:
         """Play test episodes, as `python -m jaxmarl_lab.evaluate` does, and return the figures.
 
         `settings` are that command's keys, such as `episodes`, `checkpoint`, `seed`, `opponent`, `render` or `out`;
-        `overrides` changes the env, by its `env.` keys, or `algo.actions`.
+        `overrides` changes the env, by its `env.` keys, or `algo.actions` or `algo.play_simulations`.
         """
-        given = sources.flatten({**settings, **(overrides or {})})
-        free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.actions"]
+        return self.measure(sources.flatten({**settings, **(overrides or {})}))
+
+    def measure(
+        self, given: sources.Values, respond: Callable[[Trained, TrainSettings], Params] | None = None
+    ) -> Summary:
+        """`evaluate`; or with `respond`, the figures of the weights which that trains against this run's."""
+        free = [key for key in compose.known_keys(self._values, "algo") if key in FREE_IN_PLAY]
         env, env_part = self._changed_env(given, keys_of(EvaluateSettings), free)
         options = validate(EvaluateSettings, given)
         evaluation = Evaluation(env, env_part, given, self._config.train.episodes, open_trained)
         with hardware.using(self._config.train.chosen_hardware):  # so that it gives the run's own figures
-            if options.policy is not None:
+            if options.policy is not None and not respond:
                 return evaluation.of_baseline()
-            return self._evaluate(evaluation, env, env_part, given, options.checkpoint)
-
-    def _evaluate(
-        self, evaluation: Evaluation, env: Env, env_part: Part, given: sources.Values, checkpoint: str
-    ) -> Summary:
-        algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
-        restored = self.restore_for(algorithm, replace(self._config, env=env_part))
-        return evaluation.of(
-            Trained(self.path, algorithm, env_part, restored.weights.choose(checkpoint)),
-            algo=self._config.algo.name,
-            actions=algorithm.actions,
-            seeds=self.seeds,
-            checkpoint=checkpoint,
-            selection=restored.weights.selection,
-            timing=restored.timing,
-            seen=self.seen_cases(),
-        )
+            algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
+            unused_keys.refuse(unused_keys.find([key for key in free if key in given], env_part, algorithm))
+            restored = self.restore_for(algorithm, replace(self._config, env=env_part))
+            trained = Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint))
+            about = {"actions": algorithm.actions, "seeds": self.seeds}
+            if respond:
+                challenger = partial(respond, trained, self._config.train)
+                return evaluation.of_challenger(trained, str(self.path), challenger, algo="best response", **about)
+            return evaluation.of(
+                trained,
+                algo=self._config.algo.name,
+                checkpoint=options.checkpoint,
+                selection=restored.weights.selection,
+                timing=restored.timing,
+                seen=self.seen_cases(),
+                **about,
+            )
 
     def crossplay(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from envs_native import Env, hardware
 from envs_native.capabilities import is_hosted
-from jaxmarl_lab.evaluation.episodes import CPU_EPISODES, Controller, Results
+from jaxmarl_lab.evaluation.episodes import CPU_EPISODES, Controller, EpisodeRunner, Results
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.runtime import machine
 from jaxmarl_lab.trees import Params, PyTree, take, with_rows
@@ -34,9 +34,12 @@ def episodes_for(validation: int, test: int) -> int:
 class SeedRunner:
     """Stands in for an `EpisodeRunner`, and takes the weights of any number of seeds, `width` at a time."""
 
-    def __init__(self, env: Env, evaluator: Evaluator, actor: Controller, episodes: int, width: int) -> None:
+    def __init__(self, env: Env, evaluator: Evaluator | None, actor: Controller, episodes: int, width: int) -> None:
+        """Without an `evaluator` the actor plays itself, and weights are pairs."""
         self.width = width
-        self._runner = evaluator.runner(actor, episodes, width)
+        self._runner = (
+            evaluator.runner(actor, episodes, width) if evaluator else EpisodeRunner(env, actor, episodes, width, actor)
+        )
         self._threads = 1 if is_hosted(env) else machine.cores()
         self._compiled = False
 

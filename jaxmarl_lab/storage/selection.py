@@ -41,12 +41,17 @@ class Selection(NamedTuple):
         """Weights from before `step` are untrained. They only stand in until there are others."""
         return self._replace(best_score=np.where(self.best_step < step, -np.inf, self.best_score))
 
-    def note_evaluation(self, params: Params, means: dict[str, np.ndarray], spec: EnvSpec, step: int) -> Self:
-        """Keep `params` for the seeds that improved. Of equal scores the later wins, as it has trained for longer."""
+    def note_evaluation(
+        self, params: Params, means: dict[str, np.ndarray], spec: EnvSpec, step: int, edge: np.ndarray | float = 0.0
+    ) -> Self:
+        """Keep `params` for the seeds that improved. Of equal scores the later wins, as it has trained for longer.
+
+        `edge` counts for them in that comparison, and is no part of the score that is kept.
+        """
         score = means[spec.score] * (-1 if spec.score in spec.lower_is_better else 1)
         score = np.where(np.isnan(score), -np.inf, score)
         healthy = self.healthy_at(step)
-        better = healthy & (score >= self.best_score)
+        better = healthy & (score + edge >= self.best_score)
         return self._replace(
             best=_choose(better, params, self.best),
             best_score=np.where(better, score, self.best_score),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,7 +16,7 @@ from jaxmarl_lab import keys
 from jaxmarl_lab.config.schema import TrainSettings
 from jaxmarl_lab.display.terminal import Display
 from jaxmarl_lab.evaluation.episodes import Results, learned
-from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.evaluation.matches import VS_BEST, Evaluator
 from jaxmarl_lab.runs.seed_runner import SeedRunner, episodes_for, width_for
 from jaxmarl_lab.runtime import compiling
 from jaxmarl_lab.runtime.signals import StopRequest
@@ -40,6 +41,7 @@ class Evaluations(NamedTuple):
     evaluator: Evaluator
     runner: SeedRunner
     references: dict[str, Any]
+    duels: SeedRunner | None  # where matches are played, for those against the best weights so far
 
     @classmethod
     def of(cls, batches: SeedBatches, settings: TrainSettings) -> Self:
@@ -48,7 +50,11 @@ class Evaluations(NamedTuple):
         episodes = episodes_for(settings.validation_episodes, settings.episodes)
         width = width_for(algorithm.env, settings.seeds, batches.own_rows)
         runner = SeedRunner(algorithm.env, evaluator, learned(algorithm), episodes, width)
-        return cls(evaluator, runner, {} if HERE.rank else evaluator.references(settings.episodes))
+        references = {} if HERE.rank else evaluator.references(settings.episodes)
+        duels = evaluator.opponent and SeedRunner(
+            algorithm.env, None, learned(algorithm), settings.validation_episodes, width
+        )
+        return cls(evaluator, runner, references, duels)
 
 
 class Training:
@@ -66,7 +72,7 @@ class Training:
         self._display = display
         algorithm = batches.algorithm
         settings = records[0].config.train
-        self.evaluator, self.runner, self.references = evaluations or Evaluations.of(batches, settings)
+        self.evaluator, self.runner, self.references, self._duels = evaluations or Evaluations.of(batches, settings)
         self._settings = settings
         self._spec = self.evaluator.spec
         self._stride = algorithm.config.steps_per_iteration
@@ -113,7 +119,8 @@ class Training:
             if len(self.batches.devices) > 1:
                 self.batches.advance(0, 0)  # each further device compiles on its first call
         self._display.phase("training")
-        for_evaluations = self.runner.lower(self.batches.shapes.learner.params)
+        shapes = self.batches.shapes.learner.params
+        for_evaluations = chain(self.runner.lower(shapes), self._duels.lower((shapes, shapes)) if self._duels else ())
         for_the_end = (program for runner in self.references.values() for program in runner.lower(None))
         with ExitStack() as stack:
             for record in () if HERE.rank else self.records:
@@ -131,10 +138,12 @@ class Training:
         self.latest = self._latest_params()
         self.batches.release()  # the replay is not needed for the final evaluation
 
-    def play(self, params: Sequence[Params], purpose: int, episodes: int) -> list[Results]:
+    def play(
+        self, params: Sequence[Params], purpose: int, episodes: int, runner: SeedRunner | None = None
+    ) -> list[Results]:
         """From this host's weights of some runs, the results of all their seeds."""
         with self.timed("evaluate"):
-            results = self.runner.play(concatenate(params), purpose, 0, episodes)
+            results = (runner or self.runner).play(concatenate(params), purpose, 0, episodes)
             results = hosts.joined(results)  # the hosts' rows follow each other, within a run and from run to run
         by_run = {name: np.split(values, len(params)) for name, values in results.items()}
         return [{name: parts[at] for name, parts in by_run.items()} for at in range(len(params))]
@@ -206,11 +215,15 @@ class Training:
             self._runner_ready.result()
         alive = [point for point, record in enumerate(self.records) if record.standing.healthy_at(step).any()]
         played = self.play([params[point] for point in alive], keys.VALIDATION, self._settings.validation_episodes)
+        if self._duels and step:
+            pairs = [(params[point], self.records[point].selection.best) for point in alive]
+            duels = self.play(pairs, keys.VALIDATION, self._settings.validation_episodes, self._duels)
+            played = [own | {VS_BEST: duel["match_score"]} for own, duel in zip(played, duels, strict=True)]
         found = []
         for point, results in zip(alive, played, strict=True):
             if self.evaluator.opponent and self._settings.snapshots:
                 self.records[point].keep_snapshot(step, params[point])
-            found.append(self.records[point].note_evaluation(step, params[point], results, self._spec))
+            found.append(self.records[point].note_evaluation(step, params[point], results, self.evaluator))
         names = [name for name in self._spec.headline if name in found[0]]
         figures = {name: float(np.concatenate([means[name] for means in found]).mean()) for name in names}
         seconds = sum(record.seconds["train_seconds"] for record in self.records) if step else 0.0

@@ -127,8 +127,11 @@ class Program:
             return _over_seeds(self._start_seed, self._vmapped)(block, params)
 
     def _start_seed(self, block: Block, params: Params) -> TrainState:
-        learner = pure.start(self.algorithm, jax.random.key(block.seeds), block.hyper, params)
+        learner = self._start_learner(jax.random.key(block.seeds), block.hyper, params)
         return TrainState(learner, jnp.zeros(1 + MAX_LOGS), jnp.zeros(1 + MAX_LOGS))
+
+    def _start_learner(self, key: Array, hyper: Hyper, params: Params) -> PyTree:
+        return pure.start(self.algorithm, key, hyper, params)
 
     def _iterate(
         self, state: TrainState, hyper: Hyper, done: Array, iterations: Array, horizon: Array, data: PyTree

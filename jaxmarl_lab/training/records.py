@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from envs_native import EnvSpec
 from jaxmarl_lab.analysis.statistics import mean_and_stderr
 from jaxmarl_lab.config import compose, fingerprints
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.evaluation.episodes import FaultyEnv, Results
+from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.storage.checkpoints import Restored, Weights
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.logs import Logs, Row, episode_rows, seed_rows
@@ -75,11 +75,14 @@ class Record:
             if not HERE.rank:
                 logger.warning("Seed %s diverged by step %d, and keeps its last good weights.", seed, step)
 
-    def note_evaluation(self, step: int, params: Params, results: Results, spec: EnvSpec) -> dict[str, np.ndarray]:
+    def note_evaluation(
+        self, step: int, params: Params, results: Results, evaluator: Evaluator
+    ) -> dict[str, np.ndarray]:
         """`results` are of all seeds. Returns each metric's mean for each healthy one."""
         means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
         own = take(means, np.array(self.share.rows, int))
-        self._select(self.selection.note_evaluation(params, own, spec, step).disregard_before(self._trained_from))
+        selection = self.selection.note_evaluation(params, own, evaluator.spec, step, evaluator.edge(own))
+        self._select(selection.disregard_before(self._trained_from))
         seeds = self._healthy_seeds(step)
         self._append("metrics.csv", seed_rows(seeds, step, means))
         self._append("episodes.csv", episode_rows(seeds, np.full(self.config.train.seeds, step), results))

@@ -1,17 +1,47 @@
-"""The keys of self-play: PPO's, and those of the opponent pool."""
+"""The keys of self-play: PPO's, and those of the opponent pool, of the search and of imitation."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from envs_native.settings import Count
+from envs_native.settings import Count, RawSettings
 from jaxmarl_lab.algos.on_policy.ppo_config import PPOConfig
 from jaxmarl_lab.networks.agents import Kind
 
+TURN_KEYS = (
+    *("method", "num_envs", "rollout_steps", "epochs", "minibatches", "hidden", "head_layers", "precision"),
+    *("optimiser", "lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda"),
+)
+"""Those that all methods have."""
+SEARCH_KEYS = ("simulations", "play_simulations", "temperature", "stray", "replay_rollouts")
+IMITATION_KEYS = ("imitation_fraction", "imitation_weight", "ppo_lr")
+METHOD_KEYS = {"search": SEARCH_KEYS, "imitation": (*IMITATION_KEYS, "clip", "actions", "first_log_std")}
+ALWAYS = {"network": "mlp", "opponents": "mirror"}
+"""What those two methods always use."""
+
 
 class SelfPlayConfig(PPOConfig):
-    size_keys = (*PPOConfig.size_keys, "pool_size")
+    size_keys = (*PPOConfig.size_keys, "pool_size", "simulations", "play_simulations", "replay_rollouts")
+    traced = (*PPOConfig.traced, "stray", "temperature", "imitation_fraction", "imitation_weight", "ppo_lr")
 
+    method: Literal["ppo", "search", "imitation"] = "ppo"
+    """PPO against a pool; AlphaZero's search in the env's model; or imitation of the env's teacher, and then PPO."""
+    simulations: Count = Field(128, ge=32, le=65_536)
+    """With search, the moves that are tried in the model for each decision in training."""
+    play_simulations: Count = Field(512, ge=32, le=16_384)
+    """Those for each decision in a match, and in an exported policy."""
+    temperature: float = Field(0.05, gt=0)
+    """With search, the policy learns each candidate in proportion to exp(its value / this)."""
+    stray: float = Field(0.05, ge=0, le=1)
+    """With search, the share of the moves in training that stray from its choice."""
+    replay_rollouts: Count = Field(16, ge=1, le=10_000)
+    """With search, the last rollouts that updates draw from."""
+    imitation_fraction: float = Field(0.7, gt=0, le=1000)
+    """With imitation, the share of the schedule before PPO begins."""
+    imitation_weight: float = Field(0.01, ge=0)
+    """Weight of the teacher's advice beside PPO's loss."""
+    ppo_lr: float = Field(1e-4, gt=0)
+    """With imitation, the learning rate at which PPO begins."""
     network: Kind = "gru"
     """The agents' network: mlp; gru, with memory; commnet, g2anet or dgn, with messages; or module:Class."""
     min_std: float = Field(0.02, ge=0, le=0.5)
@@ -29,8 +59,31 @@ class SelfPlayConfig(PPOConfig):
     pool_additions: Count = Field(20, ge=1, le=1_000_000)
     """With pfsp, how often in the course of the schedule the learner joins the pool."""
 
+    @classmethod
+    def migrate(cls, stored: RawSettings, run_format: int) -> RawSettings:
+        stored = super().migrate(stored, run_format)
+        return {"method": "ppo", **stored} if run_format < 7 else stored
+
+    @classmethod
+    def implied(cls, given: RawSettings, presets: RawSettings) -> RawSettings:
+        """Whoever sets a key that only PPO against a pool has, or subclasses it, asks for that method."""
+        own = METHOD_KEYS.get(presets.get("method", "ppo"), ())
+        of_ppo = {"target", *cls.model_fields} - {*TURN_KEYS, *own, *SEARCH_KEYS, *IMITATION_KEYS}
+        asked = any(key in of_ppo and str(value) != ALWAYS.get(key) for key, value in given.items())
+        return {"method": "ppo"} if own and asked else {}
+
     def unused(self) -> dict[str, str]:
-        needs = super().unused()
+        needs = dict.fromkeys(SEARCH_KEYS, "algo.method=search") | dict.fromkeys(
+            IMITATION_KEYS, "algo.method=imitation"
+        )
+        if self.method != "ppo":
+            used = {
+                *TURN_KEYS,
+                *METHOD_KEYS[self.method],
+                *(key for key in ALWAYS if getattr(self, key) == ALWAYS[key]),
+            }
+            return {key: needs.get(key, "algo.method=ppo") for key in type(self).model_fields if key not in used}
+        needs |= super().unused()
         if self.opponents == "mirror":
             needs |= dict.fromkeys(("pool_size", "learner_share"), "algo.opponents=tenure or pfsp")
         if self.opponents != "tenure":

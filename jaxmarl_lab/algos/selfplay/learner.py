@@ -1,17 +1,20 @@
 """Self-play: PPO learns one team's part, in either seat, and earlier versions of it play the other."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from envs_native.api import Env, EnvSpec, TimeStep
+from envs_native.settings import InputError
 from jaxmarl_lab import sides
 from jaxmarl_lab.algos.base import Algorithm, Clock, Hyper, Portable, loss_defaults
 from jaxmarl_lab.algos.on_policy.ppo import PPO, PPOBatch, PPOState
 from jaxmarl_lab.algos.selfplay import pools
+from jaxmarl_lab.algos.selfplay.alphazero import AlphaZero
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
+from jaxmarl_lab.algos.selfplay.kickstart import Kickstart
 from jaxmarl_lab.losses import masked_mean
 from jaxmarl_lab.trees import Carry, Logs, Params, PyTree, select, take, without
 
@@ -22,7 +25,7 @@ class Opponents(NamedTuple):
     policies: Params  # [2]
     origin: Array  # [2] as in `pools.GameResults`
     current: Array
-    pool: PyTree
+    pool: PyTree  # None against a frozen policy
 
 
 class SelfPlayState(NamedTuple):
@@ -39,10 +42,23 @@ class SelfPlayState(NamedTuple):
 _NOBODY = sides.Opponent(lambda key: None, lambda which, key, carry, view: (carry, view.reward))
 
 
+METHODS = {"search": AlphaZero, "imitation": Kickstart}
+
+
 class SelfPlay(Algorithm):
+    """With `config.method` other than ppo, calling this gives the learner for that method."""
+
     Config = SelfPlayConfig
     config: SelfPlayConfig
     plays_matches = True
+    responds = True
+
+    def __new__(cls, config: SelfPlayConfig | None = None, env: Env | None = None, *more: Any, **named: Any) -> Any:
+        if not (config and env and config.method in METHODS):
+            return super().__new__(cls)
+        if cls is not SelfPlay:
+            raise InputError(f"{cls.__name__} subclasses PPO against a pool, so it needs algo.method=ppo.")
+        return METHODS[config.method](config, env)
 
     def __init__(self, config: SelfPlayConfig, env: Env) -> None:
         self._sides = sides.Sides(env.spec)
@@ -55,6 +71,12 @@ class SelfPlay(Algorithm):
     def misfit(cls, config: SelfPlayConfig, spec: EnvSpec) -> str | None:
         if spec.num_teams != 2:
             return f"it plays one team against another, and this env has {spec.num_teams}"
+        if config.method == "search" and not spec.modelled:
+            return "algo.method=search needs a model of a move, and with these settings the env has none"
+        if config.method == "imitation" and not spec.taught:
+            return "algo.method=imitation needs a teacher, and with these settings the env has none"
+        if config.method != "ppo":
+            return None if spec.num_agents == 2 else f"algo.method={config.method} is for two agents who take turns"
         if config.network == "dgn":
             return "one team's view has no graph for algo.network=dgn"
         return PPO.misfit(config, sides.Sides(spec).spec)
@@ -62,11 +84,14 @@ class SelfPlay(Algorithm):
     def init_params(self, key: Array) -> Params:
         return self._ppo.init_params(key)
 
-    def init(self, key: Array, params: Params, hyper: Hyper) -> SelfPlayState:
+    def init(self, key: Array, params: Params, hyper: Hyper, frozen: Params = None) -> SelfPlayState:
+        """Against `frozen` weights it learns a best response."""
         key, ppo_key = jax.random.split(key)
-        policy = without(params, "critic")
+        policy = without(params if frozen is None else frozen, "critic")
         origin = jnp.full(2, pools.FROM_LEARNER, jnp.int32)
-        opponents = self._rule and Opponents(pools.repeated(policy, 2), origin, jnp.int32(0), self._rule.init(policy))
+        pool = self._rule.init(policy) if self._rule and frozen is None else None
+        is_mirror = not self._rule and frozen is None
+        opponents = None if is_mirror else Opponents(pools.repeated(policy, 2), origin, jnp.int32(0), pool)
         return SelfPlayState(self._ppo.init(ppo_key, params, hyper, self._against(params, opponents)), opponents, key)
 
     def iterate(self, state: SelfPlayState, hyper: Hyper, clock: Clock) -> tuple[SelfPlayState, Logs]:
@@ -83,7 +108,7 @@ class SelfPlay(Algorithm):
         games = self.devices.joined((segment.done[:-1], *segment.watched), axis=1)
         ended, opponent, score = (part.reshape(-1) for part in games)
         logs["match_score"] = jnp.where(ended.any(), masked_mean(score, ended), jnp.nan)
-        if self._rule and opponents:
+        if self._rule and opponents and opponents.pool:
             results = pools.GameResults(ended, opponents.origin[opponent], opponent == opponents.current, score)
             opponents = opponents._replace(pool=self._rule.note(opponents.pool, results))
             busy = self.devices.sum((ppo.copies.state.opponent != opponents.current).sum()) > 0
@@ -118,12 +143,15 @@ class SelfPlay(Algorithm):
         return describe(self._ppo, params)
 
     def _against(self, params: Params, opponents: Opponents | None) -> sides.SingleTeamEnv:
-        """An env in which these opponents play the other team. They sample their actions."""
+        """An env in which these opponents play the other team. They sample, but a frozen policy plays as in a match."""
+        is_frozen = bool(opponents and not opponents.pool)
 
         def act(which: Array, key: Array, carry: Carry, view: TimeStep) -> tuple[Carry, Array]:
             def play(policy: Params) -> tuple[Carry, Array]:
                 return take(self._ppo.decide(policy, None, *take((key, carry, view), None))[:2], 0)
 
+            if opponents and is_frozen:
+                return self._ppo.act(take(opponents.policies, 0), key, carry, view)
             # Both answer in every game, so that each one's weights serve the whole batch.
             if opponents is None:
                 return play(params)

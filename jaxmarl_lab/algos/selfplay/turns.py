@@ -1,0 +1,255 @@
+"""Self-play where two agents take turns: one network serves whoever moves, and learns from both seats."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+from jax import Array
+
+from envs_native.api import Box, Env, EnvSpec, TimeStep
+from jaxmarl_lab import losses, rollout
+from jaxmarl_lab.algos.base import Algorithm, Hyper, Portable
+from jaxmarl_lab.algos.common.optim import OPTIMISERS
+from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
+from jaxmarl_lab.networks.layers import MLP
+from jaxmarl_lab.trees import Carry, Logs, OptState, Params, PyTree, select, take, without
+
+Loss = Callable[[Params, Array], tuple[Array, Logs]]
+BOTH = -1  # in place of the learner's seat, where it plays against itself
+
+
+class Turn(NamedTuple):
+    """What the agent who moves is shown."""
+
+    features: Array
+    available: Array | None
+    seat: Array
+
+
+class TurnState(NamedTuple):
+    params: Params
+    optimiser: OptState
+    copies: rollout.Copies  # whose carry is the learner's seat
+    key: Array
+    rollouts: Array  # so far
+    replay: PyTree  # [slots, copies, ...], if the method keeps one
+    frozen: Params  # the opponent of a best response, or None
+
+
+class Played(NamedTuple):
+    """A rollout. `timestep` and `turn` are [T + 1, copies, ...], and the others [T, copies, ...]."""
+
+    timestep: TimeStep
+    turn: Turn
+    own: Array  # [T + 1, copies] it is the learner's turn
+    record: PyTree
+    watched: PyTree
+
+    @property
+    def counted(self) -> Array:
+        return ~self.timestep.done[:-1]
+
+
+class _Unvaried:
+    """`env`, whose training games begin as those do that are measured."""
+
+    def __init__(self, env: Env) -> None:
+        self.spec = env.spec
+        self.reset = env.reset
+        self.step = env.step
+        self.metrics = env.metrics
+
+
+def turn_of(spec: EnvSpec, timestep: TimeStep) -> Turn:
+    """Over any leading axes."""
+    second = timestep.acting[..., 1]
+
+    def movers(rows: Array) -> Array:
+        first, other = jnp.moveaxis(rows.reshape(*second.shape, 2, -1), -2, 0)
+        return select(second, other, first)
+
+    features = movers(timestep.obs.features / jnp.asarray(spec.feature_scale or 1.0))
+    return Turn(features, jax.tree.map(movers, timestep.obs.action_mask), second.astype(jnp.int32))
+
+
+class TurnTaking(Algorithm):
+    """A subclass says how a move is chosen, in training and in play, and how the networks learn."""
+
+    Config = SelfPlayConfig
+    config: SelfPlayConfig
+    plays_matches = True
+    responds = True
+
+    def __init__(self, config: SelfPlayConfig, env: Env, arena: Env, outputs: int) -> None:
+        """It trains in `arena`, and its policy has so many `outputs`."""
+        steps = config.rollout_steps or min(arena.spec.max_steps + 1, 128)
+        super().__init__(config.model_copy(update={"rollout_steps": steps}), env)
+        self.arena = arena
+        self.optimiser = OPTIMISERS[config.optimiser]
+        self.layers = layers = (config.hidden,) * (2 + config.head_layers)
+        self.policy = MLP((*layers, outputs))
+        self.critic = MLP((*layers, 2), starts_at_zero=True)  # for the mover, if that is the learner and if it is not
+        self.size = env.spec.action.size if isinstance(env.spec.action, Box) else 0
+
+    @abstractmethod
+    def explore(self, params: Params, hyper: Hyper, keys: Array, turn: Turn) -> tuple[Array, PyTree]:
+        """In a batch of training games: the actions, continuous ones from -1 to 1, and what to record."""
+
+    @abstractmethod
+    def play(self, params: Params, keys: Array, turn: Turn) -> Array:
+        """In a batch of games that are measured."""
+
+    def init_params(self, key: Array) -> Params:
+        policy_key, critic_key = jax.random.split(key)
+        first = self.blank_timestep()
+        policy = self.policy.init(policy_key, turn_of(self.env.spec, first).features)
+        return {"policy": policy, "critic": self.critic.init(critic_key, self.state_of(first))}
+
+    def blank_timestep(self) -> TimeStep:
+        return _zeros(jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1]))
+
+    def state_of(self, timestep: TimeStep) -> Array:
+        """What the critic sees: the global state, or without one the mover's features."""
+        if timestep.obs.state is None:
+            return turn_of(self.env.spec, timestep).features
+        state = timestep.obs.state / jnp.asarray(self.env.spec.state_scale or 1.0)
+        return state.reshape(*timestep.truncated.shape, -1)
+
+    def init(self, key: Array, params: Params, hyper: Hyper, frozen: Params = None) -> TurnState:
+        """Against `frozen` weights it learns a best response."""
+        key, env_key = jax.random.split(key)
+        zero = jnp.int32(0)
+        copies = rollout.start(self._arena(frozen), self._seat(frozen, zero), env_key, self.config.num_envs)
+        optimiser = {name: self.optimiser.init(weights) for name, weights in params.items()}
+        return TurnState(params, optimiser, copies, key, zero, None, frozen)
+
+    def collect(self, state: TurnState, hyper: Hyper, watch: rollout.Watch | None = None) -> tuple[TurnState, Played]:
+        def act(keys: Array, seat: Array, timestep: TimeStep) -> tuple[Array, Array, PyTree]:
+            turn = turn_of(self.env.spec, timestep)
+            if state.frozen is None:
+                action, record = self.explore(state.params, hyper, keys, turn)
+                return seat, self._for_env(action), (seat, record)
+            # All games of a rollout begin with the learner in one seat, so often only one side has to think.
+            own = turn.seat == seat
+            action, record = _if_any(own & ~timestep.done, lambda: self.explore(state.params, hyper, keys, turn))
+            answer = _if_any(~own & ~timestep.done, lambda: self.play(state.frozen, keys, turn))
+            return seat, self._for_env(select(own, action, answer)), (seat, record)
+
+        rollouts = state.rollouts + 1
+        arena = self._arena(state.frozen)
+        steps = self.config.rollout_steps
+        copies, trajectory = rollout.collect(arena, self._seat(state.frozen, rollouts), act, state.copies, steps, watch)
+        seats, record = trajectory.record
+        timestep, seats = jax.tree.map(
+            lambda early, last: jnp.concatenate([early, last[None]]),
+            (trajectory.timestep, seats),
+            (copies.timestep, copies.carry),
+        )
+        turn = turn_of(self.env.spec, timestep)
+        played = Played(timestep, turn, (seats == BOTH) | (seats == turn.seat), record, trajectory.watched)
+        return state._replace(copies=copies, rollouts=rollouts), played
+
+    def first_rollout(self, params: Params, key: Array, size: int, watch: rollout.Watch | None = None) -> Played:
+        zero = jnp.int32(0)
+        copies = rollout.start(self.arena, self._seat(None, zero), key, size)
+        return self.collect(TurnState(params, None, copies, key, zero, None, None), self.config.hyper(), watch)[1]
+
+    def returns(self, played: Played, values: Array, hyper: Hyper, trace: Array | float = 1.0) -> Array:
+        """λ-returns [T, copies] for the mover, from each mover's `values` [T + 1, copies]. `trace` scales λ."""
+        timestep = played.timestep
+        sign = 1.0 - 2 * played.turn.seat  # so that all is reckoned for the first seat
+        reward = (timestep.reward[1:, :, 0] - timestep.reward[1:, :, 1]) / 2
+        ended = timestep.terminated[1:].all(-1)
+        later = (sign * values)[1:]
+        lam = hyper["td_lambda"] * trace
+        return sign[:-1] * losses.lambda_returns(reward, ended, played.counted, later, hyper["gamma"], lam)
+
+    def value(self, params: Params, inputs: Array, own: Array) -> Array:
+        values = jnp.asarray(self.critic.apply(params["critic"], inputs))
+        return jnp.where(own, values[..., 0], values[..., 1])
+
+    def head(self, params: Params, features: Array) -> Array:
+        return jnp.asarray(self.policy.apply(params["policy"], features))
+
+    def learn(
+        self, state: TurnState, batches: Array, loss: Loss, hyper: Hyper, rates: dict[str, Array]
+    ) -> tuple[TurnState, Logs]:
+        """A gradient step on `loss(params, index)` for each of `batches`, in the networks that have `rates`."""
+
+        def update(trained: tuple[Params, OptState], index: Array) -> tuple[tuple[Params, OptState], Logs]:
+            gradient, logs = self.gradient(loss, {name: trained[0][name] for name in rates}, index)
+            return self.optimiser.descend_each(*trained, gradient, rates, hyper.get("max_grad_norm")), logs
+
+        (params, optimiser), logs = jax.lax.scan(update, (state.params, state.optimiser), batches)
+        logs = {name: values.mean() for name, values in logs.items()} | {"lr": rates["policy"]}
+        return state._replace(params=params, optimiser=optimiser), logs
+
+    def act(self, params: Params, key: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array]:
+        return take(self.act_batch(params, *take((key, carry, timestep), None)), 0)
+
+    def act_batch(self, params: Params, keys: Array, carry: Carry, timestep: TimeStep) -> tuple[Carry, Array]:
+        """Both agents get the mover's action."""
+        return carry, self._for_env(self.play(params, keys, turn_of(self.env.spec, timestep)))
+
+    def copy_axes(self, state: TurnState, devices: int) -> PyTree:
+        self.config.check_split(devices)
+        return TurnState(None, None, 0, None, None, 1, None)  # type: ignore[arg-type]
+
+    @property
+    def gains_from_split(self) -> bool:
+        config = self.config
+        return config.num_envs >= 64 and not config.num_envs % (2 * config.minibatches)
+
+    @property
+    def has_short_sums(self) -> bool:
+        return True
+
+    def portable(self, params: Params) -> Portable:
+        config = self.config
+        spec = self.env.spec
+        weights = {
+            f"{name}/{layer.removeprefix('Linear_')}/{part.removeprefix('zero_')}": np.asarray(leaf)
+            for (name, _, layer, part), leaf in traverse_util.flatten_dict(without(params, "critic")).items()
+        }
+        settings = {
+            "box": [spec.action.low, spec.action.high] if isinstance(spec.action, Box) else None,
+            "size": self.size,
+            "scale": spec.feature_scale or 1.0,
+            "layers": 3 + config.head_layers,
+            "simulations": config.play_simulations if config.method == "search" else 0,
+            "sampled": config.actions == "sampled",
+            "deviation": math.exp(config.first_log_std),
+        }
+        modules = f"{__package__}.search", f"{__package__}.numpy_mover"
+        return Portable(modules, weights, settings)
+
+    def in_range(self, action: Array) -> Array:
+        """Continuous actions from -1 to 1, as the env takes them."""
+        space = self.env.spec.action
+        if not isinstance(space, Box):
+            return action
+        return space.low + (jnp.clip(action, -1, 1) + 1) / 2 * (space.high - space.low)
+
+    def _for_env(self, action: Array) -> Array:
+        return jnp.repeat(self.in_range(action)[:, None], 2, 1)
+
+    def _arena(self, frozen: Params) -> Env:
+        return self.arena if frozen is None else _Unvaried(self.arena)
+
+    def _seat(self, frozen: Params, rollouts: Array) -> rollout.InitialCarry:
+        return lambda key: jnp.int32(BOTH) if frozen is None else rollouts % 2
+
+
+def _if_any(wanted: Array, compute: Callable[[], PyTree]) -> PyTree:
+    """Zeros if nothing is `wanted`."""
+    return jax.lax.cond(wanted.any(), compute, partial(_zeros, jax.eval_shape(compute)))
+
+
+def _zeros(shapes: PyTree) -> PyTree:
+    return jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
