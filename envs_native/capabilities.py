@@ -178,6 +178,14 @@ class HasModel(Protocol):
 
 
 @runtime_checkable
+class Spars(Protocol):
+    """Optional, beside a model: scripted play of another style than a learner's own, for some of its training games."""
+
+    def sparring_partner(self) -> Baseline:
+        """Its key stays the same throughout a game, so it may draw a character for that game."""
+
+
+@runtime_checkable
 class HasTeacher(Protocol):
     """Optional, for two agents of which one acts on each step of its `practice()`. The env also sets `spec.taught`."""
 

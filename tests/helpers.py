@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -125,3 +126,7 @@ def compilations():
         yield names
     finally:
         jax.monitoring.unregister_event_duration_listener(note)
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())

@@ -282,3 +282,39 @@ class Aim(Probe):
 
     def step(self, key, state, action):
         return self._show(key, state[0] + 1, -jnp.abs(action - state[1])[:, 0])
+
+
+class Nim:
+    """Two agents take one to three from a pile in turn, and whoever takes the last wins. The winning move leaves 4n."""
+
+    spec = EnvSpec(2, (10,), Discrete(3), max_steps=10, teams=(0, 1), modelled=True, taught=True)
+
+    class Model:
+        noise_size = 0
+
+        def __call__(self, features, actions, noise):
+            left = features.argmax() - actions
+            return jax.nn.one_hot(left, 10), (left == 0).astype(float)
+
+    def show(self, pile, mover, reward):
+        mask = jnp.tile(jnp.arange(3) < jnp.maximum(pile, 1), (2, 1))
+        features = jnp.tile(jax.nn.one_hot(pile - 1, 10), (2, 1))
+        acting = (jnp.arange(2) == mover) & (pile > 0)
+        return (pile, mover), timestep(features, reward, acting=acting, terminated=pile <= 0, action_mask=mask)
+
+    def reset(self, key):
+        return self.show(jax.random.randint(key, (), 5, 11), jnp.int32(0), 0.0)
+
+    def step(self, key, state, action):
+        pile, mover = state
+        left = pile - action[mover] - 1
+        return self.show(left, 1 - mover, (left == 0) * jnp.where(jnp.arange(2) == mover, 1.0, -1.0))
+
+    def metrics(self, state):
+        return {}
+
+    def model(self):
+        return self.Model()
+
+    def advice(self, state):
+        return jax.nn.one_hot(jnp.maximum(state[0] % 4 - 1, 0), 3)

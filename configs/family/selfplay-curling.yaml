@@ -19,18 +19,24 @@ when:
   env.reward=shaped: &by_ppo  # the model and the teacher's practice know only the score
     algo: {method: ppo}
   env.reward=competition: *by_ppo
-  env.control=tick env.observation=state: *by_ppo
+  env.observation=state: *by_ppo
   env.control=tick env.rasters=image: *by_ppo
   algo.method=search:
     env:
       crowded: 0.5
+      point_reward: 0.5
     algo:
       opponents: mirror
-      epochs: 6
+      epochs: 8
+      stray: 0.15
+      sparring: 0.4
+      td_lambda: 0.5
       minibatches: 8
       lr: 2e-3
       max_grad_norm: 10.0
     steps: 1e6
+    eval_every: 2e5
+    snapshots: 4
   algo.method=imitation:
     env:
       rasters: stones

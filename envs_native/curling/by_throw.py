@@ -42,14 +42,15 @@ def plan(seen: Look, action: Array) -> Array:
 class CurlingByThrow(CurlingBase):
     def __init__(self, config: CurlingConfig) -> None:
         shortest = STONES if config.crowded else 2 * STONES - config.opening
-        super().__init__(config, Box(3), 2 * STONES, shortest, modelled=config.reward == "score")
+        modelled = (config.reward, config.observation) == ("score", "competition")
+        super().__init__(config, Box(3), 2 * STONES, shortest, modelled=modelled)
 
     def begin(self, key: Array, game: Game) -> tuple[ThrowState, TimeStep]:
         no_throw = jax.random.key_data(key), jnp.zeros(3)
         return self._look(game, players.tremors(key), no_throw, jnp.zeros(2))
 
     def model(self) -> ThrowModel:
-        return ThrowModel(self.config.point_reward, self.config.observation == "state", repeated)
+        return ThrowModel(self.config.point_reward, repeated)
 
     def step(self, key: Array, state: ThrowState, action: Array) -> tuple[ThrowState, TimeStep]:
         before = state.game
@@ -74,6 +75,13 @@ class CurlingByThrow(CurlingBase):
             "push": lambda key, state, timestep: jnp.full((2, 3), PUSHED, float),
             "skip": skip,
         }
+
+    def sparring_partner(self) -> Baseline:
+        def partner(key: Array, state: ThrowState, timestep: TimeStep) -> Array:
+            throw = players.varied_throw(key, state.game, state.tremor)
+            return jnp.tile(features.from_throw(throw, mark(state.look)), (2, 1))
+
+        return partner
 
     def ticks(self, states: ThrowState) -> Game:
         before = jax.tree.map(lambda leaf: leaf[:-1], (states.game, states.look))

@@ -5,7 +5,7 @@ over the throws. Submissions carry this file, so it uses only what numpy shares 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,7 +38,7 @@ class Sliding(NamedTuple):
     left: Array  # [throws] of the clock, from 1 to 0
 
 
-Repeat = Callable[[int, Callable[[Sliding], Sliding], Sliding], Sliding]
+Repeat: TypeAlias = "Callable[[int, Callable[[Sliding], Sliding], Sliding], Sliding]"
 
 
 def in_python(times: int, step: Callable[[Sliding], Sliding], stones: Sliding) -> Sliding:
@@ -88,13 +88,12 @@ def _least(rows: Array) -> Array:
 
 
 class ThrowModel:
-    """See `capabilities.Model`. With `sees_all`, the features hold every stone's true place."""
+    """See `capabilities.Model`."""
 
     noise_size = 2 * STONES + 1
 
-    def __init__(self, point_reward: float, sees_all: bool = False, repeat: Repeat = in_python) -> None:
+    def __init__(self, point_reward: float, repeat: Repeat = in_python) -> None:
         self._point_reward = point_reward
-        self._sees_all = sees_all
         self._repeat = repeat
 
     def __call__(self, seen: Array, actions: Array, noise: Array) -> tuple[Array, Array]:
@@ -106,11 +105,12 @@ class ThrowModel:
         x, y = come_to_rest(stones, present, self._repeat)
 
         closes = board.throws_left.sum() == 0
-        points = closes * _points(jnp.sqrt(x * x + y * y), present, found[STONES_PER_TEAM:].sum() < STONES_PER_TEAM)
+        some_unseen = found[STONES_PER_TEAM:].sum() < STONES_PER_TEAM
+        points = closes * _points(jnp.sqrt(x * x + y * y), present, some_unseen)
         lead = board.score[board.team] + points
         score = lead * (jnp.arange(2) == board.team)[:, None]
         standing = features.board_features(board._replace(score=score), board.team)
-        afterstate = jnp.concatenate([standing, _sorted_rows(x, y, present, self._sees_all)])
+        afterstate = jnp.concatenate([standing, _sorted_rows(x, y, present)])
         return afterstate.T, self._point_reward * points + (closes & (board.end == 1)) * jnp.sign(lead)
 
     def _released(self, places: Array, found: Array, actions: Array, noise: Array) -> Sliding:
@@ -118,10 +118,9 @@ class ThrowModel:
         aim_x, aim_y, slope, force = pilot.within_limits(features.to_throw(actions, mark))
         brink = pilot.BRINK - BUTTON[1]
         ahead = pilot.TRAVEL * force / jnp.sqrt(1 + slope * slope) * (1 + WEIGHT_ERROR * noise[-1])
-        error = 0.0 if self._sees_all else SIGHT_ERROR
         thrown = _ROWS == THROWN
-        x = jnp.where(thrown, aim_x + slope * (brink - aim_y), places[:, :1] + error * noise[:STONES])
-        y = jnp.where(thrown, brink, places[:, 1:] + error * noise[STONES:-1])
+        x = jnp.where(thrown, aim_x + slope * (brink - aim_y), places[:, :1] + SIGHT_ERROR * noise[:STONES])
+        y = jnp.where(thrown, brink, places[:, 1:] + SIGHT_ERROR * noise[STONES:-1])
         return Sliding(x, y, thrown * slope * ahead, thrown * ahead, jnp.ones_like(ahead))
 
 
@@ -143,7 +142,7 @@ def _in_view(x: Array, y: Array) -> Array:
     return found
 
 
-def _sorted_rows(x: Array, y: Array, present: Array, sees_all: bool) -> Array:
+def _sorted_rows(x: Array, y: Array, present: Array) -> Array:
     """[48, throws] rows as in `features.stone_features`, which also say whether the next look would find the stone.
 
     The sheet is mirrored so that its nearest stone lies to the right, since that changes nothing of its value.
@@ -163,5 +162,5 @@ def _sorted_rows(x: Array, y: Array, present: Array, sees_all: bool) -> Array:
     side = jnp.where(jnp.where(own < other, x[0], x[STONES_PER_TEAM]) < 0, -1.0, 1.0)
     places = (jnp.minimum(part, FARTHEST_SHOWN) / features.LENGTH for part in (side * x, y, distance))
     scores = distance < jnp.where(_ROWS < STONES_PER_TEAM, other, own)
-    values = jnp.stack([jnp.ones_like(x), *places, scores, sees_all | _in_view(x, y)], 1)
+    values = jnp.stack([jnp.ones_like(x), *places, scores, _in_view(x, y)], 1)
     return jnp.where((distance < jnp.inf)[:, None], values, 0.0).reshape(-1, x.shape[-1])

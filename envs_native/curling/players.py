@@ -11,6 +11,7 @@ from envs_native.curling.sheet import BUTTON, RADIUS, STONES
 
 PUSH = (30.0, 0.0)
 IN_PLAY = 200.0  # distance from the button
+REACHES = (100.0, 260.0)  # the least and the greatest such distance of a sparring partner
 TAKEOUT_DEPTH = 450.0  # the most that the controller gives
 SLOPES = np.array([0.0, 0.15, -0.15, 0.3, -0.3])  # in order of preference
 DRAW_SPOTS = np.array([[0.0, 0.0], [45.0, -10.0], [-45.0, -10.0], [0.0, -45.0]])  # from the button, likewise
@@ -22,7 +23,7 @@ def tremors(key: Array) -> Array:
     return jnp.array(TREMOR) * jax.random.normal(key, (2 * STONES, 2))
 
 
-def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
+def skip_throw(game: Game, tremor: Array, in_play: Array | float = IN_PLAY) -> pilot.Throw:
     """Take out the other team's best stone if one is in play, and else draw, along the first line that is clear.
 
     The skip sees the true positions. Stones are taken where they will have crept to, so its plan holds for a throw.
@@ -30,7 +31,7 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
     lying = (game.owner >= 0) & ~game.current
     position = game.position + game.velocity * sheet.DT / (1 - sheet.HELD_DAMPING) - jnp.array(BUTTON)
     distance = jnp.where(lying & (game.owner != game.team), jnp.linalg.norm(position, axis=-1), jnp.inf)
-    hit = distance.min() < IN_PLAY
+    hit = distance.min() < in_play
     victim = distance.argmin()
     target = jnp.where(hit, position[victim], np.repeat(DRAW_SPOTS, len(SLOPES), 0))
     slope = np.tile(SLOPES, len(DRAW_SPOTS))
@@ -43,6 +44,12 @@ def skip_throw(game: Game, tremor: Array) -> pilot.Throw:
     x, y = target[best]
     miss = tremor[STONES * game.end + STONES - 1 - game.throws_left.sum()]
     return pilot.Throw(x + miss[0], y, jnp.asarray(slope)[best], jnp.where(hit, TAKEOUT_DEPTH, y + miss[1]))
+
+
+def varied_throw(key: Array, game: Game, tremor: Array) -> pilot.Throw:
+    """Of a skip whose reach and steadiness follow from `key`, so that no single one can be learned by heart."""
+    reach, unsteadiness = jax.random.uniform(key, (2,))
+    return skip_throw(game, 2 * unsteadiness * tremor, REACHES[0] + reach * (REACHES[1] - REACHES[0]))
 
 
 def control(name: str, key: Array, game: Game, tremor: Array) -> Array:

@@ -28,8 +28,9 @@ def distinct_shares(layouts: np.ndarray) -> np.ndarray:
 def score_interval(scores: np.ndarray, distinct: float | None = None) -> tuple[float, float]:
     """A 95% interval for the mean of `scores` [seeds, games].
 
-    Wilson's over the `distinct` games, or else over all, which errs on the wide side if there are draws; with several seeds, widened to hold
-    Student's over the seeds and the games that they share. scipy's `binomtest` takes no half wins.
+    Wilson's over the `distinct` games, or else over all, which errs on the wide side if there are draws; with several
+    seeds, widened to hold Student's over the seeds and the games that they share. scipy's `binomtest` takes no half
+    wins.
     """
     mean = scores.mean()
     games = distinct or scores.size

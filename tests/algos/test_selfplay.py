@@ -11,14 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxmarl_lab
-from jaxmarl_lab import InputError, sides
+from jaxmarl_lab import InputError, evaluate, sides
 from jaxmarl_lab.algos import Clock
 from jaxmarl_lab.algos.selfplay import pools
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
 from jaxmarl_lab.algos.selfplay.learner import SelfPlay
-from jaxmarl_lab.analysis.ratings import elo_ratings, score_interval
+from jaxmarl_lab.analysis.ratings import distinct_shares, elo_ratings, score_interval
+from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.storage.selection import Selection
 from tests import probes
-from tests.helpers import assert_same_run, run_command, words
+from tests.helpers import assert_same_run, read_json, run_command, words
 
 KEY = jax.random.key(0)
 SMALL = {"hidden": 8, "num_envs": 16, "rollout_steps": 4, "minibatches": 2, "epochs": 2, "lr": 0.02, "network": "mlp"}
@@ -173,3 +175,31 @@ def test_intervals():
     np.testing.assert_allclose(score_interval(scores), [0.4524, 0.6439], atol=1e-4)  # Wilson's, worked by hand
     assert score_interval(np.stack([np.ones(500), np.zeros(500)])) == (0, 1)  # two seeds that disagree say nothing
     assert np.isfinite(elo_ratings(np.array([[0.5, 0], [1, 0.5]]), 10)).all()
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=30), st.integers(0, 99))
+def test_games_that_end_alike_in_the_same_seat_count_once(kinds, seed):
+    layouts = 3.0 * np.eye(5)[kinds] + np.random.default_rng(seed).uniform(0, 0.9, (2, len(kinds), 5))
+    distinct = len(set(kinds[::2])) + len(set(kinds[1::2]))
+    np.testing.assert_allclose(distinct_shares(layouts).sum(1), distinct)
+
+
+@pytest.mark.slow
+def test_a_match_that_repeats_one_game_has_a_wide_interval_until_it_is_varied():
+    def score(*more):
+        match = ["env=curling", "env.control=throw", "policy=push", "opponent=push", "episodes=64"]
+        assert evaluate.main([*match, *more, f"out={len(more)}.json"]) == 0
+        figure = read_json(f"{len(more)}.json")["metrics"]["match_score"]
+        return figure["distinct_games"], np.ptp(figure["interval"])
+
+    (few, wide), (many, narrow) = score(), score("env.opening=7")
+    assert few == 2 and wide > 0.75 and many > few and narrow < wide
+
+
+def test_with_every_baseline_beaten_the_match_against_the_best_weights_decides():
+    evaluator = Evaluator(jaxmarl_lab.make_env("curling"))
+    selection = Selection.start(np.zeros(3))
+    for step, all_baselines, best in ((1, [1.0, 1.0, 0.9], [0.5] * 3), (2, [1.0, 0.99, 0.7], [0.4, 0.6, 0.6])):
+        means = {"match_score_vs_all": np.array(all_baselines), "match_score_vs_best": np.array(best)}
+        selection = selection.note_evaluation(np.full(3, step), means, evaluator.spec, step, evaluator.edge(means))
+    assert selection.best_step.tolist() == [1, 2, 1] and selection.best_score.tolist() == [1.0, 0.99, 0.9]

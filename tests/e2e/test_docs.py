@@ -6,7 +6,6 @@ like those are taken as far as they go without compiling.
 
 import argparse
 import csv
-import json
 import os
 import re
 import runpy
@@ -32,7 +31,7 @@ from jaxmarl_lab.config import building, compose, grid, sources, unused_keys
 from jaxmarl_lab.evaluation.episodes import EpisodeRunner
 from jaxmarl_lab.evaluation.matches import Evaluator
 from jaxmarl_lab.training import slurm
-from tests.helpers import ROOT, SMALL_DGN
+from tests.helpers import ROOT, SMALL_DGN, read_json
 from tests.helpers import words as as_words
 
 PAGES = {path.stem: path for path in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"))}
@@ -152,10 +151,6 @@ def story(request, capsys):
 def no_baselines(monkeypatch):
     """Each takes seconds to compile."""
     monkeypatch.setattr(Evaluator, "references", lambda *_: {})
-
-
-def read_json(path):
-    return json.loads(Path(path).read_text())
 
 
 def read_rows(path):

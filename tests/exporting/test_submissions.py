@@ -29,7 +29,8 @@ def shaken(env, **settings):
     algorithm = SelfPlay(SelfPlayConfig(hidden=16, **settings), jaxmarl_lab.make_env("curling", **env))
     shapes, random = jax.eval_shape(algorithm.init_params, KEY), np.random.default_rng(0)
     params = jax.tree.map(lambda like: np.float32(random.normal(0, 0.12, like.shape)), shapes)
-    params["moments"] = jax.tree.map(lambda leaf: 0.5 + np.abs(leaf), params["moments"])
+    if "moments" in params:
+        params["moments"] = jax.tree.map(lambda leaf: 0.5 + np.abs(leaf), params["moments"])
     return algorithm, params
 
 
@@ -61,10 +62,13 @@ def answers(program, games):
     [
         ("continuous", {"head_layers": 1}),
         pytest.param("table", {"network": "mlp", "normalise_observations": True}, marks=pytest.mark.slow),
+        pytest.param("continuous", {"method": "imitation"}, marks=pytest.mark.slow),
     ],
 )
 def test_a_policy_of_ticks_acts_as_in_jax(actions, settings, tmp_path):
-    algorithm, params = shaken({"actions": actions}, **settings)
+    algorithm, params = shaken(
+        {"actions": actions, "rasters": "stones" if "method" in settings else "image"}, **settings
+    )
     states, chosen = against_itself(algorithm, params, 700)
     said = answers(write_submission(algorithm, params, tmp_path / "out", ""), states.game)
     expected = jax.vmap(features.from_box if actions == "continuous" else features.from_table)(chosen)
@@ -91,8 +95,17 @@ def test_a_network_that_numpy_cannot_follow_is_refused(tmp_path):
         write_submission(*shaken({"control": "throw"}, norm="layer"), tmp_path / "out", "")
 
 
-def test_a_submission_needs_only_numpy_and_old_syntax(tmp_path):
-    program = write_submission(*shaken({"control": "throw"}), tmp_path / "out", "")
+@pytest.mark.slow
+def test_an_exported_search_that_has_learned_nothing_still_makes_the_most_of_its_last_stone(tmp_path):
+    algorithm = SelfPlay(SelfPlayConfig(method="search", hidden=8), jaxmarl_lab.make_env("curling", control="throw"))
+    program = write_submission(algorithm, algorithm.init_params(KEY), tmp_path / "out", "")
+    games = list(referee.play([program, "push"], jax.random.split(KEY, 2)))
+    assert all(game["points"] >= 1 and not game["forfeits"] for game in games)
+
+
+@pytest.mark.parametrize("method", ["ppo", "search"])
+def test_a_submission_needs_only_numpy_and_old_syntax(method, tmp_path):
+    program = write_submission(*shaken({"control": "throw"}, method=method), tmp_path / "out", "")
     tree = ast.parse(program.read_text("utf-8"), feature_version=(3, 7))
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     assert {getattr(node, "module", node.names[0].name) for node in imports} == {

@@ -22,6 +22,7 @@ REPLAY = {"algo.num_envs": 4, "algo.batch_size": 6, "algo.updates": 2, "algo.war
 TEAM = {"algo.hidden": 8, "algo.lr": 0.01, "env": "m_step", "seeds": 2}
 Q = REPLAY | TEAM | {"algo.mixer_hidden": 8, "algo.replay_steps": 56}
 PPO = TEAM | {"algo.num_envs": 8, "algo.rollout_steps": 7, "algo.minibatches": 2, "algo.epochs": 2}
+NIM = {"env": "custom", "env.target": "tests.probes:Nim"}
 LEARNERS = {
     "custom": TOY | {"seeds": 2},
     "vdn": Q,
@@ -34,6 +35,8 @@ LEARNERS = {
     "masac": REPLAY
     | {"algo.hidden": [8], "algo.critic_hidden": [8], "algo.replay_frames": 64, "algo.lr": 0.01}
     | {"algo.prioritised": True},
+    "selfplay search": PPO | NIM | {"algo.method": "search", "algo.simulations": 32},
+    "selfplay imitation": PPO | NIM | {"algo.method": "imitation", "algo.imitation_fraction": 3e-4},
     "selfplay": PPO
     | {"env": "custom", "env.target": "tests.probes:Outguess"}
     | {"algo.opponents": "tenure", "algo.window": 10, "algo.promotion": 0.1},
@@ -41,7 +44,7 @@ LEARNERS = {
 
 
 def batches_of(algo, **changes):
-    config = compose.compose(sources.flatten(LEARNERS.get(algo, {}) | {"algo": algo} | changes))
+    config = compose.compose(sources.flatten(LEARNERS.get(algo, {}) | {"algo": algo.split()[0]} | changes))
     return launch.prepare([config], {}, Path.cwd())[1]
 
 

@@ -26,6 +26,14 @@ class Distribution(Protocol):
     def entropy(self) -> Array: ...
 
 
+class Draws(Protocol):
+    """A source of random numbers, such as `numpy.random`."""
+
+    def standard_normal(self, size: tuple[int, ...]) -> Array: ...
+
+    def random(self, size: tuple[int, ...]) -> Array: ...
+
+
 class Categorical(NamedTuple):
     log_p: Array
 

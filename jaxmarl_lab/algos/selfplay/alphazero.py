@@ -15,7 +15,7 @@ from jax import Array
 
 from envs_native import hardware
 from envs_native.api import Discrete, Env
-from envs_native.capabilities import HasModel
+from envs_native.capabilities import HasModel, Spars
 from envs_native.settings import InputError
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
@@ -70,6 +70,9 @@ class AlphaZero(TurnTaking):
         space = env.spec.action
         super().__init__(config, env, env, space.n if isinstance(space, Discrete) else GAUSSIANS * (1 + 2 * space.size))
         self._model = env.model()
+        self.sparring = config.sparring
+        if config.sparring and not isinstance(env, Spars):
+            raise InputError("algo.sparring needs an env with a sparring_partner().")
         self._afterstate = MLP((*self.layers, 1), starts_at_zero=True)
         self._scale = np.broadcast_to(env.spec.feature_scale or 1.0, env.spec.features).reshape(-1)
 

@@ -13,7 +13,7 @@ TURN_KEYS = (
     *("optimiser", "lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda"),
 )
 """Those that all methods have."""
-SEARCH_KEYS = ("simulations", "play_simulations", "temperature", "stray", "replay_rollouts")
+SEARCH_KEYS = ("simulations", "play_simulations", "temperature", "stray", "replay_rollouts", "sparring")
 IMITATION_KEYS = ("imitation_fraction", "imitation_weight", "ppo_lr")
 METHOD_KEYS = {"search": SEARCH_KEYS, "imitation": (*IMITATION_KEYS, "clip", "actions", "first_log_std")}
 ALWAYS = {"network": "mlp", "opponents": "mirror"}
@@ -32,6 +32,8 @@ class SelfPlayConfig(PPOConfig):
     """Those for each decision in a match, and in an exported policy."""
     temperature: float = Field(0.05, gt=0)
     """With search, the policy learns each candidate in proportion to exp(its value / this)."""
+    sparring: float = Field(0.0, ge=0, le=1)
+    """With search, the share of the training games in which the env's scripted sparring partner takes one seat."""
     stray: float = Field(0.05, ge=0, le=1)
     """With search, the share of the moves in training that stray from its choice."""
     replay_rollouts: Count = Field(16, ge=1, le=10_000)

@@ -5,22 +5,16 @@ move leads to. Submissions carry this file, so it uses only what numpy shares wi
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxmarl_lab.algos.common.distributions import Draws
+
 LEAST_STD = 0.01  # of a proposal, where actions run from -1 to 1
 VARIATIONS = (0.01, 0.15)  # the least and the greatest deviation of a variation from its parent
-
-
-class Draws(Protocol):
-    """A source of random numbers, such as `numpy.random`."""
-
-    def standard_normal(self, size: tuple[int, ...]) -> Array: ...
-
-    def random(self, size: tuple[int, ...]) -> Array: ...
 
 
 class Searched(NamedTuple):
@@ -39,7 +33,7 @@ def mixture_of(head: Array, size: int) -> tuple[Array, Array, Array]:
 def search(
     evaluate: Callable[[Array, Array], Array],
     head: Array,
-    available: "Array | None",
+    available: Array | None,
     size: int,
     noise_size: int,
     simulations: int,
@@ -104,7 +98,7 @@ def _vary(parents: Array, children: int, draws: Draws) -> Array:
     return jnp.clip(varied, -1, 1).reshape(-1, parents.shape[-1])
 
 
-def _without_replacement(logits: Array, available: "Array | None", count: int, draws: Draws) -> Array:
+def _without_replacement(logits: Array, available: Array | None, count: int, draws: Draws) -> Array:
     """By the Gumbel top-k trick. The first action stands in for any that is not available."""
     available = jnp.ones(len(logits), bool) if available is None else available
     gumbel = -jnp.log(1e-20 - jnp.log(draws.random((len(logits),)) + 1e-20))

@@ -17,11 +17,11 @@ from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Algorithm, Hyper, Portable
 from jaxmarl_lab.algos.common.optim import OPTIMISERS
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
+from jaxmarl_lab.algos.selfplay.seating import BOTH, Seated, Seating
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.trees import Carry, Logs, OptState, Params, PyTree, select, take, without
 
 Loss = Callable[[Params, Array], tuple[Array, Logs]]
-BOTH = -1  # in place of the learner's seat, where it plays against itself
 
 
 class Turn(NamedTuple):
@@ -35,7 +35,7 @@ class Turn(NamedTuple):
 class TurnState(NamedTuple):
     params: Params
     optimiser: OptState
-    copies: rollout.Copies  # whose carry is the learner's seat
+    copies: rollout.Copies  # whose carry is the learner's seat against frozen weights
     key: Array
     rollouts: Array  # so far
     replay: PyTree  # [slots, copies, ...], if the method keeps one
@@ -54,16 +54,6 @@ class Played(NamedTuple):
     @property
     def counted(self) -> Array:
         return ~self.timestep.done[:-1]
-
-
-class _Unvaried:
-    """`env`, whose training games begin as those do that are measured."""
-
-    def __init__(self, env: Env) -> None:
-        self.spec = env.spec
-        self.reset = env.reset
-        self.step = env.step
-        self.metrics = env.metrics
 
 
 def turn_of(spec: EnvSpec, timestep: TimeStep) -> Turn:
@@ -85,6 +75,8 @@ class TurnTaking(Algorithm):
     config: SelfPlayConfig
     plays_matches = True
     responds = True
+    sparring = 0.0
+    """The share of its training games that are against the env's sparring partner."""
 
     def __init__(self, config: SelfPlayConfig, env: Env, arena: Env, outputs: int) -> None:
         """It trains in `arena`, and its policy has so many `outputs`."""
@@ -124,41 +116,43 @@ class TurnTaking(Algorithm):
     def init(self, key: Array, params: Params, hyper: Hyper, frozen: Params = None) -> TurnState:
         """Against `frozen` weights it learns a best response."""
         key, env_key = jax.random.split(key)
-        zero = jnp.int32(0)
-        copies = rollout.start(self._arena(frozen), self._seat(frozen, zero), env_key, self.config.num_envs)
+        copies = self._start(env_key, self.config.num_envs, frozen)
         optimiser = {name: self.optimiser.init(weights) for name, weights in params.items()}
-        return TurnState(params, optimiser, copies, key, zero, None, frozen)
+        return TurnState(params, optimiser, copies, key, jnp.int32(0), None, frozen)
 
     def collect(self, state: TurnState, hyper: Hyper, watch: rollout.Watch | None = None) -> tuple[TurnState, Played]:
-        def act(keys: Array, seat: Array, timestep: TimeStep) -> tuple[Array, Array, PyTree]:
+        seat = state.rollouts % 2
+
+        def act(keys: Array, seats: Array, timestep: TimeStep) -> tuple[Array, Array, PyTree]:
             turn = turn_of(self.env.spec, timestep)
             if state.frozen is None:
                 action, record = self.explore(state.params, hyper, keys, turn)
-                return seat, self._for_env(action), (seat, record)
-            # All games of a rollout begin with the learner in one seat, so often only one side has to think.
-            own = turn.seat == seat
+                return seats, self._for_env(action), record
+            own = turn.seat == seats
             action, record = _if_any(own & ~timestep.done, lambda: self.explore(state.params, hyper, keys, turn))
             answer = _if_any(~own & ~timestep.done, lambda: self.play(state.frozen, keys, turn))
-            return seat, self._for_env(select(own, action, answer)), (seat, record)
+            return seats, self._for_env(select(own, action, answer)), record
 
-        rollouts = state.rollouts + 1
-        arena = self._arena(state.frozen)
-        steps = self.config.rollout_steps
-        copies, trajectory = rollout.collect(arena, self._seat(state.frozen, rollouts), act, state.copies, steps, watch)
-        seats, record = trajectory.record
+        def watch_both(game: Seated) -> tuple[Array, PyTree]:
+            return game.seat, watch and watch(game.world)
+
+        arena = self._seating(state.frozen, 1 - seat)
+        copies, trajectory = rollout.collect(
+            arena, lambda key: 1 - seat, act, state.copies, self.config.rollout_steps, watch_both
+        )
+        seats, watched = trajectory.watched
         timestep, seats = jax.tree.map(
             lambda early, last: jnp.concatenate([early, last[None]]),
             (trajectory.timestep, seats),
-            (copies.timestep, copies.carry),
+            (copies.timestep, copies.state.seat),
         )
         turn = turn_of(self.env.spec, timestep)
-        played = Played(timestep, turn, (seats == BOTH) | (seats == turn.seat), record, trajectory.watched)
-        return state._replace(copies=copies, rollouts=rollouts), played
+        played = Played(timestep, turn, (seats == BOTH) | (seats == turn.seat), trajectory.record, watched)
+        return state._replace(copies=copies, rollouts=state.rollouts + 1), played
 
     def first_rollout(self, params: Params, key: Array, size: int, watch: rollout.Watch | None = None) -> Played:
-        zero = jnp.int32(0)
-        copies = rollout.start(self.arena, self._seat(None, zero), key, size)
-        return self.collect(TurnState(params, None, copies, key, zero, None, None), self.config.hyper(), watch)[1]
+        state = TurnState(params, None, self._start(key, size, None), key, jnp.int32(0), None, None)
+        return self.collect(state, self.config.hyper(), watch)[1]
 
     def returns(self, played: Played, values: Array, hyper: Hyper, trace: Array | float = 1.0) -> Array:
         """λ-returns [T, copies] for the mover, from each mover's `values` [T + 1, copies]. `trace` scales λ."""
@@ -239,11 +233,16 @@ class TurnTaking(Algorithm):
     def _for_env(self, action: Array) -> Array:
         return jnp.repeat(self.in_range(action)[:, None], 2, 1)
 
-    def _arena(self, frozen: Params) -> Env:
-        return self.arena if frozen is None else _Unvaried(self.arena)
+    def _start(self, key: Array, count: int, frozen: Params) -> rollout.Copies:
+        seat = jnp.int32(0)
+        return rollout.start(self._seating(frozen, seat), lambda key: seat, key, count)
 
-    def _seat(self, frozen: Params, rollouts: Array) -> rollout.InitialCarry:
-        return lambda key: jnp.int32(BOTH) if frozen is None else rollouts % 2
+    def _seating(self, frozen: Params, seat: Array) -> Env:
+        """Against `frozen` weights, all games that begin in one rollout have the learner in one `seat`.
+
+        If they keep in step, only one side then has to think on each.
+        """
+        return Seating(self.arena, self.sparring, None if frozen is None else seat)
 
 
 def _if_any(wanted: Array, compute: Callable[[], PyTree]) -> PyTree:
