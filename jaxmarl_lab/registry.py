@@ -63,7 +63,9 @@ ALGORITHMS = {
     "mat": Entry(
         "jaxmarl_lab.algos.on_policy.mat:MAT", "PPO with a transformer that picks the actions in turn", "spread", "ppo"
     ),
-    "selfplay": Entry(_SELFPLAY, "PPO for one of two teams, against its own earlier selves", "curling", "selfplay"),
+    "selfplay": Entry(
+        _SELFPLAY, "one of two teams against itself: by PPO, a search or imitation", "curling", "selfplay"
+    ),
     "selfplay_long": Entry(_SELFPLAY, "selfplay, larger and for longer", "curling", "selfplay"),
     "ddpg": Entry(_DDPG, "a deterministic policy that climbs a critic of its own action", "routing", "ddpg"),
     "maddpg": Entry(_DDPG, "ddpg with a critic that sees every agent; also for discrete actions", "spread", "ddpg"),

@@ -45,13 +45,16 @@ when:
       opponents: mirror
       rollout_steps: 32
       epochs: 1
-      minibatches: 16
-      td_lambda: 0.97
+      minibatches: 8
+      td_lambda: 0.95
       first_log_std: -2.0
       lr: 2e-3
       lr_decay: 0.02
       max_grad_norm: 1.0
-    steps: 4e7
+    steps: 20.48e6
+    eval_every: 2.048e6
+    validation_episodes: 256
+    snapshots: 4
   algo.method=ppo:
     algo:
       critic: central

@@ -78,7 +78,7 @@ class CurlingByThrow(CurlingBase):
 
     def sparring_partner(self) -> Baseline:
         def partner(key: Array, state: ThrowState, timestep: TimeStep) -> Array:
-            throw = players.varied_throw(key, state.game, state.tremor)
+            throw = players.varied_throw(key, state.game, state.tremor, state.look.owner >= 0)
             return jnp.tile(features.from_throw(throw, mark(state.look)), (2, 1))
 
         return partner

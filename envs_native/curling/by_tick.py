@@ -82,7 +82,9 @@ class CurlingByTick(CurlingBase):
     def advice(self, state: TickState) -> Array:
         assert state.sightings
         advise = coach.table_advice if self.config.actions == "table" else coach.box_advice
-        return advise(state.reckoning, state.sightings.position, state.sightings.owner(state.game), state.game.team)
+        return advise(
+            coach.Shown(board(state.game), state.reckoning, state.sightings.position, state.sightings.owner(state.game))
+        )
 
     def baselines(self) -> Mapping[str, Baseline]:
         """The action table cannot express their controls, so with it they return reserved actions."""

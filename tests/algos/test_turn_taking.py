@@ -56,7 +56,7 @@ def test_the_search_keeps_to_its_budget_and_to_the_range_of_actions(simulations,
 
     head = draws.generator.normal(size=6 * (1 + 2 * size))
     available = None if size else np.array([0, 1, 0, 0, 1, 0], bool)
-    in_numpy(evaluate, head, available, size, noise_size, simulations, draws)
+    in_numpy(evaluate, head, available, size, noise_size, simulations, 0.1, draws)
     assert len(tried) <= simulations and draws.drawn <= search.most_draws(len(head), size, noise_size, simulations)
     assert np.abs(tried).max() <= 1 if size else set(tried) == {1, 4}
 
@@ -65,7 +65,7 @@ def test_the_search_prefers_a_sure_thing_to_a_better_one_that_noise_would_spoil(
     def evaluate(actions, noise):
         return np.select([actions == 0, actions == 1], [1.0 - 5 * noise[:, 0] ** 2, 0.8], 0.0)
 
-    chosen = [in_numpy(evaluate, np.zeros(9), None, 0, 1, 256, Counting(seed)).action for seed in range(10)]
+    chosen = [in_numpy(evaluate, np.zeros(9), None, 0, 1, 256, 0.0, Counting(seed)).action for seed in range(10)]
     assert chosen == [1] * 10
 
 
@@ -74,7 +74,7 @@ def test_the_search_finds_a_peak_that_the_policy_does_not_know():
         return -np.abs(actions - [0.7, -0.6]).max(-1)
 
     head = np.tile([0.0, -0.5, 0.5, -3.0, -3.0], 6)
-    assert in_numpy(evaluate, head, None, 2, 0, 1024, Counting(0)).value > -0.05
+    assert in_numpy(evaluate, head, None, 2, 0, 1024, 0.0, Counting(0)).value > -0.05
 
 
 def test_a_return_changes_sign_with_the_mover_and_not_when_one_moves_twice():

@@ -1,1 +1,1 @@
-"""PPO against its own earlier selves."""
+"""Learning a game against oneself: by PPO and a pool, by a search, or by imitation first."""

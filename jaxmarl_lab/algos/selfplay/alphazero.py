@@ -101,7 +101,9 @@ class AlphaZero(TurnTaking):
                 return reward + self._remainder(params, afterstates)
 
             sizes = self.size, self._model.noise_size, simulations
-            return search(evaluate, head, turn.available, *sizes, _Stock(key, most_draws(len(head), *sizes)))
+            return search(
+                evaluate, head, turn.available, *sizes, self.config.whim, _Stock(key, most_draws(len(head), *sizes))
+            )
 
         games = keys, turn, self.head(params, turn.features)
         most = len(keys) if hardware.on_gpu() else max(1, 3 * CPU_SIMULATIONS // simulations)

@@ -13,7 +13,10 @@ TURN_KEYS = (
     *("optimiser", "lr", "lr_decay", "max_grad_norm", "gamma", "td_lambda"),
 )
 """Those that all methods have."""
-SEARCH_KEYS = ("simulations", "play_simulations", "temperature", "stray", "replay_rollouts", "sparring")
+SEARCH_KEYS = (
+    *("simulations", "play_simulations", "entry_simulations"),
+    *("temperature", "stray", "replay_rollouts", "sparring", "whim"),
+)
 IMITATION_KEYS = ("imitation_fraction", "imitation_weight", "ppo_lr")
 METHOD_KEYS = {"search": SEARCH_KEYS, "imitation": (*IMITATION_KEYS, "clip", "actions", "first_log_std")}
 ALWAYS = {"network": "mlp", "opponents": "mirror"}
@@ -29,18 +32,22 @@ class SelfPlayConfig(PPOConfig):
     simulations: Count = Field(128, ge=32, le=65_536)
     """With search, the moves that are tried in the model for each decision in training."""
     play_simulations: Count = Field(512, ge=32, le=16_384)
-    """Those for each decision in a match, and in an exported policy."""
+    """Those for each decision in a match."""
+    entry_simulations: Count = Field(2048, ge=32, le=16_384)
+    """Those for each decision of a submission, which has the time for more."""
     temperature: float = Field(0.05, gt=0)
     """With search, the policy learns each candidate in proportion to exp(its value / this)."""
     sparring: float = Field(0.0, ge=0, le=1)
     """With search, the share of the training games in which the env's scripted sparring partner takes one seat."""
+    whim: float = Field(0.0, ge=0)
+    """With search, the most value that a random liking adds to a move, so that an opponent cannot count on one."""
     stray: float = Field(0.05, ge=0, le=1)
     """With search, the share of the moves in training that stray from its choice."""
     replay_rollouts: Count = Field(16, ge=1, le=10_000)
     """With search, the last rollouts that updates draw from."""
-    imitation_fraction: float = Field(0.7, gt=0, le=1000)
+    imitation_fraction: float = Field(0.75, gt=0, le=1000)
     """With imitation, the share of the schedule before PPO begins."""
-    imitation_weight: float = Field(0.01, ge=0)
+    imitation_weight: float = Field(0.03, ge=0)
     """Weight of the teacher's advice beside PPO's loss."""
     ppo_lr: float = Field(1e-4, gt=0)
     """With imitation, the learning rate at which PPO begins."""

@@ -37,7 +37,7 @@ class Network:
 
         draws: Any = np.random
         sizes = settings["size"], self._model.noise_size, settings["simulations"]
-        return search(evaluate, head, None, *sizes, draws).action
+        return search(evaluate, head, None, *sizes, settings["whim"], draws).action
 
     def _apply(self, name: str, state: AnyArray) -> AnyArray:
         for layer in range(self._settings["layers"]):

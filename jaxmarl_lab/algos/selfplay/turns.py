@@ -216,7 +216,8 @@ class TurnTaking(Algorithm):
             "size": self.size,
             "scale": spec.feature_scale or 1.0,
             "layers": 3 + config.head_layers,
-            "simulations": config.play_simulations if config.method == "search" else 0,
+            "simulations": config.entry_simulations if config.method == "search" else 0,
+            "whim": config.whim,
             "sampled": config.actions == "sampled",
             "deviation": math.exp(config.first_log_std),
         }
