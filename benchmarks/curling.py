@@ -1,8 +1,11 @@
 """Curling: the speed of the game, and the strength and speed of self-play's presets.
 
 speed      ticks per second in whole games of random actions, on one CPU device and split over two
-selfplay, selfplay_long, ticks
-           a run for each seed, with its match scores on the test episodes; `ticks` is selfplay with env.control=tick
+selfplay, selfplay_long, table, ticks
+           a run of that preset, with each seed's match scores on the test episodes. The last two are selfplay with
+           env.control=tick, with the table and with continuous actions
+response   a fresh best response to each seed of selfplay
+duel       each seed of selfplay_long against that of selfplay
 """
 
 from pathlib import Path
@@ -13,12 +16,11 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 import jaxmarl_lab
-from benchmarks.common import parser, print_table, spread, timings, train
+from benchmarks.common import Figures, parser, print_table, spread, timings, train
 from envs_native.api import PyTree
 from envs_native.curling import features, new_game, tick
 from envs_native.curling.view import paint
 from jaxmarl_lab.runtime import compiling
-from jaxmarl_lab.storage.tables import read_table
 
 GAMES = 512
 TICKS = 1800  # hardly any random game is shorter
@@ -26,6 +28,7 @@ REPEATS = 7
 PRESETS = {
     "selfplay": ["algo=selfplay"],
     "selfplay_long": ["algo=selfplay_long"],
+    "table": ["algo=selfplay", "env.control=tick", "env.actions=table"],
     "ticks": ["algo=selfplay", "env.control=tick"],
 }
 
@@ -54,34 +57,43 @@ def speed() -> None:
     print_table(["ticks per second: median (range)", "one device", "two devices"], rows)
 
 
-def preset_row(name: str, seed: int, out: Path) -> list[str]:
-    folder = out / f"curling-{name}-{seed}"
-    summary = train(folder, *PRESETS[name], f"seed={seed}", environment={"JAX_ENABLE_COMPILATION_CACHE": "0"})
-    scores = (summary["metrics"][f"match_score_vs_{other}"] for other in ("random", "push", "skip"))
-    logs = read_table(folder / "train.csv")
-    timing = summary["timing"]
-    config = jaxmarl_lab.load(folder).config["algo"]
-    decisions = logs["decisions"].mean() * timing["env_steps"] / (config["num_envs"] * config["rollout_steps"])
+def trained(name: str, seeds: int, out: Path) -> tuple[Path, Figures]:
+    folder = out / f"curling-{name}"
+    return folder, train(folder, *PRESETS[name], f"seeds={seeds}", "devices=1")
+
+
+def scores(figure: Figures) -> str:
+    each = ", ".join(f"{score:.3f}" for score in figure["per_seed"])
+    return "{} ({:.2f} to {:.2f}; {} distinct)".format(each, *figure["interval"], figure["distinct_games"])
+
+
+def preset_row(name: str, seeds: int, out: Path) -> list[str]:
+    summary = trained(name, seeds, out)[1]
     return [
-        f"{name}, seed {seed}",
-        *("{:.3f} ({:.2f} to {:.2f})".format(score["mean"], *score["interval"]) for score in scores),
-        f"{decisions / timing['train_seconds']:,.0f}",
-        f"{timing['train_seconds']:.0f}",
+        name,
+        *(scores(summary["metrics"][f"match_score_vs_{other}"]) for other in ("random", "push", "skip")),
+        f"{summary['timing']['train_seconds'] / seeds:.0f}",
         f"{summary['wall_seconds']:.0f}",
     ]
 
 
 def main() -> None:
-    command = parser(__doc__, seeds=1)
-    command.add_argument("cases", nargs="+", choices=["speed", *PRESETS])
+    command = parser(__doc__, seeds=3)
+    command.add_argument("cases", nargs="+", choices=["speed", *PRESETS, "response", "duel"])
     arguments = command.parse_args()
+    sizes = arguments.seeds, arguments.out
     if "speed" in arguments.cases:
         speed()
     if names := [name for name in arguments.cases if name in PRESETS]:
-        header = ["run", "random", "push", "skip", "decisions per s", "training s", "whole command s"]
-        print_table(
-            header, [preset_row(name, seed, arguments.out) for name in names for seed in range(arguments.seeds)]
-        )
+        header = ["run", "random", "push", "skip", "training s for a seed", "whole command s"]
+        print_table(header, [preset_row(name, *sizes) for name in names])
+    if "response" in arguments.cases:
+        summary = jaxmarl_lab.best_response(trained("selfplay", *sizes)[0])
+        print("best response:", scores(summary["metrics"]["match_score"]))
+    if "duel" in arguments.cases:
+        longer = jaxmarl_lab.load(trained("selfplay_long", *sizes)[0])
+        summary = longer.evaluate(opponent=str(trained("selfplay", *sizes)[0]))
+        print("selfplay_long against selfplay:", scores(summary["metrics"]["match_score"]))
 
 
 if __name__ == "__main__":

@@ -198,7 +198,7 @@ class HasLayout(Protocol):
     """Optional in a `Contest`: how to tell when a match repeats a game."""
 
     def layout(self, state: Any) -> Array:
-        """[L] of a final state. Two games count as one if none of these numbers differs by more than 1."""
+        """[L] Two games count as one if none of these numbers differs by more than 1, at their start or their end."""
 
 
 class Demonstration(NamedTuple):

@@ -58,7 +58,9 @@ def check_env(env: Env[EnvState], play: bool = True) -> None:
     elif set(env.spec.teams or (0,)) != set(range(env.spec.num_teams)):
         faults.append("spec.teams should count the teams from 0, with no gap")
     if play and not faults:
-        faults = _faults_in_play(env)
+        faults = _faults_in_play(env, env.spec.modelled or (env.spec.taught and not hasattr(env, "practice")))
+    if play and not faults and env.spec.taught and hasattr(env, "practice"):
+        faults = [f"in its practice(), {fault}" for fault in _faults_in_play(env.practice(), True)]
     if faults:
         raise InputError(f"{name} does not follow the Env interface: {'; '.join(faults)}.")
 
@@ -76,7 +78,7 @@ def _call(env: Env[EnvState], method: str, *arguments: PyTree) -> tuple[EnvState
     raise InputError(f"{name} should return (state, TimeStep), whose obs is an Observation with one array of features.")
 
 
-def _faults_in_play(env: Env[EnvState]) -> list[str]:
+def _faults_in_play(env: Env[EnvState], takes_turns: bool) -> list[str]:
     """Play random episodes, and return the faults of the first step that has any."""
 
     @jax.jit
@@ -103,6 +105,8 @@ def _faults_in_play(env: Env[EnvState]) -> list[str]:
             "an agent is acting and not present": choosing & ~now.present,
             "an acting agent has no available action": now.obs.action_mask is not None
             and choosing & ~now.obs.action_mask.any(-1),
+            "one agent should be acting until all have terminated, and that fails": takes_turns
+            and (now.acting.sum(-1) != 1) & ~now.terminated.all(-1),
             "terminated does not stay set": ended[running] & ~now.terminated,
         }
         if faults := [f"{fault} on step {step}" for fault, where in wrong.items() if np.any(where)]:

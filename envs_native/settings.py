@@ -41,6 +41,8 @@ class Settings(BaseModel):
     """Those of them that affect only the demonstrations."""
     practice_keys: ClassVar[tuple[str, ...]] = ()
     """Those that affect only the episodes which the policy plays."""
+    training_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that affect only the episodes of training."""
     operating_keys: ClassVar[tuple[str, ...]] = ("workers", "timeout")
     """Keys of an env that change no result, so that runs which differ in them resume and compare as the same."""
     scripted_defaults: ClassVar[dict[str, Any]] = {}

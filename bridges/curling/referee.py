@@ -11,7 +11,7 @@ from jax import Array
 from bridges.aliases import Message
 from bridges.processes import START_SECONDS, SimulatorError, Worker, gather, stop_all
 from envs_native.curling import Game, new_game, players, raster, sheet, tick
-from envs_native.curling.base import final_layout, team_metrics
+from envs_native.curling.base import layout_of, team_metrics
 from envs_native.curling.by_tick import SCRIPTS
 
 CALL_SECONDS = 10.0  # the competition allows one
@@ -81,6 +81,6 @@ def play(entrants: Sequence[Path | str], keys: Array) -> Generator[dict[str, Arr
                 control = np.array(answers.get(thrower, (0.0, 0.0)))
                 game, picture = jax.device_get(_advance(key, ticks, game, control, script))
                 ticks += 1
-            yield team_metrics(game, number % 2) | {"layout": final_layout(game)}
+            yield team_metrics(game, number % 2) | {"layout": layout_of(game)}
     finally:
         stop_all(list(workers.values()))

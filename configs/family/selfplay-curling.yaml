@@ -29,13 +29,14 @@ when:
       opponents: mirror
       epochs: 8
       stray: 0.15
-      sparring: 0.4
+      sparring: 0.5
+      replay_rollouts: 32
       td_lambda: 0.5
       minibatches: 8
       lr: 2e-3
       max_grad_norm: 10.0
-    steps: 1e6
-    eval_every: 2e5
+    steps: 870400  # 200 rollouts
+    eval_every: 174080
     snapshots: 4
   algo.method=imitation:
     env:

@@ -1,3 +1,8 @@
 extends: selfplay-curling
-algo:
-  num_envs: 2048
+when:
+  algo.method=search:
+    algo:
+      replay_rollouts: 12
+  algo.method=ppo:
+    algo:
+      num_envs: 2048

@@ -32,8 +32,8 @@ def team_metrics(game: Game, team: Array | int) -> dict[str, Array]:
     return match_metrics(game.score[team] - game.score[1 - team]) | counts
 
 
-def final_layout(game: Game) -> Array:
-    """Two games count as one if their scores agree, and each stone of the last end lies within its radius."""
+def layout_of(game: Game) -> Array:
+    """Two games count as one if their scores agree, and each stone lies within its radius of the other's."""
     return jnp.concatenate([game.position.reshape(-1) / sheet.RADIUS, 2.0 * game.score])
 
 
@@ -81,7 +81,7 @@ class CurlingBase:
         return team_metrics(state.game, team)
 
     def layout(self, state: EnvState) -> Array:
-        return final_layout(state.game)
+        return layout_of(state.game)
 
     def render(self, states: EnvState, path: Path, title: str = "") -> None:
         from envs_native.curling.draw import draw_game

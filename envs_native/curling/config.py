@@ -8,6 +8,8 @@ from envs_native.settings import Count, RawSettings, Settings
 
 
 class CurlingConfig(Settings):
+    training_keys = ("crowded",)
+
     control: Literal["tick", "throw"] = "tick"
     """A force and a turn on every tick; or a line and a weight for each stone, which a controller delivers."""
     actions: Literal["continuous", "table"] = "continuous"

@@ -13,7 +13,7 @@ from envs_native.curling import features, model, pilot, sheet, sight
 class Entrant:
     """Tracks what the env tracks for a policy: past rasters, dead reckoning, and the throw controller's plan."""
 
-    def __init__(self, new_network: Callable[..., Callable[..., AnyArray]], settings: Mapping[str, Any]) -> None:
+    def __init__(self, new_network: Callable[[], Any], settings: Mapping[str, Any]) -> None:
         self._new_network = new_network
         self._settings = settings
         self._throw: tuple[int, int] = (2, 0)  # after any real one, so the first call begins a game
@@ -29,7 +29,8 @@ class Entrant:
         )
         throw = int(board.end), -int(board.throws_left.sum())
         if throw < self._throw:
-            self._network = self._new_network(model.ThrowModel(self._settings["point_reward"]))
+            self._network = self._new_network()
+            self._network.model = model.ThrowModel(self._settings["point_reward"])
         if throw != self._throw:
             self._throw = throw
             self._tick = 0

@@ -39,9 +39,10 @@ class Clock(NamedTuple):
 
 
 class Portable(NamedTuple):
-    modules: tuple[str, ...]  # the last defines `Network(weights, NETWORK, model)`, to be called with an observation
+    module: str  # whose source defines `Network(weights, NETWORK)`, which is called with one agent's observation
     weights: Mapping[str, PyTree]
     settings: Mapping[str, Any]  # NETWORK
+    helpers: tuple[str, ...] = ()  # modules whose source it needs before its own
 
 
 class AlgorithmConfig(Settings):

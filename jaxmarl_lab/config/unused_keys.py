@@ -32,6 +32,7 @@ def find(keys: Collection[str], env: Part, algorithm: Algorithm | None = None) -
     imitates = bool(algorithm and (algorithm.imitates or not is_ours))
     practises = bool(algorithm and (algorithm.practises or not is_ours))
     for served, own, need in (
+        (algorithm, env.settings.training_keys, "training"),
         (imitates or practises, env.settings.imitation_keys, "training by imitation or through a model"),
         (imitates, env.settings.expert_keys, "an algorithm that learns from demonstrations"),
         (practises, env.settings.practice_keys, "an algorithm that plays practice episodes"),

@@ -305,14 +305,16 @@ class EpisodeRunner:
 
         several = partial(jax.lax.fori_loop, 0, stretch, lambda _, loop: step(loop))
         # The loop stands outside `vmap`, so it can stop early and still hold a call to the host.
-        games, _ = jax.lax.while_loop(unfinished, step if stretch == 1 else several, (games, jnp.int32(0)))
-        return games, jax.vmap(jax.vmap(self._metrics))(games)
+        last, _ = jax.lax.while_loop(unfinished, step if stretch == 1 else several, (games, jnp.int32(0)))
+        metrics = jax.vmap(jax.vmap(self._metrics))(last)
+        if self._opponent and isinstance(self._env, HasLayout):
+            layout = jax.vmap(jax.vmap(self._env.layout))
+            metrics["layout"] = jnp.concatenate([layout(games.state), layout(last.state)], -1)
+        return last, metrics
 
     def _metrics(self, game: _Game) -> dict[str, Array]:
         general = {"return": game.returns[game.team], "length": game.length, "truncated": game.timestep.truncated}
         general |= self._team_returns(game)
-        if self._opponent and isinstance(self._env, HasLayout):
-            general["layout"] = self._env.layout(game.state)
         if self._opponent:
             return sides.outcome(self._env, game.state, game.returns, game.team) | general
         return {**self._env.metrics(game.state), **general}

@@ -30,12 +30,12 @@ jnp = np'''
 CLOSING = """with np.load(Path(__file__).resolve().parent / "{weights}") as file:
     STORED = dict(file)
 
-{entry} = Entrant(lambda model: Network(STORED, NETWORK, model), ENV)
+{entry} = Entrant(lambda: Network(STORED, NETWORK), ENV)
 """
 
 
 def bundle(submission: Submission, policy: Portable) -> str:
-    modules = [*submission.modules, *policy.modules]
+    modules = [*submission.modules, *policy.helpers, policy.module]
     tables = {"ENV": submission.settings, "NETWORK": policy.settings}
     parts = [
         OPENING.format(weights=WEIGHTS, modules=" = ".join(name.rpartition(".")[2] for name in modules)),

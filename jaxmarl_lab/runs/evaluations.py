@@ -139,7 +139,8 @@ class Evaluation:
         if (own.name, own.target) != (theirs.name, theirs.target):
             raise InputError(f"opponent={name} was trained on env={theirs.target or theirs.name}.")
         differences = self._differences(other)
-        if other.algorithm.env.spec == self._env.spec:
+        of_training: dict[str, Any] = {key: getattr(self._env.spec, key) for key in ("min_steps", "modelled", "taught")}
+        if replace(other.algorithm.env.spec, **of_training) == self._env.spec:
             if differences:
                 logger.warning("The opponent was trained with %s, and plays with this run's settings.", differences)
             return Contender(name, learned(other.algorithm), other.params)
@@ -150,7 +151,11 @@ class Evaluation:
 
     def _differences(self, other: Trained) -> str:
         own = self._env_part.settings
-        return ", ".join(f"env.{key}={value}" for key, value in other.env_part.settings if getattr(own, key) != value)
+        return ", ".join(
+            f"env.{key}={value}"
+            for key, value in other.env_part.settings
+            if getattr(own, key) != value and key not in own.training_keys
+        )
 
     def _in_env(self, subject: Trained | str, opponent: Contender | None, about: dict[str, Any]) -> Summary:
         env = self._env
@@ -190,6 +195,8 @@ class Evaluation:
             used = part.kind.Config(
                 **submissions.parts(subject.algorithm, take(subject.params, 0), subject.refusal)[0].settings
             )
+        if "algo.play_simulations" in self._given:
+            raise InputError("algo.play_simulations cannot apply: a submission has algo.entry_simulations.")
         for key, value in used:
             if f"env.{key}" in self._given and getattr(part.settings, key) != value:
                 raise InputError(f"env.{key} cannot apply: a match between submissions has the competition's rules.")

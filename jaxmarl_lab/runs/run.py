@@ -146,7 +146,7 @@ class Run:
         return self.measure(sources.flatten({**settings, **(overrides or {})}))
 
     def measure(
-        self, given: sources.Values, respond: Callable[[Trained, TrainSettings], Params] | None = None
+        self, given: sources.Values, respond: Callable[[Trained, TrainSettings], Params] | None = None, **noted: Any
     ) -> Summary:
         """`evaluate`; or with `respond`, the figures of the weights which that trains against this run's."""
         free = [key for key in compose.known_keys(self._values, "algo") if key in FREE_IN_PLAY]
@@ -156,14 +156,14 @@ class Run:
         with hardware.using(self._config.train.chosen_hardware):  # so that it gives the run's own figures
             if options.policy is not None and not respond:
                 return evaluation.of_baseline()
-            algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
-            unused_keys.refuse(unused_keys.find([key for key in free if key in given], env_part, algorithm))
+            algorithm = self._changed_algorithm(given, free, env, env_part)
             restored = self.restore_for(algorithm, replace(self._config, env=env_part))
             trained = Trained(self.path, algorithm, env_part, restored.weights.choose(options.checkpoint))
             about = {"actions": algorithm.actions, "seeds": self.seeds}
             if respond:
+                name = f"the {options.checkpoint} weights of {self.path}"
                 challenger = partial(respond, trained, self._config.train)
-                return evaluation.of_challenger(trained, str(self.path), challenger, algo="best response", **about)
+                return evaluation.of_challenger(trained, name, challenger, algo="best response", **about, **noted)
             return evaluation.of(
                 trained,
                 algo=self._config.algo.name,
@@ -206,9 +206,12 @@ class Run:
     def export(self, out: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **settings: Any) -> int:
         """Write what `python -m jaxmarl_lab.export` does, with its keys as in `evaluate`. Returns the seed."""
         given = sources.flatten({"out": out, **settings, **(overrides or {})})
-        env, env_part = self._changed_env(given, [key for key in keys_of(ExportSettings) if key != "policy"], [], True)
+        free = [key for key in compose.known_keys(self._values, "algo") if key == "algo.entry_simulations"]
+        env, env_part = self._changed_env(
+            given, [key for key in keys_of(ExportSettings) if key != "policy"], free, True
+        )
         options = validate(ExportSettings, given)
-        algorithm = self._algorithm(env)
+        algorithm = self._changed_algorithm(given, free, env, env_part)
         weights = self.restore_for(algorithm, replace(self._config, env=env_part)).weights
         seed = self.seeds[weights.selection.best_score.argmax()] if options.seed is None else options.seed
         params = take(weights.choose(options.checkpoint), self._place(seed))
@@ -262,6 +265,11 @@ class Run:
         if "policy" not in given:
             self._warn_if_foreign(env, part.settings)
         return env, part
+
+    def _changed_algorithm(self, given: sources.Values, free: list[str], env: Env, env_part: Part) -> Algorithm:
+        algorithm = building.build_algorithm(compose.part("algo", self._values | given), env, env_part.name)
+        unused_keys.refuse(unused_keys.find([key for key in free if key in given], env_part, algorithm))
+        return algorithm
 
     def seen_cases(self) -> set[str]:
         """The digests of the listed cases that trained or chose its weights, those of any `init=` run included."""

@@ -48,7 +48,8 @@ def best_response(
     """
     given = sources.flatten({**settings, **(overrides or {})})
     steps = validate(BestResponseSettings, {"response_steps": given.pop("response_steps", None)}).response_steps
-    return (run if isinstance(run, Run) else Run(run)).measure(given, partial(_train, steps=steps))
+    run = run if isinstance(run, Run) else Run(run)
+    return run.measure(given, partial(_train, steps=steps), timing={"env_steps": steps or run.config["steps"]})
 
 
 def _train(frozen: Trained, settings: TrainSettings, steps: int | None) -> Params:

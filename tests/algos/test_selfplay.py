@@ -193,7 +193,7 @@ def test_a_match_that_repeats_one_game_has_a_wide_interval_until_it_is_varied():
         return figure["distinct_games"], np.ptp(figure["interval"])
 
     (few, wide), (many, narrow) = score(), score("env.opening=7")
-    assert few == 2 and wide > 0.75 and many > few and narrow < wide
+    assert few == 2 and wide > 0.75 and many == 64 and narrow < 0.25
 
 
 def test_with_every_baseline_beaten_the_match_against_the_best_weights_decides():

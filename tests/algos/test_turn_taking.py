@@ -12,6 +12,8 @@ from jaxmarl_lab import InputError, evaluate
 from jaxmarl_lab.algos import SelfPlay
 from jaxmarl_lab.algos.selfplay import search
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
+from jaxmarl_lab.algos.selfplay.numpy_mover import Network
+from jaxmarl_lab.algos.selfplay.seating import Seating
 from jaxmarl_lab.algos.selfplay.turns import Played, turn_of
 from jaxmarl_lab.config import compose
 from tests import probes
@@ -56,16 +58,17 @@ def test_the_search_keeps_to_its_budget_and_to_the_range_of_actions(simulations,
 
     head = draws.generator.normal(size=6 * (1 + 2 * size))
     available = None if size else np.array([0, 1, 0, 0, 1, 0], bool)
-    in_numpy(evaluate, head, available, size, noise_size, simulations, 0.1, draws)
+    in_numpy(evaluate, head, available, size, noise_size, simulations, draws)
     assert len(tried) <= simulations and draws.drawn <= search.most_draws(len(head), size, noise_size, simulations)
     assert np.abs(tried).max() <= 1 if size else set(tried) == {1, 4}
 
 
-def test_the_search_prefers_a_sure_thing_to_a_better_one_that_noise_would_spoil():
+@pytest.mark.parametrize("available", [None, np.arange(36) < 3])
+def test_the_search_prefers_a_sure_thing_to_a_better_one_that_noise_would_spoil(available):
     def evaluate(actions, noise):
         return np.select([actions == 0, actions == 1], [1.0 - 5 * noise[:, 0] ** 2, 0.8], 0.0)
 
-    chosen = [in_numpy(evaluate, np.zeros(9), None, 0, 1, 256, 0.0, Counting(seed)).action for seed in range(10)]
+    chosen = [in_numpy(evaluate, 3 * np.eye(36)[0], available, 0, 1, 256, Counting(seed)).action for seed in range(10)]
     assert chosen == [1] * 10
 
 
@@ -74,7 +77,7 @@ def test_the_search_finds_a_peak_that_the_policy_does_not_know():
         return -np.abs(actions - [0.7, -0.6]).max(-1)
 
     head = np.tile([0.0, -0.5, 0.5, -3.0, -3.0], 6)
-    assert in_numpy(evaluate, head, None, 2, 0, 1024, 0.0, Counting(0)).value > -0.05
+    assert in_numpy(evaluate, head, None, 2, 0, 1024, Counting(0)).value > -0.05
 
 
 def test_a_return_changes_sign_with_the_mover_and_not_when_one_moves_twice():
@@ -122,7 +125,9 @@ def test_a_best_response_beats_a_policy_that_has_hardly_learned(settings, capsys
     ("given", "method"),
     [
         ({}, "search"),
-        ({"algo.lr": 0.1, "algo.network": "mlp", "algo.simulations": 64}, "search"),
+        ({"algo.lr": 0.1, "algo.simulations": 64}, "search"),
+        ({"algo.opponents": "mirror"}, "ppo"),
+        ({"algo.network": "mlp"}, "ppo"),
         ({"algo.opponents": "tenure"}, "ppo"),
         ({"algo.network": "gru"}, "ppo"),
         ({"algo.clip": 0.1}, "ppo"),
@@ -145,10 +150,71 @@ def test_the_method_follows_from_the_keys_that_are_given(algo, given, method):
     [
         ({"algo.method": "search", "algo.clip": 0.1}, "algo.clip has no effect"),
         ({"algo.opponents": "tenure", "algo.simulations": 64}, "needs algo.method=search"),
-        ({"algo.method": "search", "env.control": "tick"}, "needs a model"),
+        ({"algo.method": "search", "env.control": "tick", "env.rasters": "stones"}, "needs a model"),
         ({"algo.method": "imitation"}, "needs a teacher"),
     ],
 )
 def test_what_a_method_cannot_honour_is_refused(overrides, message):
     with pytest.raises(InputError, match=message):
         jaxmarl_lab.make_algorithm("selfplay", "curling", overrides)
+
+
+class Together(probes.Nim):
+    def show(self, pile, mover, reward):
+        state, timestep = super().show(pile, mover, reward)
+        return state, timestep._replace(acting=timestep.present)
+
+
+class Misshapen(probes.Nim):
+    class Model(probes.Nim.Model):
+        def __call__(self, *arguments):
+            afterstates, rewards = super().__call__(*arguments)
+            return afterstates, rewards[:, None]
+
+    def advice(self, state):
+        return state[0] % 4
+
+
+@pytest.mark.parametrize(
+    ("env", "method", "message"),
+    [
+        (Together, "search", "one agent should be acting"),
+        (Misshapen, "search", r"rewards \[3\]"),
+        (Misshapen, "imitation", r"should have shape \(3,\)"),
+    ],
+)
+def test_an_env_that_does_not_keep_its_promise_is_told_how(env, method, message):
+    with pytest.raises(InputError, match=message):
+        jaxmarl_lab.make_algorithm("selfplay", env, {"algo.method": method})
+
+
+class Sparred(probes.Nim):
+    def sparring_partner(self):
+        return lambda key, state, timestep: jnp.full(2, 2)
+
+
+def test_a_sparring_partner_takes_one_seat_in_its_share_of_the_games():
+    arena = Seating(Sparred(), 0.4)
+
+    def first_move(key):
+        state = arena.reset(key)[0]
+        return state.seat, state.world[0] - arena.step(key, state, jnp.zeros(2, jnp.int32))[0].world[0]
+
+    seat, taken = jax.jit(jax.vmap(first_move))(jax.random.split(KEY, 2000))
+    np.testing.assert_allclose(np.bincount(seat + 1) / 2000, [0.6, 0.2, 0.2], atol=0.03)
+    assert (taken == np.where(seat == 1, 3, 1)).all()
+
+
+def test_the_numpy_search_values_afterstates_by_the_learned_network(monkeypatch):
+    env = probes.Nim()
+    algorithm = SelfPlay(SelfPlayConfig(method="search", hidden=8, play_simulations=64, entry_simulations=64), env)
+    random = np.random.default_rng(0)
+    params = jax.tree.map(lambda like: np.float32(random.normal(size=like.shape)), algorithm.init_params(KEY))
+    steps = jax.vmap(env.show, (0, None, None))(jnp.arange(3, 11), 0, 0.0)[1]
+    expected = jax.jit(algorithm.act_batch)(params, jax.random.split(KEY, 8), None, steps)[1][:, 0]
+    portable = algorithm.portable(params)
+    network = Network(portable.weights, portable.settings)
+    network.model = env.model()
+    monkeypatch.setattr(search, "jnp", np)
+    assert [network(seen[0], None, 0, True) for seen in steps.obs.features] == expected.tolist()
+    assert len(set(expected.tolist())) > 1

@@ -62,6 +62,7 @@ def answers(program, games):
     [
         ("continuous", {"head_layers": 1}),
         pytest.param("table", {"network": "mlp", "normalise_observations": True}, marks=pytest.mark.slow),
+        pytest.param("table", {"method": "imitation"}, marks=pytest.mark.slow),
         pytest.param("continuous", {"method": "imitation"}, marks=pytest.mark.slow),
     ],
 )

@@ -22,7 +22,7 @@ from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
 from jaxmarl_lab.algos.selfplay.search import Searched, mixture_of, most_draws, search
-from jaxmarl_lab.algos.selfplay.turns import Played, Turn, TurnState, TurnTaking, turn_of
+from jaxmarl_lab.algos.selfplay.turns import Played, Turn, TurnState, TurnTaking
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.trees import Logs, Params, PyTree, select, take
 
@@ -75,13 +75,24 @@ class AlphaZero(TurnTaking):
             raise InputError("algo.sparring needs an env with a sparring_partner().")
         self._afterstate = MLP((*self.layers, 1), starts_at_zero=True)
         self._scale = np.broadcast_to(env.spec.feature_scale or 1.0, env.spec.features).reshape(-1)
+        self._width = self._afterstate_width()
+
+    def _afterstate_width(self) -> int:
+        """Raises InputError if the env's model has other shapes than `capabilities.Model`."""
+        name = f"The model() of {type(self.env).__name__}"
+        if not isinstance(getattr(self._model, "noise_size", None), int):
+            raise InputError(f"{name} needs a whole number `noise_size`, which may be 0.")
+        actions = jnp.zeros((3, self.size)) if self.size else jnp.zeros(3, jnp.int32)
+        found = jax.eval_shape(self._model.__call__, 1.0 * self._scale, actions, jnp.zeros((3, self._model.noise_size)))
+        shapes = [like.shape for like in jax.tree.leaves(found)]
+        if [(len(shape), *shape[:1]) for shape in shapes] != [(2, 3), (1, 3)]:
+            raise InputError(f"{name} should give afterstates [3, A] and rewards [3] for 3 actions, not {shapes}.")
+        return shapes[0][1]
 
     def init_params(self, key: Array) -> Params:
         key, afterstate_key = jax.random.split(key)
-        turn = turn_of(self.env.spec, self.blank_timestep())
-        action = jnp.zeros(self.size) if self.size else jnp.int32(0)
-        shape = jax.eval_shape(self._typical, turn.features, action)[0].shape
-        return super().init_params(key) | {"afterstate": self._afterstate.init(afterstate_key, jnp.zeros(shape))}
+        afterstate = self._afterstate.init(afterstate_key, jnp.zeros(self._width))
+        return super().init_params(key) | {"afterstate": afterstate}
 
     def init(self, key: Array, params: Params, hyper: Hyper, frozen: Params = None) -> TurnState:
         config = self.config
@@ -101,9 +112,7 @@ class AlphaZero(TurnTaking):
                 return reward + self._remainder(params, afterstates)
 
             sizes = self.size, self._model.noise_size, simulations
-            return search(
-                evaluate, head, turn.available, *sizes, self.config.whim, _Stock(key, most_draws(len(head), *sizes))
-            )
+            return search(evaluate, head, turn.available, *sizes, _Stock(key, most_draws(len(head), *sizes)))
 
         games = keys, turn, self.head(params, turn.features)
         most = len(keys) if hardware.on_gpu() else max(1, 3 * CPU_SIMULATIONS // simulations)

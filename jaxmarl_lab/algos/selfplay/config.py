@@ -15,7 +15,7 @@ TURN_KEYS = (
 """Those that all methods have."""
 SEARCH_KEYS = (
     *("simulations", "play_simulations", "entry_simulations"),
-    *("temperature", "stray", "replay_rollouts", "sparring", "whim"),
+    *("temperature", "stray", "replay_rollouts", "sparring"),
 )
 IMITATION_KEYS = ("imitation_fraction", "imitation_weight", "ppo_lr")
 METHOD_KEYS = {"search": SEARCH_KEYS, "imitation": (*IMITATION_KEYS, "clip", "actions", "first_log_std")}
@@ -31,7 +31,7 @@ class SelfPlayConfig(PPOConfig):
     """PPO against a pool; AlphaZero's search in the env's model; or imitation of the env's teacher, and then PPO."""
     simulations: Count = Field(128, ge=32, le=65_536)
     """With search, the moves that are tried in the model for each decision in training."""
-    play_simulations: Count = Field(512, ge=32, le=16_384)
+    play_simulations: Count = Field(256, ge=32, le=16_384)
     """Those for each decision in a match."""
     entry_simulations: Count = Field(2048, ge=32, le=16_384)
     """Those for each decision of a submission, which has the time for more."""
@@ -39,13 +39,11 @@ class SelfPlayConfig(PPOConfig):
     """With search, the policy learns each candidate in proportion to exp(its value / this)."""
     sparring: float = Field(0.0, ge=0, le=1)
     """With search, the share of the training games in which the env's scripted sparring partner takes one seat."""
-    whim: float = Field(0.0, ge=0)
-    """With search, the most value that a random liking adds to a move, so that an opponent cannot count on one."""
     stray: float = Field(0.05, ge=0, le=1)
     """With search, the share of the moves in training that stray from its choice."""
     replay_rollouts: Count = Field(16, ge=1, le=10_000)
     """With search, the last rollouts that updates draw from."""
-    imitation_fraction: float = Field(0.75, gt=0, le=1000)
+    imitation_fraction: float = Field(0.75, gt=0, le=1)
     """With imitation, the share of the schedule before PPO begins."""
     imitation_weight: float = Field(0.03, ge=0)
     """Weight of the teacher's advice beside PPO's loss."""
@@ -78,12 +76,11 @@ class SelfPlayConfig(PPOConfig):
         """Whoever sets a key that only PPO against a pool has, or subclasses it, asks for that method."""
         own = METHOD_KEYS.get(presets.get("method", "ppo"), ())
         of_ppo = {"target", *cls.model_fields} - {*TURN_KEYS, *own, *SEARCH_KEYS, *IMITATION_KEYS}
-        asked = any(key in of_ppo and str(value) != ALWAYS.get(key) for key, value in given.items())
-        return {"method": "ppo"} if own and asked else {}
+        return {"method": "ppo"} if own and "method" not in given and of_ppo & given.keys() else {}
 
     def unused(self) -> dict[str, str]:
-        needs = dict.fromkeys(SEARCH_KEYS, "algo.method=search") | dict.fromkeys(
-            IMITATION_KEYS, "algo.method=imitation"
+        needs = dict.fromkeys(SEARCH_KEYS, "algo.method=search, and so no key that only ppo has") | dict.fromkeys(
+            IMITATION_KEYS, "algo.method=imitation, and so no key that only ppo has"
         )
         if self.method != "ppo":
             used = {
@@ -91,6 +88,10 @@ class SelfPlayConfig(PPOConfig):
                 *METHOD_KEYS[self.method],
                 *(key for key in ALWAYS if getattr(self, key) == ALWAYS[key]),
             }
+            if self.method == "imitation" and self.imitation_fraction == 1:
+                later = {"imitation_weight", "ppo_lr", "clip", "gamma", "td_lambda"}
+                needs |= dict.fromkeys(later, "algo.imitation_fraction below 1")
+                used -= later
             return {key: needs.get(key, "algo.method=ppo") for key in type(self).model_fields if key not in used}
         needs |= super().unused()
         if self.opponents == "mirror":

@@ -48,7 +48,11 @@ class Kickstart(TurnTaking):
         if not isinstance(arena, HasTeacher):
             raise InputError(f"{type(env).__name__} sets spec.taught, and has no advice().")
         space = env.spec.action
-        super().__init__(config, env, arena, space.n if isinstance(space, Discrete) else space.size)
+        outputs = space.n if isinstance(space, Discrete) else space.size
+        super().__init__(config, env, arena, outputs)
+        shape = jax.eval_shape(lambda: arena.advice(arena.reset(jax.random.key(0))[0])).shape
+        if shape != (outputs,):
+            raise InputError(f"The advice() of {type(env).__name__} should have shape {(outputs,)}, not {shape}.")
         self._advice = arena.advice
         self.actions = config.actions
 
@@ -85,8 +89,10 @@ class Kickstart(TurnTaking):
             "policy": hyper["ppo_lr"] * ramp(0.0, 1.0, along / WARM_UP) * fading,
             "critic": hyper["lr"] * fading / 2,
         }
-        imitating = {"policy": hyper["lr"] * ramp(1.0, hyper["lr_decay"], progress / jnp.minimum(share, 1))}
-        state, logs = jax.lax.cond(progress < share, partial(learn, False, imitating), partial(learn, True, rates))
+        imitating = {"policy": hyper["lr"] * ramp(1.0, hyper["lr_decay"], progress / share)}
+        state, logs = jax.lax.cond(
+            (progress < share) | (share == 1), partial(learn, False, imitating), partial(learn, True, rates)
+        )
         return state, logs | {"decisions": self.devices.sum((played.counted & played.own[:-1]).sum())}
 
     def collect_batch(self, params: Params, key: Array, size: int) -> KickstartBatch:

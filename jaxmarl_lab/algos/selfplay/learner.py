@@ -42,7 +42,7 @@ class SelfPlayState(NamedTuple):
 _NOBODY = sides.Opponent(lambda key: None, lambda which, key, carry, view: (carry, view.reward))
 
 
-METHODS = {"search": AlphaZero, "imitation": Kickstart}
+METHODS: dict[str, type[Algorithm]] = {"search": AlphaZero, "imitation": Kickstart}
 
 
 class SelfPlay(Algorithm):
@@ -71,12 +71,8 @@ class SelfPlay(Algorithm):
     def misfit(cls, config: SelfPlayConfig, spec: EnvSpec) -> str | None:
         if spec.num_teams != 2:
             return f"it plays one team against another, and this env has {spec.num_teams}"
-        if config.method == "search" and not spec.modelled:
-            return "algo.method=search needs a model of a move, and with these settings the env has none"
-        if config.method == "imitation" and not spec.taught:
-            return "algo.method=imitation needs a teacher, and with these settings the env has none"
         if config.method != "ppo":
-            return None if spec.num_agents == 2 else f"algo.method={config.method} is for two agents who take turns"
+            return METHODS[config.method].misfit(config, spec)
         if config.network == "dgn":
             return "one team's view has no graph for algo.network=dgn"
         return PPO.misfit(config, sides.Sides(spec).spec)

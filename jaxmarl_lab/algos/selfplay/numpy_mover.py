@@ -11,10 +11,11 @@ from jaxmarl_lab.algos.selfplay.search import search
 
 
 class Network:
-    def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any], model: Model) -> None:
+    model: Model  # which the env's `Entrant` sets
+
+    def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
         self._weights = weights
         self._settings = settings
-        self._model = model
 
     def __call__(self, features: AnyArray, image: None, team: int, acting: bool) -> Any:
         settings = self._settings
@@ -32,12 +33,12 @@ class Network:
         settings = self._settings
 
         def evaluate(actions: AnyArray, noise: AnyArray) -> AnyArray:
-            afterstates, reward = self._model(features, self._in_range(actions), noise)
+            afterstates, reward = self.model(features, self._in_range(actions), noise)
             return reward + self._apply("afterstate", afterstates)[:, 0]
 
         draws: Any = np.random
-        sizes = settings["size"], self._model.noise_size, settings["simulations"]
-        return search(evaluate, head, None, *sizes, settings["whim"], draws).action
+        sizes = settings["size"], self.model.noise_size, settings["simulations"]
+        return search(evaluate, head, None, *sizes, draws).action
 
     def _apply(self, name: str, state: AnyArray) -> AnyArray:
         for layer in range(self._settings["layers"]):

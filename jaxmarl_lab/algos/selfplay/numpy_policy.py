@@ -9,7 +9,7 @@ import numpy as np
 class Network:
     """For one game. Call it on every step of the env, also while the agent does not act."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any], model: object) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
         self._weights = weights
         self._settings = settings
         self._hidden = np.zeros(weights["waiting"].size)

@@ -36,6 +36,4 @@ def describe(ppo: PPO, params: Params) -> Portable:
         "image_scale": spec.image_scale,
         "feature_limit": FEATURE_LIMIT,
     }
-    return Portable(
-        (f"{__package__}.numpy_policy",), {name: np.asarray(leaf) for name, leaf in weights.items()}, settings
-    )
+    return Portable(f"{__package__}.numpy_policy", {name: np.asarray(leaf) for name, leaf in weights.items()}, settings)

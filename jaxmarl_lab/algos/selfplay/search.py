@@ -14,7 +14,6 @@ from jax import Array
 from jaxmarl_lab.algos.common.distributions import Draws
 
 LEAST_STD = 0.01  # of a proposal, where actions run from -1 to 1
-WAVE_NUMBER = 4.0
 VARIATIONS = (0.01, 0.15)  # the least and the greatest deviation of a variation from its parent
 
 
@@ -38,26 +37,20 @@ def search(
     size: int,
     noise_size: int,
     simulations: int,
-    whim: float,
     draws: Draws,
 ) -> Searched:
     """`evaluate` gives the values [K] of actions [K, ...] under noise [K, noise_size], at most `simulations` in all.
 
     `head` is the policy's output. Continuous actions have `size` numbers from -1 to 1; for discrete ones that is 0.
-    A random liking for some actions, of up to `whim`, is added to their values, so that it mixes those of like value.
     """
-    liking = _liking(size, len(head), draws)
-
-    def judge(actions: Array, noise: Array) -> Array:
-        return evaluate(actions, noise) + whim * liking(actions)
 
     def typical(actions: Array) -> Array:
-        return judge(actions, jnp.zeros((len(actions), noise_size)))
+        return evaluate(actions, jnp.zeros((len(actions), noise_size)))
 
     def expected(actions: Array, repeats: int) -> Array:
         noise = draws.standard_normal((repeats // 2, noise_size))
         noise = jnp.concatenate([noise, -noise])  # all actions meet the same, so it cancels from their differences
-        values = judge(jnp.repeat(actions, repeats, 0), jnp.tile(noise, (len(actions), 1)))
+        values = evaluate(jnp.repeat(actions, repeats, 0), jnp.tile(noise, (len(actions), 1)))
         return values.reshape(-1, repeats).mean(-1)
 
     if size:
@@ -67,10 +60,11 @@ def search(
         actions = jnp.concatenate([actions, varied])
         values = jnp.concatenate([values, typical(varied)])
     else:
-        actions = _without_replacement(head, available, simulations // 2, draws)
-        values = typical(actions)
-    candidates = actions[_best(values, simulations // 16)]
-    values = expected(candidates, 4)
+        actions, is_real = _without_replacement(head, available, simulations // 2, draws)
+        values = jnp.where(is_real, typical(actions), -jnp.inf)
+    kept = _best(values, simulations // 16)
+    candidates = actions[kept]
+    values = jnp.where(values[kept] > -jnp.inf, expected(candidates, 4), -jnp.inf)
     finalists = _best(values, 2 + simulations // 256)
     repeats = max(2, simulations // 16 // len(finalists) * 2)
     again = expected(candidates[finalists], repeats)
@@ -80,17 +74,7 @@ def search(
 
 def most_draws(outputs: int, size: int, noise_size: int, simulations: int) -> int:
     """How many random numbers `search` may ask for, with a `head` of so many `outputs`."""
-    return (2 + size * (1 + 5 * simulations // 8) if size else 2 * outputs) + noise_size * (3 + simulations // 32)
-
-
-def _liking(size: int, outputs: int, draws: Draws) -> Callable[[Array], Array]:
-    """A random function from actions to -1 to 1. Over continuous ones it is a wave, and so spoils no fine aim."""
-    if not size:
-        each = 2 * draws.random((outputs,)) - 1
-        return lambda actions: each[actions]
-    direction = WAVE_NUMBER * draws.standard_normal((size,))
-    phase = 2 * np.pi * draws.random((1,))
-    return lambda actions: jnp.sin((actions * direction).sum(-1) + phase)
+    return (1 + size * (5 * simulations // 8) if size else outputs) + noise_size * (3 + simulations // 32)
 
 
 def _best(values: Array, count: int) -> Array:
@@ -115,9 +99,9 @@ def _vary(parents: Array, children: int, draws: Draws) -> Array:
     return jnp.clip(varied, -1, 1).reshape(-1, parents.shape[-1])
 
 
-def _without_replacement(logits: Array, available: Array | None, count: int, draws: Draws) -> Array:
-    """By the Gumbel top-k trick. The first action stands in for any that is not available."""
+def _without_replacement(logits: Array, available: Array | None, count: int, draws: Draws) -> tuple[Array, Array]:
+    """Actions by the Gumbel top-k trick, and which are available. The first stands in for those that are not."""
     available = jnp.ones(len(logits), bool) if available is None else available
     gumbel = -jnp.log(1e-20 - jnp.log(draws.random((len(logits),)) + 1e-20))
     actions = _best(jnp.where(available, logits + gumbel, -jnp.inf), count)
-    return jnp.where(available[actions], actions, actions[0])
+    return jnp.where(available[actions], actions, actions[0]), available[actions]

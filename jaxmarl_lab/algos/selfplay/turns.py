@@ -89,6 +89,16 @@ class TurnTaking(Algorithm):
         self.critic = MLP((*layers, 2), starts_at_zero=True)  # for the mover, if that is the learner and if it is not
         self.size = env.spec.action.size if isinstance(env.spec.action, Box) else 0
 
+    @classmethod
+    def misfit(cls, config: SelfPlayConfig, spec: EnvSpec) -> str | None:
+        method = f"with algo.method={config.method} it"
+        if spec.num_agents != 2 or spec.image:
+            return f"{method} is for two agents who take turns, and reads no image"
+        if not (spec.modelled if config.method == "search" else spec.taught):
+            needed = "a model of a move" if config.method == "search" else "a teacher"
+            return f"{method} needs {needed}, and with these settings the env has none. Leave that key out"
+        return None
+
     @abstractmethod
     def explore(self, params: Params, hyper: Hyper, keys: Array, turn: Turn) -> tuple[Array, PyTree]:
         """In a batch of training games: the actions, continuous ones from -1 to 1, and what to record."""
@@ -217,12 +227,10 @@ class TurnTaking(Algorithm):
             "scale": spec.feature_scale or 1.0,
             "layers": 3 + config.head_layers,
             "simulations": config.entry_simulations if config.method == "search" else 0,
-            "whim": config.whim,
             "sampled": config.actions == "sampled",
             "deviation": math.exp(config.first_log_std),
         }
-        modules = f"{__package__}.search", f"{__package__}.numpy_mover"
-        return Portable(modules, weights, settings)
+        return Portable(f"{__package__}.numpy_mover", weights, settings, (f"{__package__}.search",))
 
     def in_range(self, action: Array) -> Array:
         """Continuous actions from -1 to 1, as the env takes them."""
