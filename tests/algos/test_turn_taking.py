@@ -200,8 +200,8 @@ def test_a_sparring_partner_takes_one_seat_in_its_share_of_the_games():
         state = arena.reset(key)[0]
         return state.seat, state.world[0] - arena.step(key, state, jnp.zeros(2, jnp.int32))[0].world[0]
 
-    seat, taken = jax.jit(jax.vmap(first_move))(jax.random.split(KEY, 2000))
-    np.testing.assert_allclose(np.bincount(seat + 1) / 2000, [0.6, 0.2, 0.2], atol=0.03)
+    seat, taken = jax.jit(jax.vmap(first_move))(jax.random.split(KEY, 20_000))
+    np.testing.assert_allclose(np.bincount(seat + 1) / 20_000, [0.6, 0.2, 0.2], atol=0.015)
     assert (taken == np.where(seat == 1, 3, 1)).all()
 
 

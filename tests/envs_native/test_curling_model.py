@@ -34,6 +34,22 @@ def test_only_training_games_are_crowded():
     assert (jax.jit(env_for(control="throw", crowded=1.0).reset)(KEY)[0].game.owner >= 0).sum() == 1
 
 
+def test_a_last_stone_that_hits_and_stays_scores_with_one_that_lay_behind(monkeypatch):
+    """Stored weights depend on this layout of an afterstate."""
+    for module in (model, features, model.pilot):
+        monkeypatch.setattr(module, "jnp", np)
+    board = features.Board(np.array(0), np.array(False), np.array(1), np.zeros(2, int), np.array([0, 1]))
+    position = np.array([[-60.0, 0.0], [-120.0, 90.0]] + [[0.0, 0.0]] * 6) + sheet.BUTTON
+    stones = features.stone_features(position, np.array([1, 0] + [-1] * 6), 0)
+    throw = model.ThrowModel(0.25)
+    afterstate, reward = throw(features.shown(board, 0, stones), np.array([[0.0, 0.0, 1.0]]), np.zeros((1, 17)))
+    assert reward.tolist() == [1 + 2 * 0.25]
+    assert afterstate[0, :16].tolist() == [0, 0, 0, 0, 1, 1, 0.25, 1, 0, 0, 0, 0, 0, 0, 1, 0]
+    rows = np.zeros((8, 6))
+    rows[[0, 1, 4]] = [1, 1, -0.5, 1.25**0.5, 1, 1], [1, 2, 1.5, 2.5, 1, 1], [1, 1, 5, 5, 0, 0]  # mirrored
+    np.testing.assert_allclose(afterstate[0, 16:].reshape(8, 6), rows, atol=1e-3)
+
+
 @cache
 def tried_and_thrown():
     env = env_for(control="throw", crowded=1.0)

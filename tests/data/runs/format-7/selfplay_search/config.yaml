@@ -1,0 +1,87 @@
+format: 7
+algo:
+  name: selfplay
+  num_envs: 4
+  rollout_steps: 4
+  precision: float32
+  shaping_fraction: 0.5
+  network: gru
+  hidden: 8
+  channels:
+  - 16
+  - 16
+  head_layers: 0
+  entity_width: 0
+  norm: none
+  exchanges: 1
+  heads: 4
+  hard_gates: true
+  attention_limit: null
+  share_parameters: true
+  agent_index: true
+  last_action: true
+  first_log_std: -0.5
+  min_std: 0.02
+  actions: greedy
+  reward: team
+  reward_scale: 1.0
+  gamma: 0.99
+  td_lambda: 0.95
+  optimiser: adam
+  lr: 0.01
+  lr_decay: 0.1
+  max_grad_norm: 0.5
+  epochs: 1
+  minibatches: 2
+  normalise_observations: false
+  critic: local
+  waiting_lambda: 1.0
+  clip: 0.2
+  value_clip: 0.2
+  value_weight: 0.5
+  entropy_weight: 0.01
+  normalise_advantages: true
+  normalise_values: true
+  method: search
+  simulations: 32
+  play_simulations: 32
+  entry_simulations: 2048
+  temperature: 0.05
+  sparring: 0.0
+  stray: 0.05
+  replay_rollouts: 2
+  imitation_fraction: 0.75
+  imitation_weight: 0.03
+  ppo_lr: 0.0001
+  opponents: pfsp
+  pool_size: 5
+  learner_share: 0.8
+  window: 200
+  promotion: 0.55
+  pool_additions: 20
+env:
+  name: custom
+  target: tests.probes:Nim
+seeds: 2
+seed: 0
+steps: 64
+schedule_steps: 64
+eval_every: 32
+validation_episodes: 4
+episodes: 8
+snapshots: 0
+hardware: cpu
+devices: null
+vmap_seeds: null
+wandb: null
+checkpoint_seconds: null
+init: null
+versions:
+  python: 3.11.7
+  jaxmarl_lab: 0.1.0
+  jax: 0.10.2
+  jaxlib: 0.10.2
+  flax: 0.12.8
+  optax: 0.2.9
+  orbax-checkpoint: 0.12.13
+  numpy: 2.4.6
