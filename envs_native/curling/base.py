@@ -41,7 +41,13 @@ class CurlingBase:
     """Each team is one agent. A state has the `game` as a field."""
 
     def __init__(
-        self, config: CurlingConfig, action: Discrete | Box, max_steps: int, min_steps: int, **offers: bool
+        self,
+        config: CurlingConfig,
+        action: Discrete | Box,
+        max_steps: int,
+        min_steps: int,
+        modelled: bool = False,
+        taught: bool = False,
     ) -> None:
         self.config = config
         obs = jax.eval_shape(lambda: self.reset(jax.random.key(0)))[1].obs
@@ -57,7 +63,8 @@ class CurlingBase:
             score="match_score",
             lower_is_better=("forfeits", "jumps"),
             headline=("match_score", "margin"),
-            **offers,
+            modelled=modelled,
+            taught=taught,
         )
 
     def reset(self, key: Array) -> tuple[EnvState, TimeStep]:

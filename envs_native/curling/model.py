@@ -128,7 +128,7 @@ def _points(distance: Array, present: Array, some_unseen: Array) -> Array:
     """The thrower's points less the other team's, if the end closes. A stone that was not found never scores."""
     own, other = jnp.where(present, distance, jnp.inf).reshape(2, STONES_PER_TEAM, -1)
     their_best = jnp.minimum(other.min(0), jnp.where(some_unseen, UNSEEN, jnp.inf))
-    return sum((own < their_best) * 1 - (other < own.min(0)))
+    return jnp.asarray(sum((own < their_best) * 1 - (other < own.min(0))))
 
 
 def _in_view(x: Array, y: Array) -> Array:
@@ -150,12 +150,12 @@ def _sorted_rows(x: Array, y: Array, present: Array) -> Array:
     distance = jnp.where(present, jnp.sqrt(x * x + y * y), jnp.inf)
     teams = []
     for first in (0, STONES_PER_TEAM):
-        stones = [(distance[row], x[row], y[row]) for row in range(first, first + STONES_PER_TEAM)]
+        stones = [[distance[row], x[row], y[row]] for row in range(first, first + STONES_PER_TEAM)]
         for low, high in ((0, 1), (2, 3), (0, 2), (1, 3), (1, 2)):  # a sorting network
             swap = stones[high][0] < stones[low][0]
             pairs = list(zip(stones[low], stones[high]))  # noqa: B905 (submissions run on old Pythons)
-            stones[low] = tuple(jnp.where(swap, late, early) for early, late in pairs)
-            stones[high] = tuple(jnp.where(swap, early, late) for early, late in pairs)
+            stones[low] = [jnp.where(swap, late, early) for early, late in pairs]
+            stones[high] = [jnp.where(swap, early, late) for early, late in pairs]
         teams.append(jnp.array(stones))
     distance, x, y = jnp.concatenate(teams).swapaxes(0, 1)
     own, other = distance[0], distance[STONES_PER_TEAM]

@@ -15,15 +15,15 @@ class Sightings(NamedTuple):
     """Of the raster points that each stone has covered in this throw. `sight.cluster` finds their means in rasters."""
 
     total: Array  # [8, 2]
-    count: Array  # [8]
+    points: Array  # [8]
 
     @property
     def position(self) -> Array:
-        return self.total / jnp.maximum(self.count, 1)[:, None]
+        return self.total / jnp.maximum(self.points, 1)[:, None]
 
     def owner(self, game: Game) -> Array:
         """[8] -1 for a stone that has not been sighted."""
-        return jnp.where(self.count > 0, game.owner, -1)
+        return jnp.where(self.points > 0, game.owner, -1)
 
 
 def none_yet() -> Sightings:
@@ -36,4 +36,4 @@ def glance(before: Sightings, game: Game, reckoning: Reckoning) -> Sightings:
     counts = (game.owner >= 0) & ~game.current & ~game.released & (game.tick % GLANCE == 0)
     total = on_sheet(ahead, aside, reckoning.heading) + count[:, None] * reckoning.position
     kept = game.tick > 0
-    return Sightings(kept * before.total + counts[:, None] * total, kept * before.count + counts * count)
+    return Sightings(kept * before.total + counts[:, None] * total, kept * before.points + counts * count)

@@ -113,7 +113,9 @@ def _shown(results: Results) -> Results:
 
 
 def _figures(results: Results, of_matches: bool) -> dict[str, Any]:
-    figures = {name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in _shown(results).items()}
+    figures: dict[str, Any] = {
+        name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in _shown(results).items()
+    }
     for name, figure in figures.items():
         if of_matches and name.startswith("match_score"):
             if (shares := results.get(name.replace("match_score", DISTINCT))) is not None:

@@ -16,6 +16,7 @@ from jaxmarl_lab.algos.selfplay.numpy_mover import Network
 from jaxmarl_lab.algos.selfplay.seating import Seating
 from jaxmarl_lab.algos.selfplay.turns import Played, turn_of
 from jaxmarl_lab.config import compose
+from jaxmarl_lab.storage.checkpoints import Weights
 from tests import probes
 from tests.helpers import assert_same_run, read_json
 
@@ -111,11 +112,12 @@ def test_it_masters_nim_resumes_exactly_and_leaves_nothing_to_exploit(settings):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("settings", [SEARCH, NIM | {"algo.network": "mlp"}], ids=["search", "ppo"])
-def test_a_best_response_beats_a_policy_that_has_hardly_learned(settings, capsys):
-    jaxmarl_lab.fit(overrides=settings | {"algo.epochs": 1, "algo.lr": 0.003}, steps=256, out="run", quiet=True)
-    assert evaluate.main(["run=run", "best_response=true", "response_steps=4e4", "out=response.json"]) == 0
+def test_a_best_response_beats_a_policy_that_has_learned_nothing(settings, capsys, monkeypatch):
+    jaxmarl_lab.fit(overrides=settings, steps=256, out="run", quiet=True)
+    monkeypatch.setattr(Weights, "choose", lambda self, which: jax.tree.map(np.zeros_like, self.selection.best))
+    assert evaluate.main(["run=run", "best_response=true", "response_steps=2e4", "out=response.json"]) == 0
     assert "Against" in capsys.readouterr().out
-    assert read_json("response.json")["metrics"]["match_score"]["interval"][0] > 0.55
+    assert read_json("response.json")["metrics"]["match_score"]["interval"][0] > 0.65
     for wrong, message in (("opponent=random", "against the run itself"), ("crossplay=true", "cross-play")):
         assert evaluate.main(["run=run", "best_response=true", wrong]) == 2
         assert message in capsys.readouterr().err

@@ -332,7 +332,7 @@ def test_the_story_of_sweeps(story, no_baselines):
 
 @pytest.mark.slow
 def test_the_story_of_curling(story, no_baselines, monkeypatch):
-    out = story.run("out=runs/curl", TINY | {"algo.minibatches": 1, "snapshots": 0})
+    out = story.run("out=runs/curl", TINY | {"algo.minibatches": 1, "algo.play_simulations": 32, "snapshots": 0})
     run = assert_trained("runs/curl", "selfplay", "curling", out)
     assert run.config["env"]["close_jump"] and "Against skip, in both seats" in out
     against_push = run.summary["metrics"]["match_score_vs_push"]["mean"]
@@ -342,13 +342,14 @@ def test_the_story_of_curling(story, no_baselines, monkeypatch):
     assert "Against push" in out
     assert_picture("game.png")
     story.take("run=runs/curl opponent=push$")
-    assert story.build("hardware=gpu")[0]["algo"]["num_envs"] == 1024
+    assert story.build("env.actions=table")[0]["algo"]["method"] == "imitation"
 
     (other,) = story.build("out=runs/other")
     assert other["algo"]["opponents"] == "tenure"
     shutil.copytree("runs/curl", "runs/other")
     story.reach_first_episode("opponent=runs/other")
     story.reach_first_episode("policy=skip")
+    story.take("best_response=true")  # tests/algos/test_turn_taking.py runs it, on a quicker game
 
     story.run("out=entry")
     assert {"submission.py", "weights.npz", "policy.json"} < {path.name for path in Path("entry").iterdir()}

@@ -114,7 +114,7 @@ def test_the_coach_sights_a_stone_as_its_rasters_show_it_and_takes_it_out(action
     stone = states.reckoning
     views = [(rasters[tick], stone.position[tick], stone.heading[tick]) for tick in held[:: features.GLANCE]]
     position, owner = sight.cluster(views)
-    sighted = states.sightings.total[held[-1], 0] / states.sightings.count[held[-1], 0]
+    sighted = states.sightings.total[held[-1], 0] / states.sightings.points[held[-1], 0]
     assert owner.tolist() == [0] + [-1] * 7
     np.testing.assert_allclose(position[0], sighted, atol=0.3)
     np.testing.assert_allclose(sighted, [x, y], atol=3)

@@ -12,7 +12,14 @@ Critic = Literal["head", "central_head", "local", "central"]
 
 
 class PPOConfig(EpochsConfig):
-    traced = (*TRACED, "clip", "value_clip", "value_weight", "entropy_weight", "waiting_lambda")
+    traced: ClassVar[tuple[str, ...]] = (
+        *TRACED,
+        "clip",
+        "value_clip",
+        "value_weight",
+        "entropy_weight",
+        "waiting_lambda",
+    )
 
     critic: Critic = "local"
     """A second head on the agents' network, or a network of its own; the central kinds also see the global state."""
