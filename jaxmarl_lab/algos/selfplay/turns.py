@@ -156,6 +156,7 @@ class TurnTaking(Algorithm):
             (trajectory.timestep, seats),
             (copies.timestep, copies.state.seat),
         )
+        timestep, seats = jax.lax.optimization_barrier((timestep, seats))  # XLA's GPU tiling fails on a fused join
         turn = turn_of(self.env.spec, timestep)
         played = Played(timestep, turn, (seats == BOTH) | (seats == turn.seat), trajectory.record, watched)
         return state._replace(copies=copies, rollouts=state.rollouts + 1), played
