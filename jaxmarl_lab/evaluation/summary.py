@@ -68,7 +68,7 @@ def summarise(
         **({"latest": _figures(latest, bool(opponent))} if latest else {}),
         "on_training_data": bool(checkpoint) and _scores_training_data(env, seen),
         "baselines": {
-            baseline: {name: _figure(values) for name, values in _shown(played).items()}
+            baseline: {name: _figure(values) for name, values in metrics_in(played).items()}
             for baseline, played in baselines.items()
         },
         "timing": dict(timing or {"compile_seconds": 0.0, "train_seconds": 0.0, "env_steps": 0}),
@@ -108,13 +108,14 @@ def _warnings(env: Env, results: Results, seeds: list[int]) -> list[str]:
     ]
 
 
-def _shown(results: Results) -> Results:
+def metrics_in(results: Results) -> Results:
+    """Without what only counts the distinct games."""
     return {name: values for name, values in results.items() if not name.startswith(DISTINCT)}
 
 
 def _figures(results: Results, of_matches: bool) -> dict[str, Any]:
     figures: dict[str, Any] = {
-        name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in _shown(results).items()
+        name: _figure(values) | {"per_seed": _per_seed(values)} for name, values in metrics_in(results).items()
     }
     for name, figure in figures.items():
         if of_matches and name.startswith("match_score"):

@@ -38,7 +38,7 @@ def bundle(submission: Submission, policy: Portable) -> str:
     modules = [*submission.modules, *policy.helpers, policy.module]
     tables = {"ENV": submission.settings, "NETWORK": policy.settings}
     parts = [
-        OPENING.format(weights=WEIGHTS, modules=" = ".join(name.rpartition(".")[2] for name in modules)),
+        OPENING.format(weights=WEIGHTS, modules=" = ".join(name.rpartition(".")[2] for name in submission.modules)),
         *map(_after_imports, modules),
         "\n".join(f"{name} = {pprint.pformat(dict(table))}" for name, table in tables.items()),
         CLOSING.format(weights=WEIGHTS, entry=submission.entry),

@@ -12,6 +12,7 @@ from jaxmarl_lab.config import compose, fingerprints
 from jaxmarl_lab.config.schema import Config
 from jaxmarl_lab.evaluation.episodes import FaultyEnv, Results
 from jaxmarl_lab.evaluation.matches import Evaluator
+from jaxmarl_lab.evaluation.summary import metrics_in
 from jaxmarl_lab.storage.checkpoints import Restored, Weights
 from jaxmarl_lab.storage.folder import RunFolder
 from jaxmarl_lab.storage.logs import Logs, Row, episode_rows, seed_rows
@@ -79,6 +80,7 @@ class Record:
         self, step: int, params: Params, results: Results, evaluator: Evaluator
     ) -> dict[str, np.ndarray]:
         """`results` are of all seeds. Returns each metric's mean for each healthy one."""
+        results = metrics_in(results)
         means = {name: mean_and_stderr(values)[0] for name, values in results.items()}
         own = take(means, np.array(self.share.rows, int))
         selection = self.selection.note_evaluation(params, own, evaluator.spec, step, evaluator.edge(own))

@@ -189,7 +189,12 @@ def assert_trained(folder, algo, env, out=None):
     summary = run.summary
     assert (summary["algo"], summary["env"], summary["diverged"]) == (algo, env, [])
     assert summary["timing"]["env_steps"] >= run.config["steps"]
-    assert list(run.metrics) == ["seed", "step", *summary["metrics"]]
+    assert list(run.metrics) == [
+        "seed",
+        "step",
+        *summary["metrics"],
+        *["match_score_vs_best"] * ("opponent" in summary),
+    ]
     assert run.metrics["step"].max() == summary["timing"]["env_steps"]
     for name in ("episodes.csv", "train.csv", "timing.csv", "measures.json", f"tensorboard/seed_{run.seeds[0]}"):
         assert (run.path / name).exists(), name

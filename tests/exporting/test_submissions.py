@@ -70,6 +70,12 @@ def test_a_policy_of_ticks_acts_as_in_jax(actions, settings, tmp_path):
     algorithm, params = shaken(
         {"actions": actions, "rasters": "stones" if "method" in settings else "image"}, **settings
     )
+    if settings.get("method") and actions == "table":
+        first, second, head = params["policy"]["params"].values()
+        first["kernel"][20, 0] = second["kernel"][0, 0] = head["kernel"][0, 21] = (
+            10  # it steers by its heading's cosine
+        )
+        head["bias"][[20, 21]] = 50, 20
     states, chosen = against_itself(algorithm, params, 700)
     said = answers(write_submission(algorithm, params, tmp_path / "out", ""), states.game)
     expected = jax.vmap(features.from_box if actions == "continuous" else features.from_table)(chosen)
