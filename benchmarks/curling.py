@@ -92,7 +92,7 @@ def main() -> None:
         print("best response:", scores(summary["metrics"]["match_score"]))
     if "duel" in arguments.cases:
         longer = jaxmarl_lab.load(trained("selfplay_long", *sizes)[0])
-        summary = longer.evaluate(opponent=str(trained("selfplay", *sizes)[0]))
+        summary = longer.evaluate(opponent=str(trained("selfplay", *sizes)[0]), episodes=256)
         print("selfplay_long against selfplay:", scores(summary["metrics"]["match_score"]))
 
 
