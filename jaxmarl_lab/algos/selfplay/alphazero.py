@@ -147,12 +147,9 @@ class AlphaZero(TurnTaking):
         filled = jnp.minimum(state.rollouts, config.replay_rollouts) * steps
         slots = jnp.moveaxis(self.devices.own(jax.random.randint(order_key, shape, 0, filled)), 0, -1)
 
-        def loss(params: Params, slots: Array) -> tuple[Array, Logs]:
-            return self.loss(params, take(replay, (slots, jnp.arange(slots.shape[-1]))), hyper)
-
         rate = hyper["lr"] * clock.decay(hyper["lr_decay"])
         state, logs = self.learn(
-            state._replace(key=key, replay=replay), slots, loss, hyper, dict.fromkeys(state.params, rate)
+            state._replace(key=key, replay=replay), self.loss, replay, slots, hyper, dict.fromkeys(state.params, rate)
         )
         return state, logs | {"decisions": self.devices.sum((played.counted & played.own[:-1]).sum())}
 

@@ -16,6 +16,7 @@ from envs_native.settings import InputError
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
 from jaxmarl_lab.algos.common.distributions import Categorical, Distribution, Gaussian
+from jaxmarl_lab.algos.common.epochs import Loss
 from jaxmarl_lab.algos.common.moments import standardised
 from jaxmarl_lab.algos.common.optim import ramp
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
@@ -73,14 +74,9 @@ class Kickstart(TurnTaking):
         progress = clock.step / clock.horizon
         share = hyper["imitation_fraction"]
 
-        def learn(with_ppo: bool, rates: dict[str, Array]) -> tuple[TurnState, Logs]:
+        def learn(loss: Loss, rates: dict[str, Array]) -> tuple[TurnState, Logs]:
             batch = self._batch(state.params, played, hyper)
-
-            def loss(params: Params, slots: Array) -> tuple[Array, Logs]:
-                part = take(batch, (slots, jnp.arange(slots.shape[-1])))
-                return self.loss(params, part, hyper) if with_ppo else self.imitation_loss(params, part)
-
-            after, logs = self.learn(state, slots, loss, hyper, rates)
+            after, logs = self.learn(state, loss, batch, slots, hyper, rates)
             return after, dict.fromkeys(("policy_loss", "value_loss"), jnp.float32(jnp.nan)) | logs
 
         along = (progress - share) / jnp.maximum(1 - share, 1e-6)
@@ -91,7 +87,9 @@ class Kickstart(TurnTaking):
         }
         imitating = {"policy": hyper["lr"] * ramp(1.0, hyper["lr_decay"], progress / share)}
         state, logs = jax.lax.cond(
-            (progress < share) | (share == 1), partial(learn, False, imitating), partial(learn, True, rates)
+            (progress < share) | (share == 1),
+            partial(learn, self.imitation_loss, imitating),
+            partial(learn, self.loss, rates),
         )
         return state, logs | {"decisions": self.devices.sum((played.counted & played.own[:-1]).sum())}
 
@@ -99,7 +97,7 @@ class Kickstart(TurnTaking):
         """Of games against itself."""
         return self._batch(params, self.first_rollout(params, key, size, self._advice), self.config.hyper())
 
-    def imitation_loss(self, params: Params, batch: KickstartBatch) -> tuple[Array, Logs]:
+    def imitation_loss(self, params: Params, batch: KickstartBatch, hyper: Hyper) -> tuple[Array, Logs]:
         """The policy's KL divergence from the advice. For continuous actions, that of two Gaussians of one width."""
         return self._imitation(self._distribution(params, batch.turn), batch)
 

@@ -15,13 +15,12 @@ from jax import Array
 from envs_native.api import Box, Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Algorithm, Hyper, Portable
+from jaxmarl_lab.algos.common.epochs import Loss
 from jaxmarl_lab.algos.common.optim import OPTIMISERS
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
 from jaxmarl_lab.algos.selfplay.seating import BOTH, Seated, Seating
 from jaxmarl_lab.networks.layers import MLP
 from jaxmarl_lab.trees import Carry, Logs, OptState, Params, PyTree, select, take, without
-
-Loss = Callable[[Params, Array], tuple[Array, Logs]]
 
 
 class Turn(NamedTuple):
@@ -183,15 +182,16 @@ class TurnTaking(Algorithm):
         return jnp.asarray(self.policy.apply(params["policy"], features))
 
     def learn(
-        self, state: TurnState, batches: Array, loss: Loss, hyper: Hyper, rates: dict[str, Array]
+        self, state: TurnState, loss: Loss, data: PyTree, slots: Array, hyper: Hyper, rates: dict[str, Array]
     ) -> tuple[TurnState, Logs]:
-        """A gradient step on `loss(params, index)` for each of `batches`, in the networks that have `rates`."""
+        """Gradient steps in the networks that have `rates`, on `slots` [steps, size, copies] of each copy's `data`."""
 
-        def update(trained: tuple[Params, OptState], index: Array) -> tuple[tuple[Params, OptState], Logs]:
-            gradient, logs = self.gradient(loss, {name: trained[0][name] for name in rates}, index)
+        def update(trained: tuple[Params, OptState], chosen: Array) -> tuple[tuple[Params, OptState], Logs]:
+            batch = take(data, (chosen, jnp.arange(chosen.shape[-1])))
+            gradient, logs = self.gradient(loss, {name: trained[0][name] for name in rates}, batch, hyper)
             return self.optimiser.descend_each(*trained, gradient, rates, hyper.get("max_grad_norm")), logs
 
-        (params, optimiser), logs = jax.lax.scan(update, (state.params, state.optimiser), batches)
+        (params, optimiser), logs = jax.lax.scan(update, (state.params, state.optimiser), slots)
         logs = {name: values.mean() for name, values in logs.items()} | {"lr": rates["policy"]}
         return state._replace(params=params, optimiser=optimiser), logs
 
