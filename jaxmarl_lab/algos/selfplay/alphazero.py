@@ -19,6 +19,7 @@ from envs_native.capabilities import HasModel, Spars
 from envs_native.settings import InputError
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
+from jaxmarl_lab.algos.common.actions import to_env
 from jaxmarl_lab.algos.common.distributions import Categorical, Gaussian
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
 from jaxmarl_lab.algos.selfplay.search import Searched, mixture_of, most_draws, search
@@ -29,7 +30,7 @@ from jaxmarl_lab.trees import Logs, Params, PyTree, select, take
 GAUSSIANS = 6  # in the policy, where actions are continuous
 TARGETS = 8  # the most candidates of a search that the policy learns from
 STRAY_STD = 0.3
-CPU_SIMULATIONS = 2048  # at once, so that they stay within the cache
+CPU_SIMULATIONS = 6144  # of the searches that run together, so that each round stays within the cache
 
 
 class SearchBatch(NamedTuple):
@@ -108,14 +109,16 @@ class AlphaZero(TurnTaking):
             key, turn, head = game
 
             def evaluate(actions: Array, noise: Array) -> Array:
-                afterstates, reward = self._model(turn.features * self._scale, self.in_range(actions), noise)
+                afterstates, reward = self._model(
+                    turn.features * self._scale, to_env(self.env.spec.action, actions), noise
+                )
                 return reward + self._remainder(params, afterstates)
 
             sizes = self.size, self._model.noise_size, simulations
             return search(evaluate, head, turn.available, *sizes, _Stock(key, most_draws(len(head), *sizes)))
 
         games = keys, turn, self.head(params, turn.features)
-        most = len(keys) if hardware.on_gpu() else max(1, 3 * CPU_SIMULATIONS // simulations)
+        most = len(keys) if hardware.on_gpu() else max(1, CPU_SIMULATIONS // simulations)
         at_once = max(size for size in range(1, most + 1) if len(keys) % size == 0)
         return jax.lax.map(one, games, batch_size=at_once)
 
@@ -194,7 +197,7 @@ class AlphaZero(TurnTaking):
 
     def _typical(self, features: Array, action: Array) -> tuple[Array, Array]:
         noise = jnp.zeros((1, self._model.noise_size))
-        return take(self._model(features * self._scale, self.in_range(action)[None], noise), 0)
+        return take(self._model(features * self._scale, to_env(self.env.spec.action, action)[None], noise), 0)
 
     def _remainder(self, params: Params, afterstates: Array) -> Array:
         return jnp.asarray(self._afterstate.apply(params["afterstate"], afterstates))[..., 0]

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from envs_native.api import Discrete, Env
+from envs_native.api import Env
 from envs_native.capabilities import HasTeacher, practice_of
 from envs_native.settings import InputError
 from jaxmarl_lab import losses
 from jaxmarl_lab.algos.base import Clock, Hyper, loss_defaults
+from jaxmarl_lab.algos.common.actions import width
 from jaxmarl_lab.algos.common.distributions import Categorical, Distribution, Gaussian
 from jaxmarl_lab.algos.common.epochs import Loss
 from jaxmarl_lab.algos.common.moments import standardised
@@ -48,8 +49,7 @@ class Kickstart(TurnTaking):
         arena = practice_of(env)
         if not isinstance(arena, HasTeacher):
             raise InputError(f"{type(env).__name__} sets spec.taught, and has no advice().")
-        space = env.spec.action
-        outputs = space.n if isinstance(space, Discrete) else space.size
+        outputs = width(env.spec.action)
         super().__init__(config, env, arena, outputs)
         shape = jax.eval_shape(lambda: arena.advice(arena.reset(jax.random.key(0))[0])).shape
         if shape != (outputs,):

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import traverse_util
 from jax import Array
 
 from envs_native.api import Box, Env, EnvSpec, TimeStep
 from jaxmarl_lab import losses, rollout
 from jaxmarl_lab.algos.base import Algorithm, Hyper, Portable
+from jaxmarl_lab.algos.common import team_parts
+from jaxmarl_lab.algos.common.actions import to_env
 from jaxmarl_lab.algos.common.epochs import Loss
 from jaxmarl_lab.algos.common.optim import OPTIMISERS
 from jaxmarl_lab.algos.selfplay.config import SelfPlayConfig
@@ -79,7 +82,7 @@ class TurnTaking(Algorithm):
 
     def __init__(self, config: SelfPlayConfig, env: Env, arena: Env, outputs: int) -> None:
         """It trains in `arena`, and its policy has so many `outputs`."""
-        steps = config.rollout_steps or min(arena.spec.max_steps + 1, 128)
+        steps = team_parts.rollout_steps(config, arena.spec)
         super().__init__(config.model_copy(update={"rollout_steps": steps}), env)
         self.arena = arena
         self.optimiser = OPTIMISERS[config.optimiser]
@@ -108,12 +111,9 @@ class TurnTaking(Algorithm):
 
     def init_params(self, key: Array) -> Params:
         policy_key, critic_key = jax.random.split(key)
-        first = self.blank_timestep()
+        first = optax.tree.zeros_like(jax.eval_shape(self.env.reset, key)[1])
         policy = self.policy.init(policy_key, turn_of(self.env.spec, first).features)
         return {"policy": policy, "critic": self.critic.init(critic_key, self.state_of(first))}
-
-    def blank_timestep(self) -> TimeStep:
-        return _zeros(jax.eval_shape(lambda: self.env.reset(jax.random.key(0))[1]))
 
     def state_of(self, timestep: TimeStep) -> Array:
         """What the critic sees: the global state, or without one the mover's features."""
@@ -233,15 +233,8 @@ class TurnTaking(Algorithm):
         }
         return Portable(f"{__package__}.numpy_mover", weights, settings, (f"{__package__}.search",))
 
-    def in_range(self, action: Array) -> Array:
-        """Continuous actions from -1 to 1, as the env takes them."""
-        space = self.env.spec.action
-        if not isinstance(space, Box):
-            return action
-        return space.low + (jnp.clip(action, -1, 1) + 1) / 2 * (space.high - space.low)
-
     def _for_env(self, action: Array) -> Array:
-        return jnp.repeat(self.in_range(action)[:, None], 2, 1)
+        return jnp.repeat(to_env(self.env.spec.action, action)[:, None], 2, 1)
 
     def _start(self, key: Array, count: int, frozen: Params) -> rollout.Copies:
         seat = jnp.int32(0)
@@ -257,8 +250,4 @@ class TurnTaking(Algorithm):
 
 def _if_any(wanted: Array, compute: Callable[[], PyTree]) -> PyTree:
     """Zeros if nothing is `wanted`."""
-    return jax.lax.cond(wanted.any(), compute, partial(_zeros, jax.eval_shape(compute)))
-
-
-def _zeros(shapes: PyTree) -> PyTree:
-    return jax.tree.map(lambda like: jnp.zeros(like.shape, like.dtype), shapes)
+    return jax.lax.cond(wanted.any(), compute, partial(optax.tree.zeros_like, jax.eval_shape(compute)))
